@@ -1,0 +1,41 @@
+//! Bytes that many owners share without copying.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+/// A part of a mapped file or of a buffer, cheap to clone.
+#[derive(Clone)]
+pub struct Bytes {
+    whole: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    pub fn new(whole: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let range = 0..whole.as_ref().len();
+        Self { whole: Arc::new(whole), range }
+    }
+
+    /// The bytes in `range`, or `None` if it reaches past the end.
+    pub fn part(&self, range: Range<usize>) -> Option<Self> {
+        (range.start <= range.end && range.end <= self.range.len()).then(|| Self {
+            whole: Arc::clone(&self.whole),
+            range: self.range.start + range.start..self.range.start + range.end,
+        })
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &(*self.whole).as_ref()[self.range.clone()]
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bytes({})", self.range.len())
+    }
+}

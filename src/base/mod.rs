@@ -1,0 +1,13 @@
+//! The vocabulary that every layer shares. It depends on no other layer.
+
+mod bytes;
+mod mapping;
+mod numbers;
+mod text;
+mod unit;
+
+pub use bytes::Bytes;
+pub use mapping::{BuildId, Mapping, MappingKind};
+pub use numbers::{Address, Cpu, Moment, Pid, Tid, TraceId};
+pub use text::Escaped;
+pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, Protocol};

@@ -1,0 +1,117 @@
+//! The registers that say how a trace unit encodes its trace.
+
+/// A trace unit's protocol, with its configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// ETMv3.0 to 3.5.
+    Etm3(Etm3Registers),
+    /// PTM 1.0 and 1.1.
+    Ptm(Etm3Registers),
+    /// ETMv4.0 to 4.6.
+    Etm4(Etm4Registers),
+    /// The Embedded Trace Extension of Armv9.
+    Ete(Etm4Registers),
+}
+
+/// The architecture profile of the traced core, which changes what exceptions mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CoreProfile {
+    /// A- and R-profile cores.
+    #[default]
+    Application,
+    /// M-profile cores.
+    Microcontroller,
+}
+
+/// The registers of an ETMv3 or PTM unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Etm3Registers {
+    /// ETMCR.
+    pub cr: u32,
+    /// ETMCCER.
+    pub ccer: u32,
+    /// ETMIDR.
+    pub idr: u32,
+    /// The profile of the core.
+    pub profile: CoreProfile,
+}
+
+/// The registers of an ETMv4 or ETE unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Etm4Registers {
+    /// TRCCONFIGR.
+    pub configr: u32,
+    /// TRCIDR0.
+    pub idr0: u32,
+    /// TRCIDR1.
+    pub idr1: u32,
+    /// TRCIDR2.
+    pub idr2: u32,
+    /// TRCIDR8.
+    pub idr8: u32,
+    /// TRCDEVARCH, for ETE.
+    pub devarch: u32,
+    /// The profile of the core.
+    pub profile: CoreProfile,
+}
+
+const fn bit(register: u32, number: u32) -> bool {
+    register >> number & 1 == 1
+}
+
+impl Protocol {
+    /// ETMv3 or PTM, as the ID register says.
+    pub fn from_etm3(registers: Etm3Registers) -> Self {
+        if registers.idr >> 8 & 0xf == 3 { Self::Ptm(registers) } else { Self::Etm3(registers) }
+    }
+
+    fn option(&self, etmcr_bits: u32, configr_bits: u32) -> bool {
+        match self {
+            Self::Etm3(unit) | Self::Ptm(unit) => unit.cr & etmcr_bits != 0,
+            Self::Etm4(unit) | Self::Ete(unit) => unit.configr & configr_bits != 0,
+        }
+    }
+
+    pub(crate) fn has_timestamps(&self) -> bool {
+        self.option(1 << 28, 1 << 11)
+    }
+
+    pub(crate) fn has_cycle_counts(&self) -> bool {
+        self.option(1 << 12, 1 << 4)
+    }
+
+    pub(crate) fn has_return_stack(&self) -> bool {
+        !matches!(self, Self::Etm3(_)) && self.option(1 << 29, 1 << 12)
+    }
+
+    pub(crate) fn has_branch_broadcast(&self) -> bool {
+        self.option(1 << 8, 1 << 3)
+    }
+
+    pub(crate) fn has_context_id(&self) -> bool {
+        self.option(3 << 14, 1 << 6)
+    }
+
+    /// A kernel that runs at EL2 has the thread ID traced as the VMID.
+    pub(crate) fn has_thread_in_vmid(&self) -> bool {
+        self.option(0, 1 << 7 | 1 << 15)
+    }
+
+    /// Whether WFI, WFE and their timed forms are waypoints.
+    pub(crate) fn traces_waits(&self) -> bool {
+        match self {
+            Self::Etm3(_) | Self::Ptm(_) => false,
+            Self::Etm4(unit) => bit(unit.idr2, 31) && unit.idr1 >> 4 & 0xf >= 3,
+            Self::Ete(unit) => bit(unit.idr2, 31),
+        }
+    }
+
+    /// Whether DMB and DSB are waypoints.
+    pub(crate) fn traces_data_barriers(&self) -> bool {
+        matches!(self, Self::Ptm(unit) if bit(unit.ccer, 24))
+    }
+}

@@ -1,0 +1,138 @@
+//! What trace says, in terms that are the same for every protocol.
+//!
+//! Elements are final: speculation is resolved before they are made, and addresses and
+//! timestamps are whole.
+
+use crate::base::Address;
+use crate::isa::Target;
+
+/// Takes elements as a protocol decoder makes them.
+pub trait ElementSink {
+    fn push(&mut self, element: Element);
+}
+
+impl ElementSink for Vec<Element> {
+    fn push(&mut self, element: Element) {
+        Vec::push(self, element);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    /// An atom for each waypoint that was reached.
+    Atoms(Atoms),
+    /// ETMv3's atoms, one for each instruction. A set bit means that it passed its condition.
+    InstructionAtoms(Atoms),
+    /// Where execution goes on. A branch that led there was already given as an atom.
+    Address(Target),
+    /// A periodic sync point says where execution is. No branch need have led there.
+    SyncAddress(Target),
+    Context(TracedContext),
+    Exception(TracedException),
+    ExceptionReturn,
+    /// PTM's waypoint update: execution ran on, up to and including this instruction.
+    RanThrough(Address),
+    /// ETE's source address: no branch was taken until the one here, which was.
+    SourceAddress(Address),
+    /// A Q element: instructions ran by a path that was not traced. An `Address` follows.
+    Untraced {
+        instructions: Option<u32>,
+    },
+    /// The trace unit emptied its return stack, as it does at every sync point.
+    ReturnStackFlush,
+    /// Tracing was off as the user asked, and is now on. The address is unknown until it is given.
+    TraceOn,
+    /// Trace was lost. The address is unknown until it is given.
+    Gap(Gap),
+    Timestamp(u64),
+    /// Cycles since the last count.
+    Cycles(u32),
+}
+
+/// Up to [`Atoms::MOST`] atoms, the oldest in bit 0. A set bit is an E atom; unused bits are 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Atoms {
+    pub bits: u32,
+    pub count: u8,
+}
+
+impl Atoms {
+    pub const MOST: u8 = 32;
+}
+
+/// Why the trace itself has a hole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// The trace unit's FIFO overflowed.
+    Overflow,
+    /// Bytes made no sense, and are passed over up to the next sync point.
+    Damage,
+    /// Jazelle or another state whose instructions are not decoded.
+    UnsupportedState,
+}
+
+/// A change of context. What is `None` stays as it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TracedContext {
+    pub level: Option<ExceptionLevel>,
+    pub security: Option<Security>,
+    pub context_id: Option<u32>,
+    pub vmid: Option<u32>,
+}
+
+/// A level of privilege.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ExceptionLevel {
+    /// Applications.
+    El0,
+    /// A kernel.
+    El1,
+    /// A hypervisor, or a kernel that is one.
+    El2,
+    /// The secure monitor.
+    El3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Security {
+    NonSecure,
+    Secure,
+    Realm,
+    Root,
+}
+
+/// An exception. The vector comes afterwards, as an `Address`, if it is traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TracedException {
+    pub class: ExceptionClass,
+    /// The protocol's own number for it.
+    pub number: u16,
+    pub place: ExceptionPlace,
+}
+
+/// How far execution got before an exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExceptionPlace {
+    /// It ran on, past no waypoint, up to but not including this return address.
+    Before(Address),
+    /// It came straight after a branch to this address, which no other element gave.
+    AtTarget(Target),
+    /// It came just where the earlier elements left off.
+    Here,
+    /// ETMv3: the last instruction that was traced did not complete.
+    CancelledLast,
+    /// The trace does not say, as for a reset or a failed transaction.
+    Unknown,
+}
+
+/// What caused an exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ExceptionClass {
+    /// SVC, HVC or SMC.
+    Call,
+    /// An interrupt, or another cause outside the program, such as a reset or a debugger.
+    Interrupt,
+    /// A fault or a trap that an instruction caused.
+    Fault,
+}

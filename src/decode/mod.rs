@@ -1,0 +1,5 @@
+//! Turns trace bytes into queue packets.
+
+pub mod element;
+
+pub mod protocol;

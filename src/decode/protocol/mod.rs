@@ -1,0 +1,1 @@
+//! A packet parser for each protocol, and what its packets mean as elements.

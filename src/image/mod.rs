@@ -1,0 +1,1 @@
+//! Finds the file behind a mapping, and gives its code, symbols and source lines.

@@ -1,0 +1,197 @@
+//! What every kind of input is read into.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::base::{Bytes, Cpu, Mapping, Moment, Pid, Protocol, Tid, TraceId};
+
+/// Trace, and all that is needed to make sense of it.
+#[derive(Debug, Default)]
+pub struct Recording {
+    pub recorder: Recorder,
+    pub units: Vec<TraceUnit>,
+    /// Indexed by [`SinkId`].
+    pub sinks: Vec<Sink>,
+    /// In the order of their AUX records, or of a snapshot's buffers.
+    pub fragments: Vec<Fragment>,
+    /// Sorted by moment, and otherwise in the order of the file.
+    pub side_band: Vec<SideBand>,
+    /// Whether a [`Moment`] is kernel time, rather than a place in the file.
+    pub has_time: bool,
+    pub time_conversion: Option<TimeConversion>,
+    /// The letters after the colon in the trace event's name as perf derives them from its
+    /// attribute, such as `u` or `uH`.
+    pub trace_modifiers: String,
+    /// For a snapshot, each core's memory dumps. Later ones cover earlier ones.
+    pub dumps: Vec<Dump>,
+    /// The folder that holds `kcore`, `kallsyms` and `modules`, from `perf record --kcore`.
+    pub kcore_dir: Option<PathBuf>,
+    /// Kernel symbols that the recorder put into the file, as text.
+    pub kallsyms: Option<Bytes>,
+    /// What was wrong with the input, though the rest could be read.
+    pub defects: Vec<Defect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Recorder {
+    #[default]
+    Perf,
+    Simpleperf,
+    Snapshot,
+}
+
+/// The trace unit of one CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct TraceUnit {
+    pub cpu: Cpu,
+    pub protocol: Protocol,
+    /// `None` if the recording never says.
+    pub trace_id: Option<TraceId>,
+    /// Whether its timestamps count the same clock as the kernel's time.
+    pub counts_kernel_time: bool,
+}
+
+/// A place in [`Recording::units`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UnitId(pub u32);
+
+/// A place in [`Recording::sinks`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SinkId(pub u32);
+
+/// The AUX buffer of one CPU or one thread, numbered densely from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RingId(pub u32);
+
+/// Where some trace units send their trace. Within a sink, trace IDs do not repeat.
+///
+/// Each CPU with a raw buffer has a sink to itself. A recording that does not tell its other
+/// sinks apart has one for all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Sink {
+    pub units: Vec<UnitId>,
+    /// Sources that are known but not decoded, such as an STM, with their names.
+    pub other_sources: Vec<(TraceId, String)>,
+}
+
+/// A stretch of trace with no gap in it. Decoders restart at each.
+#[derive(Clone, Debug)]
+pub struct Fragment {
+    pub ring: RingId,
+    pub sink: SinkId,
+    pub framing: Framing,
+    /// One stream of bytes, in several parts where it wraps or spans records. With frames, each
+    /// part starts at a frame and holds whole frames.
+    pub parts: SmallVec<[Bytes; 1]>,
+    /// The offset of the first byte in its ring.
+    pub offset: u64,
+    /// The moment of its AUX record, which is written when the fragment ends.
+    pub moment: Moment,
+    /// The thread that the ring, or else the AUX record of a recording of tasks, belongs to.
+    pub thread: Option<(Pid, Tid)>,
+    /// Whether the ring is a thread's (`--per-thread`), rather than a CPU's.
+    pub per_thread: bool,
+    /// Whether trace was lost just before it: it was overwritten, or its record was not read.
+    pub gap_before: bool,
+    /// Whether trace was lost just after it: the buffer was full, or the file was cut.
+    pub gap_after: bool,
+}
+
+impl Fragment {
+    pub fn len(&self) -> usize {
+        self.parts.iter().map(|part| part.len()).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// Aligned 16-byte frames. The padding of a trace port or a probe is already taken out.
+    Frames,
+    /// The bytes of one unit, as it sent them.
+    Raw(UnitId),
+}
+
+/// A change to the traced machine's threads or mappings.
+#[derive(Clone, Debug)]
+pub struct SideBand {
+    pub moment: Moment,
+    pub cpu: Option<Cpu>,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// The kernel's and modules' mappings belong to every process, whatever the `pid`.
+    Map(Arc<Mapping>),
+    Name {
+        name: Arc<[u8]>,
+        is_exec: bool,
+    },
+    /// `is_synthesised` marks a thread that perf found running, which inherits no mappings.
+    Fork {
+        parent_pid: Pid,
+        parent_tid: Tid,
+        is_synthesised: bool,
+    },
+    Exit {
+        parent_pid: Pid,
+        parent_tid: Tid,
+    },
+    TraceStart,
+    /// `other` is the thread on the other side of the switch, in a recording of whole CPUs.
+    Switch {
+        is_out: bool,
+        is_preempted: bool,
+        other: Option<(Pid, Tid)>,
+    },
+}
+
+/// Memory that a snapshot holds for one core.
+#[derive(Clone, Debug)]
+pub struct Dump {
+    pub cpu: Cpu,
+    pub space: MemorySpace,
+    pub mapping: Arc<Mapping>,
+}
+
+/// The exception levels and security states that see a dump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemorySpace {
+    /// Bit N stands for EL N.
+    pub levels: u8,
+    /// Bits 0 to 3 stand for Non-secure, Secure, Realm and Root.
+    pub states: u8,
+}
+
+/// Turns the counter in trace timestamps into kernel time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeConversion {
+    pub shift: u32,
+    pub multiplier: u32,
+    pub zero: u64,
+    /// For a counter of under 64 bits: a recent reading, and the mask of its bits.
+    pub short_counter: Option<(u64, u64)>,
+}
+
+impl TimeConversion {
+    pub fn nanoseconds(&self, counter: u64) -> u64 {
+        let counter = match self.short_counter {
+            Some((recent, mask)) => recent.wrapping_add(counter.wrapping_sub(recent) & mask),
+            None => counter,
+        };
+        let scaled = (u128::from(counter) * u128::from(self.multiplier)) >> (self.shift & 63);
+        self.zero.wrapping_add(scaled as u64)
+    }
+}
+
+/// Something wrong with the input that cost part of it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Defect {
+    #[error("the file is cut short at offset {offset:#x}")]
+    Cut { offset: u64 },
+}

@@ -1,0 +1,62 @@
+//! What the decoder needs to know about one instruction.
+
+use crate::base::Address;
+
+/// An instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Isa {
+    /// The instruction set of AArch64.
+    A64,
+    /// AArch32's Arm instructions.
+    A32,
+    /// AArch32's Thumb instructions.
+    T32,
+}
+
+/// The optional waypoints that a trace unit traces, beside branches and ISB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Waypoints {
+    /// WFI, WFE, WFIT and WFET.
+    pub waits: bool,
+    /// DMB and DSB.
+    pub data_barriers: bool,
+}
+
+/// What an instruction does to the flow of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Kind {
+    /// Not a waypoint.
+    Plain,
+    /// A waypoint that is no branch, such as ISB, TSTART or a traced WFI.
+    Marker,
+    Jump,
+    Call,
+    IndirectJump,
+    IndirectCall,
+    /// RET, or an AArch32 idiom for it such as `bx lr` or `pop {pc}`.
+    Return,
+    /// ERET, RFE, `subs pc, lr` and their like.
+    ExceptionReturn,
+}
+
+/// Where a direct branch goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub address: Address,
+    pub isa: Isa,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    /// In bytes: 2 or 4.
+    pub size: u8,
+    pub kind: Kind,
+    /// Whether its own encoding has a condition. An IT block's condition is not seen here.
+    pub is_conditional: bool,
+    /// For a [`Kind::Jump`] or [`Kind::Call`].
+    pub target: Option<Target>,
+    /// For T32's IT, how many of the next instructions it makes conditional; otherwise 0.
+    pub it_block_len: u8,
+}

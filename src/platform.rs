@@ -1,0 +1,46 @@
+//! Every call that depends on the host's operating system.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use crate::base::Bytes;
+
+/// Maps a whole file for reading.
+pub fn map_file(file: &File) -> io::Result<Bytes> {
+    // SAFETY: the mapping is only read, and all that reads it takes any bytes as input. As with
+    // every mapped file, it must not be shortened while we run. Mapping keeps a recording of any
+    // size out of anonymous memory.
+    let mapped = unsafe { memmap2::Mmap::map(file)? };
+    Ok(Bytes::new(mapped))
+}
+
+/// The host's path for a path from a recording.
+#[cfg(unix)]
+pub fn recorded_path(bytes: &[u8]) -> PathBuf {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+/// The host's path for a path from a recording.
+#[cfg(not(unix))]
+pub fn recorded_path(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// Standard output without the standard library's line buffering. A pipe is made larger, which
+/// saves most of the switches between us and its reader.
+#[cfg(unix)]
+pub fn raw_stdout() -> io::Result<File> {
+    use std::os::fd::AsFd;
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    #[cfg(target_os = "linux")]
+    let _not_a_pipe = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+    Ok(file)
+}
+
+/// Standard output without the standard library's line buffering.
+#[cfg(windows)]
+pub fn raw_stdout() -> io::Result<File> {
+    use std::os::windows::io::AsHandle;
+    Ok(io::stdout().as_handle().try_clone_to_owned()?.into())
+}
