@@ -1,1 +1,23 @@
 //! Finds the file behind a mapping, and gives its code, symbols and source lines.
+//!
+//! Everything is lazy: a file is opened when its mapping is first asked for something, and its
+//! symbols and line table are read when they are first used.
+
+mod catalogue;
+mod elf;
+mod file;
+mod kernel;
+mod missing;
+mod module;
+mod options;
+mod placement;
+mod search;
+mod symbols;
+
+pub use catalogue::Images;
+pub use elf::Segment;
+pub use file::Image;
+pub use missing::Missing;
+pub use options::{RecordedHints, SearchOptions};
+pub use placement::{Code, Placement};
+pub use symbols::Symbol;

@@ -1,0 +1,106 @@
+//! Makes sure that each file is looked for once, and opened once.
+
+use std::hash::Hash;
+use std::mem::{Discriminant, discriminant};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::file::Opened;
+use super::kernel::Kernel;
+use super::search::{Outcome, Search};
+use super::{Image, Missing, Placement, RecordedHints, SearchOptions};
+use crate::base::{BuildId, Mapping, MappingKind};
+
+/// The binaries of one recording.
+pub struct Images(Arc<Catalogue>);
+
+impl Images {
+    pub fn new(options: SearchOptions, hints: RecordedHints) -> Self {
+        Self(Arc::new(Catalogue {
+            search: Arc::new(Search::new(options)),
+            hints,
+            findings: Memo::default(),
+            images: Memo::default(),
+            kernels: Memo::default(),
+        }))
+    }
+
+    /// Opens nothing: that waits until the placement is asked for something.
+    pub fn place(&self, mapping: &Arc<Mapping>) -> Placement {
+        Placement::new(Arc::clone(mapping), Arc::clone(&self.0))
+    }
+}
+
+/// Computes each key's value once, without holding up other keys meanwhile.
+struct Memo<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let cell = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+        cell.get_or_init(compute).clone()
+    }
+}
+
+/// What there is for a mapping.
+#[derive(Clone)]
+pub struct Finding {
+    pub code: Result<Arc<Image>, Missing>,
+    /// The file for symbols: the same one, or one that is right but for another architecture.
+    pub described_by: Option<Arc<Image>>,
+}
+
+impl Finding {
+    pub fn of(code: Result<Arc<Image>, Missing>) -> Self {
+        Self { described_by: code.as_ref().ok().cloned(), code }
+    }
+}
+
+type Wanted = (Arc<[u8]>, Option<BuildId>, Discriminant<MappingKind>);
+
+pub struct Catalogue {
+    pub search: Arc<Search>,
+    pub hints: RecordedHints,
+    findings: Memo<Wanted, Finding>,
+    images: Memo<PathBuf, Arc<Image>>,
+    kernels: Memo<Option<(Wanted, u64)>, Arc<Kernel>>,
+}
+
+fn wanted(mapping: &Mapping) -> Wanted {
+    (Arc::clone(&mapping.path), mapping.build_id, discriminant(&mapping.kind))
+}
+
+impl Catalogue {
+    pub fn find(&self, mapping: &Mapping) -> Finding {
+        self.findings.get(wanted(mapping), || match self.search.code(mapping) {
+            Outcome::Found(file) => Finding::of(Ok(self.image(file, mapping))),
+            Outcome::Foreign(file, fault) => {
+                let is_right = self.hints.any_architecture || mapping.build_id.is_some();
+                Finding { code: Err(fault), described_by: is_right.then(|| self.image(file, mapping)) }
+            }
+            Outcome::Missing(fault) => Finding::of(Err(fault)),
+        })
+    }
+
+    fn image(&self, file: Opened, mapping: &Mapping) -> Arc<Image> {
+        let identity = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
+        self.images.get(identity, || self.unshared_image(file, &mapping.path))
+    }
+
+    pub fn unshared_image(&self, file: Opened, recorded_path: &Arc<[u8]>) -> Arc<Image> {
+        Arc::new(Image::new(file, Arc::clone(recorded_path), Arc::clone(&self.search)))
+    }
+
+    /// The kernel that `mapping` maps, or with `None` what is known of a kernel that has no mapping.
+    pub fn kernel(&self, mapping: Option<&Mapping>) -> Arc<Kernel> {
+        let key = mapping.map(|mapping| (wanted(mapping), mapping.file_offset));
+        self.kernels.get(key, || Arc::new(Kernel::new(self, mapping)))
+    }
+}

@@ -1,0 +1,124 @@
+//! One binary, shared by all of its mappings.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use object::elf::SHT_SYMTAB;
+
+use super::elf::{Elf, Segment};
+use super::search::Search;
+use super::symbols::{self, SymbolTable};
+use crate::base::{BuildId, Bytes};
+
+/// A file that was opened, whether or not it is the one wanted.
+#[derive(Debug)]
+pub struct Opened {
+    pub path: PathBuf,
+    pub bytes: Bytes,
+    pub elf: Option<Arc<Elf>>,
+}
+
+impl Opened {
+    pub fn new(path: PathBuf, bytes: Bytes) -> Self {
+        Self { path, elf: Elf::parse(&bytes).map(Arc::new), bytes }
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.elf.as_ref()?.build_id
+    }
+}
+
+/// An ELF file or raw memory. In raw memory, an ELF address is the same as a file offset.
+pub struct Image {
+    file: Opened,
+    recorded_path: Arc<[u8]>,
+    search: Arc<Search>,
+    symbol_file: OnceLock<Option<Arc<Elf>>>,
+    symbols: OnceLock<SymbolTable>,
+}
+
+impl Image {
+    pub(super) fn new(file: Opened, recorded_path: Arc<[u8]>, search: Arc<Search>) -> Self {
+        Self { file, recorded_path, search, symbol_file: OnceLock::new(), symbols: OnceLock::new() }
+    }
+
+    /// Where it was found.
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.file.build_id()
+    }
+
+    /// The file offset of an ELF address.
+    pub fn file_offset(&self, elf_address: u64) -> Option<u64> {
+        if self.segments().is_empty() {
+            return Some(elf_address);
+        }
+        self.segments().iter().find(|segment| segment.holds_address(elf_address)).map(|s| s.offset_of(elf_address))
+    }
+
+    /// The ELF address of a file offset.
+    pub fn elf_address(&self, file_offset: u64) -> Option<u64> {
+        if self.segments().is_empty() {
+            return Some(file_offset);
+        }
+        let holders = self.segments().iter().filter(|s| file_offset.wrapping_sub(s.file_offset) < s.file_size);
+        let segment = holders.min_by_key(|segment| !segment.executable)?;
+        Some(file_offset.wrapping_sub(segment.file_offset).wrapping_add(segment.address))
+    }
+
+    /// The address of the first `PT_LOAD`, or 0.
+    pub fn first_load_address(&self) -> u64 {
+        self.segments().first().map_or(0, |segment| segment.address)
+    }
+
+    /// A module has one, its `.text`. Raw memory has none.
+    pub fn executable_segments(&self) -> impl Iterator<Item = Segment> + '_ {
+        self.segments().iter().copied().filter(|segment| segment.executable)
+    }
+
+    pub(super) fn segments(&self) -> &[Segment] {
+        self.elf().map_or(&[], |elf| &elf.segments)
+    }
+
+    pub(super) fn bytes(&self) -> &Bytes {
+        &self.file.bytes
+    }
+
+    pub(super) fn elf(&self) -> Option<&Elf> {
+        self.file.elf.as_deref()
+    }
+
+    /// This file if it is `enough`, or else a separate debug file that is.
+    fn self_or_debug_file(&self, enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
+        let own = self.file.elf.as_ref()?;
+        if enough(own) {
+            Some(Arc::clone(own))
+        } else {
+            self.search.debug_file(&self.file, &self.recorded_path, enough)
+        }
+    }
+
+    /// The file that has the full symbol table.
+    pub(super) fn symbol_file(&self) -> Option<&Elf> {
+        let find = || self.self_or_debug_file(|elf| elf.section_of_kind(SHT_SYMTAB).is_some());
+        self.symbol_file.get_or_init(find).as_deref()
+    }
+
+    /// Its symbols, by file offset.
+    pub(super) fn symbols(&self, owner: symbols::Owner) -> &SymbolTable {
+        self.symbols.get_or_init(|| match self.elf() {
+            Some(elf) => symbols::of_elf(elf, self.symbol_file().unwrap_or(elf), owner, self.search.spelling()),
+            None => SymbolTable::default(),
+        })
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Image").field(&self.file.path).finish()
+    }
+}

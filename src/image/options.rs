@@ -1,0 +1,37 @@
+//! What the user and the recording say about where the code is.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::base::{Bytes, Mapping};
+
+/// Where to look for binaries.
+#[derive(Clone, Debug, Default)]
+pub struct SearchOptions {
+    /// The folder that stands for the traced machine's root.
+    pub symfs: Option<PathBuf>,
+    /// perf's build-id cache. `None` means `~/.debug`.
+    pub build_id_dir: Option<PathBuf>,
+    /// Folders to search at any depth, by build ID and then by name.
+    pub symdirs: Vec<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    /// Takes a file with the wrong build ID when there is none with the right one.
+    pub ignore_build_ids: bool,
+    pub keep_mangled: bool,
+}
+
+/// What a recording holds that helps to find its code.
+#[derive(Clone, Debug, Default)]
+pub struct RecordedHints {
+    /// The folder that holds `kcore` and `kallsyms`.
+    pub kcore_dir: Option<PathBuf>,
+    /// Kernel symbols, as text.
+    pub kallsyms: Option<Bytes>,
+    /// The kernel's own mapping. Modules need it to resolve their calls into the kernel.
+    pub kernel: Option<Arc<Mapping>>,
+    /// By a module's recorded path, how far its `.text` lies past the start of its mapping.
+    pub module_text_offsets: Vec<(Arc<[u8]>, u64)>,
+    /// Whether the recorded machine may be other than Arm, so that any machine's files can give symbols.
+    pub any_architecture: bool,
+}

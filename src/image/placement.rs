@@ -1,0 +1,216 @@
+//! Answers questions about run-time addresses within one mapping.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::catalogue::{Catalogue, Finding};
+use super::elf::present;
+use super::file::Opened;
+use super::kernel::Kernel;
+use super::module::Module;
+use super::search::open;
+use super::symbols::{self, Owner, Symbol, SymbolTable};
+use super::{Image, Missing};
+use crate::base::{Address, Bytes, Escaped, Mapping, MappingKind};
+use crate::platform;
+
+/// Contiguous code. Equal spans of one image are the same memory in every process.
+#[derive(Clone, Debug)]
+pub struct Code {
+    /// The run-time address of the first byte.
+    pub start: Address,
+    pub bytes: Bytes,
+}
+
+impl Code {
+    pub(super) fn holding(self, address: Address) -> Option<Self> {
+        (address.offset_from(self.start) < self.bytes.len() as u64).then_some(self)
+    }
+
+    /// The part within `mapping`, given an address that is in both.
+    fn within(&self, mapping: &Mapping, address: Address) -> Option<Self> {
+        let (in_code, in_mapping) = (address.offset_from(self.start), address.offset_from(mapping.start));
+        let skipped = in_code.saturating_sub(in_mapping);
+        let size = (in_code - skipped).saturating_add(mapping.len - in_mapping);
+        Some(Self { start: self.start.plus(skipped), bytes: present(&self.bytes, skipped, size)? })
+    }
+}
+
+/// How a mapping's addresses lead to bytes and symbols.
+enum Layout {
+    /// The file from the mapping's offset on.
+    File,
+    /// A snapshot's dump, whose bytes are those of the mapping.
+    Dump,
+    Kernel(Arc<Kernel>),
+    Module(Arc<Kernel>, Option<Module>),
+    /// Memory with no file, and the symbols that a JIT compiler listed for it.
+    Anonymous(OnceLock<SymbolTable>),
+}
+
+struct Resolved {
+    finding: Finding,
+    layout: Layout,
+}
+
+/// A mapping together with its image, or with the reason that there is none.
+pub struct Placement {
+    mapping: Arc<Mapping>,
+    name: String,
+    catalogue: Arc<Catalogue>,
+    resolved: OnceLock<Resolved>,
+}
+
+fn is_jit_map(path: &[u8]) -> bool {
+    path.starts_with(b"/tmp/perf-") && path.ends_with(b".map")
+}
+
+fn is_anonymous(path: &[u8]) -> bool {
+    const PREFIXES: [&str; 9] =
+        ["//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/dev/ashmem", "/SYSV", "[anon", "[heap]", "[stack"];
+    path.is_empty() || is_jit_map(path) || PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+}
+
+fn display_name(mapping: &Mapping) -> String {
+    let path = &*mapping.path;
+    match mapping.kind {
+        // What follows the bracket is the symbol that the mapping starts at.
+        MappingKind::Kernel => Escaped(path.split_inclusive(|&byte| byte == b']').next().unwrap_or(path)).to_string(),
+        _ => Escaped(path).to_string(),
+    }
+}
+
+impl Placement {
+    pub(super) fn new(mapping: Arc<Mapping>, catalogue: Arc<Catalogue>) -> Self {
+        Self { name: display_name(&mapping), mapping, catalogue, resolved: OnceLock::new() }
+    }
+
+    pub fn mapping(&self) -> &Arc<Mapping> {
+        &self.mapping
+    }
+
+    /// What perf prints as the dso, escaped.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// For the kernel and modules it is kcore only when their own file is missing.
+    pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
+        let Resolved { finding, layout } = self.resolved();
+        finding.code.as_ref().or_else(|missing| match layout {
+            Layout::Kernel(kernel) | Layout::Module(kernel, _) => kernel.kcore.as_ref().ok_or(missing),
+            _ => Err(missing),
+        })
+    }
+
+    /// The largest contiguous readable span around `address`, within the mapping.
+    pub fn code_at(&self, address: Address) -> Option<Code> {
+        if !self.mapping.contains(address) {
+            return None;
+        }
+        let Resolved { finding, layout } = self.resolved();
+        let from = |offset| {
+            let bytes = present(finding.code.as_ref().ok()?.bytes(), offset, self.mapping.len)?;
+            Code { start: self.mapping.start, bytes }.holding(address)
+        };
+        let code = match layout {
+            Layout::File => from(self.mapping.file_offset),
+            Layout::Dump => from(0),
+            Layout::Kernel(kernel) => kernel.code_at(address),
+            Layout::Module(kernel, module) => kernel
+                .running_code(address)
+                .or_else(|| module.as_ref().filter(|_| finding.code.is_ok())?.code_at(address)),
+            Layout::Anonymous(_) => None,
+        };
+        code?.within(&self.mapping, address)
+    }
+
+    /// There can be a symbol where there is no code.
+    pub fn symbol(&self, address: Address) -> Option<Symbol<'_>> {
+        let Resolved { finding, layout } = self.resolved();
+        let in_file = |owner| finding.described_by.as_ref()?.symbols(owner).find(self.file_offset(address)?, address);
+        match layout {
+            Layout::File => in_file(Owner::User),
+            Layout::Dump => None,
+            Layout::Kernel(kernel) => kernel.symbol(address),
+            Layout::Module(kernel, _) => in_file(Owner::Kernel).or_else(|| kernel.listed_symbol(address)),
+            Layout::Anonymous(table) => table.get_or_init(|| self.jit_symbols()).find(address.0, address),
+        }
+    }
+
+    /// What perf prints for `dsoff`: the offset in the file, or the address where there is no file.
+    pub fn dso_offset(&self, address: Address) -> u64 {
+        self.file_offset(address).unwrap_or(address.0)
+    }
+
+    /// The address in the ELF file, with the load bias removed. A module has them only for `.text`.
+    pub fn elf_address(&self, address: Address) -> Option<u64> {
+        match self.resolved() {
+            Resolved { layout: Layout::Kernel(kernel), .. } => kernel.elf_address(address),
+            Resolved { finding, .. } => finding.described_by.as_ref()?.elf_address(self.file_offset(address)?),
+        }
+    }
+
+    fn file_offset(&self, address: Address) -> Option<u64> {
+        let into_mapping = address.offset_from(self.mapping.start);
+        match &self.resolved().layout {
+            Layout::File => Some(into_mapping.wrapping_add(self.mapping.file_offset)),
+            Layout::Dump | Layout::Module(_, None) => Some(into_mapping),
+            Layout::Kernel(kernel) => kernel.file_offset(address),
+            Layout::Module(_, Some(module)) => module.file_offset(address),
+            Layout::Anonymous(_) => None,
+        }
+    }
+
+    fn jit_symbols(&self) -> SymbolTable {
+        let path = platform::recorded_path(&self.mapping.path);
+        let places = [self.catalogue.search.rooted(&path), path];
+        let file = places.iter().filter(|_| is_jit_map(&self.mapping.path)).find_map(|path| open(path).ok());
+        file.map(|file| symbols::of_jit_map(&file.bytes)).unwrap_or_default()
+    }
+
+    fn resolved(&self) -> &Resolved {
+        self.resolved.get_or_init(|| {
+            let (mapping, catalogue) = (&*self.mapping, &*self.catalogue);
+            let (finding, layout) = match &mapping.kind {
+                MappingKind::User if is_anonymous(&mapping.path) => {
+                    (Finding::of(Err(Missing::Anonymous)), Layout::Anonymous(OnceLock::new()))
+                }
+                MappingKind::User => (catalogue.find(mapping), Layout::File),
+                MappingKind::Dump(bytes) => {
+                    let file = |bytes| Opened { path: platform::recorded_path(&mapping.path), bytes, elf: None };
+                    let image = bytes.clone().map(|bytes| catalogue.unshared_image(file(bytes), &mapping.path));
+                    (Finding::of(image.ok_or(Missing::NotFound)), Layout::Dump)
+                }
+                MappingKind::Kernel => {
+                    let kernel = catalogue.kernel(Some(mapping));
+                    (kernel.vmlinux.clone(), Layout::Kernel(kernel))
+                }
+                MappingKind::Module => self.load_module(),
+            };
+            Resolved { finding, layout }
+        })
+    }
+
+    fn load_module(&self) -> (Finding, Layout) {
+        let hints = &self.catalogue.hints;
+        let kernel = self.catalogue.kernel(hints.kernel.as_deref());
+        let finding = self.catalogue.find(&self.mapping);
+        let Some(image) = &finding.described_by else { return (finding, Layout::Module(kernel, None)) };
+        let text_offset = hints.module_text_offsets.iter().find(|(path, _)| *path == self.mapping.path);
+        let text_offset = text_offset.map(|&(_, offset)| offset);
+        match image.elf().and_then(|file| Module::load(file, &self.mapping, text_offset, &kernel)) {
+            Some(module) => (finding, Layout::Module(kernel, Some(module))),
+            None => {
+                let missing = Missing::UnknownModuleLayout { path: image.path().to_owned() };
+                (Finding::of(Err(missing)), Layout::Module(kernel, None))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Placement({} at {:#x})", self.name, self.mapping.start)
+    }
+}

@@ -1,0 +1,128 @@
+//! Looks for the file that a mapping names, and judges what it finds.
+
+mod open;
+mod places;
+mod symdirs;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+pub use open::{open, read_text};
+use symdirs::SymdirIndex;
+
+use super::elf::Elf;
+use super::file::Opened;
+use super::symbols::Spelling;
+use super::{Missing, SearchOptions};
+use crate::base::{Mapping, MappingKind};
+use crate::platform;
+
+pub struct Search {
+    pub options: SearchOptions,
+    /// perf's build-id caches.
+    caches: Vec<PathBuf>,
+    debuginfod_caches: Vec<PathBuf>,
+    symdirs: OnceLock<SymdirIndex>,
+}
+
+/// How a search for code ended.
+pub enum Outcome {
+    Found(Opened),
+    /// It is not for Arm, though nothing else says that it is the wrong file.
+    Foreign(Opened, Missing),
+    Missing(Missing),
+}
+
+impl Search {
+    pub fn new(options: SearchOptions) -> Self {
+        let own_cache = options.build_id_dir.clone().or_else(|| Some(std::env::home_dir()?.join(".debug")));
+        let caches = own_cache.into_iter().chain(options.symfs.iter().map(|root| root.join(".debug"))).collect();
+        Self { caches, debuginfod_caches: places::debuginfod_caches(), symdirs: OnceLock::new(), options }
+    }
+
+    pub fn spelling(&self) -> Spelling {
+        if self.options.keep_mangled { Spelling::Mangled } else { Spelling::Demangled }
+    }
+
+    /// Takes the first candidate that fits. Failing that, says what was wrong with the first one that exists.
+    pub fn code(&self, mapping: &Mapping) -> Outcome {
+        let (mut first_fault, mut forced, mut foreign) = (None, None, None);
+        for path in self.code_places(mapping) {
+            let file = match open(&path) {
+                Ok(file) => file,
+                Err(Missing::NotFound) if self.options.vmlinux.as_ref() != Some(&path) => continue,
+                Err(fault) => {
+                    let absent = matches!(fault, Missing::NotFound);
+                    first_fault.get_or_insert(if absent { Missing::unreadable(&path, "no such file") } else { fault });
+                    continue;
+                }
+            };
+            let id_fits = mapping.build_id.is_none() || mapping.build_id == file.build_id();
+            let fault = match unfit_for_code(&file, mapping) {
+                None if id_fits => return Outcome::Found(file),
+                None => {
+                    let fault = Missing::WrongBuildId { path, found: file.build_id() };
+                    forced = forced.or(self.options.ignore_build_ids.then_some(file));
+                    fault
+                }
+                Some(fault) => {
+                    if id_fits && matches!(fault, Missing::WrongArchitecture { .. }) {
+                        foreign.get_or_insert(file);
+                    }
+                    fault
+                }
+            };
+            first_fault.get_or_insert(fault);
+        }
+        let fault = self.packed_archive().or(first_fault).unwrap_or(Missing::NotFound);
+        match (forced, foreign) {
+            (Some(file), _) => Outcome::Found(file),
+            (None, Some(file)) => Outcome::Foreign(file, fault),
+            (None, None) => Outcome::Missing(fault),
+        }
+    }
+
+    /// A tarball that was given where its unpacked contents belong.
+    fn packed_archive(&self) -> Option<Missing> {
+        let SearchOptions { build_id_dir, symfs, symdirs, .. } = &self.options;
+        let is_tarball = |path: &&PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            [".tar", ".tgz", ".tbz"].iter().any(|mark| name.contains(mark)) && path.is_file()
+        };
+        let path = build_id_dir.iter().chain(symfs).chain(symdirs).find(is_tarball)?;
+        Some(Missing::PackedArchive { path: path.clone() })
+    }
+
+    /// Another file from the same build as `file` that is `enough`.
+    pub fn debug_file(&self, file: &Opened, recorded_path: &[u8], enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
+        let own = file.elf.as_ref()?;
+        let link = own.debug_link();
+        let same_build = |other: &Elf| match (own.build_id, &link) {
+            (Some(id), _) => other.build_id == Some(id),
+            (None, Some((_, checksum))) => crc32fast::hash(&other.bytes) == *checksum,
+            (None, None) => false,
+        };
+        let link_name = link.as_ref().map(|(name, _)| platform::recorded_path(name));
+        self.debug_places(file, recorded_path, link_name)
+            .filter_map(|path| open(&path).ok()?.elf)
+            .find(|other| enough(other) && same_build(other))
+    }
+}
+
+fn unfit_for_code(file: &Opened, mapping: &Mapping) -> Option<Missing> {
+    let path = file.path.clone();
+    let Some(elf) = &file.elf else {
+        // A user mapping is read by file offset, which needs no headers.
+        return (!matches!(mapping.kind, MappingKind::User))
+            .then(|| Missing::unreadable(&path, "it is not an ELF file"));
+    };
+    if !elf.is_arm() {
+        let machine = match elf.machine {
+            object::elf::EM_X86_64 => "x86-64".into(),
+            object::elf::EM_386 => "x86".into(),
+            other => format!("ELF machine {}", other.0),
+        };
+        return Some(Missing::WrongArchitecture { path, machine });
+    }
+    elf.is_debug_only().then_some(Missing::DebugOnly { path })
+}

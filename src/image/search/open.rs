@@ -1,0 +1,64 @@
+//! Opens files whose paths come from a recording, and so may name anything.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use crate::base::Bytes;
+use crate::image::Missing;
+use crate::image::elf::present;
+use crate::image::file::Opened;
+use crate::platform;
+
+/// The most that is read of a symbol list that cannot be mapped, such as `/proc/kallsyms`.
+const LONGEST_STREAM: u64 = 1 << 28;
+
+/// Opens a regular file, or `ARCHIVE!/MEMBER`.
+pub fn open(path: &Path) -> Result<Opened, Missing> {
+    let member = path.to_str().and_then(|text| text.split_once("!/"));
+    let bytes = match (map_regular_file(path), member) {
+        (Err(Missing::NotFound), Some((archive, member))) => {
+            stored_member(&map_regular_file(Path::new(archive))?, member, path)?
+        }
+        (whole, _) => whole?,
+    };
+    Ok(Opened::new(path.to_owned(), bytes))
+}
+
+/// Reads a file that the user named, which may be a pipe or have no size.
+pub fn read_text(path: &Path) -> io::Result<Bytes> {
+    map_regular_file(path).or_else(|_| {
+        let mut text = Vec::new();
+        File::open(path)?.take(LONGEST_STREAM).read_to_end(&mut text)?;
+        Ok(Bytes::new(text))
+    })
+}
+
+fn map_regular_file(path: &Path) -> Result<Bytes, Missing> {
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Missing::NotFound,
+        _ => Missing::unreadable(path, error),
+    };
+    // Opening a FIFO waits for a writer, and opening a device can act on it.
+    let metadata = path.metadata().map_err(failed)?;
+    if !metadata.is_file() {
+        return Err(Missing::unreadable(path, "it is not a regular file"));
+    }
+    if metadata.len() == 0 {
+        return Err(Missing::unreadable(path, "it is empty"));
+    }
+    File::open(path).and_then(|file| platform::map_file(&file)).map_err(failed)
+}
+
+/// Android maps libraries straight out of an APK, which works only for uncompressed members.
+fn stored_member(archive: &Bytes, name: &str, path: &Path) -> Result<Bytes, Missing> {
+    let failed = |error| Missing::unreadable(path, error);
+    let mut zip = zip::ZipArchive::new(Cursor::new(&archive[..])).map_err(failed)?;
+    let index = zip.index_for_name(name).ok_or(Missing::NotFound)?;
+    let member = zip.by_index_raw(index).map_err(failed)?;
+    if member.compression() != zip::CompressionMethod::Stored {
+        return Err(Missing::unreadable(path, "it is compressed in the archive"));
+    }
+    (member.data_start().and_then(|start| present(archive, start, member.compressed_size())))
+        .ok_or_else(|| Missing::unreadable(path, "the archive is cut short"))
+}

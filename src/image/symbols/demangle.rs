@@ -1,0 +1,28 @@
+//! Turns linker names into source names.
+
+use crate::base::Escaped;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Spelling {
+    Demangled,
+    #[default]
+    Mangled,
+}
+
+impl Spelling {
+    /// The name as it is shown, escaped.
+    pub fn spell(self, name: &[u8]) -> String {
+        let demangled = str::from_utf8(name).ok().filter(|_| self == Self::Demangled).and_then(demangle);
+        Escaped(demangled.as_ref().map_or(name, String::as_bytes)).to_string()
+    }
+}
+
+fn demangle(name: &str) -> Option<String> {
+    if !name.starts_with("_Z") && !name.starts_with("_R") {
+        return None;
+    }
+    match rustc_demangle::try_demangle(name) {
+        Ok(rust) => Some(format!("{rust:#}")),
+        Err(_) => cpp_demangle::Symbol::new(name).ok()?.demangle().ok(),
+    }
+}

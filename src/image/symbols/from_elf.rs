@@ -1,0 +1,101 @@
+//! The symbols of an ELF file, by file offset.
+
+use object::elf;
+
+use super::Spelling;
+use super::from_text::is_assembler_local;
+use super::table::{Binding, Entry, Name, SymbolTable, sort_and_size};
+use crate::image::elf::{Elf, RawSymbol, Section};
+
+/// Whose code a file holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    Kernel,
+}
+
+/// The symbols of `file`, whose full table is in `described`: itself, or its debug file.
+pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Spelling) -> SymbolTable {
+    let mut entries = Vec::new();
+    for (holder, kind) in [(described, elf::SHT_SYMTAB), (file, elf::SHT_DYNSYM)] {
+        let Some(table) = holder.section_of_kind(kind).map(|table| holder.symbols(table)) else { continue };
+        let takes_labels: Vec<bool> = holder.sections.iter().map(takes_labels).collect();
+        entries.extend(table.symbols.iter().filter_map(|symbol| {
+            let index = symbol.section?;
+            let section = holder.sections.get(index).filter(|section| section.is_loaded())?;
+            let is_typed = matches!(symbol.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT);
+            let is_label = symbol.kind == elf::STT_NOTYPE
+                && takes_labels[index]
+                && !matches!(symbol.visibility, elf::STV_HIDDEN | elf::STV_INTERNAL);
+            let name = (is_typed || is_label).then(|| table.name(symbol))??;
+            if is_mapping_symbol(&name) || owner == Owner::Kernel && is_assembler_local(&name) {
+                return None;
+            }
+            let binding = match symbol.binding {
+                elf::STB_GLOBAL => Binding::Global,
+                elf::STB_WEAK => Binding::Weak,
+                _ => Binding::Local,
+            };
+            let start = file_offset(file, symbol, section);
+            Some(Entry { binding, is_typed, ..Entry::function(start, symbol.size, Name::Stored(name)) })
+        }));
+        sort_and_size(&mut entries);
+    }
+    if owner == Owner::User && !entries.is_empty() {
+        add_stubs(file, &mut entries);
+    }
+    // perf leaves the kernel's names as they are.
+    SymbolTable::new(entries, if owner == Owner::User { spelling } else { Spelling::Mangled })
+}
+
+fn takes_labels(section: &Section) -> bool {
+    section.name().windows(4).any(|part| part == b"text" || part == b"data")
+}
+
+/// Arm's marks for where code of each kind, or data, begins.
+fn is_mapping_symbol(name: &[u8]) -> bool {
+    matches!(name, [b'$', b'a' | b'd' | b't' | b'x', 0 | b'.', ..])
+}
+
+fn file_offset(file: &Elf, symbol: &RawSymbol, section: &Section) -> u64 {
+    let thumb_bit = u64::from(file.machine == elf::EM_ARM && symbol.kind == elf::STT_FUNC);
+    let value = symbol.value & !thumb_bit;
+    // A debug file keeps the numbers of the sections, but not their offsets.
+    let own = symbol.section.and_then(|index| file.sections.get(index));
+    let section = own.filter(|own| own.address == section.address).unwrap_or(section);
+    if file.is_relocatable {
+        return value.wrapping_add(section.offset);
+    }
+    let segment = file.segments.iter().find(|s| value.wrapping_sub(s.address) < s.memory_size.max(s.file_size));
+    segment.map_or(value.wrapping_sub(section.address).wrapping_add(section.offset), |s| s.offset_of(value))
+}
+
+/// Names the stubs of the procedure linkage table, which come in the order of their relocations.
+fn add_stubs(file: &Elf, entries: &mut Vec<Entry>) {
+    let Some(plt) = file.section(".plt") else { return };
+    for entry in entries.iter_mut().filter(|entry| entry.start < plt.offset) {
+        entry.end = entry.end.min(plt.offset);
+    }
+    let table = file.section(".rela.plt").or_else(|| file.section(".rel.plt")).filter(|table| table.link != 0);
+    let relocations = table.map(|table| file.relocations(table)).unwrap_or_default();
+    let targets = table.and_then(|table| file.sections.get(table.link)).map(|names| file.symbols(names));
+    let (header_size, stub_size) = match file.machine {
+        elf::EM_ARM => (20, 12),
+        elf::EM_AARCH64 => (32, 16),
+        _ => (16, 16),
+    };
+    let mut next = plt.offset;
+    if let Some(second) = file.section(".plt.sec") {
+        entries.push(Entry::function(next, plt.size, Name::Made(".plt".into())));
+        next = second.offset;
+    } else if relocations.len() as u64 * stub_size != plt.size {
+        entries.push(Entry::function(next, header_size, Name::Made(".plt".into())));
+        next = next.saturating_add(header_size);
+    }
+    for relocation in relocations {
+        let target = targets.as_ref().and_then(|table| table.name(table.symbols.get(relocation.symbol)?));
+        let name = target.map_or_else(|| Name::Made(format!("offset_{next:#x}@plt")), Name::StubFor);
+        entries.push(Entry::function(next, stub_size, name));
+        next = next.saturating_add(stub_size);
+    }
+}

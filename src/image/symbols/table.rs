@@ -1,0 +1,140 @@
+//! A sorted table of symbols. Aliases are weighed, and names spelled, only when they are looked up.
+
+use std::cmp::Reverse;
+use std::sync::OnceLock;
+
+use super::Spelling;
+use crate::base::{Address, Bytes};
+use crate::image::elf::until_nul;
+
+/// A symbol at its run-time addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    /// Demangled and escaped.
+    pub name: &'a str,
+    pub start: Address,
+    pub end: Address,
+}
+
+pub enum Name {
+    /// It ends at the first NUL, if there is one.
+    Stored(Bytes),
+    /// The stub that calls the function with this stored name.
+    StubFor(Bytes),
+    Made(String),
+}
+
+/// In rising order of preference among aliases.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Binding {
+    Weak,
+    Local,
+    Global,
+}
+
+pub struct Entry {
+    pub start: u64,
+    pub end: u64,
+    pub name: Name,
+    pub binding: Binding,
+    /// Whether it is declared a function or an object, rather than being a bare label.
+    pub is_typed: bool,
+}
+
+impl Entry {
+    pub fn function(start: u64, size: u64, name: Name) -> Self {
+        Self { start, end: start.saturating_add(size), name, binding: Binding::Global, is_typed: true }
+    }
+}
+
+/// Where a symbol with no size and no successor is taken to end.
+pub fn end_of_next_page(start: u64) -> u64 {
+    start.checked_next_multiple_of(4096).map_or(u64::MAX, |page| page.saturating_add(4096))
+}
+
+/// Sorts `entries`, and makes each one without a size reach to the next.
+pub fn sort_and_size(entries: &mut [Entry]) {
+    entries.sort_by_key(|entry| entry.start);
+    let mut next = None;
+    for entry in entries.iter_mut().rev() {
+        if entry.end == entry.start {
+            entry.end = next.unwrap_or_else(|| end_of_next_page(entry.start));
+        }
+        next = Some(entry.start);
+    }
+}
+
+/// The symbols that start at one place.
+struct Aliases {
+    start: u64,
+    /// The place of the first in the table's entries.
+    first: usize,
+    /// The nearest earlier aliases that reach further than these.
+    enclosing: Option<usize>,
+    furthest_end: u64,
+    /// The name and the end of the best of them.
+    chosen: OnceLock<(Box<str>, u64)>,
+}
+
+#[derive(Default)]
+pub struct SymbolTable {
+    entries: Vec<Entry>,
+    groups: Vec<Aliases>,
+    spelling: Spelling,
+}
+
+/// perf's limit on the name of a stub.
+const LONGEST_STUB_NAME: usize = 1023;
+
+impl SymbolTable {
+    pub fn new(mut entries: Vec<Entry>, spelling: Spelling) -> Self {
+        entries.sort_by_key(|entry| entry.start);
+        let mut groups: Vec<Aliases> = Vec::new();
+        let mut first = 0;
+        for aliases in entries.chunk_by(|a, b| a.start == b.start) {
+            let furthest_end = aliases.iter().map(|entry| entry.end).max().unwrap_or(0);
+            let mut enclosing = groups.len().checked_sub(1);
+            while let Some(index) = enclosing.filter(|&index| groups[index].furthest_end <= furthest_end) {
+                enclosing = groups[index].enclosing;
+            }
+            groups.push(Aliases { start: aliases[0].start, first, enclosing, furthest_end, chosen: OnceLock::new() });
+            first += aliases.len();
+        }
+        Self { entries, groups, spelling }
+    }
+
+    /// The innermost symbol around `key`, which is at `address` at run time.
+    pub fn find(&self, key: u64, address: Address) -> Option<Symbol<'_>> {
+        let nearest = self.groups.partition_point(|group| group.start <= key).checked_sub(1);
+        let outwards = std::iter::successors(nearest, |&index| self.groups[index].enclosing);
+        outwards.map(|index| &self.groups[index]).find_map(|group| {
+            let holds = |end| key < end || key == group.start;
+            let (name, end) = holds(group.furthest_end).then(|| group.chosen.get_or_init(|| self.choose(group)))?;
+            let start = Address(address.0.wrapping_sub(key - group.start));
+            holds(*end).then(|| Symbol { name, start, end: start.plus(end.saturating_sub(group.start)) })
+        })
+    }
+
+    fn choose(&self, group: &Aliases) -> (Box<str>, u64) {
+        let aliases = self.entries[group.first..].iter().take_while(|entry| entry.start == group.start);
+        let best = aliases.map(|entry| (entry, self.spell(&entry.name))).min_by_key(|(entry, name)| {
+            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
+            let is_wrapper = name.starts_with("SyS") || name.starts_with("compat_SyS");
+            let standing = (entry.end > entry.start, entry.is_typed, entry.binding);
+            (Reverse(standing), underscores, Reverse(name.len()), is_wrapper)
+        });
+        best.map(|(entry, name)| (name.into(), entry.end)).unwrap_or_default()
+    }
+
+    fn spell(&self, name: &Name) -> String {
+        match name {
+            Name::Stored(bytes) => self.spelling.spell(until_nul(bytes)),
+            Name::StubFor(bytes) => {
+                let mut name = self.spelling.spell(until_nul(bytes)) + "@plt";
+                name.truncate(name.floor_char_boundary(LONGEST_STUB_NAME));
+                name
+            }
+            Name::Made(name) => name.clone(),
+        }
+    }
+}
