@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::{Defect, PerfData};
 use crate::base::{Bytes, Cpu, Mapping, Moment, Pid, Protocol, Tid, TraceId};
 
 /// Trace, and all that is needed to make sense of it.
@@ -32,6 +33,19 @@ pub struct Recording {
     pub kallsyms: Option<Bytes>,
     /// What was wrong with the input, though the rest could be read.
     pub defects: Vec<Defect>,
+    /// Trace of another kind than CoreSight's, which is not decoded.
+    pub foreign_trace: Option<ForeignTrace>,
+    /// The events, header and records of a perf.data file. `None` for an Arm snapshot.
+    pub perf: Option<PerfData>,
+}
+
+/// Trace that is in the recording but is not CoreSight's. Its text says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the recording holds {bytes} bytes of {name} trace, which is not decoded")]
+pub struct ForeignTrace {
+    /// Such as `Intel PT` or `Arm SPE`.
+    pub name: &'static str,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -186,12 +200,4 @@ impl TimeConversion {
         let scaled = (u128::from(counter) * u128::from(self.multiplier)) >> (self.shift & 63);
         self.zero.wrapping_add(scaled as u64)
     }
-}
-
-/// Something wrong with the input that cost part of it.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Defect {
-    #[error("the file is cut short at offset {offset:#x}")]
-    Cut { offset: u64 },
 }

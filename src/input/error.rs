@@ -1,0 +1,59 @@
+//! What can be wrong with the input: all of it, or a part.
+
+use std::io;
+
+use super::limits::MAX_CPUS;
+
+/// Why nothing could be read. The text reads well after the input's path and a colon.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the input is empty (0 bytes)")]
+    Empty,
+    #[error("not a perf.data file: it does not start with the magic PERFILE2")]
+    NotPerfData,
+    #[error("a big-endian perf.data file, which is not supported")]
+    BigEndian,
+    #[error("a perf.data file of version 1 (magic PERFFILE), which is not supported")]
+    Version1,
+    #[error("the perf.data header is damaged or cut short: {0}")]
+    Header(&'static str),
+    #[error(
+        "it is a directory, with neither the snapshot.ini of an Arm snapshot nor the data file of `perf record --kcore`"
+    )]
+    Directory,
+    #[error("the recording describes more than {MAX_CPUS} CPUs, which is the limit")]
+    TooManyCpus,
+}
+
+/// Something wrong with the input that cost part of it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Defect {
+    #[error("the file is cut short at offset {offset:#x}")]
+    Cut { offset: u64 },
+    #[error("the recorder did not finish the file (was it killed?), so it has no build IDs or event names")]
+    Unfinished,
+    #[error("the perf.data header is damaged: {0}")]
+    Header(&'static str),
+    #[error("{count} of the header's feature sections cannot be read")]
+    Features { count: u64 },
+    #[error("damaged records: {places}, the first at offset {first:#x}; {skipped} bytes were skipped")]
+    Records { places: u64, first: u64, skipped: u64 },
+    #[error("the description of the trace units (AUXTRACE_INFO) {0}")]
+    Units(&'static str),
+    #[error("{count} records of trace IDs name an unknown CPU, clash, or have an unknown version")]
+    TraceIds { count: u64 },
+    #[error("the kernel lost {count} records because the recorder read too slowly; record with a larger -m")]
+    LostRecords { count: u64 },
+    #[error("{bytes} bytes of trace that AUX records announce are not in the file")]
+    MissingTrace { bytes: u64 },
+    #[error("{bytes} bytes of trace have no sound AUX record, so their time and the gaps in them are unknown")]
+    UnannouncedTrace { bytes: u64 },
+    #[error("{bytes} bytes of trace come from a CPU whose trace unit is not described")]
+    UndescribedTrace { bytes: u64 },
+    #[error("tracing could not start {count} times because the trace buffer was full; record with a larger -m,SIZE")]
+    FullBuffer { count: u64 },
+}

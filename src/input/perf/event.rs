@@ -1,0 +1,233 @@
+//! The events that were recorded, and which of them a record belongs to.
+
+use rustc_hash::FxHashMap;
+
+use super::{RawRecord, RecordKind};
+use crate::base::{Cpu, Pid, Tid};
+use crate::input::cursor::{Cursor, words};
+
+/// The size of the first version of `perf_event_attr`.
+pub(super) const LEAST_ATTR_SIZE: usize = 64;
+
+/// The fields that an event's samples have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SampleType(pub u64);
+
+impl SampleType {
+    pub const IP: Self = Self(1);
+    pub const TID: Self = Self(1 << 1);
+    pub const TIME: Self = Self(1 << 2);
+    pub const ADDR: Self = Self(1 << 3);
+    pub const READ: Self = Self(1 << 4);
+    pub const CALLCHAIN: Self = Self(1 << 5);
+    pub const ID: Self = Self(1 << 6);
+    pub const CPU: Self = Self(1 << 7);
+    pub const PERIOD: Self = Self(1 << 8);
+    pub const STREAM_ID: Self = Self(1 << 9);
+    pub const RAW: Self = Self(1 << 10);
+    pub const BRANCH_STACK: Self = Self(1 << 11);
+    pub const REGS_USER: Self = Self(1 << 12);
+    pub const STACK_USER: Self = Self(1 << 13);
+    pub const WEIGHT: Self = Self(1 << 14);
+    pub const DATA_SRC: Self = Self(1 << 15);
+    pub const IDENTIFIER: Self = Self(1 << 16);
+    pub const TRANSACTION: Self = Self(1 << 17);
+    pub const REGS_INTR: Self = Self(1 << 18);
+    pub const PHYS_ADDR: Self = Self(1 << 19);
+    pub const AUX: Self = Self(1 << 20);
+    pub const CGROUP: Self = Self(1 << 21);
+    pub const DATA_PAGE_SIZE: Self = Self(1 << 22);
+    pub const CODE_PAGE_SIZE: Self = Self(1 << 23);
+    pub const WEIGHT_STRUCT: Self = Self(1 << 24);
+
+    pub fn has(self, field: Self) -> bool {
+        self.0 & field.0 != 0
+    }
+
+    /// The bytes that those of the one-word `fields` take which are present.
+    fn size_of(self, fields: &[Self]) -> usize {
+        8 * fields.iter().filter(|&&field| self.has(field)).count()
+    }
+}
+
+/// One event: its `perf_event_attr`, its name and its IDs.
+#[derive(Clone, Debug, Default)]
+pub struct Event {
+    /// The attribute as recorded.
+    pub attr: Vec<u8>,
+    /// `perf_event_attr.type`: 0 for hardware, 1 for software, 2 for a tracepoint, or a PMU's number.
+    pub pmu_type: u32,
+    pub config: u64,
+    /// The period, or the frequency if [`Event::is_frequency`].
+    pub period: u64,
+    pub sample_type: SampleType,
+    pub read_format: u64,
+    /// The attribute's word of bit fields.
+    pub flags: u64,
+    pub branch_sample_type: u64,
+    pub user_registers: u64,
+    pub interrupt_registers: u64,
+    /// The name that the recorder gave it, if the file has it.
+    pub name: Option<Vec<u8>>,
+    pub ids: Vec<u64>,
+}
+
+impl Event {
+    pub(super) fn new(attr: &[u8], ids: &[u8]) -> Self {
+        let word = |offset| Cursor::at(attr, offset).u64().unwrap_or(0);
+        Self {
+            attr: attr.to_vec(),
+            pmu_type: word(0) as u32,
+            config: word(8),
+            period: word(16),
+            sample_type: SampleType(word(24)),
+            read_format: word(32),
+            flags: word(40),
+            branch_sample_type: word(72),
+            user_registers: word(80),
+            interrupt_registers: word(96),
+            name: None,
+            ids: words(ids).collect(),
+        }
+    }
+
+    fn flag(&self, bit: u32) -> bool {
+        self.flags >> bit & 1 == 1
+    }
+
+    pub fn is_frequency(&self) -> bool {
+        self.flag(10)
+    }
+
+    /// Whether its records other than samples end with their thread, time and CPU.
+    pub fn has_trailer(&self) -> bool {
+        self.flag(18)
+    }
+
+    /// The letters that perf puts after the colon in a name that it makes up, such as `uH`.
+    pub fn modifiers(&self) -> String {
+        let included = |choices: &[(u32, char)]| -> String {
+            let any_excluded = choices.iter().any(|&(bit, _)| self.flag(bit));
+            choices.iter().filter(|&&(bit, _)| any_excluded && !self.flag(bit)).map(|&(_, letter)| letter).collect()
+        };
+        let precision = "p".repeat((self.flags >> 15 & 3) as usize);
+        included(&[(5, 'k'), (4, 'u'), (6, 'h')]) + &precision + &included(&[(19, 'H'), (20, 'G')])
+    }
+
+    fn trailer_size(&self) -> usize {
+        use SampleType as S;
+        let fields = [S::TID, S::TIME, S::ID, S::STREAM_ID, S::CPU, S::IDENTIFIER];
+        if self.has_trailer() { self.sample_type.size_of(&fields) } else { 0 }
+    }
+
+    /// The ID in a record, which is at the same place for all events of a recording.
+    fn id_in(&self, record: &RawRecord<'_>) -> Option<u64> {
+        use SampleType as S;
+        let fields = self.sample_type;
+        let (before, after) = if fields.has(S::IDENTIFIER) {
+            (0, 0)
+        } else if fields.has(S::ID) {
+            (fields.size_of(&[S::IP, S::TID, S::TIME, S::ADDR]), fields.size_of(&[S::STREAM_ID, S::CPU]))
+        } else {
+            return None;
+        };
+        let body = record.body().0;
+        let at = if record.kind == RecordKind::SAMPLE { before } else { body.len().checked_sub(after + 8)? };
+        Cursor::at(body, at).u64()
+    }
+}
+
+/// Who wrote a record, when and where, as far as the record says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trailer {
+    pub thread: Option<(Pid, Tid)>,
+    pub time: Option<u64>,
+    pub cpu: Option<Cpu>,
+    /// How many bytes it takes at the end of the record.
+    pub size: usize,
+}
+
+pub(super) fn read_thread(fields: &mut Cursor<'_>) -> Option<(Pid, Tid)> {
+    Some((Pid(fields.i32()?), Tid(fields.i32()?)))
+}
+
+/// The CPU in a word of a sample or trailer, where -1 stands for none.
+pub(super) fn cpu_in(word: u64) -> Option<Cpu> {
+    (word as u32 != u32::MAX).then_some(Cpu(word as u32))
+}
+
+/// A recording's events, in the order of the file.
+#[derive(Clone, Debug, Default)]
+pub struct Events {
+    list: Vec<Event>,
+    by_id: FxHashMap<u64, usize>,
+    has_time: bool,
+}
+
+impl std::ops::Deref for Events {
+    type Target = [Event];
+
+    fn deref(&self) -> &[Event] {
+        &self.list
+    }
+}
+
+impl Events {
+    pub(super) fn add(&mut self, event: Event) {
+        self.by_id.extend(event.ids.iter().map(|&id| (id, self.list.len())));
+        self.has_time |= event.has_trailer() && event.sample_type.has(SampleType::TIME);
+        self.list.push(event);
+    }
+
+    pub(super) fn add_id(&mut self, index: usize, id: u64) {
+        if let Some(event) = self.list.get_mut(index)
+            && self.by_id.insert(id, index).is_none()
+        {
+            event.ids.push(id);
+        }
+    }
+
+    pub(super) fn set_name(&mut self, index: usize, name: &[u8]) {
+        if let Some(event) = self.list.get_mut(index) {
+            event.name = Some(name.to_vec());
+        }
+    }
+
+    /// Whether side-band records carry a time.
+    pub fn has_time(&self) -> bool {
+        self.has_time
+    }
+
+    /// The place in the list of the event with this ID.
+    pub fn index_of_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+
+    /// The place in the list of a kernel record's event. Records that the recorder made up have
+    /// the ID 0, and belong to the first.
+    pub(super) fn index_of(&self, record: &RawRecord<'_>) -> Option<usize> {
+        match self.list.first()?.id_in(record) {
+            Some(id) if id != 0 && self.list.len() > 1 && !self.by_id.is_empty() => self.index_of_id(id),
+            _ => Some(0),
+        }
+    }
+
+    /// The trailer of a record other than a sample. It is empty where there is none.
+    pub fn trailer(&self, record: &RawRecord<'_>) -> Trailer {
+        self.read_trailer(record).unwrap_or_default()
+    }
+
+    fn read_trailer(&self, record: &RawRecord<'_>) -> Option<Trailer> {
+        if !record.kind.is_from_kernel() || record.kind == RecordKind::SAMPLE {
+            return None;
+        }
+        let event = self.list.get(self.index_of(record).unwrap_or(0))?;
+        let (size, present) = (event.trailer_size(), event.sample_type);
+        let start = record.bytes.len().checked_sub(size).filter(|&start| start >= record.kind.least_size())?;
+        let mut fields = Cursor::at(record.bytes, start);
+        let thread = if present.has(SampleType::TID) { read_thread(&mut fields) } else { None };
+        let [time, _, _, cpu] = [SampleType::TIME, SampleType::ID, SampleType::STREAM_ID, SampleType::CPU]
+            .map(|field| if present.has(field) { fields.u64() } else { None });
+        Some(Trailer { thread, time, cpu: cpu.and_then(cpu_in), size })
+    }
+}

@@ -1,0 +1,143 @@
+//! The feature sections: facts about the machine and the recorder, event names and build IDs.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::Events;
+use super::records::HEADER_SIZE;
+use crate::base::{BuildId, Bytes, Mapping, MappingKind};
+use crate::input::cursor::{Cursor, until_nul, words};
+
+/// The number of a feature section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feature(pub u32);
+
+impl Feature {
+    pub const TRACING_DATA: Self = Self(1);
+    pub const BUILD_ID: Self = Self(2);
+    pub const HOSTNAME: Self = Self(3);
+    pub const OS_RELEASE: Self = Self(4);
+    pub const VERSION: Self = Self(5);
+    pub const ARCH: Self = Self(6);
+    pub const NR_CPUS: Self = Self(7);
+    pub const CMDLINE: Self = Self(11);
+    pub const EVENT_DESC: Self = Self(12);
+    pub const SIMPLEPERF_FILES_1: Self = Self(128);
+    pub const SIMPLEPERF_META: Self = Self(129);
+    pub const SIMPLEPERF_FILES_2: Self = Self(132);
+    pub const SIMPLEPERF_FIRST_MAPS: Self = Self(134);
+}
+
+/// The feature sections of a recording. Text is as recorded: not escaped.
+#[derive(Clone, Debug, Default)]
+pub struct Features(pub BTreeMap<Feature, Bytes>);
+
+impl Features {
+    pub fn get(&self, feature: Feature) -> Option<&[u8]> {
+        self.0.get(&feature).map(|bytes| &**bytes)
+    }
+
+    /// A section that holds one string, such as [`Feature::HOSTNAME`].
+    pub fn text(&self, feature: Feature) -> Option<&[u8]> {
+        Cursor(self.get(feature)?).string()
+    }
+
+    /// The version of perf or simpleperf.
+    pub fn recorder_version(&self) -> Option<&[u8]> {
+        self.text(Feature::VERSION).or_else(|| self.simpleperf_value("simpleperf_version"))
+    }
+
+    /// How many CPUs were available, and how many were online.
+    pub fn cpu_counts(&self) -> Option<(u32, u32)> {
+        let mut fields = Cursor(self.get(Feature::NR_CPUS)?);
+        Some((fields.u32()?, fields.u32()?))
+    }
+
+    /// The recorder's arguments.
+    pub fn command_line(&self) -> Vec<&[u8]> {
+        let mut fields = Cursor(self.get(Feature::CMDLINE).unwrap_or_default());
+        (0..fields.u32().unwrap_or(0)).map_while(|_| fields.string()).collect()
+    }
+
+    pub(super) fn simpleperf_value(&self, key: &str) -> Option<&[u8]> {
+        let mut strings = self.get(Feature::SIMPLEPERF_META)?.split(|&byte| byte == 0);
+        std::iter::from_fn(|| Some((strings.next()?, strings.next()?)))
+            .find_map(|(name, value)| (name == key.as_bytes()).then_some(value))
+    }
+
+    /// Gives `events` their names, from lines of `name,type,config` if the recorder is simpleperf.
+    pub(super) fn name_events(&self, events: &mut Events) {
+        let lines = self.simpleperf_value("event_type_info").unwrap_or_default().split(|&byte| byte == b'\n');
+        let names: FxHashMap<(u32, u64), &str> = lines
+            .filter_map(|line| {
+                let mut parts = str::from_utf8(line).ok()?.rsplitn(3, ',');
+                let (config, pmu_type) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+                Some(((pmu_type, config), parts.next()?))
+            })
+            .collect();
+        for index in 0..events.len() {
+            let (pmu_type, config) = (events[index].pmu_type, events[index].config);
+            // The options of a trace event are in its config, which the line leaves at 0.
+            if let Some(name) = names.get(&(pmu_type, config)).or_else(|| names.get(&(pmu_type, 0))) {
+                events.set_name(index, name.as_bytes());
+            }
+        }
+    }
+}
+
+/// Names `events` from the section of event descriptions. `None` if it is damaged.
+pub(super) fn describe_events(section: &[u8], events: &mut Events) -> Option<()> {
+    let mut fields = Cursor(section);
+    let (count, attr_size) = (fields.u32()?, fields.u32()?);
+    for place in 0..count as usize {
+        fields.take(attr_size.into())?;
+        let (id_count, name) = (fields.u32()?, fields.string()?);
+        let ids = words(fields.items(id_count.into(), 8)?);
+        let index = ids.clone().find_map(|id| events.index_of_id(id)).unwrap_or(place);
+        events.set_name(index, name);
+        ids.for_each(|id| events.add_id(index, id));
+    }
+    Some(())
+}
+
+/// The recording's list of build IDs.
+#[derive(Clone, Debug, Default)]
+pub struct BuildIds {
+    by_path: FxHashMap<Vec<u8>, BuildId>,
+    /// The kernel is listed under whatever name the recorder found it by.
+    kernel: Option<BuildId>,
+}
+
+impl BuildIds {
+    /// Adds the entries of a feature section, or the one of a record. `None` if they are damaged.
+    pub(super) fn add(&mut self, entries: &[u8]) -> Option<()> {
+        const HAS_SIZE: u16 = 1 << 15;
+        let mut entries = Cursor(entries);
+        while !entries.0.is_empty() {
+            let (_kind, misc, size) = (entries.u32()?, entries.u16()?, entries.u16()?);
+            let mut entry = Cursor(entries.take(u64::from(size).checked_sub(HEADER_SIZE as u64)?)?);
+            let (_pid, field) = (entry.i32()?, entry.take(24)?);
+            let len = if misc & HAS_SIZE == 0 { 20 } else { field[20].min(20) };
+            let (Some(id), path) = (BuildId::new(&field[..len.into()]), until_nul(entry.0)) else { continue };
+            let mode = super::CpuMode::of(misc);
+            if mode.is_guest() {
+                continue;
+            }
+            if mode == super::CpuMode::Kernel && super::side_band::names_the_kernel(path) {
+                self.kernel = Some(id);
+            }
+            self.by_path.insert(path.to_vec(), id);
+        }
+        Some(())
+    }
+
+    /// Gives `mapping` its build ID, unless its own record had one.
+    pub(super) fn complete(&self, mapping: &mut Mapping) {
+        let listed = match mapping.kind {
+            MappingKind::Kernel => self.kernel,
+            _ => self.by_path.get(&*mapping.path).copied(),
+        };
+        mapping.build_id = mapping.build_id.or(listed);
+    }
+}

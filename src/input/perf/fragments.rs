@@ -1,0 +1,335 @@
+//! Makes fragments of trace out of AUX and AUXTRACE records.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::ring::{Buffer, Lap, Piece, Ring};
+use super::units::Topology;
+use super::{Mode, RawRecord, Trailer};
+use crate::base::{Bytes, Cpu, Moment, Pid, Protocol, Tid};
+use crate::input::{Defect, Fragment, Recording, RingId};
+
+const TRUNCATED: u64 = 1;
+const OVERWRITE: u64 = 2;
+const PARTIAL: u64 = 4;
+const RAW: u64 = 0x100;
+const FRAME_SIZE: u64 = 16;
+/// What the kernel pads a raw buffer with: ETE's Ignore packet.
+const RAW_PADDING: u8 = 0x70;
+
+/// An AUX record: the kernel's word that a stretch of a ring was written.
+#[derive(Clone, Debug)]
+pub(super) struct Aux {
+    place: u64,
+    moment: Moment,
+    range: Range<u64>,
+    flags: u64,
+    thread: Option<(Pid, Tid)>,
+    cpu: Option<Cpu>,
+}
+
+impl Aux {
+    pub fn parse(record: &RawRecord<'_>, trailer: Trailer, place: u64, moment: Moment) -> Option<Self> {
+        let mut fields = record.body();
+        let (offset, size, flags) = (fields.u64()?, fields.u64()?, fields.u64()?);
+        let range = match flags & OVERWRITE {
+            0 => offset..offset.saturating_add(size),
+            _ => offset.saturating_sub(size)..offset,
+        };
+        let thread = trailer.thread.filter(|(_, tid)| tid.0 >= 0);
+        Some(Self { place, moment, range, flags, thread, cpu: trailer.cpu })
+    }
+
+    fn has(&self, flag: u64) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// An AUXTRACE record: a stretch of a ring, as the recorder copied it.
+#[derive(Clone, Debug)]
+pub(super) struct AuxTrace {
+    pub buffer: Buffer,
+    moment: Moment,
+    tid: Tid,
+    cpu: Option<Cpu>,
+}
+
+impl AuxTrace {
+    pub fn parse(record: &RawRecord<'_>, bytes: Bytes, place: u64, moment: Moment) -> Option<Self> {
+        let mut fields = record.body();
+        let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
+        let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));
+        Some(Self { buffer: Buffer { place, offset, bytes }, moment, tid, cpu })
+    }
+
+    /// What was traced, going by this record of perf's.
+    pub fn mode(&self) -> Mode {
+        match self.cpu {
+            None => Mode::PerThread,
+            Some(_) if self.tid.0 < 0 => Mode::SystemWide,
+            Some(_) => Mode::PerCpu,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Owner {
+    Cpu(Cpu),
+    Thread(Tid),
+}
+
+/// A ring, and the AUX records that mark it.
+struct MarkedRing<'a> {
+    owner: Owner,
+    /// The thread that its first AUXTRACE record names.
+    tid: Tid,
+    ring: Ring,
+    marks: Vec<&'a Aux>,
+}
+
+/// How a recording's rings were set up.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Setup {
+    pub is_snapshot: bool,
+    pub is_system_wide: bool,
+    /// Whether trace without any AUX record is taken to be raw.
+    pub expects_raw: bool,
+}
+
+impl Setup {
+    /// ETE is nearly always paired with TRBE, which writes no frames.
+    pub fn raw_is_likely(protocol: &Protocol) -> bool {
+        matches!(protocol, Protocol::Ete(_))
+    }
+}
+
+#[derive(Default)]
+struct Losses {
+    missing: u64,
+    unannounced: u64,
+    undescribed: u64,
+    full_buffers: u64,
+}
+
+struct Assembler<'a> {
+    setup: Setup,
+    topology: &'a mut Topology,
+    /// The moments of AUXTRACE records, by place.
+    moments: FxHashMap<u64, Moment>,
+    /// With the place in the file that orders them.
+    fragments: Vec<(u64, Fragment)>,
+    losses: Losses,
+}
+
+/// Puts the fragments, and what was lost of them, into `recording`.
+pub(super) fn assemble(
+    marks: &[Aux],
+    traces: Vec<AuxTrace>,
+    mut setup: Setup,
+    topology: &mut Topology,
+    recording: &mut Recording,
+) {
+    setup.is_snapshot |= !marks.is_empty() && marks.iter().all(|aux| aux.has(OVERWRITE));
+    let moments = traces.iter().map(|trace| (trace.buffer.place, trace.moment)).collect();
+    let mut assembler = Assembler { setup, topology, moments, fragments: Vec::new(), losses: Losses::default() };
+    for (ring, number) in assembler.sort_into_rings(marks, traces).iter().zip(0..) {
+        assembler.read_ring(RingId(number), ring);
+    }
+    let Assembler { mut fragments, losses, .. } = assembler;
+    fragments.sort_by_key(|&(place, _)| place);
+    recording.fragments = fragments.into_iter().map(|(_, fragment)| fragment).collect();
+    let defects = [
+        (losses.missing, Defect::MissingTrace { bytes: losses.missing }),
+        (losses.unannounced, Defect::UnannouncedTrace { bytes: losses.unannounced }),
+        (losses.undescribed, Defect::UndescribedTrace { bytes: losses.undescribed }),
+        (losses.full_buffers, Defect::FullBuffer { count: losses.full_buffers }),
+    ];
+    recording.defects.extend(defects.into_iter().filter(|&(amount, _)| amount > 0).map(|(_, defect)| defect));
+}
+
+fn len(range: &Range<u64>) -> u64 {
+    range.end.saturating_sub(range.start)
+}
+
+/// An AUX record that has some of its trace in a lap.
+struct Claim<'a> {
+    lap: usize,
+    aux: &'a Aux,
+    gap_before: bool,
+}
+
+impl Assembler<'_> {
+    fn sort_into_rings<'a>(&mut self, marks: &'a [Aux], traces: Vec<AuxTrace>) -> Vec<MarkedRing<'a>> {
+        let mut rings: Vec<MarkedRing<'_>> = Vec::new();
+        let mut by_owner = FxHashMap::default();
+        for trace in traces.into_iter().filter(|trace| !trace.buffer.bytes.is_empty()) {
+            let owner = trace.cpu.map_or(Owner::Thread(trace.tid), Owner::Cpu);
+            let index = *by_owner.entry(owner).or_insert_with(|| {
+                rings.push(MarkedRing { owner, tid: trace.tid, ring: Ring::default(), marks: Vec::new() });
+                rings.len() - 1
+            });
+            rings[index].ring.add(trace.buffer, self.setup.is_snapshot);
+        }
+        for aux in marks {
+            self.losses.full_buffers += u64::from(aux.range.is_empty() && aux.has(TRUNCATED));
+            let owners = [aux.thread.map(|(_, tid)| Owner::Thread(tid)), aux.cpu.map(Owner::Cpu)];
+            // A record that does not say whose it is can only be the one ring's.
+            let only_ring = || match &rings[..] {
+                [ring] => owners[usize::from(matches!(ring.owner, Owner::Cpu(_)))].is_none().then_some(0),
+                _ => None,
+            };
+            match owners.iter().flatten().find_map(|owner| by_owner.get(owner).copied()).or_else(only_ring) {
+                Some(index) => rings[index].marks.push(aux),
+                None => self.miss(len(&aux.range)),
+            }
+        }
+        rings
+    }
+
+    /// Counts trace that is not in the file. In snapshot mode, that is what the user asked for.
+    fn miss(&mut self, bytes: u64) {
+        if !self.setup.is_snapshot {
+            self.losses.missing = self.losses.missing.saturating_add(bytes);
+        }
+    }
+
+    fn claims<'a>(&mut self, ring: &MarkedRing<'a>) -> Vec<Claim<'a>> {
+        let mut claims = Vec::with_capacity(ring.marks.len());
+        let mut gap_before = false;
+        for &aux in &ring.marks {
+            if let Some(lap) = ring.ring.lap_with(&aux.range, aux.place) {
+                claims.push(Claim { lap, aux, gap_before: std::mem::take(&mut gap_before) });
+            } else {
+                gap_before |= !aux.range.is_empty() || aux.has(TRUNCATED);
+                self.miss(len(&aux.range));
+            }
+        }
+        claims.sort_by_key(|claim| (claim.lap, claim.aux.range.start));
+        claims
+    }
+
+    fn read_ring(&mut self, id: RingId, ring: &MarkedRing<'_>) {
+        let claims = self.claims(ring);
+        let mut rest = &claims[..];
+        for (index, lap) in ring.ring.laps.iter().enumerate() {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|claim| claim.lap == index));
+            let mut read_to = 0;
+            for (place, claim) in own.iter().enumerate() {
+                let whole = &claim.aux.range;
+                // Records that overlap are damaged, and the size is the likelier culprit.
+                let end = own.get(place + 1).map_or(whole.end, |next| whole.end.min(next.aux.range.start));
+                self.read_unannounced(id, ring, lap, read_to..whole.start, Some(claim.aux.place));
+                let kept = self.read(id, ring, claim.aux, lap.pieces(whole.start..end), claim.gap_before);
+                self.miss(len(whole) - kept);
+                read_to = end;
+            }
+            self.read_unannounced(id, ring, lap, read_to..u64::MAX, None);
+        }
+    }
+
+    /// Reads what no AUX record marks, buffer by buffer, unless it is padding. It goes before the
+    /// AUX record at `next_place`, which marks what follows it.
+    fn read_unannounced(
+        &mut self,
+        id: RingId,
+        ring: &MarkedRing<'_>,
+        lap: &Lap,
+        gap: Range<u64>,
+        next_place: Option<u64>,
+    ) {
+        let is_raw = ring.marks.first().map_or(self.setup.expects_raw, |aux| aux.has(RAW));
+        // Frames are 16 bytes, and the kernel aligns raw fragments to 64.
+        let least = if is_raw && !ring.marks.is_empty() { 64 } else { FRAME_SIZE };
+        if len(&gap) < least {
+            return;
+        }
+        for piece in lap.pieces(gap).filter(|piece| len(&piece.range) >= least) {
+            if piece.bytes().is_none_or(|bytes| bytes.iter().all(|&byte| byte == 0 || byte == RAW_PADDING)) {
+                continue;
+            }
+            let place = piece.buffer.place;
+            let aux = Aux {
+                place: next_place.map_or(place, |next| next.min(place)),
+                moment: self.moments.get(&place).copied().unwrap_or_default(),
+                range: piece.range.clone(),
+                flags: if is_raw { RAW } else { 0 },
+                thread: None,
+                cpu: None,
+            };
+            let kept = self.read(id, ring, &aux, std::iter::once(piece), false);
+            // Kernels before 4.10 and recorders that filter records write no AUX records at all.
+            if !ring.marks.is_empty() {
+                self.losses.unannounced += kept;
+            }
+        }
+    }
+
+    /// Makes a fragment of each unbroken run of `pieces`, and returns how many bytes they had.
+    fn read<'a>(
+        &mut self,
+        id: RingId,
+        ring: &MarkedRing<'_>,
+        aux: &Aux,
+        pieces: impl Iterator<Item = Piece<'a>>,
+        gap_before: bool,
+    ) -> u64 {
+        let (cpu, per_thread) = match ring.owner {
+            Owner::Cpu(cpu) => (Some(cpu), false),
+            Owner::Thread(_) => (aux.cpu, true),
+        };
+        let Some((sink, framing)) = self.topology.origin(cpu, aux.has(RAW)) else {
+            let bytes = pieces.map(|piece| len(&piece.range)).sum();
+            self.losses.undescribed += bytes;
+            return bytes;
+        };
+        let thread = self.thread(ring, aux);
+        let unit = if aux.has(RAW) { 1 } else { FRAME_SIZE };
+        let (start, first) = (aux.range.start, self.fragments.len());
+        let (mut read_to, mut kept) = (start, 0);
+        for mut piece in pieces {
+            let (from, to) = (piece.range.start - start, piece.range.end - start);
+            piece.range = piece.range.start.saturating_add(from.wrapping_neg() % unit)..piece.range.end - to % unit;
+            let Some(bytes) = piece.bytes().filter(|bytes| !bytes.is_empty()) else { continue };
+            let (offset, is_continued) = (piece.range.start, piece.range.start == read_to);
+            (read_to, kept) = (piece.range.end, kept + len(&piece.range));
+            match self.fragments[first..].last_mut() {
+                Some((_, fragment)) if is_continued => fragment.parts.push(bytes),
+                _ => {
+                    let (parts, moment) = (SmallVec::from_buf([bytes]), aux.moment);
+                    let (gap_before, gap_after) = (gap_before || !is_continued, false);
+                    let fragment = Fragment {
+                        ring: id,
+                        sink,
+                        framing,
+                        parts,
+                        offset,
+                        moment,
+                        thread,
+                        per_thread,
+                        gap_before,
+                        gap_after,
+                    };
+                    self.fragments.push((aux.place, fragment));
+                }
+            }
+        }
+        if let Some((_, last)) = self.fragments[first..].last_mut() {
+            last.gap_after = aux.has(TRUNCATED | PARTIAL) || read_to < aux.range.end;
+        }
+        kept
+    }
+
+    fn thread(&self, ring: &MarkedRing<'_>, aux: &Aux) -> Option<(Pid, Tid)> {
+        if self.setup.is_system_wide {
+            return None;
+        }
+        let of_ring = || {
+            let marked = ring.marks.first().and_then(|first| first.thread).filter(|&(_, tid)| tid == ring.tid);
+            marked.or((ring.tid.0 > 0).then_some((Pid(ring.tid.0), ring.tid)))
+        };
+        aux.thread.or_else(of_ring)
+    }
+}

@@ -1,0 +1,100 @@
+//! Which bytes of one ring each AUX record stands for.
+//!
+//! AUXTRACE records hold stretches of the ring, and AUX records mark stretches of it, both by
+//! offset. Neither need line up with the other, and either may be missing or damaged. Every byte
+//! in the file is given out at most once.
+
+use std::ops::Range;
+
+use crate::base::Bytes;
+
+/// A recorder pads a buffer to this size, so it may seem to overlap the next by less.
+const PADDING: u64 = 8;
+
+/// The trace of an AUXTRACE record.
+#[derive(Clone, Debug)]
+pub(super) struct Buffer {
+    /// Its record's place among the file's records.
+    pub place: u64,
+    pub offset: u64,
+    pub bytes: Bytes,
+}
+
+impl Buffer {
+    fn end(&self) -> u64 {
+        self.offset.saturating_add(self.bytes.len() as u64)
+    }
+}
+
+/// A stretch of a ring that lies in one buffer.
+pub(super) struct Piece<'a> {
+    pub buffer: &'a Buffer,
+    pub range: Range<u64>,
+}
+
+impl Piece<'_> {
+    pub fn bytes(&self) -> Option<Bytes> {
+        let inside = |offset: u64| usize::try_from(offset.checked_sub(self.buffer.offset)?).ok();
+        self.buffer.bytes.part(inside(self.range.start)?..inside(self.range.end)?)
+    }
+}
+
+/// Buffers whose offsets rise. A sound ring has one lap; another starts where its offsets fall.
+#[derive(Debug)]
+pub(super) struct Lap {
+    buffers: Vec<Buffer>,
+}
+
+impl Lap {
+    /// Where two buffers overlap, the later one is used.
+    fn end_of(&self, index: usize) -> u64 {
+        let end = self.buffers[index].end();
+        self.buffers.get(index + 1).map_or(end, |next| end.min(next.offset))
+    }
+
+    /// The parts of `range` that are in the file, in order.
+    pub fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = Piece<'_>> {
+        let first = self.buffers.partition_point(|buffer| buffer.offset <= range.start).saturating_sub(1);
+        (first..self.buffers.len()).take_while(move |&index| self.buffers[index].offset < range.end).filter_map(
+            move |index| {
+                let buffer = &self.buffers[index];
+                let range = buffer.offset.max(range.start)..self.end_of(index).min(range.end);
+                (!range.is_empty()).then_some(Piece { buffer, range })
+            },
+        )
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ring {
+    pub laps: Vec<Lap>,
+}
+
+impl Ring {
+    /// Adds the next buffer of the file. Only snapshots repeat what an earlier buffer had.
+    pub fn add(&mut self, buffer: Buffer, is_snapshot: bool) {
+        let follows = |last: &Buffer| {
+            let allowed_overlap = if is_snapshot { u64::MAX } else { PADDING - 1 };
+            buffer.offset >= last.offset
+                && buffer.end() >= last.end()
+                && last.end().saturating_sub(buffer.offset) <= allowed_overlap
+        };
+        match self.laps.last_mut() {
+            Some(lap) if lap.buffers.last().is_some_and(follows) => {
+                // A buffer that the new one covers whole would only slow the search.
+                lap.buffers.pop_if(|last| last.offset == buffer.offset);
+                lap.buffers.push(buffer);
+            }
+            _ => self.laps.push(Lap { buffers: vec![buffer] }),
+        }
+    }
+
+    /// The lap that holds some of `range`, for an AUX record at `place` in the file. Trace comes
+    /// soon after its AUX record, or just before it.
+    pub fn lap_with(&self, range: &Range<u64>, place: u64) -> Option<usize> {
+        let next = self.laps.partition_point(|lap| lap.buffers.last().is_some_and(|last| last.place < place));
+        [next, next.wrapping_sub(1), next + 1]
+            .into_iter()
+            .find(|&index| self.laps.get(index).is_some_and(|lap| lap.pieces(range.clone()).next().is_some()))
+    }
+}
