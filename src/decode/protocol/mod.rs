@@ -1,1 +1,67 @@
 //! A packet parser for each protocol, and what its packets mean as elements.
+
+mod cursor;
+mod engine;
+mod etm4;
+mod stream;
+
+use self::engine::Engine;
+use self::stream::SyncPattern;
+use super::element::{ElementSink, ExceptionLevel};
+use crate::base::Protocol;
+
+/// Turns one trace source's bytes into elements.
+///
+/// Two decoders are equal if they will make the same elements of whatever follows. One that starts
+/// at a later A-sync becomes equal to one that ran from the start, once the trace has restated its
+/// address, context and time.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decoder {
+    Etm4(Engine<etm4::Interpreter>),
+}
+
+/// Evaluates `$body` with the engine of whichever protocol a decoder is for.
+macro_rules! with_engine {
+    ($decoder:expr, $engine:ident => $body:expr) => {
+        match $decoder {
+            Decoder::Etm4($engine) => $body,
+        }
+    };
+}
+
+impl Decoder {
+    /// A decoder that silently passes over everything before the first A-sync.
+    pub fn new(protocol: &Protocol) -> Self {
+        let config = etm4::Config::new(protocol);
+        Self::Etm4(Engine::new(etm4::Parser::new(config), etm4::Interpreter::new(config)))
+    }
+
+    /// Decodes the next bytes of the stream. How the stream is sliced makes no difference, so the
+    /// last few elements may be held back until the next call or [`Self::finish`].
+    pub fn feed(&mut self, bytes: &[u8], sink: &mut impl ElementSink) {
+        with_engine!(self, engine => engine.feed(bytes, sink));
+    }
+
+    /// Ends a fragment. An incomplete packet and unresolved speculation are dropped.
+    pub fn finish(&mut self, sink: &mut impl ElementSink) {
+        with_engine!(self, engine => engine.finish(sink));
+    }
+
+    /// How many bytes other than padding came before the first A-sync. It does not affect equality.
+    pub fn unsynced_bytes(&self) -> u64 {
+        with_engine!(self, engine => engine.unsynced_bytes())
+    }
+}
+
+/// The offset of the first A-sync.
+pub fn find_sync(protocol: &Protocol, bytes: &[u8]) -> Option<usize> {
+    match protocol {
+        Protocol::Etm3(_) | Protocol::Ptm(_) => SyncPattern::SHORT.find(bytes),
+        Protocol::Etm4(_) | Protocol::Ete(_) => SyncPattern::LONG.find(bytes),
+    }
+}
+
+/// The exception level in the two low bits of `bits`.
+fn exception_level(bits: u8) -> ExceptionLevel {
+    [ExceptionLevel::El0, ExceptionLevel::El1, ExceptionLevel::El2, ExceptionLevel::El3][usize::from(bits & 3)]
+}

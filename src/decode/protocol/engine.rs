@@ -1,0 +1,91 @@
+//! Joins a protocol's parser and interpreter to a stream.
+
+use std::fmt::Debug;
+
+use super::cursor::{Cursor, Stop};
+use super::stream::{Progress, Reader, Stream, SyncPattern};
+use crate::decode::element::{Element, ElementSink, Gap};
+
+/// Turns bytes into packets, whose addresses and timestamps are whole.
+pub trait Parser: Clone + Debug + PartialEq {
+    type Packet;
+    const SYNC: SyncPattern;
+
+    /// Reads one packet. Its own state changes only when it succeeds.
+    fn parse(&mut self, cursor: &mut Cursor) -> Result<Self::Packet, Stop>;
+
+    /// Forgets all that earlier packets said.
+    fn reset(&mut self);
+}
+
+/// Says what packets mean.
+pub trait Interpreter: Clone + Debug + PartialEq {
+    type Parser: Parser;
+
+    /// Fails with [`Stop::Malformed`] if the packet cannot follow the earlier ones.
+    fn interpret(&mut self, packet: <Self::Parser as Parser>::Packet, sink: &mut dyn ElementSink) -> Result<(), Stop>;
+
+    /// Reads as many of the commonest packets as it likes, to the same effect as `parse` and `interpret`.
+    #[inline]
+    fn shortcut(&mut self, _parser: &mut Self::Parser, _cursor: &mut Cursor, _sink: &mut impl ElementSink) {}
+
+    /// Gives up the final elements that it holds, and forgets all that earlier packets said.
+    fn finish(&mut self, sink: &mut dyn ElementSink);
+}
+
+/// The decoder of one protocol.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Engine<I: Interpreter> {
+    stream: Stream,
+    parser: I::Parser,
+    interpreter: I,
+}
+
+impl<I: Interpreter> Engine<I> {
+    pub fn new(parser: I::Parser, interpreter: I) -> Self {
+        Self { stream: Stream::new(I::Parser::SYNC), parser, interpreter }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], sink: &mut impl ElementSink) {
+        self.stream.feed(bytes, &mut Decoding { parser: &mut self.parser, interpreter: &mut self.interpreter, sink });
+    }
+
+    pub fn finish(&mut self, sink: &mut dyn ElementSink) {
+        self.stream.restart();
+        self.parser.reset();
+        self.interpreter.finish(sink);
+    }
+
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.stream.unsynced_bytes()
+    }
+}
+
+struct Decoding<'a, I: Interpreter, S> {
+    parser: &'a mut I::Parser,
+    interpreter: &'a mut I,
+    sink: &'a mut S,
+}
+
+impl<I: Interpreter, S: ElementSink> Reader for Decoding<'_, I, S> {
+    fn packets(&mut self, bytes: &[u8], _offset: u64) -> Progress {
+        let mut cursor = Cursor::new(bytes);
+        loop {
+            self.interpreter.shortcut(self.parser, &mut cursor, self.sink);
+            let unused = cursor.left();
+            let packet = self.parser.parse(&mut cursor);
+            if let Err(stop) = packet.and_then(|packet| self.interpreter.interpret(packet, self.sink)) {
+                return Progress { unused, unread: cursor.left(), stop };
+            }
+        }
+    }
+
+    fn sync(&mut self, _offset: u64) {}
+
+    fn damage(&mut self, _offset: u64) {
+        let sink: &mut dyn ElementSink = self.sink;
+        self.parser.reset();
+        self.interpreter.finish(sink);
+        sink.push(Element::Gap(Gap::Damage));
+    }
+}

@@ -1,0 +1,301 @@
+//! What ETMv4 and ETE packets mean.
+
+use std::mem;
+
+use super::packet::{self, CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
+use super::speculation::{Held, Speculation};
+use super::{Config, Parser};
+use crate::decode::element::{Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException};
+use crate::decode::protocol::cursor::{Cursor, Stop};
+use crate::decode::protocol::engine;
+
+/// The return address of an M-profile exception that is chained to the tail of another.
+const TAIL_CHAIN: u64 = 0xffff_fffe;
+
+/// What the next packets must supply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Expecting {
+    /// Nothing means anything until a Trace Info.
+    Info,
+    /// The address that follows a Trace Info.
+    SyncAddress,
+    ExceptionAddress {
+        number: u16,
+        meaning: ExceptionAddress,
+    },
+    Anything,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interpreter {
+    config: Config,
+    expecting: Expecting,
+    /// Until a context gives it, addresses and atoms cannot be followed.
+    state: Option<ExecutionState>,
+    /// The last address, while nothing has run from it: a context can still change its instruction set.
+    unused_address: Option<CodeAddress>,
+    /// Final atoms that wait for more, so that the follower gets them in bulk.
+    gathered: Atoms,
+    speculation: Option<Speculation>,
+}
+
+impl engine::Interpreter for Interpreter {
+    type Parser = Parser;
+
+    fn interpret(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        if !matches!(packet, Packet::Atoms(_)) {
+            flush(&mut self.gathered, sink);
+        }
+        match (self.expecting, packet) {
+            (_, Packet::Overflow) => {
+                self.finish(sink);
+                sink.push(Element::Gap(Gap::Overflow));
+                Ok(())
+            }
+            (_, Packet::TraceInfo(info)) => self.trace_info(info, sink),
+            (Expecting::Info, _) => Ok(()),
+            (Expecting::ExceptionAddress { number, meaning }, _) => self.in_exception(number, meaning, packet, sink),
+            _ => self.in_flow(packet, sink),
+        }
+    }
+
+    #[inline]
+    fn shortcut(&mut self, parser: &mut Parser, cursor: &mut Cursor, sink: &mut impl ElementSink) {
+        let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
+        // Copies, which can live in registers.
+        let (mut history, mut gathered, mut done) = (parser.history, self.gathered, *cursor);
+        let mut unused_address = self.unused_address;
+        loop {
+            let mut next = done;
+            let Ok(header) = next.byte() else { break };
+            if header >= packet::FIRST_ATOM_HEADER {
+                gather(&mut gathered, packet::atoms(header), sink);
+                unused_address = None;
+            } else if let Ok(address) = history.target_address(header, &mut next) {
+                flush(&mut gathered, sink);
+                sink.push(Element::Address(address.target(state)));
+                unused_address = Some(address);
+            } else if header == 0x02
+                && let Ok(time) = history.timestamp(&mut next)
+            {
+                flush(&mut gathered, sink);
+                sink.push(Element::Timestamp(time));
+            } else {
+                break;
+            }
+            done = next;
+        }
+        (parser.history, self.gathered, *cursor) = (history, gathered, done);
+        self.unused_address = unused_address;
+    }
+
+    fn finish(&mut self, sink: &mut dyn ElementSink) {
+        flush(&mut self.gathered, sink);
+        self.discard(sink);
+        *self = Self::new(self.config);
+    }
+}
+
+#[inline(always)]
+fn gather(gathered: &mut Atoms, atoms: Atoms, sink: &mut (impl ElementSink + ?Sized)) {
+    if gathered.count + atoms.count > Atoms::MOST {
+        sink.push(Element::Atoms(mem::take(gathered)));
+    }
+    gathered.bits |= atoms.bits << gathered.count;
+    gathered.count += atoms.count;
+}
+
+#[inline(always)]
+fn flush(gathered: &mut Atoms, sink: &mut (impl ElementSink + ?Sized)) {
+    if gathered.count > 0 {
+        sink.push(Element::Atoms(mem::take(gathered)));
+    }
+}
+
+impl Interpreter {
+    pub fn new(config: Config) -> Self {
+        let depth = config.speculation_depth();
+        Self {
+            config,
+            expecting: Expecting::Info,
+            state: None,
+            unused_address: None,
+            gathered: Atoms::default(),
+            speculation: (depth > 0).then(|| Speculation::new(depth)),
+        }
+    }
+
+    fn trace_info(&mut self, info: TraceInfo, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        if info.traces_transfers {
+            engine::Interpreter::finish(self, sink);
+            sink.push(Element::Gap(Gap::UnsupportedState));
+            return Ok(());
+        }
+        if let (Expecting::Info, Some(speculation)) = (self.expecting, &mut self.speculation) {
+            speculation.start(info.unresolved, sink)?;
+        }
+        self.expecting = Expecting::SyncAddress;
+        self.unused_address = None;
+        self.emit(Element::ReturnStackFlush, sink)
+    }
+
+    fn in_flow(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        match packet {
+            Packet::Atoms(atoms) => self.atoms(atoms, sink),
+            Packet::Address(address, context) => {
+                self.unused_address = None;
+                context.map_or(Ok(()), |context| self.context(context, sink))?;
+                self.address(address, sink)
+            }
+            Packet::Context(Some(context)) => self.context(context, sink),
+            Packet::TraceOn => {
+                (self.expecting, self.unused_address) = (Expecting::Anything, None);
+                self.emit(Element::TraceOn, sink)
+            }
+            Packet::SourceAddress(address) => {
+                self.emit_p0(self.state.map(|state| Element::SourceAddress(address.target(state).address)), sink)
+            }
+            Packet::Q { instructions, address } => {
+                self.expecting = Expecting::Anything;
+                self.emit_p0(Some(Element::Untraced { instructions }), sink)?;
+                address.map_or(Ok(()), |address| self.address(address, sink))
+            }
+            Packet::Exception { number, address } => {
+                (self.expecting, self.unused_address) =
+                    (Expecting::ExceptionAddress { number, meaning: address }, None);
+                Ok(())
+            }
+            Packet::Reset => self.exception(0, ExceptionPlace::Unknown, sink),
+            Packet::TransactionFailure => {
+                let (class, place) = (ExceptionClass::Fault, ExceptionPlace::Unknown);
+                self.emit(Element::Exception(TracedException { class, number: 0x18, place }), sink)
+            }
+            Packet::ExceptionReturn if self.config.is_microcontroller() => {
+                self.emit_p0(Some(Element::ExceptionReturn), sink)
+            }
+            Packet::ExceptionReturn => self.emit(Element::ExceptionReturn, sink),
+            Packet::FunctionReturn => self.emit_p0(None, sink),
+            Packet::TransactionStart if self.config.transaction_start_is_p0() => self.emit_p0(None, sink),
+            Packet::Timestamp { time, .. } => self.emit(Element::Timestamp(time), sink),
+            Packet::CycleCount { cycles, commit } => {
+                self.commit(commit, sink)?;
+                // The count belongs to what was just committed, so it overtakes what is still held.
+                cycles.into_iter().for_each(|cycles| sink.push(Element::Cycles(cycles)));
+                Ok(())
+            }
+            Packet::Commit(count) => self.commit(count, sink),
+            Packet::Correction { atoms, cancel, mispredict } => {
+                self.atoms(atoms, sink)?;
+                let speculation = self.speculation.as_mut().ok_or(Stop::Malformed)?;
+                speculation.cancel(cancel, sink)?;
+                if mispredict { speculation.mispredict() } else { Ok(()) }
+            }
+            Packet::Discard => {
+                self.discard(sink);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Interprets a packet that follows an exception packet.
+    fn in_exception(
+        &mut self,
+        number: u16,
+        meaning: ExceptionAddress,
+        packet: Packet,
+        sink: &mut dyn ElementSink,
+    ) -> Result<(), Stop> {
+        match packet {
+            Packet::Address(address, context) => {
+                context.map_or(Ok(()), |context| self.context(context, sink))?;
+                let reset = if self.config.is_microcontroller() { 1 } else { 0 };
+                let place = match (self.state.map(|state| address.target(state)), meaning) {
+                    (None, _) => ExceptionPlace::Unknown,
+                    _ if number == reset => ExceptionPlace::Unknown,
+                    (Some(target), _) if self.config.is_microcontroller() && target.address.0 == TAIL_CHAIN => {
+                        ExceptionPlace::Here
+                    }
+                    (Some(target), ExceptionAddress::Return) => ExceptionPlace::Before(target.address),
+                    (Some(target), ExceptionAddress::ReturnAndTarget) => ExceptionPlace::AtTarget(target),
+                };
+                self.exception(number, place, sink)
+            }
+            // In the place of an address, it says that the address is unknown.
+            Packet::Ignore => self.exception(number, ExceptionPlace::Unknown, sink),
+            Packet::Context(_) | Packet::Timestamp { .. } | Packet::CycleCount { .. } | Packet::Event(_) => {
+                self.in_flow(packet, sink)
+            }
+            _ => Err(Stop::Malformed),
+        }
+    }
+
+    fn exception(&mut self, number: u16, place: ExceptionPlace, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        let class = match (self.config.is_microcontroller(), number) {
+            (false, 2) | (true, 11) => ExceptionClass::Call,
+            (false, 3 | 10..=12 | 16..) | (true, 3..=7) => ExceptionClass::Fault,
+            _ => ExceptionClass::Interrupt,
+        };
+        self.expecting = Expecting::Anything;
+        self.emit_p0(Some(Element::Exception(TracedException { class, number, place })), sink)
+    }
+
+    fn atoms(&mut self, atoms: Atoms, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.unused_address = None;
+        if let Some(speculation) = &mut self.speculation {
+            for index in 0..atoms.count {
+                speculation.push(Held::Atom { is_taken: atoms.bits >> index & 1 == 1 }, sink)?;
+            }
+        } else {
+            gather(&mut self.gathered, atoms, sink);
+        }
+        Ok(())
+    }
+
+    fn address(&mut self, address: CodeAddress, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.unused_address = Some(address);
+        let Some(target) = self.state.map(|state| address.target(state)) else { return Ok(()) };
+        match mem::replace(&mut self.expecting, Expecting::Anything) {
+            Expecting::SyncAddress => self.emit(Element::SyncAddress(target), sink),
+            _ => self.emit(Element::Address(target), sink),
+        }
+    }
+
+    fn context(&mut self, context: Context, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.emit(Element::Context(context.traced), sink)?;
+        let has_changed = self.state.replace(context.state) != Some(context.state);
+        match self.unused_address {
+            Some(address) if has_changed => self.address(address, sink),
+            _ => Ok(()),
+        }
+    }
+
+    fn commit(&mut self, count: u32, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.speculation.as_mut().map_or(Ok(()), |speculation| speculation.commit(count, sink))
+    }
+
+    fn discard(&mut self, sink: &mut dyn ElementSink) {
+        self.unused_address = None;
+        if let Some(speculation) = &mut self.speculation {
+            speculation.discard(sink);
+        }
+    }
+
+    fn emit(&mut self, element: Element, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.hold(Held::Dependent(element), sink)
+    }
+
+    fn emit_p0(&mut self, element: Option<Element>, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        self.unused_address = None;
+        self.hold(Held::P0(element), sink)
+    }
+
+    fn hold(&mut self, held: Held, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        match (&mut self.speculation, held.element()) {
+            (Some(speculation), _) => return speculation.push(held, sink),
+            (None, Some(element)) => sink.push(element),
+            (None, None) => {}
+        }
+        Ok(())
+    }
+}

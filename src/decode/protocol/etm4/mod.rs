@@ -1,0 +1,11 @@
+//! ETMv4 and its successor ETE.
+
+mod config;
+mod interpret;
+mod packet;
+mod parse;
+mod speculation;
+
+pub use config::Config;
+pub use interpret::Interpreter;
+pub use parse::Parser;

@@ -1,0 +1,190 @@
+//! Keeps the place in a stream of packets that arrives in arbitrary slices.
+//!
+//! Every protocol synchronises on a run of zeros that ends in 0x80, the A-sync. This module finds
+//! those, carries incomplete packets over and recovers from damage, so that a parser sees only
+//! slices that start at a packet.
+
+use memchr::memmem;
+
+use super::cursor::Stop;
+
+const SYNC_END: u8 = 0x80;
+
+/// More than the longest packet of any protocol.
+const CARRY_LIMIT: usize = 64;
+
+/// The bytes of an A-sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SyncPattern(&'static [u8]);
+
+impl SyncPattern {
+    /// ETMv3 and PTM.
+    pub const SHORT: Self = Self(&[0, 0, 0, 0, 0, SYNC_END]);
+    /// ETMv4 and ETE.
+    pub const LONG: Self = Self(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, SYNC_END]);
+
+    pub fn find(self, bytes: &[u8]) -> Option<usize> {
+        memmem::find(bytes, self.0)
+    }
+
+    fn zeros(self) -> usize {
+        self.0.len() - 1
+    }
+}
+
+/// How far a [`Reader`] got in a slice.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// The bytes after the last whole packet.
+    pub unused: usize,
+    /// The bytes after the one at which it stopped.
+    pub unread: usize,
+    pub stop: Stop,
+}
+
+/// Takes the packets of a [`Stream`]. An offset counts bytes from the start of the stream.
+pub trait Reader {
+    /// Reads packets for as long as it can.
+    fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress;
+    fn sync(&mut self, offset: u64);
+    /// Bytes make no sense from here on. The next call is to `sync`.
+    fn damage(&mut self, offset: u64);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Looking for the first A-sync.
+    Starting,
+    /// Looking for an A-sync after damage.
+    Recovering,
+    /// Within a run of zeros where a packet should start. The count stops at an A-sync's.
+    Zeros(usize),
+    Packets,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pattern: SyncPattern,
+    phase: Phase,
+    /// The start of an incomplete packet.
+    carry: Vec<u8>,
+    /// How many zeros the earlier slices end with, up to an A-sync's.
+    trailing_zeros: usize,
+    offset: u64,
+    unsynced_bytes: u64,
+}
+
+/// Streams are equal if they will treat further bytes alike, wherever they started.
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        (self.pattern, &self.phase, &self.carry, self.trailing_zeros)
+            == (other.pattern, &other.phase, &other.carry, other.trailing_zeros)
+    }
+}
+
+impl Stream {
+    pub fn new(pattern: SyncPattern) -> Self {
+        Self { pattern, phase: Phase::Starting, carry: Vec::new(), trailing_zeros: 0, offset: 0, unsynced_bytes: 0 }
+    }
+
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced_bytes
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], reader: &mut impl Reader) {
+        let mut at = 0;
+        while at < bytes.len() {
+            at = match self.phase {
+                Phase::Starting | Phase::Recovering => self.search(bytes, at, reader),
+                Phase::Zeros(count) => self.pass_zeros(bytes, at, count, reader),
+                Phase::Packets => self.read(bytes, at, reader),
+            };
+        }
+        self.trailing_zeros = self.zeros_before(bytes, bytes.len());
+        self.offset += bytes.len() as u64;
+    }
+
+    /// Drops an incomplete packet, and waits for an A-sync again.
+    pub fn restart(&mut self) {
+        *self = Self { unsynced_bytes: self.unsynced_bytes, ..Self::new(self.pattern) };
+    }
+
+    /// How many zeros come straight before `bytes[end]`, up to an A-sync's.
+    fn zeros_before(&self, bytes: &[u8], end: usize) -> usize {
+        let here = bytes[..end].iter().rev().take(self.pattern.zeros()).take_while(|&&byte| byte == 0).count();
+        if here == end { (here + self.trailing_zeros).min(self.pattern.zeros()) } else { here }
+    }
+
+    /// Passes the first A-sync that ends at `from` or later. It may have begun earlier, since a
+    /// packet that was cut short swallows some of the zeros.
+    fn search(&mut self, bytes: &[u8], from: usize, reader: &mut impl Reader) -> usize {
+        let zeros = self.pattern.zeros();
+        let last = (from..bytes.len().min(from + zeros))
+            .find(|&at| bytes[at] == SYNC_END && self.zeros_before(bytes, at) == zeros)
+            .or_else(|| Some(from + self.pattern.find(&bytes[from..])? + zeros));
+        if self.phase == Phase::Starting {
+            let skipped = &bytes[from..last.unwrap_or(bytes.len())];
+            self.unsynced_bytes += skipped.iter().filter(|&&byte| !is_padding(byte)).count() as u64;
+        }
+        last.map_or(bytes.len(), |last| self.synchronise(last, reader))
+    }
+
+    fn pass_zeros(&mut self, bytes: &[u8], from: usize, earlier: usize, reader: &mut impl Reader) -> usize {
+        let end = from + bytes[from..].iter().take_while(|&&byte| byte == 0).count();
+        let count = (earlier + end - from).min(self.pattern.zeros());
+        match bytes.get(end) {
+            None => self.phase = Phase::Zeros(count),
+            Some(&SYNC_END) if count == self.pattern.zeros() => return self.synchronise(end, reader),
+            Some(_) => {
+                self.phase = Phase::Recovering;
+                reader.damage(self.offset + end as u64 - count as u64);
+            }
+        }
+        end
+    }
+
+    fn synchronise(&mut self, last: usize, reader: &mut impl Reader) -> usize {
+        self.phase = Phase::Packets;
+        reader.sync(self.offset + last as u64 - self.pattern.zeros() as u64);
+        last + 1
+    }
+
+    fn read(&mut self, bytes: &[u8], from: usize, reader: &mut impl Reader) -> usize {
+        let carried = self.carry.len();
+        let end = if carried == 0 { bytes.len() } else { bytes.len().min(from + CARRY_LIMIT) };
+        let packets = if carried == 0 {
+            &bytes[from..]
+        } else {
+            self.carry.extend_from_slice(&bytes[from..end]);
+            &self.carry
+        };
+        let Progress { unused, unread, stop } = reader.packets(packets, self.offset + from as u64 - carried as u64);
+        if stop == Stop::Incomplete && unused > end - from {
+            // Even with all of this slice, the packet that was carried over is not whole.
+            return end;
+        }
+        self.carry.clear();
+        match stop {
+            Stop::Incomplete if end < bytes.len() => end - unused,
+            Stop::Incomplete => {
+                self.carry.extend_from_slice(&bytes[end - unused..]);
+                end
+            }
+            Stop::Zeros => {
+                self.phase = Phase::Zeros(unused - unread);
+                end - unread
+            }
+            Stop::Malformed => {
+                self.phase = Phase::Recovering;
+                reader.damage(self.offset + end as u64 - unused as u64);
+                // The byte that made no sense may be the last of an A-sync.
+                end - unread - 1
+            }
+        }
+    }
+}
+
+/// Zeros fill up buffers, and so does the Ignore packet of ETE.
+fn is_padding(byte: u8) -> bool {
+    byte == 0 || byte == 0x70
+}
