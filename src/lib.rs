@@ -10,4 +10,6 @@ mod input;
 
 mod isa;
 
+mod output;
+
 mod platform;

@@ -1,0 +1,3 @@
+//! A file per format that csdecode writes.
+
+pub mod profile;

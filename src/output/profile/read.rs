@@ -1,0 +1,157 @@
+//! Reads back profiles that were written as text.
+
+use std::iter::Peekable;
+
+use super::counts::tally;
+use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE, Format, Origin, ProfileText};
+use crate::base::{BuildId, Escaped};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error("it holds no profile")]
+    Empty,
+    #[error("line {line}: expected {expected}, found `{found}`")]
+    Unexpected { line: usize, expected: &'static str, found: String },
+    #[error("it is cut short: expected {expected} after line {line}")]
+    Cut { line: usize, expected: &'static str },
+}
+
+/// How much of a bad line an error quotes.
+const QUOTED_BYTES: usize = 40;
+
+/// Reads an AutoFDO, llvm-profgen or BOLT text, telling the format from the content. There is more
+/// than one profile only in simpleperf's layout.
+pub fn read_profiles(text: &[u8]) -> Result<Vec<ProfileText>, ReadError> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
+    let mut reader = Reader { lines: lines.filter(|(_, line)| !line.is_empty()).peekable(), line: 0 };
+    while reader.comment().is_some() {}
+    let mut profiles = Vec::new();
+    while let Some(first) = reader.peek() {
+        let mut profile = if is_bolt(first) { reader.bolt()? } else { reader.lists()? };
+        reader.notes(&mut profile)?;
+        profiles.push(profile);
+    }
+    if profiles.is_empty() { Err(ReadError::Empty) } else { Ok(profiles) }
+}
+
+fn is_bolt(line: &[u8]) -> bool {
+    matches!(line, [b'F' | b'B', b' ' | b'\t', ..])
+}
+
+fn hex(field: &str) -> Option<u64> {
+    u64::from_str_radix(field.strip_prefix("0x").unwrap_or(field), 16).ok()
+}
+
+/// Reads `A<separator>B:COUNT`.
+fn counted_pair(line: &str, separator: &str) -> Option<((u64, u64), u64)> {
+    let (pair, count) = line.split_once(':')?;
+    let (first, second) = pair.split_once(separator)?;
+    Some(((hex(first)?, hex(second)?), count.parse().ok()?))
+}
+
+fn build_id_bytes(digits: &str) -> Option<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+    (0..digits.len()).step_by(2).map(byte).collect()
+}
+
+struct Reader<I: Iterator> {
+    /// Those that are not blank, with their numbers.
+    lines: Peekable<I>,
+    /// The number of the last one taken.
+    line: usize,
+}
+
+impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
+    fn peek(&mut self) -> Option<&'a [u8]> {
+        self.lines.peek().map(|&(_, line)| line)
+    }
+
+    fn take<T>(&mut self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, ReadError> {
+        let (line, text) = self.lines.next().ok_or(ReadError::Cut { line: self.line, expected })?;
+        self.line = line;
+        str::from_utf8(text).ok().and_then(parse).ok_or_else(|| ReadError::Unexpected {
+            line,
+            expected,
+            found: Escaped(&text[..text.len().min(QUOTED_BYTES)]).to_string(),
+        })
+    }
+
+    fn comment(&mut self) -> Option<&'a [u8]> {
+        let (line, text) = self.lines.next_if(|(_, text)| text.starts_with(b"//"))?;
+        self.line = line;
+        Some(text[2..].trim_ascii())
+    }
+
+    fn length(&mut self, expected: &'static str) -> Result<u64, ReadError> {
+        self.take(expected, |line| line.parse().ok())
+    }
+
+    fn bolt(&mut self) -> Result<ProfileText, ReadError> {
+        let mut profile = ProfileText::new(Format::Bolt);
+        while self.peek().is_some_and(|line| !line.starts_with(b"//")) {
+            self.take("`F START END COUNT` or `B FROM TO COUNT MISPREDICTED`", |line| {
+                let fields: Vec<_> = line.split_ascii_whitespace().take(6).collect();
+                let key = (hex(fields.get(1)?)?, hex(fields.get(2)?)?);
+                match fields[..] {
+                    ["F", _, _, count] => tally(&mut profile.ranges, key, count.parse().ok()?),
+                    ["B", _, _, count, mispredicted] => {
+                        tally(&mut profile.branches, key, count.parse().ok()?);
+                        if let mispredicted @ 1.. = mispredicted.parse().ok()? {
+                            tally(&mut profile.mispredictions, key, mispredicted);
+                        }
+                    }
+                    _ => return None,
+                }
+                Some(())
+            })?;
+        }
+        Ok(profile)
+    }
+
+    /// AutoFDO's text is llvm-profgen's with a list of addresses between the ranges and the branches.
+    fn lists(&mut self) -> Result<ProfileText, ReadError> {
+        let mut profile = ProfileText::new(Format::Llvm);
+        for _ in 0..self.length("the start of an autofdo, llvm or bolt profile")? {
+            let (range, count) = self.take("a range, `START-END:COUNT`", |line| counted_pair(line, "-"))?;
+            tally(&mut profile.ranges, range, count);
+        }
+        let mut length = self.length("the length of the list after the ranges")?;
+        let has_addresses = self.peek().is_some_and(|next| match length {
+            0 => !next.starts_with(b"//"),
+            _ => !next.contains(&b'>'),
+        });
+        if has_addresses {
+            profile.format = Format::Autofdo(Origin::File);
+            for _ in 0..length {
+                let (address, count) = self.take("`ADDRESS:COUNT`", |line| {
+                    line.split_once(':').and_then(|(address, count)| hex(address).zip(count.parse().ok()))
+                })?;
+                tally(&mut profile.addresses, address, count);
+            }
+            length = self.length("the number of branches")?;
+        }
+        for _ in 0..length {
+            let (branch, count) = self.take("a branch, `FROM->TO:COUNT`", |line| counted_pair(line, "->"))?;
+            tally(&mut profile.branches, branch, count);
+        }
+        Ok(profile)
+    }
+
+    /// The comments after a profile. The one after the build ID is the path.
+    fn notes(&mut self, profile: &mut ProfileText) -> Result<(), ReadError> {
+        let build_id_prefix = format!("// {BUILD_ID_NOTE}");
+        while let Some(line) = self.peek().filter(|line| line.starts_with(b"//")) {
+            if line.starts_with(build_id_prefix.as_bytes()) {
+                let bytes =
+                    self.take("a build ID in hexadecimal", |line| build_id_bytes(&line[build_id_prefix.len()..]))?;
+                profile.build_id = BuildId::new(&bytes);
+                profile.name = self.comment().map(|path| Escaped(path).to_string());
+            } else if self.comment() == Some(FIRST_LOAD_NOTE.as_bytes()) && matches!(profile.format, Format::Autofdo(_))
+            {
+                profile.format = Format::Autofdo(Origin::FirstLoad);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::base::BuildId;
+use crate::image::Segment;
+
+const FORMATS: [Format; 4] =
+    [Format::Autofdo(Origin::File), Format::Autofdo(Origin::FirstLoad), Format::Llvm, Format::Bolt];
+
+/// A program laid out as lld does it, where every convention gives another number.
+fn program() -> BinaryProfile {
+    let code =
+        Segment { address: 0x21_1700, file_offset: 0x1700, file_size: 0x900, memory_size: 0x900, executable: true };
+    let layout = BinaryLayout { first_load_address: 0x20_0000, executable_segments: vec![code] };
+    BinaryProfile::new("/bin/loop".into(), BuildId::new(&[0xab, 0xcd]), layout)
+}
+
+/// A function that is called from outside, loops, and returns.
+fn looping() -> BinaryProfile {
+    let mut profile = program();
+    profile.add_branch(None, Some(0x21_1700), 1);
+    profile.add_range(0x21_1700, 0x21_1710, 9);
+    profile.add_branch(Some(0x21_1710), Some(0x21_1700), 8);
+    profile.add_branch(Some(0x21_1710), None, 1);
+    profile
+}
+
+fn written(text: &ProfileText) -> String {
+    let mut out = Vec::new();
+    text.write(&mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+fn read_one(text: &str) -> ProfileText {
+    let [profile] = read_profiles(text.as_bytes()).unwrap().try_into().unwrap();
+    profile
+}
+
+#[test]
+fn each_consumer_gets_its_own_addresses_and_only_autofdo_gets_comments() {
+    let notes = "// build_id: 0xabcd000000000000000000000000000000000000\n// /bin/loop\n";
+    let expected = [
+        format!("1\n1700-1710:9\n0\n3\n0->1700:1\n1710->0:1\n1710->1700:8\n{notes}"),
+        format!(
+            "1\n11700-11710:9\n0\n3\n0->11700:1\n11710->0:1\n11710->11700:8\n\
+             // addresses: relative to the first PT_LOAD\n{notes}"
+        ),
+        "1\n700-710:9\n2\n0->700:1\n710->700:8\n".into(),
+        "F 211700 211710 9\nB 0 211700 1 0\nB 211710 0 1 0\nB 211710 211700 8 0\n".into(),
+    ];
+    assert_eq!(FORMATS.map(|format| written(&looping().to_text(format))), expected);
+}
+
+#[test]
+fn addresses_outside_the_code_are_outside_the_binary() {
+    let mut profile = program();
+    profile.add_range(0x20_0000, 0x20_0004, 1);
+    profile.add_branch(Some(0x20_0004), Some(0x21_1700), 2);
+    profile.add_branch(None, Some(0x21_1700), 3);
+    assert_eq!(written(&profile.to_text(Format::Llvm)), "0\n1\n0->700:5\n");
+}
+
+#[test]
+fn simpleperfs_layout_holds_several_binaries_in_order_of_path() {
+    for format in [Format::Autofdo(Origin::File), Format::Bolt] {
+        let other = BinaryProfile { name: "/a".into(), build_id: None, ..looping() }.to_text(format);
+        let mut out = Vec::new();
+        write_like_simpleperf(&[looping().to_text(format), other.clone()], &mut out).unwrap();
+        assert_eq!(read_profiles(&out).unwrap(), [other, looping().to_text(format)]);
+    }
+}
+
+#[test]
+fn a_text_that_went_through_windows_is_read() {
+    assert_eq!(written(&read_one("\u{feff}1\r\n  4-8:2\r\n0\r\n\r\n")), "1\n4-8:2\n0\n");
+}
+
+#[test]
+fn what_only_other_tools_write_is_added_up_too() {
+    for (text, doubled) in [("0\n1\n4:3\n0\n", "0\n1\n4:6\n0\n"), ("B 4 8 3 1\n", "B 4 8 6 2\n")] {
+        let mut sum = read_one(text);
+        sum.add(read_one(text)).unwrap();
+        assert_eq!(written(&sum), doubled);
+    }
+}
+
+#[test]
+fn sums_stop_at_the_greatest_count() {
+    let text = format!("F 4 8 {}\n", u64::MAX);
+    assert_eq!(written(&read_one(&text.repeat(2))), text);
+}
+
+#[test]
+fn other_formats_and_other_builds_are_not_added() {
+    let mut sum = looping().to_text(FORMATS[0]);
+    let rebuilt = BinaryProfile { build_id: BuildId::new(&[1]), ..looping() };
+    assert!(matches!(sum.add(looping().to_text(FORMATS[1])), Err(MergeError::OtherFormat { .. })));
+    assert!(matches!(sum.add(rebuilt.to_text(FORMATS[0])), Err(MergeError::OtherBuild { .. })));
+    assert_eq!(sum, looping().to_text(FORMATS[0]));
+}
+
+#[test]
+fn errors_name_the_line() {
+    for (text, message) in [
+        ("// nothing\n", "it holds no profile"),
+        ("PERFILE2\x1b", "line 1: expected the start of an autofdo, llvm or bolt profile, found `PERFILE2\\x1b`"),
+        ("2\n4-8:1\n\n4-8\n", "line 4: expected a range, `START-END:COUNT`, found `4-8`"),
+        ("99999999999\n4-8:1\n", "it is cut short: expected a range, `START-END:COUNT` after line 2"),
+        (
+            "F 4 8 1\nT 4 8 c 1\n",
+            "line 2: expected `F START END COUNT` or `B FROM TO COUNT MISPREDICTED`, found `T 4 8 c 1`",
+        ),
+        ("0\n0\n0\n// build_id: 0xg\n", "line 4: expected a build ID in hexadecimal, found `// build_id: 0xg`"),
+    ] {
+        assert_eq!(read_profiles(text.as_bytes()).unwrap_err().to_string(), message);
+    }
+}
+
+fn any_profile() -> impl Strategy<Value = BinaryProfile> {
+    let address = || 0x21_1700_u64..0x21_1708;
+    let step = (address(), address(), proptest::option::of(address()), 1_u64..1000);
+    proptest::collection::vec(step, 1..20).prop_map(|steps| {
+        let mut profile = program();
+        for (first, last, target, count) in steps {
+            profile.add_range(first, last, count);
+            profile.add_branch(Some(last), target, count);
+        }
+        profile
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
+
+    #[test]
+    fn merged_shards_equal_one_run(first in any_profile(), second in any_profile()) {
+        let mut whole = first.clone();
+        whole.add(&second);
+        for format in FORMATS {
+            let mut merged = read_one(&written(&first.to_text(format)));
+            merged.add(read_one(&written(&second.to_text(format)))).unwrap();
+            prop_assert_eq!(written(&merged), written(&whole.to_text(format)));
+        }
+    }
+}
