@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use object::elf::SHT_SYMTAB;
 
 use super::elf::{Elf, Segment};
-use super::search::Search;
+use super::lines::{LineTable, SourceFrame, SourceLine};
+use super::search::{Search, unpack};
 use super::symbols::{self, SymbolTable};
 use crate::base::{BuildId, Bytes};
 
@@ -36,11 +37,21 @@ pub struct Image {
     search: Arc<Search>,
     symbol_file: OnceLock<Option<Arc<Elf>>>,
     symbols: OnceLock<SymbolTable>,
+    line_file: OnceLock<Option<Arc<Elf>>>,
+    lines: OnceLock<LineTable>,
 }
 
 impl Image {
     pub(super) fn new(file: Opened, recorded_path: Arc<[u8]>, search: Arc<Search>) -> Self {
-        Self { file, recorded_path, search, symbol_file: OnceLock::new(), symbols: OnceLock::new() }
+        Self {
+            file,
+            recorded_path,
+            search,
+            symbol_file: OnceLock::new(),
+            symbols: OnceLock::new(),
+            line_file: OnceLock::new(),
+            lines: OnceLock::new(),
+        }
     }
 
     /// Where it was found.
@@ -80,6 +91,29 @@ impl Image {
         self.segments().iter().copied().filter(|segment| segment.executable)
     }
 
+    /// Whether it, or its separate debug file, has one.
+    pub fn has_line_table(&self) -> bool {
+        self.line_file().is_some()
+    }
+
+    /// The line that the code at an ELF address came from: in the inlined function, where there is one.
+    pub fn source_line(&self, elf_address: u64) -> Option<SourceLine> {
+        self.lines()?.line(elf_address)
+    }
+
+    /// The functions at an ELF address, innermost first. All but the last are inlined.
+    pub fn source_frames(&self, elf_address: u64) -> Vec<SourceFrame> {
+        self.lines().map(|lines| lines.frames(elf_address, self.search.spelling())).unwrap_or_default()
+    }
+
+    fn line_file(&self) -> Option<&Elf> {
+        self.line_file.get_or_init(|| self.self_or_debug_file(LineTable::is_in)).as_deref()
+    }
+
+    fn lines(&self) -> Option<&LineTable> {
+        self.line_file().map(|file| self.lines.get_or_init(|| LineTable::new(file)))
+    }
+
     pub(super) fn segments(&self) -> &[Segment] {
         self.elf().map_or(&[], |elf| &elf.segments)
     }
@@ -104,7 +138,11 @@ impl Image {
 
     /// The file that has the full symbol table.
     pub(super) fn symbol_file(&self) -> Option<&Elf> {
-        let find = || self.self_or_debug_file(|elf| elf.section_of_kind(SHT_SYMTAB).is_some());
+        let embedded = || {
+            let elf = self.elf()?;
+            Elf::parse(&unpack(&elf.data(elf.section(".gnu_debugdata")?)?).ok()?).map(Arc::new)
+        };
+        let find = || self.self_or_debug_file(|elf| elf.section_of_kind(SHT_SYMTAB).is_some()).or_else(embedded);
         self.symbol_file.get_or_init(find).as_deref()
     }
 

@@ -39,7 +39,7 @@ impl Missing {
         let supply = match mapping.kind {
             MappingKind::Kernel => "give the kernel with -k VMLINUX, or record with `perf record --kcore`",
             MappingKind::Module => {
-                "give the uncompressed module with --symdir DIR or --symfs DIR, or record with `perf record --kcore`"
+                "give the module with --symdir DIR or --symfs DIR, or record with `perf record --kcore`"
             }
             MappingKind::Dump(_) => "put the memory dump where the snapshot's .ini file says",
             MappingKind::User if mapping.path.starts_with(b"[") => {

@@ -3,12 +3,14 @@
 mod open;
 mod places;
 mod symdirs;
+mod unpack;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 pub use open::{open, read_text};
 use symdirs::SymdirIndex;
+pub use unpack::unpack;
 
 use super::elf::Elf;
 use super::file::Opened;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
+use super::unpack;
 use crate::base::Bytes;
 use crate::image::Missing;
 use crate::image::elf::present;
@@ -22,7 +23,16 @@ pub fn open(path: &Path) -> Result<Opened, Missing> {
         }
         (whole, _) => whole?,
     };
+    let bytes =
+        if is_packed_module(path) { unpack(&bytes).map_err(|error| Missing::unreadable(path, error))? } else { bytes };
     Ok(Opened::new(path.to_owned(), bytes))
+}
+
+/// The endings of the names of compressed kernel modules.
+pub const PACKED_MODULES: [&str; 3] = [".ko.xz", ".ko.zst", ".ko.gz"];
+
+pub fn is_packed_module(path: &Path) -> bool {
+    PACKED_MODULES.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }
 
 /// Reads a file that the user named, which may be a pipe or have no size.

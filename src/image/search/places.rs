@@ -5,6 +5,7 @@ use std::iter::once_with;
 use std::path::{Component, Path, PathBuf};
 
 use super::Search;
+use super::open::{PACKED_MODULES, is_packed_module};
 use super::symdirs::SymdirIndex;
 use crate::base::{BuildId, Mapping, MappingKind};
 use crate::image::file::Opened;
@@ -40,6 +41,10 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+fn module_names(stem: &Path) -> Vec<PathBuf> {
+    std::iter::once(".ko").chain(PACKED_MODULES).map(|ending| with_suffix(stem, ending)).collect()
 }
 
 /// The path of the file that was mapped, less the kernel's note that it has since been replaced.
@@ -102,14 +107,15 @@ impl Search {
                 (vec!["vmlinux".into()], usual.chain(self.installed_kernels(id)).collect())
             }
             (MappingKind::Module, [b'[', name @ .., b']']) => {
-                let name = with_suffix(&platform::recorded_path(name), ".ko");
-                let dashed = name.to_string_lossy().replace('_', "-").into();
-                (vec![name, dashed], Vec::new())
+                let name = platform::recorded_path(name);
+                let dashed = PathBuf::from(name.to_string_lossy().replace('_', "-"));
+                ([module_names(&name), module_names(&dashed)].concat(), Vec::new())
             }
             (MappingKind::Module, _) => {
-                let is_packed = recorded.extension().is_some_and(|end| end == "xz" || end == "gz" || end == "zst");
-                let plain = if is_packed { recorded.with_extension("") } else { recorded };
-                (vec![plain.clone()], vec![self.rooted(&plain)])
+                let plain = if is_packed_module(&recorded) { recorded.with_extension("") } else { recorded };
+                let names = module_names(&plain.with_extension(""));
+                let own = names.iter().map(|name| self.rooted(name)).collect();
+                (names, own)
             }
             (_, b"[vdso]") => {
                 let names = ["[vdso]", "vdso", "vdso.so"].map(PathBuf::from);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::open;
+use super::open::{is_packed_module, open};
 use crate::base::BuildId;
 
 pub struct SymdirIndex {
@@ -41,10 +41,11 @@ impl SymdirIndex {
         Self { files, by_name, by_build_id: OnceLock::new() }
     }
 
+    /// Compressed modules are left out: a distribution has thousands, and their names will find them.
     pub fn with_build_id(&self, id: BuildId) -> Vec<PathBuf> {
         let index = self.by_build_id.get_or_init(|| {
             let mut index = FxHashMap::<_, Vec<_>>::default();
-            for (place, path) in self.files.iter().enumerate() {
+            for (place, path) in self.files.iter().enumerate().filter(|(_, path)| !is_packed_module(path)) {
                 if let Some(id) = open(path).ok().and_then(|file| file.build_id()) {
                     index.entry(id).or_default().push(place);
                 }
