@@ -80,8 +80,6 @@ impl<I: Interpreter, S: ElementSink> Reader for Decoding<'_, I, S> {
         }
     }
 
-    fn sync(&mut self, _offset: u64) {}
-
     fn damage(&mut self, _offset: u64) {
         let sink: &mut dyn ElementSink = self.sink;
         self.parser.reset();

@@ -2,10 +2,14 @@
 
 mod cursor;
 mod engine;
+mod etm3;
 mod etm4;
+mod listing;
 mod stream;
 
 use self::engine::Engine;
+use self::listing::Listing;
+pub use self::listing::{Entry, Lister};
 use self::stream::SyncPattern;
 use super::element::{ElementSink, ExceptionLevel};
 use crate::base::Protocol;
@@ -17,6 +21,7 @@ use crate::base::Protocol;
 /// address, context and time.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decoder {
+    Etm3(Engine<etm3::Interpreter>),
     Etm4(Engine<etm4::Interpreter>),
 }
 
@@ -24,6 +29,7 @@ pub enum Decoder {
 macro_rules! with_engine {
     ($decoder:expr, $engine:ident => $body:expr) => {
         match $decoder {
+            Decoder::Etm3($engine) => $body,
             Decoder::Etm4($engine) => $body,
         }
     };
@@ -32,8 +38,10 @@ macro_rules! with_engine {
 impl Decoder {
     /// A decoder that silently passes over everything before the first A-sync.
     pub fn new(protocol: &Protocol) -> Self {
-        let config = etm4::Config::new(protocol);
-        Self::Etm4(Engine::new(etm4::Parser::new(config), etm4::Interpreter::new(config)))
+        match Family::of(protocol) {
+            Family::Etm3(config) => Self::Etm3(Engine::new(etm3::Parser::new(config), etm3::Interpreter::new(config))),
+            Family::Etm4(config) => Self::Etm4(Engine::new(etm4::Parser::new(config), etm4::Interpreter::new(config))),
+        }
     }
 
     /// Decodes the next bytes of the stream. How the stream is sliced makes no difference, so the
@@ -55,9 +63,34 @@ impl Decoder {
 
 /// The offset of the first A-sync.
 pub fn find_sync(protocol: &Protocol, bytes: &[u8]) -> Option<usize> {
-    match protocol {
-        Protocol::Etm3(_) | Protocol::Ptm(_) => SyncPattern::SHORT.find(bytes),
-        Protocol::Etm4(_) | Protocol::Ete(_) => SyncPattern::LONG.find(bytes),
+    match Family::of(protocol) {
+        Family::Etm3(_) => SyncPattern::SHORT.find(bytes),
+        Family::Etm4(_) => SyncPattern::LONG.find(bytes),
+    }
+}
+
+/// Lists the packets of a stream in this protocol.
+pub fn lister(protocol: &Protocol) -> Box<dyn Lister> {
+    match Family::of(protocol) {
+        Family::Etm3(config) => Box::new(Listing::new(etm3::Parser::new(config))),
+        Family::Etm4(config) => Box::new(Listing::new(etm4::Parser::new(config))),
+    }
+}
+
+/// The protocols that share a parser.
+enum Family {
+    Etm3(etm3::Config),
+    Etm4(etm4::Config),
+}
+
+impl Family {
+    fn of(protocol: &Protocol) -> Self {
+        match *protocol {
+            Protocol::Etm3(registers) => Self::Etm3(etm3::Config { registers, is_ptm: false }),
+            Protocol::Ptm(registers) => Self::Etm3(etm3::Config { registers, is_ptm: true }),
+            Protocol::Etm4(registers) => Self::Etm4(etm4::Config { registers, is_ete: false }),
+            Protocol::Ete(registers) => Self::Etm4(etm4::Config { registers, is_ete: true }),
+        }
     }
 }
 

@@ -46,7 +46,9 @@ pub struct Progress {
 pub trait Reader {
     /// Reads packets for as long as it can.
     fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress;
-    fn sync(&mut self, offset: u64);
+    /// The first byte that is neither padding nor after an A-sync is here.
+    fn unsynced(&mut self, _offset: u64) {}
+    fn sync(&mut self, _offset: u64) {}
     /// Bytes make no sense from here on. The next call is to `sync`.
     fn damage(&mut self, offset: u64);
 }
@@ -124,6 +126,9 @@ impl Stream {
             .or_else(|| Some(from + self.pattern.find(&bytes[from..])? + zeros));
         if self.phase == Phase::Starting {
             let skipped = &bytes[from..last.unwrap_or(bytes.len())];
+            if let (0, Some(first)) = (self.unsynced_bytes, skipped.iter().position(|&byte| !is_padding(byte))) {
+                reader.unsynced(self.offset + (from + first) as u64);
+            }
             self.unsynced_bytes += skipped.iter().filter(|&&byte| !is_padding(byte)).count() as u64;
         }
         last.map_or(bytes.len(), |last| self.synchronise(last, reader))

@@ -1,22 +1,14 @@
 //! What a unit's registers say about its packets.
 
-use crate::base::{CoreProfile, Etm4Registers, Protocol};
+use crate::base::{CoreProfile, Etm4Registers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    registers: Etm4Registers,
+    pub registers: Etm4Registers,
     pub is_ete: bool,
 }
 
 impl Config {
-    pub fn new(protocol: &Protocol) -> Self {
-        match *protocol {
-            Protocol::Etm4(registers) => Self { registers, is_ete: false },
-            Protocol::Ete(registers) => Self { registers, is_ete: true },
-            _ => Self { registers: Etm4Registers::default(), is_ete: false },
-        }
-    }
-
     pub fn is_microcontroller(&self) -> bool {
         self.registers.profile == CoreProfile::Microcontroller
     }

@@ -1,6 +1,7 @@
 //! ETMv4 and its successor ETE.
 
 mod config;
+mod describe;
 mod interpret;
 mod packet;
 mod parse;

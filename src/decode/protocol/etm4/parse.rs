@@ -83,7 +83,7 @@ impl History {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parser {
-    config: Config,
+    pub(super) config: Config,
     pub(super) history: History,
 }
 

@@ -1,0 +1,138 @@
+//! What ETMv3 and PTM packets mean.
+
+use super::packet::{ExceptionInfo, InstructionSync, Mode, Packet, Place, SyncReason};
+use super::{Config, Parser};
+use crate::decode::element::{
+    Atoms, Element, ElementSink, ExceptionClass, ExceptionLevel, ExceptionPlace, Gap, TracedContext, TracedException,
+};
+use crate::decode::protocol::cursor::Stop;
+use crate::decode::protocol::engine;
+use crate::isa::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Flow {
+    /// Addresses are not whole until an I-sync.
+    Unsynced,
+    Followed,
+    /// The core runs an instruction set that is not decoded, or its instructions are not traced.
+    Unsupported,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interpreter {
+    config: Config,
+    flow: Flow,
+}
+
+impl engine::Interpreter for Interpreter {
+    type Parser = Parser;
+
+    fn interpret(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        match packet {
+            Packet::InstructionSync(sync) => self.sync(sync, sink),
+            Packet::Timestamp { time, cycles } => {
+                count(cycles, sink);
+                sink.push(Element::Timestamp(time));
+            }
+            _ if self.flow == Flow::Unsynced => {}
+            Packet::Atoms { atoms, cycles } => {
+                self.atoms(atoms, sink);
+                count(cycles, sink);
+            }
+            Packet::Branch { place, exception, cycles } => {
+                self.branch(place, exception, sink);
+                count(cycles, sink);
+            }
+            Packet::WaypointUpdate(place) => {
+                place.target().into_iter().for_each(|target| sink.push(Element::RanThrough(target.address)));
+            }
+            Packet::ContextId(id) => {
+                sink.push(Element::Context(TracedContext { context_id: Some(id), ..TracedContext::default() }));
+            }
+            Packet::Vmid(id) => {
+                sink.push(Element::Context(TracedContext { vmid: Some(id.into()), ..TracedContext::default() }));
+            }
+            Packet::CycleCount(cycles) => count(Some(cycles), sink),
+            Packet::ExceptionExit => sink.push(Element::ExceptionReturn),
+            Packet::ExceptionEntry | Packet::Trigger | Packet::Ignore | Packet::Data(_) => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _sink: &mut dyn ElementSink) {
+        self.flow = Flow::Unsynced;
+    }
+}
+
+impl Interpreter {
+    pub fn new(config: Config) -> Self {
+        Self { config, flow: Flow::Unsynced }
+    }
+
+    fn sync(&mut self, sync: InstructionSync, sink: &mut dyn ElementSink) {
+        match sync.reason {
+            SyncReason::Periodic => {}
+            SyncReason::Overflow => sink.push(Element::Gap(Gap::Overflow)),
+            SyncReason::TraceOn | SyncReason::DebugExit => sink.push(Element::TraceOn),
+        }
+        count(sync.cycles, sink);
+        sink.push(Element::Context(TracedContext { context_id: sync.context_id, ..context(sync.mode) }));
+        let element = if sync.reason == SyncReason::Periodic { Element::SyncAddress } else { Element::Address };
+        self.go_to(sync.place.and_then(Place::target), element, sink);
+        // Last, since the address above settles a return that the stack had predicted.
+        sink.push(Element::ReturnStackFlush);
+    }
+
+    fn atoms(&self, atoms: Atoms, sink: &mut dyn ElementSink) {
+        if self.flow == Flow::Followed && atoms.count > 0 {
+            sink.push(if self.config.is_ptm { Element::Atoms(atoms) } else { Element::InstructionAtoms(atoms) });
+        }
+    }
+
+    fn branch(&mut self, place: Place, exception: Option<ExceptionInfo>, sink: &mut dyn ElementSink) {
+        match exception {
+            Some(ExceptionInfo { number: number @ 1.., cancels_last, .. }) => {
+                let place = match self.flow {
+                    Flow::Followed if cancels_last => ExceptionPlace::CancelledLast,
+                    Flow::Followed => ExceptionPlace::Here,
+                    _ => ExceptionPlace::Unknown,
+                };
+                sink.push(Element::Exception(TracedException { class: self.class(number), number, place }));
+            }
+            _ if self.config.is_ptm => self.atoms(Atoms { bits: 1, count: 1 }, sink),
+            _ => {}
+        }
+        if let Some(mode) = exception.and_then(|exception| exception.mode) {
+            sink.push(Element::Context(context(mode)));
+        }
+        self.go_to(place.target(), Element::Address, sink);
+    }
+
+    fn go_to(&mut self, target: Option<Target>, element: fn(Target) -> Element, sink: &mut dyn ElementSink) {
+        match (target, self.flow) {
+            (Some(target), _) => sink.push(element(target)),
+            (None, Flow::Unsupported) => {}
+            (None, _) => sink.push(Element::Gap(Gap::UnsupportedState)),
+        }
+        self.flow = if target.is_some() { Flow::Followed } else { Flow::Unsupported };
+    }
+
+    fn class(&self, number: u16) -> ExceptionClass {
+        match (self.config.is_microcontroller(), number) {
+            (false, 2 | 3 | 10) | (true, 11) => ExceptionClass::Call,
+            (false, 5 | 9 | 11..=13) | (true, 9 | 13 | 19 | 21) => ExceptionClass::Fault,
+            _ => ExceptionClass::Interrupt,
+        }
+    }
+}
+
+fn context(mode: Mode) -> TracedContext {
+    let level = mode.is_hypervisor.then_some(ExceptionLevel::El2);
+    TracedContext { level, security: Some(mode.security), ..TracedContext::default() }
+}
+
+fn count(cycles: Option<u32>, sink: &mut dyn ElementSink) {
+    if let Some(cycles @ 1..) = cycles {
+        sink.push(Element::Cycles(cycles));
+    }
+}

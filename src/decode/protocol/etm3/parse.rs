@@ -1,0 +1,200 @@
+//! Reads ETMv3 and PTM packets, and undoes the compression of addresses and timestamps.
+
+use super::Config;
+use super::branch::{self, Suffix};
+use super::packet::{DataPacket, InstructionSet, InstructionSync, Mode, Packet, Place, SyncReason};
+use crate::decode::element::Atoms;
+use crate::decode::protocol::cursor::{Cursor, Stop, has_bit, low_bits};
+use crate::decode::protocol::engine;
+use crate::decode::protocol::stream::SyncPattern;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parser {
+    pub(super) config: Config,
+    place: Place,
+    /// The last timestamp, which may be in Gray code.
+    counter: u64,
+}
+
+impl engine::Parser for Parser {
+    type Packet = Packet;
+    const SYNC: SyncPattern = SyncPattern::SHORT;
+
+    fn parse(&mut self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let header = cursor.byte()?;
+        let is_ptm = self.config.is_ptm;
+        let packet = match header {
+            _ if has_bit(header, 0) => self.branch(header, cursor)?,
+            0x80.. if is_ptm => self.ptm_atoms(header, cursor)?,
+            0x80.. => self.p_header(header)?,
+            0x00 => return Err(Stop::Zeros),
+            0x08 if is_ptm => self.ptm_sync(cursor)?,
+            0x08 | 0x70 if !is_ptm => self.etm3_sync(header, cursor)?,
+            0x0c => Packet::Trigger,
+            0x3c => Packet::Vmid(cursor.byte()?),
+            0x42 | 0x46 => self.timestamp(cursor)?,
+            0x66 => Packet::Ignore,
+            0x6e => Packet::ContextId(self.context_id(cursor)?.ok_or(Stop::Malformed)?),
+            0x72 if is_ptm => self.waypoint_update(cursor)?,
+            0x76 => Packet::ExceptionExit,
+            0x04 if !is_ptm => Packet::CycleCount(cursor.continued(5)?),
+            0x7e if !is_ptm => Packet::ExceptionEntry,
+            _ if self.config.traces_data() => Packet::Data(self.data(header, cursor)?),
+            _ => return Err(Stop::Malformed),
+        };
+        if let Packet::Branch { place, .. }
+        | Packet::WaypointUpdate(place)
+        | Packet::InstructionSync(InstructionSync { place: Some(place), .. }) = packet
+        {
+            self.place = place;
+        }
+        Ok(packet)
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(self.config);
+    }
+}
+
+impl Parser {
+    pub fn new(config: Config) -> Self {
+        Self { config, place: Place::default(), counter: 0 }
+    }
+
+    fn branch(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let (mut place, suffix) = branch::address(header, self.place, &self.config, cursor)?;
+        let exception = match suffix {
+            Suffix::Nothing => None,
+            Suffix::Exception(exception) => Some(exception),
+            Suffix::ExceptionBytes => Some(branch::exception_bytes(&mut place, &self.config, cursor)?),
+        };
+        Ok(Packet::Branch { place, exception, cycles: self.ptm_cycles(cursor)? })
+    }
+
+    fn waypoint_update(&self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let (place, suffix) = branch::address(cursor.byte()?, self.place, &self.config, cursor)?;
+        Ok(Packet::WaypointUpdate(match suffix {
+            Suffix::ExceptionBytes => place.with_alternative_set(has_bit(cursor.byte()?, 6)),
+            _ => place,
+        }))
+    }
+
+    fn ptm_atoms(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        if self.config.is_cycle_accurate() {
+            let cycles = Some(ptm_cycle_count(header, cursor)?);
+            return Ok(Packet::Atoms { atoms: inverted_atoms(header >> 1, 1), cycles });
+        }
+        // A one stands above the atoms.
+        let count = (header >> 1 & 0x3f | 2).ilog2();
+        Ok(Packet::Atoms { atoms: inverted_atoms(header >> 1, count as u8), cycles: None })
+    }
+
+    fn p_header(&self, header: u8) -> Result<Packet, Stop> {
+        let last = header >> 6 & 1;
+        let run = |executed: u8| Atoms { bits: low_bits(executed.into()) as u32, count: executed + last };
+        if !self.config.is_cycle_accurate() {
+            let atoms = match header & 0x72 {
+                _ if !has_bit(header, 1) => run(header >> 2 & 0xf),
+                0x02 => inverted_atoms(header >> 2, 2),
+                _ => return Err(Stop::Malformed),
+            };
+            return Ok(Packet::Atoms { atoms, cycles: None });
+        }
+        let length = header >> 2 & 7;
+        let (atoms, cycles) = match (header & 0x22, header) {
+            (_, 0x80) if self.config.is_etm3_0() => (Atoms::default(), 1),
+            (0x00, 0x81..) => (run(length), length + last),
+            (0x20, _) => (Atoms { bits: last.into(), count: last }, length + 1),
+            (_, 0x82..=0x8e) => (inverted_atoms(header >> 2, 2), 1),
+            (_, 0x92 | 0x96) => (inverted_atoms(header >> 2, 1), 0),
+            _ => return Err(Stop::Malformed),
+        };
+        Ok(Packet::Atoms { atoms, cycles: Some(cycles.into()) })
+    }
+
+    fn ptm_sync(&self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let (address, info) = (cursor.number(4)?, cursor.byte()?);
+        let sync = self.sync_with(info, Some(self.sync_place(address, info)));
+        let cycles = if sync.reason == SyncReason::Periodic { None } else { self.ptm_cycles(cursor)? };
+        Ok(Packet::InstructionSync(InstructionSync { cycles, context_id: self.context_id(cursor)?, ..sync }))
+    }
+
+    fn etm3_sync(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let cycles = (header == 0x70).then(|| cursor.continued(5)).transpose()?;
+        let (context_id, info) = (self.context_id(cursor)?, cursor.byte()?);
+        let mut place = None;
+        if self.config.traces_instructions() {
+            let first = self.sync_place(cursor.number(4)?, info);
+            // While a load or store is in progress, the first address is its own and a second is the PC.
+            place = Some(match has_bit(info, 7) {
+                true => branch::address(cursor.byte()?, first, &self.config, cursor)?.0,
+                false => first,
+            });
+        }
+        Ok(Packet::InstructionSync(InstructionSync { cycles, context_id, ..self.sync_with(info, place) }))
+    }
+
+    fn sync_with(&self, info: u8, place: Option<Place>) -> InstructionSync {
+        let reasons = [SyncReason::Periodic, SyncReason::TraceOn, SyncReason::Overflow, SyncReason::DebugExit];
+        let mode = Mode::new(has_bit(info, 3), has_bit(info, 1) && self.config.has_hypervisor());
+        InstructionSync { reason: reasons[usize::from(info >> 5 & 3)], place, mode, context_id: None, cycles: None }
+    }
+
+    fn sync_place(&self, address: u32, info: u8) -> Place {
+        if !self.config.is_ptm && has_bit(info, 4) {
+            return Place { address, set: InstructionSet::Jazelle };
+        }
+        let set = if address & 1 == 1 { InstructionSet::Thumb } else { InstructionSet::Arm };
+        Place { address: address & !1, set }.with_alternative_set(has_bit(info, 2) && self.config.has_thumb_ee())
+    }
+
+    fn timestamp(&mut self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+        let counter = cursor.timestamp(self.counter, self.config.timestamp_width())?;
+        let cycles = self.ptm_cycles(cursor)?;
+        self.counter = counter;
+        let from_gray = |code| [1, 2, 4, 8, 16, 32].iter().fold(code, |value: u64, shift| value ^ value >> shift);
+        Ok(Packet::Timestamp {
+            time: if self.config.has_gray_timestamps() { from_gray(counter) } else { counter },
+            cycles,
+        })
+    }
+
+    fn context_id(&self, cursor: &mut Cursor) -> Result<Option<u32>, Stop> {
+        let size = self.config.context_id_size();
+        (size > 0).then(|| cursor.number(size)).transpose()
+    }
+
+    /// The cycle count that ends many of a cycle-accurate PTM's packets.
+    fn ptm_cycles(&self, cursor: &mut Cursor) -> Result<Option<u32>, Stop> {
+        let is_present = self.config.is_ptm && self.config.is_cycle_accurate();
+        is_present.then(|| ptm_cycle_count(cursor.byte()?, cursor)).transpose()
+    }
+
+    fn data(&self, header: u8, cursor: &mut Cursor) -> Result<DataPacket, Stop> {
+        let value_size = [0, 1, 2, 4][usize::from(header >> 2 & 3)];
+        let (packet, has_address, value_size) = match header {
+            0x50 => (DataPacket::StoreFailed, false, 0),
+            0x62 => (DataPacket::Suppressed, false, 0),
+            0x6a | 0x7a => (DataPacket::ValueNotTraced, has_bit(header, 4), 0),
+            _ if header & 0x93 == 0x00 => (DataPacket::OutOfOrder, false, value_size),
+            _ if header & 0xd3 == 0x50 => (DataPacket::Placeholder, has_bit(header, 5), 0),
+            _ if header & 0xd3 == 0x02 => (DataPacket::Normal, has_bit(header, 5), value_size),
+            _ => return Err(Stop::Malformed),
+        };
+        if has_address && self.config.traces_data_addresses() {
+            cursor.continued(5)?;
+        }
+        cursor.skip(value_size)?;
+        Ok(packet)
+    }
+}
+
+/// Atoms from the low `count` bits, which have the newest lowest and a zero for E.
+fn inverted_atoms(bits: u8, count: u8) -> Atoms {
+    Atoms { bits: ((!bits).reverse_bits() >> (8 - count)).into(), count }
+}
+
+fn ptm_cycle_count(first: u8, cursor: &mut Cursor) -> Result<u32, Stop> {
+    let high = if has_bit(first, 6) { cursor.continued(4)? } else { 0 };
+    Ok(high << 4 | u32::from(first >> 2 & 0xf))
+}

@@ -1,0 +1,106 @@
+//! Lists a stream's packets without interpreting them.
+
+use std::fmt::{self, Display};
+
+use super::cursor::Cursor;
+use super::engine::Parser;
+use super::stream::{Progress, Reader, Stream};
+use crate::decode::element::Atoms;
+
+/// One line of a listing.
+pub struct Entry<'a> {
+    /// Of its first byte, from the start of the stream.
+    pub offset: u64,
+    /// The name that OpenCSD's tools give to the packet, since people search for those.
+    pub name: &'static str,
+    pub description: &'a dyn Display,
+}
+
+/// The words for a protocol's packets.
+pub trait Describe: Parser {
+    fn sync_name(&self) -> &'static str;
+    fn unsynced_name(&self) -> &'static str;
+    fn damage_name(&self) -> &'static str;
+    fn name(&self, header: u8, packet: &Self::Packet) -> &'static str;
+    fn describe(&self, packet: &Self::Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+}
+
+/// Makes an entry of each packet of one trace source.
+pub trait Lister {
+    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(Entry));
+}
+
+pub struct Listing<P> {
+    stream: Stream,
+    parser: P,
+}
+
+impl<P: Describe> Listing<P> {
+    pub fn new(parser: P) -> Self {
+        Self { stream: Stream::new(P::SYNC), parser }
+    }
+}
+
+impl<P: Describe> Lister for Listing<P> {
+    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(Entry)) {
+        self.stream.feed(bytes, &mut Visiting { parser: &mut self.parser, visit });
+    }
+}
+
+struct Visiting<'a, P> {
+    parser: &'a mut P,
+    visit: &'a mut dyn FnMut(Entry),
+}
+
+impl<P: Describe> Reader for Visiting<'_, P> {
+    fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress {
+        let mut cursor = Cursor::new(bytes);
+        loop {
+            let unused = cursor.left();
+            let packet = match self.parser.parse(&mut cursor) {
+                Ok(packet) => packet,
+                Err(stop) => return Progress { unused, unread: cursor.left(), stop },
+            };
+            let start = bytes.len() - unused;
+            let description = &fmt::from_fn(|f| self.parser.describe(&packet, f));
+            let name = self.parser.name(bytes[start], &packet);
+            (self.visit)(Entry { offset: offset + start as u64, name, description });
+        }
+    }
+
+    fn unsynced(&mut self, offset: u64) {
+        let description = &"passed over up to the first A-sync";
+        (self.visit)(Entry { offset, name: self.parser.unsynced_name(), description });
+    }
+
+    fn sync(&mut self, offset: u64) {
+        (self.visit)(Entry { offset, name: self.parser.sync_name(), description: &"sync point" });
+    }
+
+    fn damage(&mut self, offset: u64) {
+        self.parser.reset();
+        let description = &"no valid packet; passed over up to the next A-sync";
+        (self.visit)(Entry { offset, name: self.parser.damage_name(), description });
+    }
+}
+
+/// Atoms as letters, the oldest first.
+pub struct Pattern(pub Atoms);
+
+impl Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.count == 0 {
+            return f.write_str("no atoms");
+        }
+        (0..self.0.count).try_for_each(|index| f.write_str(if self.0.bits >> index & 1 == 1 { "E" } else { "N" }))
+    }
+}
+
+/// A further part of a description, with its label, or nothing if the value is absent.
+pub struct Field<T>(pub &'static str, pub Option<T>);
+
+impl<T: Display> Display for Field<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.1.as_ref().map_or(Ok(()), |value| write!(f, "; {}{value}", self.0))
+    }
+}
