@@ -3,6 +3,7 @@
 use std::io;
 
 use super::limits::MAX_CPUS;
+use crate::base::Escaped;
 
 /// Why nothing could be read. The text reads well after the input's path and a colon.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +27,21 @@ pub enum InputError {
     Directory,
     #[error("the recording describes more than {MAX_CPUS} CPUs, which is the limit")]
     TooManyCpus,
+    #[error(transparent)]
+    Snapshot(FileProblem),
+    #[error("cannot keep the input in a temporary file (TMPDIR chooses the folder): {0}")]
+    Spool(io::Error),
+}
+
+/// What is wrong with one file of an Arm snapshot.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct FileProblem(String);
+
+impl FileProblem {
+    pub(super) fn new(file: &str, problem: &str) -> Self {
+        Self(format!("{}: {}", Escaped(file.as_bytes()), Escaped(problem.as_bytes())))
+    }
 }
 
 /// Something wrong with the input that cost part of it.
@@ -56,4 +72,8 @@ pub enum Defect {
     UndescribedTrace { bytes: u64 },
     #[error("tracing could not start {count} times because the trace buffer was full; record with a larger -m,SIZE")]
     FullBuffer { count: u64 },
+    #[error(transparent)]
+    Snapshot(FileProblem),
+    #[error("the snapshot's files have {count} more problems")]
+    MoreSnapshotProblems { count: u64 },
 }

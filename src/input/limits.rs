@@ -2,3 +2,9 @@
 
 /// Trace units in one recording. Linux on Arm has at most 4,096 CPUs.
 pub const MAX_CPUS: usize = 8192;
+
+/// Devices, and trace buffers, that an Arm snapshot lists: a core and a source for each CPU.
+pub const MAX_SNAPSHOT_DEVICES: usize = 2 * MAX_CPUS;
+
+/// Bytes in one `.ini` file of an Arm snapshot.
+pub const MAX_INI_SIZE: usize = 16 << 20;

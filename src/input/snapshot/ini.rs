@@ -1,0 +1,92 @@
+//! Reads `.ini` files as people and their editors write them.
+
+use rustc_hash::FxHashMap;
+
+/// Names of sections and keys are in lower case. Keys may repeat, and keep their order.
+#[derive(Debug, Default)]
+pub struct Ini {
+    pub sections: Vec<Section>,
+    by_name: FxHashMap<String, usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Section {
+    pub name: String,
+    pub entries: Vec<(String, String)>,
+}
+
+static EMPTY: Section = Section { name: String::new(), entries: Vec::new() };
+
+fn decode(bytes: &[u8]) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+/// Also takes off a byte order mark, and the end-of-file mark of old editors.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|character: char| character.is_whitespace() || character.is_control() || character == '\u{feff}')
+}
+
+fn unquote(text: &str) -> &str {
+    trim(trim(text).trim_matches(['"', '\'']))
+}
+
+/// A `#` inside a word, as in a file's name, starts no comment.
+fn without_comment(line: &str) -> &str {
+    let starts_word = |at: usize| line[..at].chars().next_back().is_none_or(char::is_whitespace);
+    let start = line.match_indices([';', '#']).find(|&(at, mark)| mark == ";" || starts_word(at));
+    trim(start.map_or(line, |(at, _)| &line[..at]))
+}
+
+impl Ini {
+    pub fn parse(bytes: &[u8]) -> Self {
+        let mut ini = Self::default();
+        for line in decode(bytes).split(['\n', '\r']).map(trim).map(without_comment) {
+            if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+                let name = trim(name).to_lowercase();
+                ini.by_name.entry(name.clone()).or_insert(ini.sections.len());
+                ini.sections.push(Section { name, entries: Vec::new() });
+            } else if let (Some((key, value)), Some(section)) = (line.split_once('='), ini.sections.last_mut()) {
+                // What is in brackets after a key, such as a register's number, only describes it.
+                let key = trim(key.split('(').next().unwrap_or(key)).to_lowercase();
+                section.entries.push((key, unquote(trim(value).trim_end_matches(',')).to_owned()));
+            }
+        }
+        ini
+    }
+
+    /// The first section of that name, or an empty one.
+    pub fn section(&self, name: &str) -> &Section {
+        self.by_name.get(&name.to_lowercase()).map_or(&EMPTY, |&index| &self.sections[index])
+    }
+}
+
+impl Section {
+    /// The last value that is given for `key`, which is in lower case.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.entries.iter().rev().find(|(name, value)| name == key && !value.is_empty()).map(|(_, value)| &**value)
+    }
+
+    /// A decimal or `0x` number. The error says which value is wrong.
+    pub fn number(&self, key: &str) -> Result<Option<u64>, String> {
+        let Some(text) = self.get(key) else { return Ok(None) };
+        let digits = text.to_ascii_lowercase().replace('_', "");
+        let number = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+        number.map(Some).map_err(|_| format!("{key}={text} in [{}] is not a number", self.name))
+    }
+
+    pub fn required_number(&self, key: &str) -> Result<u64, String> {
+        self.number(key)?.ok_or_else(|| format!("[{}] has no {key}", self.name))
+    }
+}
+
+/// The items of a value that is a list.
+pub fn list(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(unquote).filter(|item| !item.is_empty())
+}
