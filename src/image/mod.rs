@@ -14,6 +14,8 @@ mod options;
 mod placement;
 mod search;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
 pub use catalogue::Images;
 pub use elf::Segment;

@@ -23,6 +23,6 @@ fn demangle(name: &str) -> Option<String> {
     }
     match rustc_demangle::try_demangle(name) {
         Ok(rust) => Some(format!("{rust:#}")),
-        Err(_) => cpp_demangle::Symbol::new(name).ok()?.demangle().ok(),
+        Err(_) => super::itanium::demangle(name),
     }
 }

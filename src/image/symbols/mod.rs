@@ -3,6 +3,7 @@
 mod demangle;
 mod from_elf;
 mod from_text;
+mod itanium;
 mod table;
 
 pub use demangle::Spelling;

@@ -1,0 +1,62 @@
+use super::builder::{COMPRESSED, ElfBuilder, TEXT};
+use super::*;
+use crate::image::{SourceFrame, SourceLine};
+
+fn with_length(parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [&(body.len() as u32).to_le_bytes()[..], &body].concat()
+}
+
+/// Adds DWARF 4 for `/src/a.c`: `outer` has line 10, then at offset 4 a call on line 11 to the
+/// inlined `inner`, which has line 3. `flags` are those of the line table's section.
+pub fn with_lines(file: ElfBuilder, flags: u64) -> ElfBuilder {
+    let abbreviations: [&[u8]; 4] = [
+        // A unit with its folder, lines and range; a function with its name and range; an inlined call.
+        &[1, 0x11, 1, 0x1b, 0x08, 0x10, 0x17, 0x11, 0x01, 0x12, 0x0b, 0, 0],
+        &[2, 0x2e, 1, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0, 0],
+        &[3, 0x1d, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0x58, 0x0b, 0x59, 0x0b, 0, 0],
+        &[0],
+    ];
+    let (start, call) = (&TEXT.to_le_bytes()[..], &(TEXT + 4).to_le_bytes()[..]);
+    let unit = [b"\x01/src\0\0\0\0\0", start, &[8]].concat();
+    let functions = [b"\x02outer\0", start, b"\x08\x03_Z5innerv\0", call, &[4, 1, 11, 0, 0]].concat();
+    let info = with_length(&[&[4, 0, 0, 0, 0, 0, 8], &unit, &functions]);
+    let header = with_length(&[&[1, 1, 1, 0, 1, 10, 0, 1, 1, 1, 1, 0, 0, 0, 1], b"\0a.c\0\0\0\0\0"]);
+    let mut table = with_length(&[&[4, 0], &header, &[0, 9, 2], start, &[3, 9, 1, 2, 4, 3, 0x79, 1, 2, 4, 0, 1, 1]]);
+    if flags == COMPRESSED {
+        let zstd_header = [2, table.len() as u64, 1].map(u64::to_le_bytes).concat();
+        table = [zstd_header, zstd::encode_all(&table[..], 0).unwrap()].concat();
+    }
+    (file.section(".debug_abbrev", 0, &abbreviations.concat()).section(".debug_info", 0, &info)).section(
+        ".debug_line",
+        flags,
+        &table,
+    )
+}
+
+fn line(line: u32) -> Option<SourceLine> {
+    Some(SourceLine { path: "/src/a.c".into(), line })
+}
+
+#[test]
+fn lines_and_inlined_calls_are_found_in_plain_and_compressed_sections() {
+    for flags in [0, COMPRESSED] {
+        let host = Host::new();
+        let placement = host.run(with_lines(ElfBuilder::program(0, 0), flags).build());
+        let image = placement.image().unwrap();
+        assert_eq!([0, 4, 8].map(|offset| image.source_line(TEXT + offset)), [line(10), line(3), None]);
+        let frame = |name: &str, number| SourceFrame { function: Some(name.into()), line: line(number) };
+        assert_eq!(image.source_frames(TEXT + 4), [frame("inner()", 3), frame("outer", 11)]);
+    }
+}
+
+#[test]
+fn lines_come_from_a_debug_file_of_the_same_build_only() {
+    for (id, expected) in [(1, line(10)), (2, None)] {
+        let host = Host::new();
+        host.put("root/bin/a.debug", with_lines(ElfBuilder::program(0, 0).build_id(id), 0).debug_only().build());
+        let placement = host.run(ElfBuilder::program(0, 0).build_id(1).build());
+        assert_eq!(placement.image().unwrap().has_line_table(), expected.is_some());
+        assert_eq!(placement.image().unwrap().source_line(TEXT), expected);
+    }
+}
