@@ -112,6 +112,12 @@ pub struct BadHeader;
 /// The most that zlib can compress by. Debug information comes nowhere near it with any method.
 const GREATEST_RATIO: u64 = 1032;
 
+/// Each symbol is looked for among the segments. Real files have a handful.
+const MOST_SEGMENTS: usize = 1 << 10;
+
+/// Greater section numbers have special meanings in a symbol.
+const MOST_SECTIONS: usize = 0xff00;
+
 /// Longer names are cut, which bounds the work on a string table with no NUL in it.
 const LONGEST_NAME: usize = 1 << 16;
 
@@ -179,8 +185,8 @@ impl Elf {
             bytes: bytes.clone(),
             machine: header.e_machine(endian),
             is_relocatable: header.e_type(endian) == elf::ET_REL,
-            segments: segments.collect(),
-            sections: sections.collect(),
+            segments: segments.take(MOST_SEGMENTS).collect(),
+            sections: sections.take(MOST_SECTIONS).collect(),
             build_id,
             endian,
             is_64: header.is_type_64(),
@@ -279,7 +285,7 @@ impl Elf {
             kind: symbol.st_type(),
             binding: symbol.st_bind(),
             visibility: symbol.st_visibility(),
-            section: Some(usize::from(symbol.st_shndx(endian).0)).filter(|index| (1..0xff00).contains(index)),
+            section: Some(usize::from(symbol.st_shndx(endian).0)).filter(|index| (1..MOST_SECTIONS).contains(index)),
         };
         whole_records(data).iter().map(read).collect()
     }

@@ -1,5 +1,6 @@
 //! Answers questions about run-time addresses within one mapping.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -76,6 +77,12 @@ fn display_name(mapping: &Mapping) -> String {
     match mapping.kind {
         // What follows the bracket is the symbol that the mapping starts at.
         MappingKind::Kernel => Escaped(path.split_inclusive(|&byte| byte == b']').next().unwrap_or(path)).to_string(),
+        // perf knows a module by its path only if the recording's list of build IDs has it.
+        MappingKind::Module if mapping.build_id.is_none() && path.starts_with(b"/") => {
+            let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+            let stem = &file[..memchr::memmem::rfind(file, b".ko").unwrap_or(file.len())];
+            format!("[{}]", Escaped(stem)).replace('-', "_")
+        }
         _ => Escaped(path).to_string(),
     }
 }
@@ -92,6 +99,25 @@ impl Placement {
     /// What perf prints as the dso, escaped.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What perf prints as the dso when `dsoff` follows it: a file's path rather than a name in
+    /// brackets. `None` where there is no file for an offset to be in, and perf prints [`Self::name`] alone.
+    pub fn name_before_offset(&self) -> Option<Cow<'_, str>> {
+        let Resolved { finding, layout } = self.resolved();
+        match layout {
+            Layout::Kernel(_) => {
+                let found = finding.described_by.as_ref()?.path();
+                let under_symfs =
+                    self.catalogue.search.options.symfs.as_ref().and_then(|root| found.strip_prefix(root).ok());
+                let is_named = self.catalogue.search.options.vmlinux.as_deref() == Some(found);
+                let path = under_symfs.filter(|_| !is_named).unwrap_or(found);
+                Some(Escaped(path.as_os_str().as_encoded_bytes()).to_string().into())
+            }
+            Layout::Module(..) => Some(Escaped(&self.mapping.path).to_string().into()),
+            Layout::Anonymous(table) if !table.get_or_init(|| self.jit_symbols()).is_empty() => None,
+            _ => Some(self.name().into()),
+        }
     }
 
     /// For the kernel and modules it is kcore only when their own file is missing.

@@ -84,15 +84,16 @@ fn add_stubs(file: &Elf, entries: &mut Vec<Entry>) {
         elf::EM_AARCH64 => (32, 16),
         _ => (16, 16),
     };
-    let mut next = plt.offset;
+    let (mut next, mut end) = (plt.offset, plt.offset.saturating_add(plt.size));
     if let Some(second) = file.section(".plt.sec") {
         entries.push(Entry::function(next, plt.size, Name::Made(".plt".into())));
-        next = second.offset;
+        (next, end) = (second.offset, second.offset.saturating_add(second.size));
     } else if relocations.len() as u64 * stub_size != plt.size {
         entries.push(Entry::function(next, header_size, Name::Made(".plt".into())));
         next = next.saturating_add(header_size);
     }
-    for relocation in relocations {
+    // Relocations for thread-local storage come last, and have no stubs of their own.
+    for relocation in relocations.iter().take((end.saturating_sub(next) / stub_size) as usize) {
         let target = targets.as_ref().and_then(|table| table.name(table.symbols.get(relocation.symbol)?));
         let name = target.map_or_else(|| Name::Made(format!("offset_{next:#x}@plt")), Name::StubFor);
         entries.push(Entry::function(next, stub_size, name));

@@ -103,6 +103,10 @@ impl SymbolTable {
         Self { entries, groups, spelling }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// The innermost symbol around `key`, which is at `address` at run time.
     pub fn find(&self, key: u64, address: Address) -> Option<Symbol<'_>> {
         let nearest = self.groups.partition_point(|group| group.start <= key).checked_sub(1);

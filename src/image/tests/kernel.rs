@@ -52,6 +52,19 @@ fn vmlinux_is_moved_to_where_the_kernel_ran() {
 }
 
 #[test]
+fn names_in_brackets_give_way_to_paths_before_an_offset() {
+    let host = Host::new();
+    let names = |mapping| {
+        let placement = host.place(mapping);
+        format!("{} {}", placement.name(), placement.name_before_offset().unwrap_or_default())
+    };
+    assert_eq!(names(kernel()), "[kernel.kallsyms] ");
+    host.put("root/vmlinux", vmlinux());
+    assert_eq!(names(kernel()), "[kernel.kallsyms] vmlinux");
+    assert_eq!(names(module_mapping("/lib/snd-hda.ko.xz")), "[snd_hda] /lib/snd-hda.ko.xz");
+}
+
+#[test]
 fn a_named_vmlinux_that_is_absent_is_reported() {
     let mut host = Host::new();
     host.options.vmlinux = Some(host.path("typo"));

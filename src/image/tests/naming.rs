@@ -49,13 +49,13 @@ fn thumb_bits_and_mapping_symbols_are_dropped() {
 #[test]
 fn stubs_are_named_after_their_targets() {
     let file = ElfBuilder::program(0, 0).symbol("_init", FUNCTION, 0, 0).import("_Z3fooi");
-    let slots = [(0, 2, elf::R_AARCH64_JUMP_SLOT), (8, 0, elf::R_AARCH64_IRELATIVE)];
+    let slots = [(0, 2, elf::R_AARCH64_JUMP_SLOT), (8, 0, elf::R_AARCH64_IRELATIVE), (16, 2, elf::R_AARCH64_TLSDESC)];
     let lazy = file.clone().section(".plt", CODE, &[0; 64]).relocations(".rela.plt", &slots);
     assert_eq!(
         names(&lazy, [4, 32, 48, 64].map(|offset| SPACING + offset)),
         [".plt+4", "foo(int)@plt+0", "offset_0x1130@plt+0", "?"]
     );
-    let headless = file.section(".plt", CODE, &[0; 32]).relocations(".rela.plt", &slots);
+    let headless = file.section(".plt", CODE, &[0; 32]).relocations(".rela.plt", &slots[..2]);
     assert_eq!(names(&headless, [SPACING]), ["foo(int)@plt+0"]);
 }
 
