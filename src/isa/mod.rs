@@ -4,6 +4,8 @@ mod a32;
 mod a64;
 mod instruction;
 mod t32;
+#[cfg(test)]
+mod tests;
 
 pub use instruction::{Instruction, Isa, Kind, Target, Waypoints};
 

@@ -6,6 +6,8 @@ mod etm3;
 mod etm4;
 mod listing;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use self::engine::Engine;
 use self::listing::Listing;
