@@ -44,3 +44,17 @@ pub fn raw_stdout() -> io::Result<File> {
     use std::os::windows::io::AsHandle;
     Ok(io::stdout().as_handle().try_clone_to_owned()?.into())
 }
+
+/// Standard input as a file, so that it can be mapped when it is one.
+#[cfg(unix)]
+pub fn raw_stdin() -> io::Result<File> {
+    use std::os::fd::AsFd;
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Standard input as a file, so that it can be mapped when it is one.
+#[cfg(windows)]
+pub fn raw_stdin() -> io::Result<File> {
+    use std::os::windows::io::AsHandle;
+    Ok(io::stdin().as_handle().try_clone_to_owned()?.into())
+}

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::limits::MAX_CPUS;
+use super::limits::{MAX_CPUS, MAX_DECOMPRESSED_BASE, MAX_DECOMPRESSED_RATIO, MAX_RECORD_SIZE};
 use crate::base::Escaped;
 
 /// Why nothing could be read. The text reads well after the input's path and a colon.
@@ -27,6 +27,15 @@ pub enum InputError {
     Directory,
     #[error("the recording describes more than {MAX_CPUS} CPUs, which is the limit")]
     TooManyCpus,
+    #[error("a record is larger than {} MiB, which is the limit", MAX_RECORD_SIZE >> 20)]
+    RecordSize,
+    #[error(
+        "its compressed data grows past the limit: {} MiB plus {MAX_DECOMPRESSED_RATIO} times its size",
+        MAX_DECOMPRESSED_BASE >> 20
+    )]
+    DecompressedSize,
+    #[error("it is a terminal; give a file, or pipe `perf record -o -` in")]
+    Terminal,
     #[error(transparent)]
     Snapshot(FileProblem),
     #[error("cannot keep the input in a temporary file (TMPDIR chooses the folder): {0}")]
@@ -58,6 +67,14 @@ pub enum Defect {
     Features { count: u64 },
     #[error("damaged records: {places}, the first at offset {first:#x}; {skipped} bytes were skipped")]
     Records { places: u64, first: u64, skipped: u64 },
+    #[error("the compressed data at offset {offset:#x} is damaged or cut short, which also loses what depends on it")]
+    Compression { offset: u64 },
+    #[error("{count} samples are damaged or belong to no known event")]
+    Samples { count: u64 },
+    #[error("the kernel could not write {count} samples")]
+    LostSamples { count: u64 },
+    #[error("trace arrived on the pipe after samples had been handled, and was not decoded; save the pipe to a file")]
+    LateTrace,
     #[error("the description of the trace units (AUXTRACE_INFO) {0}")]
     Units(&'static str),
     #[error("{count} records of trace IDs name an unknown CPU, clash, or have an unknown version")]
@@ -76,4 +93,11 @@ pub enum Defect {
     Snapshot(FileProblem),
     #[error("the snapshot's files have {count} more problems")]
     MoreSnapshotProblems { count: u64 },
+}
+
+impl Defect {
+    /// Those of the defects whose amount is not 0.
+    pub(super) fn that_happened<const N: usize>(counted: [(u64, Self); N]) -> impl Iterator<Item = Self> {
+        counted.into_iter().filter(|&(amount, _)| amount > 0).map(|(_, defect)| defect)
+    }
 }

@@ -8,3 +8,13 @@ pub const MAX_SNAPSHOT_DEVICES: usize = 2 * MAX_CPUS;
 
 /// Bytes in one `.ini` file of an Arm snapshot.
 pub const MAX_INI_SIZE: usize = 16 << 20;
+
+/// Bytes in a record that has to be held in memory: one that simpleperf split or compressed, or
+/// the tracepoint formats on a live pipe.
+pub const MAX_RECORD_SIZE: usize = 128 << 20;
+
+/// Compressed input may always grow to this many bytes.
+pub const MAX_DECOMPRESSED_BASE: u64 = 256 << 20;
+
+/// Beyond [`MAX_DECOMPRESSED_BASE`], it may grow to this many times its size.
+pub const MAX_DECOMPRESSED_RATIO: u64 = 1000;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Defect, PerfData};
@@ -31,12 +32,23 @@ pub struct Recording {
     pub kcore_dir: Option<PathBuf>,
     /// Kernel symbols that the recorder put into the file, as text.
     pub kallsyms: Option<Bytes>,
+    /// How kernel modules lie in memory, by the path of their mapping. Only simpleperf says.
+    pub modules: FxHashMap<Vec<u8>, ModuleLayout>,
     /// What was wrong with the input, though the rest could be read.
     pub defects: Vec<Defect>,
     /// Trace of another kind than CoreSight's, which is not decoded.
     pub foreign_trace: Option<ForeignTrace>,
     /// The events, header and records of a perf.data file. `None` for an Arm snapshot.
     pub perf: Option<PerfData>,
+}
+
+/// Ties a module's addresses in memory to those in its `.text` section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModuleLayout {
+    /// An address in the file's `.text`: the lowest that has a symbol.
+    pub lowest_address: u64,
+    /// How far past the start of the mapping that address lies.
+    pub memory_offset: u64,
 }
 
 /// Trace that is in the recording but is not CoreSight's. Its text says so.

@@ -1,7 +1,7 @@
 //! Holds input that cannot be mapped as it is, without using memory for it.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use super::InputError;
 use crate::base::Bytes;
@@ -22,6 +22,16 @@ impl Spool {
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), InputError> {
         self.len += bytes.len() as u64;
         self.file.write_all(bytes).map_err(InputError::Spool)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Replaces bytes that were appended earlier.
+    pub fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<(), InputError> {
+        let written = self.file.seek(SeekFrom::Start(offset)).and_then(|_| self.file.write_all(bytes));
+        written.and_then(|()| self.file.seek(SeekFrom::End(0))).map(drop).map_err(InputError::Spool)
     }
 
     pub fn into_bytes(self) -> Result<Bytes, InputError> {

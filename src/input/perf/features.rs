@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::Events;
 use super::records::HEADER_SIZE;
+use super::side_band::names_the_kernel;
+use super::{CpuMode, Event, Events};
 use crate::base::{BuildId, Bytes, Mapping, MappingKind};
-use crate::input::cursor::{Cursor, until_nul, words};
+use crate::input::cursor::{Cursor, until_nul};
 
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,24 +87,35 @@ impl Features {
     }
 }
 
-/// Names `events` from the section of event descriptions. `None` if it is damaged.
-pub(super) fn describe_events(section: &[u8], events: &mut Events) -> Option<()> {
+/// The events in the section that describes them, and then `None` if it is damaged.
+pub(super) fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<Event>> {
     let mut fields = Cursor(section);
-    let (count, attr_size) = (fields.u32()?, fields.u32()?);
-    for place in 0..count as usize {
-        fields.take(attr_size.into())?;
-        let (id_count, name) = (fields.u32()?, fields.string()?);
-        let ids = words(fields.items(id_count.into(), 8)?);
-        let index = ids.clone().find_map(|id| events.index_of_id(id)).unwrap_or(place);
-        events.set_name(index, name);
-        ids.for_each(|id| events.add_id(index, id));
+    let (count, attr_size) = (fields.u32().unwrap_or(1), fields.u32());
+    let mut read = move || {
+        let (attr, id_count, name) = (fields.take(attr_size?.into())?, fields.u32()?, fields.string()?);
+        Some(Event { name: Some(name.to_vec()), ..Event::new(attr, fields.items(id_count.into(), 8)?) })
+    };
+    (0..count).scan(true, move |is_sound, _| {
+        let event = is_sound.then(&mut read)?;
+        *is_sound = event.is_some();
+        Some(event)
+    })
+}
+
+/// Names `events` from the section that describes them. `None` if it is damaged.
+pub(super) fn describe_events(section: &[u8], events: &mut Events) -> Option<()> {
+    for (place, described) in event_descriptions(section).enumerate() {
+        let Event { name, ids, .. } = described?;
+        let index = ids.iter().find_map(|&id| events.index_of_id(id)).unwrap_or(place);
+        events.set_name(index, &name?);
+        ids.into_iter().for_each(|id| events.add_id(index, id));
     }
     Some(())
 }
 
 /// The recording's list of build IDs.
 #[derive(Clone, Debug, Default)]
-pub struct BuildIds {
+pub(super) struct BuildIds {
     by_path: FxHashMap<Vec<u8>, BuildId>,
     /// The kernel is listed under whatever name the recorder found it by.
     kernel: Option<BuildId>,
@@ -120,11 +132,11 @@ impl BuildIds {
             let (_pid, field) = (entry.i32()?, entry.take(24)?);
             let len = if misc & HAS_SIZE == 0 { 20 } else { field[20].min(20) };
             let (Some(id), path) = (BuildId::new(&field[..len.into()]), until_nul(entry.0)) else { continue };
-            let mode = super::CpuMode::of(misc);
+            let mode = CpuMode::of(misc);
             if mode.is_guest() {
                 continue;
             }
-            if mode == super::CpuMode::Kernel && super::side_band::names_the_kernel(path) {
+            if mode == CpuMode::Kernel && names_the_kernel(path) {
                 self.kernel = Some(id);
             }
             self.by_path.insert(path.to_vec(), id);

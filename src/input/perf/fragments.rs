@@ -7,14 +7,18 @@ use smallvec::SmallVec;
 
 use super::ring::{Buffer, Lap, Piece, Ring};
 use super::units::Topology;
-use super::{Mode, RawRecord, Trailer};
-use crate::base::{Bytes, Cpu, Moment, Pid, Protocol, Tid};
+use super::{Mode, TimedRecord};
+use crate::base::{Bytes, Cpu, Moment, Pid, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
 
 const TRUNCATED: u64 = 1;
 const OVERWRITE: u64 = 2;
 const PARTIAL: u64 = 4;
+/// TRBE's sign that tracing stood still while a full buffer was changed.
+const COLLISION: u64 = 8;
 const RAW: u64 = 0x100;
+/// Added to every offset, since a snapshot of a ring that has just wrapped starts below 0.
+const BIAS: u64 = 1 << 62;
 const FRAME_SIZE: u64 = 16;
 /// What the kernel pads a raw buffer with: ETE's Ignore packet.
 const RAW_PADDING: u8 = 0x70;
@@ -31,9 +35,9 @@ pub(super) struct Aux {
 }
 
 impl Aux {
-    pub fn parse(record: &RawRecord<'_>, trailer: Trailer, place: u64, moment: Moment) -> Option<Self> {
-        let mut fields = record.body();
-        let (offset, size, flags) = (fields.u64()?, fields.u64()?, fields.u64()?);
+    pub fn parse(record: &TimedRecord<'_>, place: u64) -> Option<Self> {
+        let (mut fields, trailer, moment) = (record.raw.body(), record.trailer, record.moment);
+        let (offset, size, flags) = (fields.u64()?.wrapping_add(BIAS), fields.u64()?, fields.u64()?);
         let range = match flags & OVERWRITE {
             0 => offset..offset.saturating_add(size),
             _ => offset.saturating_sub(size)..offset,
@@ -50,18 +54,21 @@ impl Aux {
 /// An AUXTRACE record: a stretch of a ring, as the recorder copied it.
 #[derive(Clone, Debug)]
 pub(super) struct AuxTrace {
-    pub buffer: Buffer,
-    moment: Moment,
+    buffer: Buffer,
     tid: Tid,
     cpu: Option<Cpu>,
 }
 
 impl AuxTrace {
-    pub fn parse(record: &RawRecord<'_>, bytes: Bytes, place: u64, moment: Moment) -> Option<Self> {
-        let mut fields = record.body();
+    pub fn parse(record: &TimedRecord<'_>, bytes: Bytes, place: u64) -> Option<Self> {
+        let mut fields = record.raw.body();
         let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
         let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));
-        Some(Self { buffer: Buffer { place, offset, bytes }, moment, tid, cpu })
+        Some(Self {
+            buffer: Buffer { place, moment: record.moment, offset: offset.wrapping_add(BIAS), bytes },
+            tid,
+            cpu,
+        })
     }
 
     /// What was traced, going by this record of perf's.
@@ -98,13 +105,6 @@ pub(super) struct Setup {
     pub expects_raw: bool,
 }
 
-impl Setup {
-    /// ETE is nearly always paired with TRBE, which writes no frames.
-    pub fn raw_is_likely(protocol: &Protocol) -> bool {
-        matches!(protocol, Protocol::Ete(_))
-    }
-}
-
 #[derive(Default)]
 struct Losses {
     missing: u64,
@@ -116,8 +116,6 @@ struct Losses {
 struct Assembler<'a> {
     setup: Setup,
     topology: &'a mut Topology,
-    /// The moments of AUXTRACE records, by place.
-    moments: FxHashMap<u64, Moment>,
     /// With the place in the file that orders them.
     fragments: Vec<(u64, Fragment)>,
     losses: Losses,
@@ -132,8 +130,7 @@ pub(super) fn assemble(
     recording: &mut Recording,
 ) {
     setup.is_snapshot |= !marks.is_empty() && marks.iter().all(|aux| aux.has(OVERWRITE));
-    let moments = traces.iter().map(|trace| (trace.buffer.place, trace.moment)).collect();
-    let mut assembler = Assembler { setup, topology, moments, fragments: Vec::new(), losses: Losses::default() };
+    let mut assembler = Assembler { setup, topology, fragments: Vec::new(), losses: Losses::default() };
     for (ring, number) in assembler.sort_into_rings(marks, traces).iter().zip(0..) {
         assembler.read_ring(RingId(number), ring);
     }
@@ -146,7 +143,7 @@ pub(super) fn assemble(
         (losses.undescribed, Defect::UndescribedTrace { bytes: losses.undescribed }),
         (losses.full_buffers, Defect::FullBuffer { count: losses.full_buffers }),
     ];
-    recording.defects.extend(defects.into_iter().filter(|&(amount, _)| amount > 0).map(|(_, defect)| defect));
+    recording.defects.extend(Defect::that_happened(defects));
 }
 
 fn len(range: &Range<u64>) -> u64 {
@@ -246,23 +243,24 @@ impl Assembler<'_> {
         if len(&gap) < least {
             return;
         }
-        for piece in lap.pieces(gap).filter(|piece| len(&piece.range) >= least) {
-            if piece.bytes().is_none_or(|bytes| bytes.iter().all(|&byte| byte == 0 || byte == RAW_PADDING)) {
-                continue;
-            }
-            let place = piece.buffer.place;
+        let is_trace = |bytes: Bytes| bytes.iter().any(|&byte| byte != 0 && byte != RAW_PADDING);
+        let pieces: Vec<_> = lap.pieces(gap).filter(|piece| piece.bytes().is_some_and(is_trace)).collect();
+        // A buffer ends where tracing stopped, but a snapshot's start is wherever the last one ended.
+        let is_snapshot = self.setup.is_snapshot;
+        for run in pieces.chunk_by(|one, next| is_snapshot && one.range.end == next.range.start) {
+            let (first, last) = (&run[0], &run[run.len() - 1]);
             let aux = Aux {
-                place: next_place.map_or(place, |next| next.min(place)),
-                moment: self.moments.get(&place).copied().unwrap_or_default(),
-                range: piece.range.clone(),
+                place: next_place.map_or(last.buffer.place, |next| next.min(last.buffer.place)),
+                moment: last.buffer.moment,
+                range: first.range.start..last.range.end,
                 flags: if is_raw { RAW } else { 0 },
                 thread: None,
                 cpu: None,
             };
-            let kept = self.read(id, ring, &aux, std::iter::once(piece), false);
-            // Kernels before 4.10 and recorders that filter records write no AUX records at all.
-            if !ring.marks.is_empty() {
-                self.losses.unannounced += kept;
+            if len(&aux.range) >= least {
+                let kept = self.read(id, ring, &aux, run.iter().cloned(), false);
+                // In a ring with no AUX record at all, none is missing.
+                self.losses.unannounced += if ring.marks.is_empty() { 0 } else { kept };
             }
         }
     }
@@ -293,7 +291,7 @@ impl Assembler<'_> {
             let (from, to) = (piece.range.start - start, piece.range.end - start);
             piece.range = piece.range.start.saturating_add(from.wrapping_neg() % unit)..piece.range.end - to % unit;
             let Some(bytes) = piece.bytes().filter(|bytes| !bytes.is_empty()) else { continue };
-            let (offset, is_continued) = (piece.range.start, piece.range.start == read_to);
+            let (offset, is_continued) = (piece.range.start.wrapping_sub(BIAS), piece.range.start == read_to);
             (read_to, kept) = (piece.range.end, kept + len(&piece.range));
             match self.fragments[first..].last_mut() {
                 Some((_, fragment)) if is_continued => fragment.parts.push(bytes),
@@ -317,7 +315,7 @@ impl Assembler<'_> {
             }
         }
         if let Some((_, last)) = self.fragments[first..].last_mut() {
-            last.gap_after = aux.has(TRUNCATED | PARTIAL) || read_to < aux.range.end;
+            last.gap_after = aux.has(TRUNCATED | PARTIAL | COLLISION) || read_to < aux.range.end;
         }
         kept
     }

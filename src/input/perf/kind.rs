@@ -41,6 +41,10 @@ impl RecordKind {
         self.0 < 64
     }
 
+    pub(super) fn is_compressed(self) -> bool {
+        self == Self::COMPRESSED || self == Self::COMPRESSED2
+    }
+
     pub(super) fn is_from_simpleperf(self) -> bool {
         (32769..32896).contains(&self.0)
     }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::event::LEAST_ATTR_SIZE;
+use super::features::event_descriptions;
 use super::{Event, Events, Feature};
 use crate::base::Bytes;
-use crate::input::cursor::{Cursor, words};
+use crate::input::cursor::Cursor;
 use crate::input::{Defect, InputError};
 
 pub(super) const PIPE_HEADER_SIZE: usize = 16;
@@ -39,6 +40,7 @@ pub(super) struct Layout {
     pub events: Events,
     pub records: Range<usize>,
     pub features: Vec<(Feature, Bytes)>,
+    pub unreadable_features: u64,
     pub defects: Vec<Defect>,
 }
 
@@ -59,57 +61,84 @@ impl Layout {
         else {
             return Err(InputError::Header("it has fewer than 104 bytes"));
         };
-        if !(FILE_HEADER_SIZE..=file.len()).contains(&records.start) {
-            return Err(InputError::Header("its records start outside the file"));
-        }
         let mut layout = Self { records, ..Self::default() };
-        layout.read_events(file, attrs, entry_size)?;
-        if layout.records.is_empty() && file.len() > layout.records.start {
-            layout.defects.push(Defect::Unfinished);
-            layout.records.end = file.len();
-        } else if layout.records.end > file.len() {
-            layout.defects.push(Defect::Cut { offset: file.len() as u64 });
-            layout.records.end = file.len();
-        } else {
-            layout.read_features(file, feature_bits);
+        let inside = FILE_HEADER_SIZE..=file.len();
+        if !inside.contains(&layout.records.start) {
+            // Recorders put the records straight after the events.
+            if !inside.contains(&attrs.end) || attrs.end == file.len() {
+                return Err(InputError::Header("its records start outside the file"));
+            }
+            layout.note("its records start outside the file");
+            layout.records = attrs.end..attrs.end.saturating_add(layout.records.len());
+        }
+        layout.find_features(file, feature_bits);
+        if layout.read_events(file, attrs, entry_size).is_none() {
+            layout.note("its list of events cannot be read");
+            let described = layout.features.iter().find(|(feature, _)| *feature == Feature::EVENT_DESC);
+            let events = described.into_iter().flat_map(|(_, section)| event_descriptions(section)).flatten();
+            events.for_each(|event| layout.events.add(event));
         }
         Ok(layout)
     }
 
-    fn read_events(&mut self, file: &[u8], attrs: Range<usize>, entry_size: u64) -> Result<(), InputError> {
-        let entries = file.get(attrs).ok_or(InputError::Header("its events lie outside the file"))?;
-        let entry_size = usize::try_from(entry_size)
-            .ok()
-            .filter(|&size| size >= LEAST_ATTR_SIZE + SECTION_SIZE && size <= entries.len())
-            .ok_or(InputError::Header("the size of its events is impossible"))?;
+    fn note(&mut self, problem: &'static str) {
+        if !self.defects.contains(&Defect::Header(problem)) {
+            self.defects.push(Defect::Header(problem));
+        }
+    }
+
+    fn read_events(&mut self, file: &[u8], attrs: Range<usize>, entry_size: u64) -> Option<()> {
+        let entries = file.get(attrs)?;
+        let entry_size = usize::try_from(entry_size).ok().filter(|&size| {
+            (LEAST_ATTR_SIZE + SECTION_SIZE..=entries.len()).contains(&size) && entries.len().is_multiple_of(size)
+        })?;
         // Sound lists of IDs do not overlap, so together they are no larger than the file.
         let mut room = file.len();
         for entry in entries.chunks_exact(entry_size) {
             let (attr, ids) = entry.split_at(entry_size - SECTION_SIZE);
             let ids = section(&mut Cursor(ids)).and_then(|ids| file.get(ids)).filter(|ids| ids.len() <= room);
-            let defect = Defect::Header("an event's IDs lie outside the file");
-            if ids.is_none() && !self.defects.contains(&defect) {
-                self.defects.push(defect);
+            if ids.is_none() {
+                self.note("an event's IDs lie outside the file");
             }
             room -= ids.map_or(0, <[u8]>::len);
             self.events.add(Event::new(attr, ids.unwrap_or_default()));
         }
-        Ok(())
+        Some(())
     }
 
-    fn read_features(&mut self, file: &Bytes, bits: &[u8]) {
+    /// Reads the table that follows the records. If it is not there, the records may well go on
+    /// to the end of the file.
+    fn find_features(&mut self, file: &Bytes, bits: &[u8]) {
+        let listed = (0..8 * bits.len()).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 == 1);
         let mut table = Cursor::at(file, self.records.end);
-        let mut unreadable = 0;
-        for (word, first) in words(bits).zip((0..).step_by(64)) {
-            for bit in (0..64).filter(|bit| word >> bit & 1 == 1) {
-                match section(&mut table).and_then(|range| file.part(range)) {
-                    Some(bytes) => self.features.push((Feature(first + bit), bytes)),
-                    None => unreadable += 1,
+        let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();
+        // Sections follow the table, though a recorder may have left room for more entries.
+        let near =
+            self.records.end.saturating_add(SECTION_SIZE * entries.len())..self.records.end.saturating_add(1 << 13);
+        let has_table = entries.iter().flat_map(|(_, range)| range).any(|range| near.contains(&range.start));
+        let cut = Defect::Cut { offset: file.len() as u64 };
+        if has_table || (entries.is_empty() && !self.records.is_empty() && self.records.end == file.len()) {
+            if entries.last().is_some_and(|(_, range)| range.as_ref().is_none_or(|range| range.end > file.len())) {
+                self.defects.push(cut);
+            }
+            for (feature, range) in entries {
+                match range.and_then(|range| file.part(range)) {
+                    Some(bytes) => self.features.push((feature, bytes)),
+                    None => self.unreadable_features += 1,
                 }
             }
+            return;
         }
-        if unreadable > 0 {
-            self.defects.push(Defect::Features { count: unreadable });
+        if self.records.is_empty() {
+            self.defects.push(Defect::Unfinished);
+        } else if self.records.end.saturating_add(SECTION_SIZE) > file.len() {
+            self.defects.push(cut);
+        } else if entries.is_empty() {
+            // Without features, nothing says that the records do not end where the header has it.
+            return;
+        } else {
+            self.note("its features are not where its records are said to end");
         }
+        self.records.end = file.len();
     }
 }

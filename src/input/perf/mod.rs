@@ -1,26 +1,36 @@
 //! The perf.data format, as perf and simpleperf write it.
 
+mod clock;
 mod event;
+mod expand;
 mod features;
 mod fragments;
+mod inflate;
 mod kind;
 mod layout;
 mod records;
 mod ring;
+mod sample;
 mod scan;
 mod side_band;
+mod simpleperf;
+mod stream;
+mod summary;
 mod units;
 
-use std::ops::Range;
-
-pub use event::{Event, Events, Trailer};
+pub use clock::TimedRecord;
+pub use event::{Event, Events, SampleType, Trailer};
 pub use features::{Feature, Features};
 pub use kind::RecordKind;
-pub use records::{RawRecord, Records};
+pub use records::RawRecord;
+pub use sample::Sample;
 pub(super) use scan::read;
-pub use side_band::CpuMode;
+pub use side_band::{CpuMode, FileIdentity, MapRecord};
+pub(super) use stream::read_pipe;
+pub use stream::{Arrival, HeldSample, Stream};
 
-use crate::base::Bytes;
+use self::clock::Clock;
+use self::records::Run;
 
 /// What a perf.data file holds besides trace and side-band.
 #[derive(Clone, Debug)]
@@ -33,8 +43,7 @@ pub struct PerfData {
     pub is_snapshot: bool,
     /// How many ordinary samples it has.
     pub sample_count: u64,
-    file: Bytes,
-    records: Range<usize>,
+    runs: Vec<Run>,
 }
 
 /// What was traced, and whose the rings are.
@@ -49,7 +58,24 @@ pub enum Mode {
 }
 
 impl PerfData {
-    pub fn records(&self) -> Records<'_> {
-        Records::new(&self.file, self.records.clone())
+    /// Every readable record in the order of the file, decompressed. simpleperf's first mappings,
+    /// which it keeps in a feature section, come first.
+    pub fn records(&self) -> impl Iterator<Item = TimedRecord<'_>> {
+        let mut clock = Clock::default();
+        self.runs.iter().flat_map(Run::records).map(move |raw| clock.read(raw, &self.events))
+    }
+
+    /// The ordinary samples, sorted by moment and otherwise in the order of the file. Only their
+    /// places are held in memory.
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
+        let samples = self.records().filter(|record| record.sample.is_some()).take(self.sample_count as usize);
+        let mut places: Vec<_> = samples.map(|record| (record.moment, record.raw)).collect();
+        places.sort_by_key(|&(moment, _)| moment);
+        places.into_iter().filter_map(|(moment, raw)| Some(Sample { moment, ..Sample::parse(&raw, &self.events)? }))
+    }
+
+    /// The descriptions of tracepoints' formats, as recorded.
+    pub fn tracing_data(&self) -> Option<&[u8]> {
+        self.features.get(Feature::TRACING_DATA)
     }
 }

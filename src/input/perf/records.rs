@@ -1,12 +1,14 @@
 //! Walks a run of records, and finds its way again after damage.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::RecordKind;
+use crate::base::Bytes;
 use crate::input::cursor::Cursor;
 
 pub(super) const HEADER_SIZE: usize = 8;
-pub(super) const AUXTRACE_SIZE: usize = 48;
+const AUXTRACE_SIZE: usize = 48;
 /// After damage, this many sound headers in a row are taken for records and not for chance.
 const CONVINCING_RUN: usize = 3;
 
@@ -24,6 +26,31 @@ pub struct RawRecord<'a> {
 }
 
 impl<'a> RawRecord<'a> {
+    /// The record that starts `whole`, with all that follows as its payload.
+    pub(super) fn parse(offset: u64, whole: &'a [u8]) -> Option<Self> {
+        let RecordHeader { kind, misc, size } = RecordHeader::parse(whole)?;
+        let (bytes, payload) = whole.split_at_checked(size)?;
+        Some(Self { offset, kind, misc, bytes, payload })
+    }
+
+    /// Its bytes for writing out before a payload of `payload_size`, with damaged sizes mended.
+    pub fn with_true_sizes(&self, payload_size: u64) -> Cow<'a, [u8]> {
+        let mut bytes = Cow::Borrowed(self.bytes);
+        let mut mend = |at: usize, value: &[u8]| {
+            if bytes.get(at..at + value.len()).is_some_and(|field| field != value) {
+                bytes.to_mut()[at..at + value.len()].copy_from_slice(value);
+            }
+        };
+        mend(6, &(self.bytes.len() as u16).to_le_bytes());
+        match self.kind {
+            RecordKind::AUXTRACE => mend(HEADER_SIZE, &payload_size.to_le_bytes()),
+            RecordKind::TRACING_DATA => mend(HEADER_SIZE, &(payload_size as u32).to_le_bytes()),
+            kind if kind.is_from_simpleperf() => mend(4, &((self.bytes.len() >> 16) as u16).to_le_bytes()),
+            _ => {}
+        }
+        bytes
+    }
+
     pub(super) fn body(&self) -> Cursor<'a> {
         Cursor::at(self.bytes, HEADER_SIZE)
     }
@@ -62,10 +89,16 @@ impl RecordHeader {
         .unwrap_or(0)
     }
 
-    fn is_typical(&self) -> bool {
+    /// Records with a payload are never put into a compressed stream, nor is one stream into another.
+    pub fn can_be_compressed(&self) -> bool {
+        !self.kind.is_compressed() && self.kind != RecordKind::AUXTRACE && self.kind != RecordKind::TRACING_DATA
+    }
+
+    /// A stricter test than [`Self::parse`], for use after damage.
+    pub fn is_typical(&self) -> bool {
         let sized_well = match self.kind {
             RecordKind::FINISHED_ROUND | RecordKind::FINISHED_INIT => self.size == HEADER_SIZE,
-            RecordKind::COMPRESSED => true,
+            RecordKind::COMPRESSED | RecordKind::FEATURE | RecordKind::TRACING_DATA => true,
             _ => self.size.is_multiple_of(8),
         };
         sized_well && self.kind.name().is_some()
@@ -90,19 +123,45 @@ impl Damage {
         self.places += 1;
         self.skipped += skipped as u64;
     }
+
+    pub fn merge(&mut self, later: Self) {
+        if self.places == 0 {
+            self.first = later.first;
+        }
+        self.places += later.places;
+        self.skipped += later.skipped;
+        self.is_cut |= later.is_cut;
+    }
+}
+
+/// Where some records are.
+#[derive(Clone, Debug)]
+pub(super) struct Run {
+    pub file: Bytes,
+    pub range: Range<usize>,
+}
+
+impl Run {
+    pub fn whole(file: Bytes) -> Self {
+        Self { range: 0..file.len(), file }
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records::new(&self.file, self.range.clone())
+    }
 }
 
 /// The readable records of a file, in its order.
 #[derive(Clone, Debug)]
-pub struct Records<'a> {
+pub(super) struct Records<'a> {
     /// The file up to the end of its records.
     file: &'a [u8],
     at: usize,
-    pub(super) damage: Damage,
+    pub damage: Damage,
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(file: &'a [u8], range: Range<usize>) -> Self {
+    pub fn new(file: &'a [u8], range: Range<usize>) -> Self {
         Self { file: file.get(..range.end).unwrap_or(file), at: range.start, damage: Damage::default() }
     }
 

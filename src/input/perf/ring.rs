@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::base::Bytes;
+use crate::base::{Bytes, Moment};
 
 /// A recorder pads a buffer to this size, so it may seem to overlap the next by less.
 const PADDING: u64 = 8;
@@ -16,6 +16,7 @@ const PADDING: u64 = 8;
 pub(super) struct Buffer {
     /// Its record's place among the file's records.
     pub place: u64,
+    pub moment: Moment,
     pub offset: u64,
     pub bytes: Bytes,
 }
@@ -24,9 +25,20 @@ impl Buffer {
     fn end(&self) -> u64 {
         self.offset.saturating_add(self.bytes.len() as u64)
     }
+
+    /// Whether the two have the same bytes at the end of their overlap. Older kernels count offsets
+    /// modulo the ring's size, so that snapshots of different trace can seem to overlap.
+    fn agrees_with(&self, earlier: &Self) -> bool {
+        const COMPARED: u64 = 256;
+        let end = earlier.end().saturating_sub(PADDING);
+        let range = end.saturating_sub(COMPARED).max(self.offset)..end;
+        let [own, other] = [self, earlier].map(|buffer| Piece { buffer, range: range.clone() }.bytes());
+        own.as_deref() == other.as_deref()
+    }
 }
 
 /// A stretch of a ring that lies in one buffer.
+#[derive(Clone)]
 pub(super) struct Piece<'a> {
     pub buffer: &'a Buffer,
     pub range: Range<u64>,
@@ -74,10 +86,10 @@ impl Ring {
     /// Adds the next buffer of the file. Only snapshots repeat what an earlier buffer had.
     pub fn add(&mut self, buffer: Buffer, is_snapshot: bool) {
         let follows = |last: &Buffer| {
-            let allowed_overlap = if is_snapshot { u64::MAX } else { PADDING - 1 };
+            let overlap = last.end().saturating_sub(buffer.offset);
             buffer.offset >= last.offset
                 && buffer.end() >= last.end()
-                && last.end().saturating_sub(buffer.offset) <= allowed_overlap
+                && (overlap < PADDING || (is_snapshot && buffer.agrees_with(last)))
         };
         match self.laps.last_mut() {
             Some(lap) if lap.buffers.last().is_some_and(follows) => {

@@ -2,134 +2,197 @@
 
 use std::sync::Arc;
 
-use super::features::{BuildIds, describe_events};
+use super::clock::Clock;
+use super::expand::Expander;
 use super::fragments::{self, Aux, AuxTrace, Setup};
 use super::layout::Layout;
-use super::records::{Damage, Records};
+use super::records::{Damage, Records, Run};
+use super::simpleperf::{self, Joiner};
+use super::summary::Summary;
 use super::units::{self, HardwareId, Topology, TraceInfo};
-use super::{Events, Feature, Features, Mode, PerfData, RawRecord, RecordKind, side_band};
-use crate::base::{Bytes, Moment};
-use crate::input::cursor::Cursor;
-use crate::input::{Change, Defect, ForeignTrace, InputError, Recorder, Recording, TimeConversion};
+use super::{Feature, Mode, PerfData, RawRecord, RecordKind, TimedRecord, side_band};
+use crate::base::{Bytes, Protocol};
+use crate::input::{Change, Defect, ForeignTrace, InputError, Recorder, Recording, SideBand};
+
+/// Reads a perf.data file. `more_records` are files that hold only records, and continue it.
+pub fn read(file: &Bytes, more_records: &[Bytes]) -> Result<Recording, InputError> {
+    let layout = Layout::read(file)?;
+    let mut start = Start { defects: layout.defects, ..Start::default() };
+    start.summary.events = layout.events;
+    start.summary.bad_features = layout.unreadable_features;
+    layout.features.into_iter().for_each(|(feature, bytes)| start.summary.add_feature(feature, bytes));
+
+    let mut runs = Vec::new();
+    if let Some(section) = start.summary.features.0.get(&Feature::SIMPLEPERF_FIRST_MAPS).cloned() {
+        runs.push(start.expand(&Run::whole(section), &[])?);
+    }
+    let own = Run { file: file.clone(), range: layout.records };
+    let as_it_is =
+        more_records.is_empty().then(|| Scan::over(&start, [&runs[..], std::slice::from_ref(&own)].concat()));
+    let scan = match as_it_is {
+        Some(scan) if !scan.met_compression => scan,
+        unfinished => {
+            drop(unfinished);
+            runs.push(start.expand(&own, more_records)?);
+            Scan::over(&start, runs)
+        }
+    };
+    scan.finish(file.len() as u64)
+}
+
+/// The recording of a live pipe, which has only what came before its first sample.
+pub(super) fn without_records(summary: Summary, side_band: Vec<SideBand>) -> Recording {
+    let mut scan = Scan { summary, ..Scan::default() };
+    scan.recording.side_band = side_band;
+    scan.into_recording(None, false)
+}
+
+/// What is known before the records are read.
+#[derive(Default)]
+struct Start {
+    summary: Summary,
+    defects: Vec<Defect>,
+    damage: Damage,
+}
+
+impl Start {
+    fn expand(&mut self, run: &Run, more_records: &[Bytes]) -> Result<Run, InputError> {
+        let mut expander = Expander::new(&run.file[..run.range.start])?;
+        expander.add(run.records())?;
+        more_records.iter().try_for_each(|file| expander.add(Records::new(file, 0..file.len())))?;
+        self.damage.merge(expander.damage);
+        self.defects.extend(expander.defect.take());
+        let file = expander.finish()?;
+        Ok(Run { range: run.range.start..file.len(), file })
+    }
+}
 
 #[derive(Default)]
 struct Scan {
     recording: Recording,
-    events: Events,
-    features: Features,
-    build_ids: BuildIds,
+    summary: Summary,
+    runs: Vec<Run>,
+    clock: Clock,
+    damage: Damage,
+    /// Whether the scan stopped early, at a compressed record.
+    met_compression: bool,
+    joiner: Joiner,
     info: Option<TraceInfo>,
-    foreign: Option<&'static str>,
     ids: Vec<HardwareId>,
     marks: Vec<Aux>,
     traces: Vec<AuxTrace>,
-    place: u64,
-    latest: u64,
-    sample_count: u64,
-    lost_records: u64,
-    bad_features: u64,
-}
-
-pub fn read(file: Bytes) -> Result<Recording, InputError> {
-    let layout = Layout::read(&file)?;
-    let mut scan = Scan { events: layout.events, ..Scan::default() };
-    scan.recording.defects = layout.defects;
-    for (feature, bytes) in layout.features {
-        let read = match feature {
-            Feature::BUILD_ID => scan.build_ids.add(&bytes),
-            Feature::EVENT_DESC => describe_events(&bytes, &mut scan.events),
-            _ => Some(()),
-        };
-        scan.bad_features += u64::from(read.is_none());
-        scan.features.0.insert(feature, bytes);
-    }
-    scan.features.name_events(&mut scan.events);
-    let mut records = Records::new(&file, layout.records.clone());
-    for record in &mut records {
-        scan.take(&record, &file);
-    }
-    let damage = records.damage;
-    scan.finish(file, layout.records, damage)
-}
-
-fn time_conversion(mut fields: Cursor<'_>) -> Option<TimeConversion> {
-    let (shift, multiplier, zero) = (fields.u64()? as u32, fields.u64()? as u32, fields.u64()?);
-    let short_counter = match (fields.u64(), fields.u64(), fields.take(2)) {
-        (Some(recent), Some(mask), Some(&[_, is_short])) if is_short != 0 => Some((recent, mask)),
-        _ => None,
-    };
-    (multiplier != 0).then_some(TimeConversion { shift, multiplier, zero, short_counter })
 }
 
 impl Scan {
-    fn take(&mut self, record: &RawRecord<'_>, file: &Bytes) -> Option<()> {
-        self.place += 1;
-        let trailer = self.events.trailer(record);
-        self.latest = self.latest.max(trailer.time.unwrap_or(0));
-        let moment = Moment(if self.events.has_time() { trailer.time.unwrap_or(self.latest) } else { self.place });
-        let mut fields = record.body();
-        match record.kind {
-            RecordKind::SAMPLE => self.sample_count += 1,
-            RecordKind::AUX => self.marks.push(Aux::parse(record, trailer, self.place, moment)?),
-            RecordKind::AUXTRACE => {
-                let start = record.offset as usize + record.bytes.len();
-                let bytes = file.part(start..start + record.payload.len())?;
-                self.traces.push(AuxTrace::parse(record, bytes, self.place, moment)?);
+    fn over(start: &Start, runs: Vec<Run>) -> Self {
+        let mut scan = Self { summary: start.summary.clone(), damage: start.damage, ..Self::default() };
+        scan.recording.defects.clone_from(&start.defects);
+        for run in &runs {
+            let mut records = run.records();
+            for raw in &mut records {
+                if raw.kind.is_compressed() {
+                    scan.met_compression = true;
+                    break;
+                }
+                let record = scan.clock.read(raw, &scan.summary.events);
+                if scan.take(&record, &run.file).is_none() {
+                    scan.damage.add(raw.offset, raw.bytes.len());
+                }
             }
-            RecordKind::AUX_OUTPUT_HW_ID => self.ids.push(HardwareId { cpu: trailer.cpu, value: fields.u64()? }),
-            RecordKind::AUXTRACE_INFO => match (fields.u32()?, fields.u32()?) {
-                (units::CORESIGHT, _) => self.info = Some(TraceInfo::parse(fields)),
-                (kind, _) => self.foreign = Some(units::foreign_name(kind)),
-            },
-            RecordKind::TIME_CONV => self.recording.time_conversion = time_conversion(fields),
-            RecordKind::LOST => self.lost_records = self.lost_records.saturating_add(fields.u64().and(fields.u64())?),
-            _ => self.recording.side_band.extend(side_band::parse(record, trailer, moment)),
+            scan.damage.merge(records.damage);
+        }
+        Self { runs, ..scan }
+    }
+
+    /// `None` if the record is damaged. Its offset is a place in `file`.
+    fn take(&mut self, record: &TimedRecord<'_>, file: &Bytes) -> Option<()> {
+        self.summary.take(record)?;
+        let (raw, place) = (&record.raw, self.clock.place);
+        let mut fields = raw.body();
+        let body_end = raw.offset as usize + raw.bytes.len();
+        match raw.kind {
+            RecordKind::SAMPLE => {}
+            RecordKind::AUX => self.marks.push(Aux::parse(record, place)?),
+            RecordKind::AUXTRACE => {
+                let bytes = file.part(body_end..body_end + raw.payload.len())?;
+                self.traces.push(AuxTrace::parse(record, bytes, place)?);
+            }
+            RecordKind::AUX_OUTPUT_HW_ID => self.ids.push(HardwareId { cpu: record.trailer.cpu, value: fields.u64()? }),
+            RecordKind::AUXTRACE_INFO if self.info.is_none() && fields.u64()? as u32 == units::CORESIGHT => {
+                self.info = Some(TraceInfo::parse(fields));
+            }
+            RecordKind::SIMPLEPERF_KALLSYMS => {
+                let len = fields.counted()?.len();
+                let end = body_end - fields.0.len();
+                self.recording.kallsyms = file.part(end - len..end);
+            }
+            RecordKind::SIMPLEPERF_SPLIT => self.joiner.add(raw)?,
+            RecordKind::SIMPLEPERF_SPLIT_END => {
+                let joined = Bytes::new(self.joiner.finish());
+                let raw = RawRecord::parse(0, &joined).filter(|raw| raw.kind != RecordKind::SIMPLEPERF_SPLIT)?;
+                self.take(&TimedRecord { raw, ..*record }, &joined)?;
+            }
+            _ => self.recording.side_band.extend(side_band::parse(record)),
         }
         Some(())
     }
 
-    fn finish(mut self, file: Bytes, records: std::ops::Range<usize>, damage: Damage) -> Result<Recording, InputError> {
-        let mut recording = self.recording;
-        let is_simpleperf = self.features.get(Feature::SIMPLEPERF_META).is_some();
-        recording.recorder = if is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf };
-        recording.has_time = self.events.has_time();
-        for entry in &mut recording.side_band {
-            if let Change::Map(mapping) = &mut entry.change {
-                self.build_ids.complete(Arc::make_mut(mapping));
-            }
+    fn finish(mut self, file_size: u64) -> Result<Recording, InputError> {
+        self.summary.name_events();
+        let modules = simpleperf::read_modules(&self.summary.features, &mut self.recording.modules);
+        self.summary.bad_features += u64::from(modules.is_none());
+        let cut = Defect::Cut { offset: file_size };
+        if self.damage.is_cut && !self.recording.defects.contains(&cut) {
+            self.recording.defects.push(cut);
         }
-        recording.side_band.sort_by_key(|entry| entry.moment);
-        if damage.places > 0 {
-            recording.defects.push(Defect::Records {
-                places: damage.places,
-                first: damage.first,
-                skipped: damage.skipped,
-            });
-        }
-        if self.lost_records > 0 {
-            recording.defects.push(Defect::LostRecords { count: self.lost_records });
-        }
-        let mode = match self.features.simpleperf_value("system_wide_collection") {
+        self.recording.defects.extend(self.summary.defects(self.damage));
+        let mode = match self.summary.features.simpleperf_value("system_wide_collection") {
             Some(b"true") => Some(Mode::SystemWide),
             _ => self.traces.first().map(AuxTrace::mode),
         };
         let is_snapshot = self.info.as_ref().is_some_and(|info| info.is_snapshot);
-        if let (None, Some(name)) = (&self.info, self.foreign) {
-            let bytes = self.traces.iter().map(|trace| trace.buffer.bytes.len() as u64).sum();
-            recording.foreign_trace = Some(ForeignTrace { name, bytes });
+        if let (None, Some(name)) = (&self.info, self.summary.foreign) {
+            self.recording.foreign_trace = Some(ForeignTrace { name, bytes: self.summary.trace_bytes });
         } else {
-            let info = self.info.take().unwrap_or_default();
-            let event = self.events.iter().find(|event| event.pmu_type == info.pmu_type).or(self.events.first());
-            recording.trace_modifiers = event.map(|event| event.modifiers()).unwrap_or_default();
-            recording.defects.extend(info.defect);
-            let expects_raw = info.units.first().is_some_and(|unit| Setup::raw_is_likely(&unit.protocol));
-            let setup = Setup { is_snapshot, is_system_wide: mode == Some(Mode::SystemWide), expects_raw };
-            let mut topology = Topology::new(info.units, &self.ids)?;
-            fragments::assemble(&self.marks, self.traces, setup, &mut topology, &mut recording);
-            topology.finish(&mut recording);
+            self.add_trace(mode)?;
         }
-        let Self { events, features, sample_count, .. } = self;
-        recording.perf = Some(PerfData { events, features, mode, is_snapshot, sample_count, file, records });
-        Ok(recording)
+        Ok(self.into_recording(mode, is_snapshot))
+    }
+
+    fn add_trace(&mut self, mode: Option<Mode>) -> Result<(), InputError> {
+        let (recording, events) = (&mut self.recording, &self.summary.events);
+        let info = self.info.take().unwrap_or_default();
+        let event = events.iter().find(|event| event.pmu_type == info.pmu_type).or(events.first());
+        recording.trace_modifiers = event.map(|event| event.modifiers()).unwrap_or_default();
+        recording.defects.extend(info.defect);
+        let setup = Setup {
+            is_snapshot: info.is_snapshot,
+            is_system_wide: mode == Some(Mode::SystemWide),
+            // ETE is nearly always paired with TRBE, which writes no frames.
+            expects_raw: info.units.first().is_some_and(|unit| matches!(unit.protocol, Protocol::Ete(_))),
+        };
+        let mut topology = Topology::new(info.units, &self.ids)?;
+        fragments::assemble(&self.marks, std::mem::take(&mut self.traces), setup, &mut topology, recording);
+        topology.finish(recording);
+        Ok(())
+    }
+
+    fn into_recording(self, mode: Option<Mode>, is_snapshot: bool) -> Recording {
+        let Self { mut recording, summary, runs, .. } = self;
+        let Summary { events, features, build_ids, time_conversion, sample_count, .. } = summary;
+        for entry in &mut recording.side_band {
+            if let Change::Map(mapping) = &mut entry.change {
+                build_ids.complete(Arc::make_mut(mapping));
+            }
+        }
+        recording.side_band.sort_by_key(|entry| entry.moment);
+        let is_simpleperf = features.get(Feature::SIMPLEPERF_META).is_some();
+        Recording {
+            recorder: if is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf },
+            has_time: events.has_time(),
+            time_conversion,
+            perf: Some(PerfData { events, features, mode, is_snapshot, sample_count, runs }),
+            ..recording
+        }
     }
 }

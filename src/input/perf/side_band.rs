@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::event::read_thread;
-use super::{RawRecord, RecordKind, Trailer};
-use crate::base::{Address, BuildId, Mapping, MappingKind, Moment, Pid, Tid};
+use super::{RawRecord, RecordKind, TimedRecord};
+use crate::base::{Address, BuildId, Mapping, MappingKind, Pid, Tid};
 use crate::input::cursor::{Cursor, until_nul};
 use crate::input::{Change, SideBand};
 
@@ -131,7 +131,8 @@ impl<'a> MapRecord<'a> {
 }
 
 /// The change that a record describes, if it describes one to the host.
-pub(super) fn parse(record: &RawRecord<'_>, trailer: Trailer, moment: Moment) -> Option<SideBand> {
+pub(super) fn parse(timed: &TimedRecord<'_>) -> Option<SideBand> {
+    let (record, trailer, moment) = (&timed.raw, timed.trailer, timed.moment);
     let mut fields = record.body();
     let flag = |bit| record.misc & bit != 0;
     let ((pid, tid), change) = match record.kind {

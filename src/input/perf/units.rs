@@ -12,16 +12,17 @@ const ETM4_MAGIC: u64 = 0x4040_4040_4040_4040;
 const ETE_MAGIC: u64 = 0x5050_5050_5050_5050;
 pub(super) const CORESIGHT: u32 = 3;
 
-/// The name of a kind of trace other than [`CORESIGHT`], by its number in AUXTRACE_INFO.
-pub(super) fn foreign_name(kind: u32) -> &'static str {
-    match kind {
+/// The name of another kind of trace than [`CORESIGHT`], by its number in AUXTRACE_INFO.
+pub(super) fn foreign_name(kind: u32) -> Option<&'static str> {
+    Some(match kind {
+        CORESIGHT => return None,
         1 => "Intel PT",
         2 => "Intel BTS",
         4 => "Arm SPE",
         5 => "s390 CPU-measurement",
         6 => "HiSilicon PTT",
         _ => "an unknown kind of",
-    }
+    })
 }
 
 /// CoreSight's AUXTRACE_INFO record.

@@ -1,0 +1,84 @@
+//! Tells the forms of input apart: a file, a pipe, or one of two kinds of folder.
+
+use std::fs::File;
+use std::io::{IsTerminal, Seek};
+use std::path::Path;
+
+use super::perf::{self, Stream};
+use super::{InputError, Recording, snapshot};
+use crate::base::Bytes;
+use crate::platform;
+
+/// A recording, which may still be going on.
+#[derive(Debug)]
+pub struct Input {
+    /// With `rest`, only what came before the first sample, and no [`PerfData::records`](super::PerfData::records).
+    pub recording: Recording,
+    /// The remainder of a pipe that has ordinary samples and no CoreSight trace.
+    pub rest: Option<Stream>,
+}
+
+/// Reads a whole recording; `-` is standard input. The text of an error leaves the path for the
+/// caller to add.
+pub fn open(path: &Path) -> Result<Recording, InputError> {
+    match Opened::at(path)? {
+        Opened::Whole(recording) => Ok(*recording),
+        Opened::Pipe(pipe) => perf::read_pipe(Box::new(pipe)),
+    }
+}
+
+/// Like [`open`], but does not wait for the end of a pipe that has only ordinary samples.
+pub fn open_live(path: &Path) -> Result<Input, InputError> {
+    match Opened::at(path)? {
+        Opened::Whole(recording) => Ok(Input { recording: *recording, rest: None }),
+        Opened::Pipe(pipe) => Stream::start(Box::new(pipe)),
+    }
+}
+
+enum Opened {
+    Whole(Box<Recording>),
+    Pipe(File),
+}
+
+impl Opened {
+    fn at(path: &Path) -> Result<Self, InputError> {
+        let is_stdin = path == Path::new("-");
+        if !is_stdin && path.is_dir() {
+            return Ok(Self::Whole(read_folder(path)?.into()));
+        }
+        let mut file = if is_stdin { platform::raw_stdin()? } else { File::open(path)? };
+        if file.is_terminal() {
+            return Err(InputError::Terminal);
+        }
+        if file.metadata()?.is_file() && file.stream_position()? == 0 {
+            // What a file system cannot map is read like a pipe.
+            if let Ok(bytes) = platform::map_file(&file) {
+                return Ok(Self::Whole(perf::read(&bytes, &[])?.into()));
+            }
+        }
+        Ok(Self::Pipe(file))
+    }
+}
+
+fn map(path: &Path) -> Result<Bytes, InputError> {
+    Ok(platform::map_file(&File::open(path)?)?)
+}
+
+fn read_folder(path: &Path) -> Result<Recording, InputError> {
+    if snapshot::is_snapshot(path) {
+        return snapshot::read(path);
+    }
+    if !path.join("data").is_file() {
+        return Err(InputError::Directory);
+    }
+    // `perf record --threads` leaves the records of each of its threads in a file of their own.
+    let numbered = (0..).map(|number| path.join(format!("data.{number}"))).take_while(|file| file.is_file());
+    let more_records = numbered.map(|file| map(&file)).collect::<Result<Vec<_>, _>>()?;
+    match perf::read(&map(&path.join("data"))?, &more_records) {
+        Ok(recording) => {
+            Ok(Recording { kcore_dir: Some(path.join("kcore_dir")).filter(|dir| dir.is_dir()), ..recording })
+        }
+        Err(InputError::NotPerfData | InputError::Empty) => Err(InputError::Directory),
+        Err(error) => Err(error),
+    }
+}
