@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::ring::{Buffer, Lap, Piece, Ring};
+use super::ring::{self, Buffer, Lap, Piece, Ring};
 use super::units::Topology;
 use super::{Mode, TimedRecord};
 use crate::base::{Bytes, Cpu, Moment, Pid, Tid};
@@ -219,7 +219,8 @@ impl Assembler<'_> {
                 // Records that overlap are damaged, and the size is the likelier culprit.
                 let end = own.get(place + 1).map_or(whole.end, |next| whole.end.min(next.aux.range.start));
                 self.read_unannounced(id, ring, lap, read_to..whole.start, Some(claim.aux.place));
-                let kept = self.read(id, ring, claim.aux, lap.pieces(whole.start..end), claim.gap_before);
+                let pieces: SmallVec<[_; 2]> = lap.pieces(whole.start..end).collect();
+                let kept = self.read(id, ring, claim.aux, &pieces, claim.gap_before);
                 self.miss(len(whole) - kept);
                 read_to = end;
             }
@@ -247,7 +248,7 @@ impl Assembler<'_> {
         let pieces: Vec<_> = lap.pieces(gap).filter(|piece| piece.bytes().is_some_and(is_trace)).collect();
         // A buffer ends where tracing stopped, but a snapshot's start is wherever the last one ended.
         let is_snapshot = self.setup.is_snapshot;
-        for run in pieces.chunk_by(|one, next| is_snapshot && one.range.end == next.range.start) {
+        for run in pieces.chunk_by(|one, next| is_snapshot && one.touches(next)) {
             let (first, last) = (&run[0], &run[run.len() - 1]);
             let aux = Aux {
                 place: next_place.map_or(last.buffer.place, |next| next.min(last.buffer.place)),
@@ -258,7 +259,7 @@ impl Assembler<'_> {
                 cpu: None,
             };
             if len(&aux.range) >= least {
-                let kept = self.read(id, ring, &aux, run.iter().cloned(), false);
+                let kept = self.read(id, ring, &aux, run, false);
                 // In a ring with no AUX record at all, none is missing.
                 self.losses.unannounced += if ring.marks.is_empty() { 0 } else { kept };
             }
@@ -266,53 +267,28 @@ impl Assembler<'_> {
     }
 
     /// Makes a fragment of each unbroken run of `pieces`, and returns how many bytes they had.
-    fn read<'a>(
-        &mut self,
-        id: RingId,
-        ring: &MarkedRing<'_>,
-        aux: &Aux,
-        pieces: impl Iterator<Item = Piece<'a>>,
-        gap_before: bool,
-    ) -> u64 {
+    fn read(&mut self, id: RingId, ring: &MarkedRing<'_>, aux: &Aux, pieces: &[Piece<'_>], gap_before: bool) -> u64 {
         let (cpu, per_thread) = match ring.owner {
             Owner::Cpu(cpu) => (Some(cpu), false),
             Owner::Thread(_) => (aux.cpu, true),
         };
         let Some((sink, framing)) = self.topology.origin(cpu, aux.has(RAW)) else {
-            let bytes = pieces.map(|piece| len(&piece.range)).sum();
+            let bytes = pieces.iter().map(|piece| len(&piece.range)).sum();
             self.losses.undescribed += bytes;
             return bytes;
         };
         let thread = self.thread(ring, aux);
         let unit = if aux.has(RAW) { 1 } else { FRAME_SIZE };
-        let (start, first) = (aux.range.start, self.fragments.len());
-        let (mut read_to, mut kept) = (start, 0);
-        for mut piece in pieces {
-            let (from, to) = (piece.range.start - start, piece.range.end - start);
-            piece.range = piece.range.start.saturating_add(from.wrapping_neg() % unit)..piece.range.end - to % unit;
-            let Some(bytes) = piece.bytes().filter(|bytes| !bytes.is_empty()) else { continue };
-            let (offset, is_continued) = (piece.range.start.wrapping_sub(BIAS), piece.range.start == read_to);
-            (read_to, kept) = (piece.range.end, kept + len(&piece.range));
-            match self.fragments[first..].last_mut() {
-                Some((_, fragment)) if is_continued => fragment.parts.push(bytes),
-                _ => {
-                    let (parts, moment) = (SmallVec::from_buf([bytes]), aux.moment);
-                    let (gap_before, gap_after) = (gap_before || !is_continued, false);
-                    let fragment = Fragment {
-                        ring: id,
-                        sink,
-                        framing,
-                        parts,
-                        offset,
-                        moment,
-                        thread,
-                        per_thread,
-                        gap_before,
-                        gap_after,
-                    };
-                    self.fragments.push((aux.place, fragment));
-                }
-            }
+        let (moment, first) = (aux.moment, self.fragments.len());
+        let (mut read_to, mut kept) = (aux.range.start, 0);
+        for run in pieces.chunk_by(Piece::touches) {
+            let Some((range, parts)) = ring::whole_units(run, aux.range.start, unit) else { continue };
+            let (offset, gap_before) = (range.start.wrapping_sub(BIAS), gap_before || range.start != read_to);
+            let gap_after = false;
+            let fragment =
+                Fragment { ring: id, sink, framing, parts, offset, moment, thread, per_thread, gap_before, gap_after };
+            self.fragments.push((aux.place, fragment));
+            (read_to, kept) = (range.end, kept + len(&range));
         }
         if let Some((_, last)) = self.fragments[first..].last_mut() {
             last.gap_after = aux.has(TRUNCATED | PARTIAL | COLLISION) || read_to < aux.range.end;

@@ -52,6 +52,9 @@ fn section(fields: &mut Cursor<'_>) -> Option<Range<usize>> {
 
 impl Layout {
     pub fn read(file: &Bytes) -> Result<Self, InputError> {
+        if let Some(layout) = Self::without_header(file) {
+            return Ok(layout);
+        }
         if Form::of(file)? == Form::Pipe {
             return Ok(Self { records: PIPE_HEADER_SIZE..file.len(), ..Self::default() });
         }
@@ -79,6 +82,26 @@ impl Layout {
             events.for_each(|event| layout.events.add(event));
         }
         Ok(layout)
+    }
+
+    /// simpleperf writes the header last, so one that was killed leaves zeros there. The IDs, the
+    /// events and the records follow, and each event points back at its IDs.
+    fn without_header(file: &[u8]) -> Option<Self> {
+        const SEARCHED: usize = 1 << 20;
+        file.first_chunk().filter(|&&header| header == [0; FILE_HEADER_SIZE])?;
+        let entry_at = |at: usize| {
+            let size = Cursor::at(file, at + 4).u32()? as usize;
+            let size = Some(size).filter(|size| (LEAST_ATTR_SIZE..=1024).contains(size))?;
+            let ids = section(&mut Cursor::at(file, at + size))?;
+            (ids.start >= FILE_HEADER_SIZE && ids.end <= at).then_some((size + SECTION_SIZE, ids.start))
+        };
+        let (start, entry_size) = (FILE_HEADER_SIZE..file.len().min(SEARCHED))
+            .step_by(8)
+            .find_map(|at| entry_at(at).filter(|&(_, ids)| ids == FILE_HEADER_SIZE).map(|(size, _)| (at, size)))?;
+        let end = (start..).step_by(entry_size).find(|&at| entry_at(at).is_none_or(|(size, _)| size != entry_size))?;
+        let mut layout = Self { records: end..file.len(), defects: vec![Defect::Unfinished], ..Self::default() };
+        layout.read_events(file, start..end, entry_size as u64)?;
+        Some(layout)
     }
 
     fn note(&mut self, problem: &'static str) {
@@ -113,8 +136,7 @@ impl Layout {
         let mut table = Cursor::at(file, self.records.end);
         let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();
         // Sections follow the table, though a recorder may have left room for more entries.
-        let near =
-            self.records.end.saturating_add(SECTION_SIZE * entries.len())..self.records.end.saturating_add(1 << 13);
+        let near = self.records.end.saturating_add(SECTION_SIZE)..self.records.end.saturating_add(1 << 13);
         let has_table = entries.iter().flat_map(|(_, range)| range).any(|range| near.contains(&range.start));
         let cut = Defect::Cut { offset: file.len() as u64 };
         if has_table || (entries.is_empty() && !self.records.is_empty() && self.records.end == file.len()) {

@@ -16,6 +16,8 @@ mod side_band;
 mod simpleperf;
 mod stream;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod units;
 
 pub use clock::TimedRecord;

@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::base::{Bytes, Moment};
 
 /// A recorder pads a buffer to this size, so it may seem to overlap the next by less.
@@ -38,17 +40,44 @@ impl Buffer {
 }
 
 /// A stretch of a ring that lies in one buffer.
-#[derive(Clone)]
 pub(super) struct Piece<'a> {
     pub buffer: &'a Buffer,
     pub range: Range<u64>,
 }
 
 impl Piece<'_> {
+    pub fn touches(&self, next: &Self) -> bool {
+        self.range.end == next.range.start
+    }
+
     pub fn bytes(&self) -> Option<Bytes> {
         let inside = |offset: u64| usize::try_from(offset.checked_sub(self.buffer.offset)?).ok();
         self.buffer.bytes.part(inside(self.range.start)?..inside(self.range.end)?)
     }
+}
+
+/// The bytes of pieces that touch, less what lies outside whole units that count from `origin`.
+/// A unit that spans two pieces is copied into a part of its own.
+pub(super) fn whole_units(run: &[Piece<'_>], origin: u64, unit: u64) -> Option<(Range<u64>, SmallVec<[Bytes; 1]>)> {
+    let down = |offset: u64| offset - (offset - origin) % unit;
+    let up = |offset: u64| offset.saturating_add((offset - origin).wrapping_neg() % unit);
+    let kept = Some(up(run.first()?.range.start)..down(run.last()?.range.end)).filter(|kept| !kept.is_empty())?;
+    let (mut parts, mut spanning) = (SmallVec::new(), Vec::new());
+    for piece in run {
+        let (start, end) = (piece.range.start.max(kept.start), piece.range.end.min(kept.end));
+        let inner_start = up(start).min(end);
+        let inner_end = if start < end { down(end).max(inner_start) } else { continue };
+        let part = |range: Range<u64>| {
+            Some(range).filter(|range| !range.is_empty()).and_then(|range| Piece { range, ..*piece }.bytes())
+        };
+        spanning.extend(part(start..inner_start).as_deref().unwrap_or_default());
+        if spanning.len() as u64 == unit {
+            parts.push(Bytes::new(std::mem::take(&mut spanning)));
+        }
+        parts.extend(part(inner_start..inner_end));
+        spanning.extend(part(inner_end..end).as_deref().unwrap_or_default());
+    }
+    Some((kept, parts))
 }
 
 /// Buffers whose offsets rise. A sound ring has one lap; another starts where its offsets fall.
