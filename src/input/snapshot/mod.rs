@@ -197,17 +197,20 @@ impl Reader<'_> {
         self.recording.sinks.push(sink);
         let (framing, bytes) = match (&*format.to_ascii_lowercase(), unit) {
             ("source_data", Some(unit)) if feeders.len() == 1 => (Framing::Raw(unit), capture),
-            ("source_data", _) => {
-                return Ok(
-                    self.note(format!("{name} has no frames, so it needs exactly one source of instruction trace"))
-                );
-            }
             ("coresight", _) if !port::has_port_syncs(&capture) => (Framing::Frames, capture),
             ("coresight" | "tpiu" | "tpiu_coresight", _) => (Framing::Frames, self.port_frames(name, &capture)?),
             ("dstream_coresight", _) => {
                 (Framing::Frames, self.port_frames(name, &port::without_dstream_footers(&capture)?)?)
             }
-            _ => return Ok(self.note(format!("{name} has the unknown format {format}"))),
+            (other, _) => {
+                self.note(match other {
+                    "source_data" => {
+                        format!("{name} has no frames, so it needs exactly one source of instruction trace")
+                    }
+                    _ => format!("{name} has the unknown format {format}"),
+                });
+                return Ok(());
+            }
         };
         let spare = if framing == Framing::Frames { bytes.len() % port::FRAME_SIZE } else { 0 };
         if spare > 0 {
