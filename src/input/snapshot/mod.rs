@@ -142,6 +142,9 @@ impl Reader<'_> {
                 None if links.is_empty() && buffers.len() == 1 => sources.iter().collect(),
                 listed => listed.unwrap_or_default(),
             };
+            if feeders.is_empty() {
+                self.note(format!("[source_buffers] gives {name} no source that is listed"));
+            }
             if let Some(capture) = self.capture(buffer, section)? {
                 self.add_buffer(name, section.get("format").unwrap_or("coresight"), &feeders, capture)?;
             }

@@ -111,6 +111,7 @@ fn problems_name_their_file_and_their_cause() {
         ("0xC1", "0xZ1", "etm.ini: trcconfigr=0xZ1 in [regs] is not a number"),
         ("trace.bin", "lost\x1b.bin", "lost\\x1b.bin: no such file"),
         ("=coresight", "=zip", "trace.ini: ETB has the unknown format zip"),
+        ("name=ETB", "name=ETR", "trace.ini: [source_buffers] gives ETR no source that is listed"),
         ("small=ETM_0", "", "trace.ini: [core_trace_sources] gives ETM_0 no core that is listed"),
     ] {
         assert_eq!(replacing(&FRAME, old, new).defects[0].to_string(), message);
