@@ -1,1 +1,5 @@
-fn main() {}
+//! The `csdecode` command.
+
+fn main() -> std::process::ExitCode {
+    csdecode::main()
+}

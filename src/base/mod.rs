@@ -1,12 +1,14 @@
 //! The vocabulary that every layer shares. It depends on no other layer.
 
 mod bytes;
+mod core;
 mod mapping;
 mod numbers;
 mod text;
 mod unit;
 
 pub use bytes::Bytes;
+pub use core::{ExceptionClass, ExceptionLevel};
 pub use mapping::{BuildId, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Moment, Pid, Tid, TraceId};
 pub use text::Escaped;

@@ -4,6 +4,7 @@
 //! timestamps are whole.
 
 use crate::base::Address;
+pub use crate::base::{ExceptionClass, ExceptionLevel};
 use crate::isa::Target;
 
 /// Takes elements as a protocol decoder makes them.
@@ -80,19 +81,6 @@ pub struct TracedContext {
     pub vmid: Option<u32>,
 }
 
-/// A level of privilege.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum ExceptionLevel {
-    /// Applications.
-    El0,
-    /// A kernel.
-    El1,
-    /// A hypervisor, or a kernel that is one.
-    El2,
-    /// The secure monitor.
-    El3,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Security {
     NonSecure,
@@ -123,16 +111,4 @@ pub enum ExceptionPlace {
     CancelledLast,
     /// The trace does not say, as for a reset or a failed transaction.
     Unknown,
-}
-
-/// What caused an exception.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ExceptionClass {
-    /// SVC, HVC or SMC.
-    Call,
-    /// An interrupt, or another cause outside the program, such as a reset or a debugger.
-    Interrupt,
-    /// A fault or a trap that an instruction caused.
-    Fault,
 }

@@ -1,0 +1,26 @@
+//! States of a core, which both the trace and the samples speak of.
+
+/// A level of privilege.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ExceptionLevel {
+    /// Applications.
+    El0,
+    /// A kernel.
+    El1,
+    /// A hypervisor, or a kernel that is one.
+    El2,
+    /// The secure monitor.
+    El3,
+}
+
+/// What caused an exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ExceptionClass {
+    /// SVC, HVC or SMC.
+    Call,
+    /// An interrupt, or another cause outside the program, such as a reset or a debugger.
+    Interrupt,
+    /// A fault or a trap that an instruction caused.
+    Fault,
+}

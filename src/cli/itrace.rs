@@ -1,0 +1,115 @@
+//! The letters of `--itrace`.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::str::FromStr;
+
+use crate::frontend::{BranchFilter, Sampling};
+
+/// Each option, and what it does.
+pub const OPTIONS: &[(&str, &str)] = &[
+    ("i[N[unit]]", "a sample every N instructions [default: 100000]; ms, us, ns and t count as that many nanoseconds"),
+    ("b", "a sample for every taken branch"),
+    ("c", "a sample for every call and exception"),
+    ("r", "a sample for every return"),
+    ("l[N]", "the last N taken branches on each instruction sample [default: 64, at most 1024]"),
+    ("e", "a line for every loss"),
+    ("Z", "ignore timestamps: no time column, and the order of the buffers"),
+    ("T", "take timestamps for kernel time"),
+];
+
+const DEFAULT_PERIOD: u64 = 100_000;
+const DEFAULT_HISTORY: u64 = 64;
+const LONGEST_HISTORY: u64 = 1024;
+/// Far more instructions than any trace has, and far from overflowing a count.
+const LONGEST_PERIOD: u64 = 1 << 62;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Itrace {
+    pub sampling: Sampling,
+    pub ignores_timestamps: bool,
+    pub trusts_timestamps: bool,
+}
+
+impl FromStr for Itrace {
+    type Err = String;
+
+    fn from_str(mut rest: &str) -> Result<Self, String> {
+        let mut itrace = Self::default();
+        let (mut branches, mut calls, mut returns) = (false, false, false);
+        while let Some(letter) = rest.chars().next() {
+            rest = &rest[letter.len_utf8()..];
+            match letter {
+                'i' => itrace.sampling.period = Some(period(&mut rest)?),
+                'b' => branches = true,
+                'c' => calls = true,
+                'r' => returns = true,
+                'l' => {
+                    let depth = Some(number(&mut rest)?.unwrap_or(DEFAULT_HISTORY)).filter(|&n| n <= LONGEST_HISTORY);
+                    let depth = depth.and_then(|depth| NonZeroUsize::new(depth as usize));
+                    itrace.sampling.history = Some(depth.ok_or(format!("'l' takes a number from 1 to {LONGEST_HISTORY}"))?);
+                }
+                'e' => itrace.sampling.losses = true,
+                'Z' => itrace.ignores_timestamps = true,
+                'T' => itrace.trusts_timestamps = true,
+                ' ' | ',' => {}
+                _ => return Err(format!("'{letter}' is not supported; --itrace=? lists what is")),
+            }
+        }
+        let names_no_samples = itrace.sampling.period.is_none() && !itrace.sampling.losses;
+        itrace.sampling.branches = match (calls, returns) {
+            (true, true) => Some(BranchFilter::CallsAndReturns),
+            (true, false) => Some(BranchFilter::Calls),
+            (false, true) => Some(BranchFilter::Returns),
+            (false, false) if branches => Some(BranchFilter::All),
+            (false, false) => names_no_samples.then_some(BranchFilter::Calls),
+        };
+        Ok(itrace)
+    }
+}
+
+fn number(rest: &mut &str) -> Result<Option<u64>, String> {
+    let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    *rest = after;
+    (!digits.is_empty()).then(|| digits.parse().map_err(|_| format!("{digits} is too large"))).transpose()
+}
+
+fn period(rest: &mut &str) -> Result<NonZeroU64, String> {
+    let mut period = DEFAULT_PERIOD;
+    if let Some(count) = number(rest)? {
+        let units = [("ms", 1_000_000), ("us", 1000), ("ns", 1), ("t", 1), ("i", 1)];
+        let unit = units.into_iter().find_map(|(name, scale)| Some((rest.trim_start().strip_prefix(name)?, scale)));
+        let (after, scale) = unit.unwrap_or((rest, 1));
+        (*rest, period) = (after, count.saturating_mul(scale));
+    }
+    Ok(NonZeroU64::new(period.min(LONGEST_PERIOD)).unwrap_or(NonZeroU64::MIN))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sampling(text: &str) -> Sampling {
+        text.parse::<Itrace>().unwrap().sampling
+    }
+
+    #[test]
+    fn a_period_is_counted_in_instructions_whatever_its_unit() {
+        for (text, period) in [("i", 100_000), ("i0", 1), ("i4", 4), ("i4ib", 4), ("i100us", 100_000), ("i2msl", 2_000_000)] {
+            assert_eq!(sampling(text).period.map(u64::from), Some(period), "{text}");
+        }
+    }
+
+    #[test]
+    fn calls_are_the_samples_if_none_are_named() {
+        assert_eq!(sampling("Z").branches, Some(BranchFilter::Calls));
+        assert_eq!(sampling("e").branches, None);
+        assert_eq!(sampling("i4").branches, None);
+    }
+
+    #[test]
+    fn what_is_not_supported_is_refused_by_name() {
+        assert!("i4x".parse::<Itrace>().unwrap_err().contains("'x'"));
+        assert!("il2000".parse::<Itrace>().unwrap_err().contains("1024"));
+        assert!("i99999999999999999999".parse::<Itrace>().unwrap_err().contains("too large"));
+    }
+}

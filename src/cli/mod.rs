@@ -1,0 +1,37 @@
+//! A file per command: parse arguments, wire the parts, report.
+
+mod input;
+mod itrace;
+mod outcome;
+mod progress;
+mod script;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::input::SearchArgs;
+
+/// Decodes Arm CoreSight processor trace from perf, simpleperf and Arm snapshots.
+#[derive(Parser)]
+#[command(name = "csdecode", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Script(script::Args),
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { command, search } = Cli::parse();
+    outcome::exit_code(match command {
+        Command::Script(args) => script::run(&args, &search),
+    })
+}

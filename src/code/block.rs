@@ -1,0 +1,130 @@
+//! A block: the instructions from some address up to the next waypoint.
+
+use std::num::NonZeroU32;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::isa::{Isa, Kind};
+
+/// The most instructions without a waypoint that are believed to be code.
+pub const LONGEST_BLOCK: u32 = 1 << 17;
+
+/// A place in a block table. The numbers depend on the order of discovery, so no output may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockId(pub(super) NonZeroU32);
+
+impl BlockId {
+    pub fn index(self) -> usize {
+        self.0.get() as usize
+    }
+}
+
+/// The last instruction of a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ending {
+    /// [`Kind::Plain`] if the code ran out before a waypoint.
+    pub kind: Kind,
+    pub is_conditional: bool,
+    pub size: u8,
+    /// The instruction set at a direct branch's target.
+    pub target_isa: Isa,
+}
+
+const KINDS: [Kind; 8] = [
+    Kind::Plain,
+    Kind::Marker,
+    Kind::Jump,
+    Kind::Call,
+    Kind::IndirectJump,
+    Kind::IndirectCall,
+    Kind::Return,
+    Kind::ExceptionReturn,
+];
+
+/// The fields are atomic so that threads share blocks without a lock. All but the links are
+/// written once, before the block's ID is given out.
+#[derive(Debug, bytemuck::Zeroable)]
+pub struct Block {
+    /// The next block after an N and after an E atom, or 0 where that takes more than a look-up.
+    links: [AtomicU32; 2],
+    instructions: AtomicU32,
+    ending: AtomicU32,
+    offset: AtomicU32,
+    last_offset: AtomicU32,
+    target_offset: AtomicU32,
+    _pads_to_half_a_cache_line: AtomicU32,
+}
+
+/// What a scan of the code finds. Offsets count from the start of the table's code.
+pub(super) struct Shape {
+    pub offset: u32,
+    pub last_offset: u32,
+    pub instructions: u32,
+    pub ending: Ending,
+    pub target_offset: i32,
+}
+
+impl Block {
+    pub(super) fn describe(&self, shape: &Shape) {
+        let Ending { kind, is_conditional, size, target_isa } = shape.ending;
+        self.ending.store(u32::from_le_bytes([kind as u8, is_conditional.into(), size, target_isa as u8]), Relaxed);
+        self.instructions.store(shape.instructions, Relaxed);
+        self.offset.store(shape.offset, Relaxed);
+        self.last_offset.store(shape.last_offset, Relaxed);
+        self.target_offset.store(shape.target_offset.cast_unsigned(), Relaxed);
+    }
+
+    pub(super) fn link(&self, taken: bool, next: BlockId) {
+        self.links[usize::from(taken)].store(next.0.get(), Release);
+    }
+
+    #[inline]
+    pub fn next(&self, taken: bool) -> Option<BlockId> {
+        NonZeroU32::new(self.links[usize::from(taken)].load(Acquire)).map(BlockId)
+    }
+
+    #[inline]
+    pub fn instructions(&self) -> u32 {
+        self.instructions.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn ending(&self) -> Ending {
+        let [kind, is_conditional, size, isa] = self.ending.load(Relaxed).to_le_bytes();
+        let target_isa = [Isa::A64, Isa::A32, Isa::T32, Isa::T32][usize::from(isa & 3)];
+        Ending { kind: KINDS[usize::from(kind & 7)], is_conditional: is_conditional != 0, size, target_isa }
+    }
+
+    #[inline]
+    pub fn offset(&self) -> u32 {
+        self.offset.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn last_offset(&self) -> u32 {
+        self.last_offset.load(Relaxed)
+    }
+
+    /// Whether it ends in a waypoint, after a believable number of instructions.
+    #[inline]
+    pub fn takes_an_atom(&self) -> bool {
+        self.ending().kind != Kind::Plain && self.instructions() <= LONGEST_BLOCK
+    }
+
+    pub fn end_offset(&self) -> u32 {
+        self.last_offset() + u32::from(self.ending().size)
+    }
+
+    /// Where a direct branch goes, which may be outside the table's code.
+    pub fn target_offset(&self) -> i32 {
+        self.target_offset.load(Relaxed).cast_signed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn kinds_are_listed_in_the_order_of_their_numbers() {
+        assert!((0..).zip(super::KINDS).all(|(number, kind)| kind as u8 == number));
+    }
+}

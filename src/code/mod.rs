@@ -1,0 +1,11 @@
+//! The traced program as blocks: where history, images and instruction sets meet.
+
+mod block;
+mod program;
+mod table;
+mod view;
+
+pub use block::{Block, BlockId, Ending, LONGEST_BLOCK};
+pub use program::Program;
+pub use table::{BlockTable, TableOptions};
+pub use view::{Site, View, ViewId};

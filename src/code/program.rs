@@ -1,0 +1,83 @@
+//! All the code of a recording, opened as it is needed and shared by all threads.
+
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use super::table::WIDEST_TABLE;
+use super::{BlockTable, TableOptions, View, ViewId};
+use crate::base::{Address, Bytes};
+use crate::image::{Images, Placement};
+use crate::process::{History, MappingId, Region};
+
+pub struct Program {
+    pub history: History,
+    images: Images,
+    placements: Box<[OnceLock<Arc<Placement>>]>,
+    views: boxcar::Vec<View>,
+    index: RwLock<Index>,
+}
+
+/// Equal code is the same memory, so its address and length identify it.
+type TableKey = (usize, usize, u64, TableOptions);
+
+#[derive(Default)]
+struct Index {
+    views: FxHashMap<(MappingId, Address, TableKey), ViewId>,
+    tables: FxHashMap<TableKey, Arc<BlockTable>>,
+    families: FxHashMap<(TableKey, String), usize>,
+}
+
+impl Program {
+    pub fn new(history: History, images: Images) -> Self {
+        let placements = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
+        Self { history, images, placements, views: boxcar::Vec::new(), index: RwLock::default() }
+    }
+
+    pub fn placement(&self, mapping: MappingId) -> &Arc<Placement> {
+        self.placements[mapping.0 as usize].get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))
+    }
+
+    #[inline]
+    pub fn view(&self, id: ViewId) -> &View {
+        &self.views[id.0 as usize]
+    }
+
+    /// The view of the code around an address in a region, if it can be read.
+    pub fn view_at(&self, region: &Region, address: Address, options: TableOptions) -> Option<&View> {
+        let placement = self.placement(region.mapping);
+        let (start, code) = readable_part(placement, region, address)?;
+        let table_key = (code.as_ptr().addr(), code.len(), start.0 % 4, options);
+        let view_key = (region.mapping, start, table_key);
+        if let Some(&id) = self.index.read().unwrap_or_else(PoisonError::into_inner).views.get(&view_key) {
+            return Some(self.view(id));
+        }
+
+        let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
+        let Index { views, tables, families } = &mut *index;
+        if let Some(&id) = views.get(&view_key) {
+            return Some(self.view(id));
+        }
+        let len = code.len() as u32;
+        let table = Arc::clone(match tables.entry(table_key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, start.0 % 4, options)?)),
+        });
+        let next_family = families.len();
+        let family = *families.entry((table_key, placement.name().to_owned())).or_insert(next_family);
+        let id = ViewId(views.len() as u32);
+        self.views.push(View { id, start, len, table, family, mapping: region.mapping, placement: Arc::clone(placement) });
+        views.insert(view_key, id);
+        Some(self.view(id))
+    }
+}
+
+/// The code around an address that lies in the region and fits in one table.
+fn readable_part(placement: &Placement, region: &Region, address: Address) -> Option<(Address, Bytes)> {
+    let code = placement.code_at(address)?;
+    let table_start = address.offset_from(code.start) / WIDEST_TABLE * WIDEST_TABLE;
+    let from = table_start.max(region.addresses.start.0.saturating_sub(code.start.0));
+    let to = (table_start + WIDEST_TABLE).min(code.bytes.len() as u64).min(region.addresses.end.offset_from(code.start));
+    Some((code.start.plus(from), code.bytes.part(usize::try_from(from).ok()?..usize::try_from(to).ok()?)?))
+}

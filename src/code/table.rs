@@ -1,0 +1,194 @@
+//! The blocks of one span of code in one instruction set, found as the trace reaches them.
+//!
+//! Blocks are known by offset, so every process that maps the span shares them, and so does
+//! every thread of ours. Readers take no lock.
+
+use std::num::NonZeroU32;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, PoisonError};
+
+use super::block::Shape;
+use super::{Block, BlockId, Ending};
+use crate::base::{Address, Bytes};
+use crate::isa::{self, Isa, Kind, Waypoints};
+
+/// The most bytes that one table covers. Longer code has several.
+pub(super) const WIDEST_TABLE: u64 = 1 << 26;
+
+/// A long block leaves a block of its own at every multiple of this offset, so that no scan
+/// reads far through code that an earlier one has read.
+const SHORTCUT_SPACING: u32 = 1024;
+
+/// Code is classified as if it lay here, where no branch wraps around in 32 bits.
+const NOMINAL_START: u64 = 1 << 30;
+
+/// What, beside the bytes, decides where blocks end and which are linked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableOptions {
+    pub isa: Isa,
+    pub waypoints: Waypoints,
+    /// With a return stack the follower must see each call, so calls are left without a link.
+    pub stops_at_calls: bool,
+}
+
+#[derive(Debug)]
+pub struct BlockTable {
+    code: Bytes,
+    options: TableOptions,
+    nominal_start: Address,
+    /// The binary logarithm of the size of the shortest instruction.
+    slot_shift: u32,
+    /// The block that starts at each slot, or 0.
+    starts: Box<[AtomicU32]>,
+    /// Reserved for the worst case. Only the pages in use are backed by memory.
+    blocks: Box<[Block]>,
+    last_id: Mutex<u32>,
+}
+
+impl BlockTable {
+    /// `misalignment` is the code's address modulo 4. Fails if no address space is left.
+    pub(super) fn new(code: Bytes, misalignment: u64, options: TableOptions) -> Option<Self> {
+        let slot_shift = if options.isa == Isa::T32 { 1 } else { 2 };
+        let slots = code.len() >> slot_shift;
+        Some(Self {
+            starts: bytemuck::try_zeroed_slice_box(slots).ok()?,
+            blocks: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
+            nominal_start: Address(NOMINAL_START + misalignment),
+            last_id: Mutex::new(0),
+            code,
+            options,
+            slot_shift,
+        })
+    }
+
+    pub fn code(&self) -> &[u8] {
+        &self.code
+    }
+
+    #[inline]
+    pub fn isa(&self) -> Isa {
+        self.options.isa
+    }
+
+    #[inline]
+    pub fn block(&self, id: BlockId) -> &Block {
+        &self.blocks[id.index()]
+    }
+
+    /// The block at an offset, if a whole instruction can start there.
+    #[inline]
+    pub fn block_at(&self, offset: u32) -> Option<BlockId> {
+        if offset & ((1 << self.slot_shift) - 1) != 0 {
+            return None;
+        }
+        self.known_at(offset).or_else(|| self.discover(offset))
+    }
+
+    #[inline]
+    fn known_at(&self, offset: u32) -> Option<BlockId> {
+        NonZeroU32::new(self.starts.get((offset >> self.slot_shift) as usize)?.load(Acquire)).map(BlockId)
+    }
+
+    /// Makes the edge from a block a plain look-up from now on, if it can be one.
+    #[cold]
+    pub fn link(&self, from: &Block, taken: bool) {
+        let ending = from.ending();
+        let offset = match (ending.kind, taken) {
+            (Kind::Marker, _) => from.end_offset(),
+            // Only A64 shows in the instruction itself that it cannot be skipped.
+            (_, false) if ending.is_conditional || self.isa() != Isa::A64 => from.end_offset(),
+            (Kind::Call, true) if self.options.stops_at_calls => return,
+            (Kind::Jump | Kind::Call, true) if ending.target_isa == self.isa() => from.target_offset().cast_unsigned(),
+            _ => return,
+        };
+        if let Some(next) = self.block_at(offset).filter(|&next| self.block(next).takes_an_atom()) {
+            from.link(taken, next);
+        }
+    }
+
+    #[cold]
+    fn discover(&self, offset: u32) -> Option<BlockId> {
+        let mut shortcuts = Vec::new();
+        let shape = self.scan(offset, &mut shortcuts)?;
+        for (offset, skipped) in shortcuts {
+            self.add(&Shape { offset, instructions: shape.instructions - skipped, ..shape });
+        }
+        self.add(&shape)
+    }
+
+    /// Reads on to the next waypoint, or to the end of the code.
+    fn scan(&self, offset: u32, shortcuts: &mut Vec<(u32, u32)>) -> Option<Shape> {
+        let (code, TableOptions { isa, waypoints, .. }) = (self.code(), self.options);
+        let (mut shape, mut next, mut count, mut under_condition) = (None::<Shape>, offset, 0, 0u8);
+        while let Some(instruction) =
+            isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)
+        {
+            if count > 0 && next % SHORTCUT_SPACING == 0 && under_condition == 0 {
+                if let Some(rest) = self.known_at(next).map(|id| self.block(id)) {
+                    let (last_offset, target_offset) = (rest.last_offset(), rest.target_offset());
+                    let instructions = count + rest.instructions();
+                    shape = Some(Shape { offset, last_offset, instructions, ending: rest.ending(), target_offset });
+                    break;
+                }
+                shortcuts.push((next, count));
+            }
+            count += 1;
+            let ending = Ending {
+                kind: instruction.kind,
+                is_conditional: instruction.is_conditional || under_condition > 0,
+                size: instruction.size,
+                target_isa: instruction.target.map_or(isa, |target| target.isa),
+            };
+            let target_offset = instruction.target.map_or(0, |to| to.address.offset_from(self.nominal_start) as i32);
+            shape = Some(Shape { offset, last_offset: next, instructions: count, ending, target_offset });
+            if instruction.kind != Kind::Plain {
+                break;
+            }
+            under_condition = under_condition.saturating_sub(1).max(instruction.it_block_len);
+            next += u32::from(instruction.size);
+        }
+        shape
+    }
+
+    fn add(&self, shape: &Shape) -> Option<BlockId> {
+        let mut last_id = self.last_id.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = self.known_at(shape.offset) {
+            return Some(known);
+        }
+        *last_id += 1;
+        self.blocks[*last_id as usize].describe(shape);
+        self.starts[(shape.offset >> self.slot_shift) as usize].store(*last_id, Release);
+        NonZeroU32::new(*last_id).map(BlockId)
+    }
+
+    /// The offset of the instruction `count` after the one at `offset`.
+    #[inline]
+    pub fn offset_after(&self, offset: u32, count: u32) -> u32 {
+        if self.isa() != Isa::T32 {
+            return offset + 4 * count;
+        }
+        let code = self.code();
+        (0..count).fold(offset, |offset, _| offset + t32_size(code, offset))
+    }
+
+    /// How many instructions of a block lie before `offset`, if it is on a boundary between them.
+    pub fn count_before(&self, block: &Block, offset: u32) -> Option<u32> {
+        if offset < block.offset() || offset > block.end_offset() {
+            return None;
+        }
+        if self.isa() != Isa::T32 {
+            return Some(offset - block.offset()).filter(|bytes| bytes % 4 == 0).map(|bytes| bytes / 4);
+        }
+        let (code, mut next, mut count) = (self.code(), block.offset(), 0);
+        while next < offset {
+            next += t32_size(code, next);
+            count += 1;
+        }
+        (next == offset).then_some(count)
+    }
+}
+
+fn t32_size(code: &[u8], offset: u32) -> u32 {
+    if code.get(offset as usize + 1).is_some_and(|&high| high >= 0xe8) { 4 } else { 2 }
+}

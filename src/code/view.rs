@@ -1,0 +1,74 @@
+//! A block table at the address where one mapping put it.
+
+use std::sync::Arc;
+
+use super::{Block, BlockId, BlockTable};
+use crate::base::Address;
+use crate::image::Placement;
+use crate::isa::{Isa, Target};
+use crate::process::MappingId;
+
+/// A place in a program's list of views. Like a block's ID, it depends on the order of discovery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ViewId(pub(super) u32);
+
+pub struct View {
+    pub id: ViewId,
+    /// The address of the table's first byte.
+    pub start: Address,
+    pub len: u32,
+    pub table: Arc<BlockTable>,
+    /// A small number that is equal for views of one table under one name. What is known of a
+    /// block apart from its address, such as its text or its count, can be kept under it.
+    pub family: usize,
+    pub mapping: MappingId,
+    pub placement: Arc<Placement>,
+}
+
+impl View {
+    #[inline]
+    pub fn address(&self, offset: u32) -> Address {
+        self.start.plus(offset.into())
+    }
+
+    #[inline]
+    pub fn offset_of(&self, address: Address) -> Option<u32> {
+        let offset = address.offset_from(self.start);
+        (offset < u64::from(self.len)).then_some(offset as u32)
+    }
+
+    /// The place of an offset, in the table's instruction set.
+    pub fn target(&self, offset: u32) -> Target {
+        Target { address: self.address(offset), isa: self.table.isa() }
+    }
+
+    /// Where the direct branch that ends a block goes.
+    pub fn branch_target(&self, block: &Block) -> Target {
+        let isa = block.ending().target_isa;
+        let address = self.start.plus(i64::from(block.target_offset()).cast_unsigned());
+        Target { address: if isa == Isa::A64 { address } else { Address(address.0 & 0xffff_ffff) }, isa }
+    }
+}
+
+/// One instruction of the traced program.
+#[derive(Clone, Copy)]
+pub struct Site<'p> {
+    pub view: &'p View,
+    pub block: BlockId,
+    /// Its place in the block, from 0.
+    pub index: u32,
+    pub offset: u32,
+}
+
+impl<'p> Site<'p> {
+    #[inline]
+    pub fn address(&self) -> Address {
+        self.view.address(self.offset)
+    }
+
+    /// The instruction's bytes, from the code that was decoded.
+    pub fn bytes(&self) -> &'p [u8] {
+        let table = &self.view.table;
+        table.code().get(self.offset as usize..table.offset_after(self.offset, 1) as usize).unwrap_or_default()
+    }
+}

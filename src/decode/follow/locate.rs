@@ -1,0 +1,254 @@
+//! Works out which thread runs, and which code it sees at an address.
+
+use smallvec::SmallVec;
+
+use super::{Clock, Position, Setting, ThreadSource, Walker};
+use crate::base::{Address, ExceptionLevel, MappingKind, Moment, Tid};
+use crate::code::{BlockId, LONGEST_BLOCK, View};
+use crate::decode::element::{Security, TracedContext};
+use crate::isa::Target;
+use crate::process::{MappingId, Period, Region, Thread};
+use crate::queue::{Context, LossCause, Packet};
+
+/// How many views are remembered, beyond which a change of mapping asks the history again.
+const REMEMBERED_VIEWS: usize = 12;
+
+/// What the trace has said about the core's state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Surroundings {
+    /// ETMv3 and PTM do not trace it.
+    level: Option<ExceptionLevel>,
+    security: Option<Security>,
+    tid: Option<Tid>,
+    machine: Machine,
+    pub moment: Moment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Machine {
+    /// Nothing shows that the host's kernel runs at EL2, so EL1 is the host's.
+    Host,
+    HostAtEl2,
+    /// EL1 under a host at EL2, and the EL0 that follows it.
+    Guest,
+}
+
+impl Surroundings {
+    pub fn new(setting: &Setting<'_>) -> Self {
+        let tid = match setting.threads {
+            ThreadSource::Vmid(tid) | ThreadSource::ContextId(tid) => tid,
+            ThreadSource::Fixed(tid) => Some(tid),
+            ThreadSource::Switches => None,
+        };
+        let host_is_at_el2 = setting.protocol.has_thread_in_vmid() && !setting.is_snapshot;
+        let machine = if host_is_at_el2 { Machine::HostAtEl2 } else { Machine::Host };
+        Self { level: None, security: None, tid, machine, moment: setting.end() }
+    }
+
+    #[must_use]
+    pub fn with(self, context: TracedContext, setting: &Setting<'_>) -> Self {
+        let traced = match setting.threads {
+            ThreadSource::Vmid(_) => context.vmid,
+            ThreadSource::ContextId(_) => context.context_id,
+            ThreadSource::Fixed(_) | ThreadSource::Switches => None,
+        };
+        let tid = traced.map(|id| Tid(id.cast_signed())).or(self.tid);
+        let level = context.level.or(self.level);
+        let machine = match (self.machine, level) {
+            (Machine::Host, _) => Machine::Host,
+            (_, Some(ExceptionLevel::El1)) => Machine::Guest,
+            (Machine::Guest, Some(ExceptionLevel::El0)) if tid == self.tid => Machine::Guest,
+            _ => Machine::HostAtEl2,
+        };
+        Self { level, security: context.security.or(self.security), tid, machine, ..self }
+    }
+
+    pub fn thread(&self, setting: &Setting<'_>) -> (Thread, Period) {
+        let history = &setting.program.history;
+        let known = self.tid.map(|tid| (tid, Period::ALWAYS));
+        let Some((tid, scheduled)) = known.or_else(|| history.scheduled(setting.cpu, self.moment)) else {
+            return (Thread::NONE, Period::ALWAYS);
+        };
+        let (mut thread, period) = history.thread(tid, self.moment);
+        // In a PID namespace the traced ID is not the recorded one, but a thread's ring is its own.
+        if let Some(owner) = setting.ring_owner.filter(|_| !thread.is_recorded()) {
+            let (owner, period) = history.thread(owner, self.moment);
+            thread.process = owner.process;
+            return (thread, period);
+        }
+        (thread, period.within(scheduled))
+    }
+}
+
+/// Answers from the history that still hold. Forgetting them changes nothing but speed.
+#[derive(Clone)]
+pub(super) struct ViewCache<'p> {
+    /// The view of the last block entered, as long as its context stays announced.
+    current: Option<&'p View>,
+    recent: SmallVec<[&'p View; REMEMBERED_VIEWS]>,
+    thread: Option<Thread>,
+    period: Period,
+}
+
+impl Default for ViewCache<'_> {
+    fn default() -> Self {
+        Self { current: None, recent: SmallVec::new(), thread: None, period: Period::ALWAYS }
+    }
+}
+
+impl<'p> ViewCache<'p> {
+    #[inline]
+    pub fn current(&self) -> Option<&'p View> {
+        self.current
+    }
+
+    pub fn leave(&mut self) {
+        self.current = None;
+    }
+}
+
+impl<'p> Walker<'_, 'p> {
+    pub(super) fn change_context(&mut self, context: TracedContext) {
+        let (old, new) = (self.state.surroundings, self.state.surroundings.with(context, self.setting));
+        if new != old {
+            self.step_out_of_block();
+            if self.setting.is_snapshot || (new.tid, new.machine) != (old.tid, old.machine) {
+                *self.views = ViewCache::default();
+            }
+            self.state.surroundings = new;
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_time(&mut self, counter: u64) {
+        let time = match self.setting.clock {
+            Clock::None => return,
+            Clock::Kernel { conversion: Some(conversion), .. } => conversion.nanoseconds(counter),
+            Clock::Kernel { conversion: None, .. } | Clock::Counter => counter,
+        };
+        if self.state.time < Some(time) {
+            self.state.time = Some(time);
+            self.output.packets.push(Packet::Timestamp(time));
+            if self.setting.clock.picks_moment() {
+                self.set_moment(Moment(time));
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_moment(&mut self, moment: Moment) {
+        if !self.views.period.contains(moment) {
+            self.step_out_of_block();
+            *self.views = ViewCache::default();
+        }
+        self.state.surroundings.moment = moment;
+    }
+
+    /// Keeps only the address of the position, so that its code is looked up afresh.
+    #[cold]
+    fn step_out_of_block(&mut self) {
+        if let Position::In { view, block, done } = self.state.position {
+            self.run_part(self.setting.program.view(view), block, done);
+        }
+        self.views.leave();
+    }
+
+    fn thread(&mut self) -> Thread {
+        *self.views.thread.get_or_insert_with(|| {
+            let (thread, period) = self.state.surroundings.thread(self.setting);
+            self.views.period = self.views.period.within(period);
+            thread
+        })
+    }
+
+    /// Pushes the context, if the frontend does not have it yet. `mapping` is where the code is.
+    pub(super) fn announce(&mut self, mapping: Option<MappingId>) {
+        let level = self.state.surroundings.level.unwrap_or_else(|| {
+            let kind = mapping.map(|mapping| &self.setting.program.history.mapping(mapping).kind);
+            let is_kernel = matches!(kind, Some(MappingKind::Kernel | MappingKind::Module));
+            if is_kernel { ExceptionLevel::El1 } else { ExceptionLevel::El0 }
+        });
+        let context = Context { thread: self.thread(), cpu: self.setting.cpu, level };
+        if self.state.announced.replace(context) != Some(context) {
+            self.output.packets.push(Packet::Context(context));
+        }
+    }
+
+    /// Gives an indirect branch that no address followed the target on the return stack.
+    pub(super) fn take_return(&mut self) {
+        let Position::AfterIndirect { view, .. } = self.state.position else { return };
+        if let Some(target) = self.state.return_stack.pop() {
+            self.note_indirect_call();
+            self.state.position = Position::At(target);
+        } else if self.setting.has_return_stack {
+            self.lose(LossCause::UnknownReturn, None, self.address());
+        } else {
+            self.lose(LossCause::Mismatch, Some(self.setting.program.view(view).mapping), self.address());
+        }
+    }
+
+    /// The block at the position, with its context announced. Unreadable code becomes a loss.
+    pub(super) fn enter_block(&mut self) -> Option<(&'p View, BlockId)> {
+        self.take_return();
+        let target = match self.state.position {
+            Position::In { view, block, .. } => return Some((self.setting.program.view(view), block)),
+            Position::At(target) => target,
+            _ => return None,
+        };
+        let found = self.view_at(target).and_then(|view| {
+            let block = view.offset_of(target.address).and_then(|offset| view.table.block_at(offset));
+            match block {
+                Some(block) if view.table.block(block).instructions() <= LONGEST_BLOCK => Ok((view, block)),
+                Some(_) => Err((LossCause::EndlessCode, Some(view.mapping))),
+                None => Err((LossCause::Mismatch, Some(view.mapping))),
+            }
+        });
+        let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
+        if self.views.current.replace(view).is_none() || self.state.surroundings.level.is_none() {
+            self.announce(Some(view.mapping));
+        }
+        self.state.position = Position::In { view: view.id, block, done: 0 };
+        Some((view, block))
+    }
+
+    fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p View, (LossCause, Option<MappingId>)> {
+        let holds_target = |view: &&&View| view.offset_of(address).is_some() && view.table.isa() == isa;
+        if let Some(view) = self.views.recent.iter().find(holds_target) {
+            return Ok(view);
+        }
+        let region = self.region_at(address).map_err(|cause| (cause, None))?;
+        let view = self.setting.program.view_at(&region, address, self.setting.table_options(isa));
+        let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
+        self.views.period = self.views.period.within(region.period);
+        self.views.recent.truncate(REMEMBERED_VIEWS - 1);
+        self.views.recent.insert(0, view);
+        Ok(view)
+    }
+
+    fn region_at(&mut self, address: Address) -> Result<Region, LossCause> {
+        let Surroundings { level, security, machine, moment, .. } = self.state.surroundings;
+        let (history, thread) = (&self.setting.program.history, self.thread());
+        if self.setting.is_snapshot {
+            let has = |set: u8, member: Option<u8>| member.is_none_or(|bit| set >> bit & 1 == 1);
+            let (level, security) = (level.map(|level| level as u8), security.map(|state| state as u8));
+            return history
+                .dump_region(self.setting.cpu, address, |space| has(space.levels, level) && has(space.states, security))
+                .ok_or(LossCause::Unmapped);
+        }
+        if machine == Machine::Guest {
+            return Err(LossCause::Guest);
+        }
+        if let Some(region) = history.user_region(thread.process, address, moment) {
+            return Ok(region);
+        }
+        // A kernel whose addresses were hidden from the recorder is said to start at 0.
+        let is_plausible = |region: &Region| level != Some(ExceptionLevel::El0) || region.addresses.start.0 != 0;
+        let Some(region) = history.kernel_region(address, moment).filter(is_plausible) else {
+            return Err(if thread.is_recorded() { LossCause::Unmapped } else { LossCause::UnknownThread });
+        };
+        if level == Some(ExceptionLevel::El2) {
+            self.state.surroundings.machine = Machine::HostAtEl2;
+        }
+        Ok(region)
+    }
+}

@@ -1,0 +1,145 @@
+//! The elements that stop inside a block: exceptions, single instructions and stated addresses.
+
+use super::{Position, Walker};
+use crate::base::Address;
+use crate::code::{BlockId, LONGEST_BLOCK, View};
+use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
+use crate::isa::Kind;
+use crate::queue::{Exception, LossCause, Packet, Part};
+
+impl<'p> Walker<'_, 'p> {
+    /// Runs the first instructions of a block, short of its waypoint.
+    pub(super) fn run_part(&mut self, view: &'p View, block: BlockId, instructions: u32) {
+        if instructions > 0 {
+            self.output.packets.push(Packet::Part(Part { view: view.id, block, instructions }));
+            self.output.tally.instructions += u64::from(instructions);
+        }
+        let next = view.table.offset_after(view.table.block(block).offset(), instructions);
+        self.state.position = Position::At(view.target(next));
+    }
+
+    /// Pushes the instructions that ETMv3 has counted since the last waypoint.
+    pub(super) fn push_done_instructions(&mut self) {
+        if let Position::In { view, block, done: done @ 1.. } = self.state.position {
+            self.run_part(self.setting.program.view(view), block, done);
+        }
+    }
+
+    /// Follows ETMv3's atoms, which count instructions.
+    pub(super) fn step(&mut self, Atoms { mut bits, mut count }: Atoms) {
+        while count > 0 {
+            let done = if let Position::In { done, .. } = self.state.position { done } else { 0 };
+            let Some((view, id)) = self.enter_block() else { return self.drop_atoms(count) };
+            let block = view.table.block(id);
+            let left = block.instructions() - done;
+            if u32::from(count) < left {
+                self.state.position = Position::In { view: view.id, block: id, done: done + u32::from(count) };
+                return;
+            }
+            bits >>= left - 1;
+            if block.takes_an_atom() {
+                self.state.position = Position::In { view: view.id, block: id, done: 0 };
+                self.walk(Atoms { bits: bits & 1, count: 1 });
+            } else {
+                self.run_part(view, id, block.instructions());
+            }
+            (bits, count) = (bits >> 1, count - left as u8);
+        }
+    }
+
+    /// Runs up to an address, without the instruction there. Tells whether no waypoint was in the
+    /// way; if one was, nothing has run. Code that cannot be read is a loss, and no obstacle.
+    pub(super) fn run_on_to(&mut self, address: Address) -> bool {
+        loop {
+            if matches!(self.state.position, Position::At(target) if target.address == address) {
+                return true;
+            }
+            let Some((view, id)) = self.enter_block() else { return true };
+            let block = view.table.block(id);
+            let offset = u32::try_from(address.offset_from(view.start)).unwrap_or(u32::MAX);
+            let has_waypoint = block.ending().kind != Kind::Plain;
+            match view.table.count_before(block, offset) {
+                Some(count) if count < block.instructions() || !has_waypoint => self.run_part(view, id, count),
+                None if !has_waypoint && (block.end_offset()..view.len + 4 * LONGEST_BLOCK).contains(&offset) => {
+                    self.run_part(view, id, block.instructions());
+                }
+                _ => return false,
+            }
+        }
+    }
+
+    fn run_on_to_or_lose(&mut self, address: Address) {
+        if !self.run_on_to(address) {
+            self.lose(LossCause::Mismatch, self.views.current().map(|view| view.mapping), self.address());
+        }
+    }
+
+    pub(super) fn take_exception(&mut self, TracedException { class, number, place }: TracedException) {
+        let return_address = match place {
+            ExceptionPlace::Before(address) => {
+                self.run_on_to_or_lose(address);
+                Some(address)
+            }
+            ExceptionPlace::AtTarget(target) => {
+                self.note_indirect_call();
+                Some(target.address)
+            }
+            ExceptionPlace::CancelledLast => {
+                if let Position::In { done: done @ 1.., .. } = &mut self.state.position {
+                    *done -= 1;
+                }
+                self.next_address()
+            }
+            ExceptionPlace::Here => self.next_address(),
+            ExceptionPlace::Unknown => None,
+        };
+        self.push_done_instructions();
+        self.output.packets.push(Packet::Exception(Exception { class, number, return_address }));
+        self.state.position = Position::Unknown;
+    }
+
+    fn next_address(&mut self) -> Option<Address> {
+        self.push_done_instructions();
+        if self.setting.has_return_stack {
+            self.take_return();
+        }
+        self.address().filter(|_| !matches!(self.state.position, Position::AfterIndirect { .. }))
+    }
+
+    /// Follows PTM's waypoint update.
+    pub(super) fn run_through(&mut self, address: Address) {
+        self.run_on_to_or_lose(address);
+        if let Some((view, block)) = self.enter_block() {
+            self.run_part(view, block, 1);
+        }
+    }
+
+    /// Follows ETE's source address, which stands for N atoms and then an E atom.
+    pub(super) fn run_to_source(&mut self, source: Address) {
+        while let Some((view, id)) = self.find_block_for_atom() {
+            let waypoint = view.address(view.table.block(id).last_offset());
+            if source.offset_from(waypoint) > 4 * u64::from(LONGEST_BLOCK) {
+                self.lose(LossCause::Mismatch, Some(view.mapping), self.address());
+                break;
+            }
+            self.walk(Atoms { bits: (waypoint == source).into(), count: 1 });
+            if waypoint == source {
+                return;
+            }
+        }
+        self.drop_atoms(1);
+    }
+
+    /// Follows a Q element. The path is known only if no branch lay on it before its end.
+    pub(super) fn skip_untraced(&mut self, instructions: Option<u32>) {
+        let Some((view, id)) = self.enter_block() else { return };
+        let block = view.table.block(id);
+        match instructions.filter(|&count| count <= block.instructions()) {
+            Some(count) => {
+                self.run_part(view, id, count);
+                self.state.position = Position::Unknown;
+            }
+            None => self.lose(LossCause::Untraced, None, self.address()),
+        }
+    }
+}

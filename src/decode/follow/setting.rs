@@ -1,0 +1,70 @@
+//! What a follower is told about the trace unit and the fragment.
+
+use crate::base::{Cpu, Moment, Protocol, Tid};
+use crate::code::{Program, TableOptions};
+use crate::input::TimeConversion;
+use crate::isa::{Isa, Waypoints};
+use crate::process::Period;
+
+#[derive(Clone, Copy)]
+pub struct Setting<'p> {
+    pub program: &'p Program,
+    pub cpu: Cpu,
+    pub protocol: &'p Protocol,
+    pub has_return_stack: bool,
+    pub clock: Clock,
+    /// From the sink's previous fragment to this one's AUX record.
+    pub period: Period,
+    pub threads: ThreadSource,
+    /// The thread that owns the ring, if a thread does.
+    pub ring_owner: Option<Tid>,
+    /// Whether the code is in a snapshot's dumps, rather than in mappings.
+    pub is_snapshot: bool,
+}
+
+/// What the trace's timestamps are good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// There are none.
+    None,
+    /// They only put the queues in order.
+    Counter,
+    /// They are kernel time, once converted, and `dates_records` if the side-band has that too.
+    Kernel { conversion: Option<TimeConversion>, dates_records: bool },
+}
+
+impl Clock {
+    /// Whether a timestamp says which threads and mappings there were.
+    pub fn picks_moment(self) -> bool {
+        matches!(self, Self::Kernel { dates_records: true, .. })
+    }
+}
+
+/// What says which thread runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadSource {
+    /// The VMID, or until the first one the given thread.
+    Vmid(Option<Tid>),
+    /// The context ID, or until the first one the given thread.
+    ContextId(Option<Tid>),
+    Fixed(Tid),
+    Switches,
+}
+
+impl Setting<'_> {
+    pub fn table_options(&self, isa: Isa) -> TableOptions {
+        let waypoints =
+            Waypoints { waits: self.protocol.traces_waits(), data_barriers: self.protocol.traces_data_barriers() };
+        TableOptions { isa, waypoints, stops_at_calls: self.has_return_stack }
+    }
+
+    /// The moment of the fragment's AUX record.
+    pub fn end(&self) -> Moment {
+        self.period.last
+    }
+
+    /// Whether it takes a trial to tell which of a process's states the trace belongs to.
+    pub fn needs_fitting(&self) -> bool {
+        !self.clock.picks_moment() && self.program.history.has_replacements(self.period)
+    }
+}

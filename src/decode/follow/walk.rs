@@ -1,0 +1,132 @@
+//! The hot path: atoms, which lead from block to block, and the addresses between them.
+
+use super::{Position, Walker};
+use crate::code::{Block, BlockId, View};
+use crate::decode::element::Atoms;
+use crate::isa::{Isa, Kind, Target};
+use crate::queue::{LossCause, Packet, Run};
+
+impl<'p> Walker<'_, 'p> {
+    #[inline]
+    pub(super) fn walk(&mut self, Atoms { mut bits, mut count }: Atoms) {
+        while count > 0 {
+            let Some((view, first)) = self.block_for_atom() else { return self.drop_atoms(count) };
+            let table = &*view.table;
+            let (mut last, mut block, mut rest) = (first, table.block(first), bits);
+            let (mut used, mut instructions) = (1, block.instructions());
+            let mut next = block.next(rest & 1 == 1);
+            while let Some(linked) = next
+                && used < count
+            {
+                (last, block, rest) = (linked, table.block(linked), rest >> 1);
+                used += 1;
+                instructions += block.instructions();
+                next = block.next(rest & 1 == 1);
+            }
+            let atoms = bits & (u32::MAX >> (Atoms::MOST - used));
+            self.output.packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms, count: used }));
+            self.output.tally.instructions += u64::from(instructions);
+            self.output.tally.atoms += u64::from(used);
+            match next {
+                Some(block) => self.state.position = Position::In { view: view.id, block, done: 0 },
+                None => self.leave_block(view, last, block, rest & 1 == 1),
+            }
+            (bits, count) = (rest >> 1, count - used);
+        }
+    }
+
+    /// Moves past a waypoint whose edge has no link.
+    #[inline]
+    fn leave_block(&mut self, view: &'p View, id: BlockId, block: &'p Block, executed: bool) {
+        if executed && !matches!(block.ending().kind, Kind::Marker | Kind::Jump | Kind::Call) {
+            self.state.position = Position::AfterIndirect { view: view.id, block: id };
+        } else {
+            self.leave_block_directly(view, block, executed);
+        }
+    }
+
+    fn leave_block_directly(&mut self, view: &'p View, block: &'p Block, executed: bool) {
+        let (ending, after) = (block.ending(), view.target(block.end_offset()));
+        let taken = executed && ending.kind != Kind::Marker;
+        if taken && ending.kind == Kind::Call && self.setting.has_return_stack {
+            self.state.return_stack.push(after);
+        } else if !taken && ending.kind != Kind::Marker && !ending.is_conditional && after.isa == Isa::A64 {
+            return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
+        } else {
+            view.table.link(block, executed);
+        }
+        self.state.position = Position::At(if taken { view.branch_target(block) } else { after });
+    }
+
+    /// The block whose waypoint the next atom is for.
+    #[inline]
+    fn block_for_atom(&mut self) -> Option<(&'p View, BlockId)> {
+        if let Some(view) = self.views.current() {
+            match self.state.position {
+                Position::In { block, .. } if view.table.block(block).takes_an_atom() => return Some((view, block)),
+                Position::At(target) if target.isa == view.table.isa() => {
+                    if let Some(block) = view.offset_of(target.address).and_then(|offset| view.table.block_at(offset))
+                        && view.table.block(block).takes_an_atom()
+                    {
+                        return Some((view, block));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.find_block_for_atom()
+    }
+
+    /// Looks further than the current view, and runs through code that ends before a waypoint.
+    #[inline(never)]
+    pub(super) fn find_block_for_atom(&mut self) -> Option<(&'p View, BlockId)> {
+        loop {
+            let (view, id) = self.enter_block()?;
+            let block = view.table.block(id);
+            if block.takes_an_atom() {
+                return Some((view, id));
+            }
+            self.run_part(view, id, block.instructions());
+        }
+    }
+
+    #[inline]
+    pub(super) fn go_to(&mut self, target: Target) {
+        if self.setting.has_return_stack || !matches!(self.state.position, Position::AfterIndirect { .. }) {
+            self.prepare_to_go_to(target);
+        }
+        self.state.position = Position::At(target);
+    }
+
+    /// Handles an address that is more than the plain target of an indirect branch.
+    #[inline(never)]
+    fn prepare_to_go_to(&mut self, target: Target) {
+        self.push_done_instructions();
+        self.note_indirect_call();
+        let expected = match self.state.position {
+            Position::At(_) | Position::In { .. } => self.address(),
+            _ => None,
+        };
+        // The trace restates addresses that the code gives too: after every branch if they are
+        // broadcast, and else at sync points and changes of context.
+        if let Some(expected) = expected.filter(|&expected| expected != target.address)
+            && !self.run_on_to(target.address)
+        {
+            let mapping = self.views.current().map(|view| view.mapping);
+            self.lose(LossCause::Mismatch, mapping, Some(expected));
+        }
+    }
+
+    /// Puts the return address of an indirect call that was just taken on the return stack.
+    pub(super) fn note_indirect_call(&mut self) {
+        if let Position::AfterIndirect { view, block } = self.state.position
+            && self.setting.has_return_stack
+        {
+            let view = self.setting.program.view(view);
+            let block = view.table.block(block);
+            if block.ending().kind == Kind::IndirectCall {
+                self.state.return_stack.push(view.target(block.end_offset()));
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Decodes one piece of a lane, knowing nothing of the pieces before it.
+//!
+//! In the middle of a fragment, that takes a guess. A fresh decoder starts at the piece's first
+//! sync point and warms up on the bytes after it. Its state then is the guess, and it decodes the
+//! rest. Later, the decoder that came through the earlier pieces is fed the same first bytes, and
+//! if it ends in the same state, the rest is just what it would have made of it.
+
+use super::follow::Output;
+use super::frames::Streams;
+use super::plan::Cut;
+use super::protocol::find_sync;
+use super::source::SourceDecoder;
+use super::trace::Trace;
+use crate::base::TraceId;
+use crate::input::{Framing, UnitId};
+
+/// Enough bytes after a sync point for the trace to restate its address, context and time.
+const WARM_UP: usize = 768;
+
+/// For less trace than this, fresh memory costs less than a large buffer that lies idle.
+const WORTH_A_SPARE_BUFFER: usize = 4096;
+
+/// A cut, or the part of it between barriers.
+pub struct Section<'t> {
+    pub opening: Opening,
+    pub sources: Vec<(UnitId, TraceId, Work<'t>)>,
+    pub bytes: Vec<(TraceId, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opening {
+    Fragment,
+    Barrier,
+    /// It goes on from the cut before.
+    Continuation,
+}
+
+pub enum Work<'t> {
+    Done(Decoded<'t>),
+    /// `rest` stands if the true decoder equals `guess` after `bytes[..warm]`.
+    Guessed { bytes: Vec<u8>, warm: usize, guess: Box<SourceDecoder<'t>>, rest: Decoded<'t> },
+    /// There was no sync point to start from.
+    Undone(Vec<u8>),
+}
+
+/// Packets, and the decoder as it was after making them.
+pub struct Decoded<'t> {
+    pub decoder: Box<SourceDecoder<'t>>,
+    pub output: Output,
+    pub has_spare_buffer: bool,
+}
+
+pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, streams: &mut Streams) -> Vec<Section<'t>> {
+    let (recording, fragment) = (&trace.recording, &trace.recording.fragments[cut.fragment]);
+    let mut opening = if cut.is_first { Opening::Fragment } else { Opening::Continuation };
+    let id_of = |unit: UnitId| recording.units[unit.0 as usize].trace_id;
+    if let Framing::Raw(unit) = fragment.framing {
+        let id = id_of(unit).unwrap_or_default();
+        let sources = vec![(unit, id, decode_source(trace, cut, unit, cut.bytes, opening))];
+        return vec![Section { opening, sources, bytes: vec![(id, cut.bytes.len())] }];
+    }
+
+    let units = &recording.sinks[fragment.sink.0 as usize].units;
+    let (mut sections, mut rest, mut first_id) = (Vec::<Section<'t>>::new(), Some(cut.bytes), cut.first_id);
+    while let Some(frames) = rest {
+        rest = streams.split(frames, first_id);
+        let bytes: Vec<_> = streams.iter().map(|(id, bytes)| (id, bytes.len())).collect();
+        let sources = streams.iter().filter_map(|(id, bytes)| {
+            let unit = *units.iter().find(|&&unit| id_of(unit) == Some(id))?;
+            Some((unit, id, decode_source(trace, cut, unit, bytes, opening)))
+        });
+        sections.pop_if(|last| last.opening == Opening::Barrier && last.bytes.is_empty());
+        sections.push(Section { opening, sources: sources.collect(), bytes });
+        (opening, first_id) = (Opening::Barrier, super::frames::UNNAMED);
+    }
+    sections
+}
+
+fn decode_source<'t>(trace: &'t Trace, cut: &Cut<'t>, unit: UnitId, bytes: &[u8], opening: Opening) -> Work<'t> {
+    let setting = trace.setting(cut.fragment, unit);
+    let new_output = || {
+        let has_spare_buffer = bytes.len() >= WORTH_A_SPARE_BUFFER;
+        let spare = has_spare_buffer.then(|| trace.spares.take()).flatten();
+        let packets = spare.unwrap_or_else(|| Vec::with_capacity(bytes.len() / 4));
+        (Output { packets, ..Output::default() }, has_spare_buffer)
+    };
+    if opening != Opening::Continuation {
+        let (mut output, has_spare_buffer) = new_output();
+        let follows_gap = opening == Opening::Barrier || trace.recording.fragments[cut.fragment].gap_before;
+        let mut decoder = Box::new(SourceDecoder::start(setting, follows_gap, &mut output));
+        decoder.feed(bytes, &mut output);
+        return Work::Done(Decoded { decoder, output, has_spare_buffer });
+    }
+
+    let Some(sync) = find_sync(setting.protocol, bytes).filter(|sync| sync + WARM_UP < bytes.len()) else {
+        return Work::Undone(bytes.to_vec());
+    };
+    let warm = sync + WARM_UP;
+    let mut decoder = Box::new(SourceDecoder::new(setting));
+    decoder.feed(&bytes[sync..warm], &mut Output::default());
+    let guess = decoder.clone();
+    let (mut output, has_spare_buffer) = new_output();
+    decoder.feed(&bytes[warm..], &mut output);
+    Work::Guessed { bytes: bytes.to_vec(), warm, guess, rest: Decoded { decoder, output, has_spare_buffer } }
+}

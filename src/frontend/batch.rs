@@ -1,0 +1,223 @@
+//! Cuts the drained packets into batches that can be turned into samples independently.
+//!
+//! This is the serial step. It only skims each packet, to know every queue's cursor at the points
+//! where a batch takes the queue up.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Cursor, SampleSink, Sampling};
+use crate::code::Program;
+use crate::input::RingId;
+use crate::queue::{Chunk, Drain, Packet, Supply, Turn};
+
+/// About how many lines of text a batch makes: few enough to stay in a core's own cache.
+const BATCH_WEIGHT: u64 = 6000;
+/// How many chunks a batch keeps alive, and how many it waits for before it goes out with less.
+const MOST_CHUNKS: usize = 32;
+/// With a period this long most packets make no sample, and are left out of the batches.
+const SPARSE_PERIOD: u64 = 1024;
+
+#[derive(Default)]
+pub struct Batch<'p> {
+    cursors: Vec<Cursor<'p>>,
+    chunks: Vec<Arc<Chunk>>,
+    steps: Vec<Step>,
+    /// The cursors of queues that end here.
+    ending: Vec<Cursor<'p>>,
+}
+
+struct Step {
+    cursor: u32,
+    chunk: u32,
+    packets: Range<u32>,
+}
+
+impl<'p> Batch<'p> {
+    pub fn play(mut self, sink: &mut impl SampleSink<'p>) {
+        for Step { cursor, chunk, packets } in self.steps {
+            let cursor = &mut self.cursors[cursor as usize];
+            for packet in &self.chunks[chunk as usize].packets[packets.start as usize..packets.end as usize] {
+                cursor.play(packet, sink);
+            }
+        }
+        self.ending.iter().for_each(|cursor| cursor.finish(sink));
+    }
+}
+
+pub struct Batcher<'p> {
+    program: &'p Program,
+    sampling: Sampling,
+    queues: Vec<Queue<'p>>,
+    /// The sampling counts that are not in a cursor. There is one for each queue and ring.
+    counts: FxHashMap<(usize, RingId), u64>,
+    has_ended: bool,
+}
+
+struct Queue<'p> {
+    cursor: Cursor<'p>,
+    ring: RingId,
+    /// How far into the current chunk the cursor's branch history has got.
+    history_at: usize,
+    /// Where the batch being made has this queue's cursor, if that is up to date, and its chunk.
+    batch_cursor: Option<u32>,
+    batch_chunk: Option<u32>,
+}
+
+impl<'p> Batcher<'p> {
+    pub fn new(program: &'p Program, sampling: Sampling) -> Self {
+        Self { program, sampling, queues: Vec::new(), counts: FxHashMap::default(), has_ended: false }
+    }
+
+    /// The next batch, which may be empty.
+    pub fn next(&mut self, drain: &mut Drain<impl Supply>) -> Option<Batch<'p>> {
+        if self.has_ended {
+            return None;
+        }
+        self.queues.iter_mut().for_each(|queue| (queue.batch_cursor, queue.batch_chunk) = (None, None));
+        let mut draft = Draft { batch: Batch::default(), weight: 0, chunks_seen: 0 };
+        while !self.has_ended && draft.weight < BATCH_WEIGHT && draft.chunks_seen < MOST_CHUNKS {
+            self.has_ended = drain.turn(|turn| self.take_turn(turn, &mut draft)).is_none();
+        }
+        if self.has_ended {
+            draft.batch.ending = self.queues.drain(..).map(|queue| queue.cursor).collect();
+        }
+        Some(draft.batch)
+    }
+
+    #[inline]
+    fn take_turn(&mut self, turn: &mut Turn<'_>, draft: &mut Draft<'p>) {
+        let (chunk, sampling) = (turn.chunk, self.sampling);
+        if turn.position() == 0 {
+            self.open(chunk);
+            draft.chunks_seen += 1;
+        }
+        let queue = &mut self.queues[chunk.queue.index()];
+        let sparse_period = sampling.period.map_or(u64::MAX, u64::from);
+        if sparse_period >= SPARSE_PERIOD && sampling.branches.is_none() {
+            // Samples are few, so each packet that makes any is a step of its own.
+            while draft.weight < BATCH_WEIGHT {
+                queue.pass_quiet_packets(turn, sparse_period, sampling.losses);
+                let at = turn.position();
+                let Some(packet) = turn.next() else { break };
+                queue.batch_cursor = None;
+                queue.add_step(self.program, chunk, at, &mut draft.batch).packets.end += 1;
+                draft.weight += weight(&sampling, 1 + instructions(packet) / sparse_period, 0);
+                queue.skim(packet, at);
+            }
+        } else {
+            let (start, room) = (turn.position(), BATCH_WEIGHT - draft.weight);
+            let step = queue.add_step(self.program, chunk, start, &mut draft.batch);
+            let most_instructions = (room / weight(&sampling, 1, 0) + 1).saturating_mul(sparse_period);
+            let (mut ran, mut atoms) = (0, 0);
+            while ran < most_instructions
+                && atoms < 2 * room
+                && let Some(packet) = turn.next()
+            {
+                ran += instructions(packet);
+                atoms += if let Packet::Run(run) = packet { u64::from(run.count) } else { 1 };
+                queue.skim(packet, turn.position() - 1);
+            }
+            step.packets.end = turn.position() as u32;
+            draft.weight += weight(&sampling, ran / sparse_period, atoms);
+        }
+        if turn.position() == chunk.packets.len() {
+            queue.catch_up_history(self.program, &chunk.packets);
+        }
+    }
+
+    fn open(&mut self, chunk: &Chunk) {
+        let index = chunk.queue.index();
+        while self.queues.len() <= index {
+            let cursor = Cursor::new(self.program, self.sampling);
+            self.queues.push(Queue { cursor, ring: chunk.ring, history_at: 0, batch_cursor: None, batch_chunk: None });
+        }
+        let queue = &mut self.queues[index];
+        (queue.history_at, queue.batch_chunk) = (0, None);
+        // With a branch history, the count restarts at every fragment anyway.
+        if queue.ring != chunk.ring && !queue.cursor.history.is_kept() {
+            self.counts.insert((index, queue.ring), queue.cursor.counted);
+            queue.cursor.counted = self.counts.remove(&(index, chunk.ring)).unwrap_or(0);
+            (queue.ring, queue.batch_cursor) = (chunk.ring, None);
+        }
+    }
+}
+
+struct Draft<'p> {
+    batch: Batch<'p>,
+    weight: u64,
+    chunks_seen: usize,
+}
+
+#[inline]
+fn instructions(packet: &Packet) -> u64 {
+    match packet {
+        Packet::Run(run) => run.instructions.into(),
+        Packet::Part(part) => part.instructions.into(),
+        _ => 0,
+    }
+}
+
+/// About how many lines' worth of output or of work there is in some samples and atoms.
+#[inline]
+fn weight(sampling: &Sampling, instruction_samples: u64, atoms: u64) -> u64 {
+    let per_sample = 1 + sampling.history.map_or(0, |depth| depth.get() as u64 / 2);
+    instruction_samples * per_sample + atoms.div_ceil(2)
+}
+
+impl<'p> Queue<'p> {
+    /// Starts an empty step at a packet.
+    #[inline]
+    fn add_step<'b>(&mut self, program: &'p Program, chunk: &Arc<Chunk>, at: usize, batch: &'b mut Batch<'p>) -> &'b mut Step {
+        let cursor = self.batch_cursor.unwrap_or_else(|| {
+            self.catch_up_history(program, &chunk.packets[..at]);
+            batch.cursors.push(self.cursor.clone());
+            batch.cursors.len() as u32 - 1
+        });
+        self.batch_cursor = Some(cursor);
+        let chunk = *self.batch_chunk.get_or_insert_with(|| {
+            batch.chunks.push(Arc::clone(chunk));
+            batch.chunks.len() as u32 - 1
+        });
+        batch.steps.push_mut(Step { cursor, chunk, packets: at as u32..at as u32 })
+    }
+
+    #[inline]
+    fn skim(&mut self, packet: &Packet, at: usize) {
+        let empties_history = match packet {
+            Packet::Pause | Packet::Loss(_) => true,
+            Packet::Context(context) => context.thread.tid != self.cursor.context.thread.tid,
+            _ => false,
+        };
+        if empties_history {
+            self.history_at = at;
+        }
+        self.cursor.skim(packet);
+    }
+
+    #[inline]
+    fn pass_quiet_packets(&mut self, turn: &mut Turn<'_>, period: u64, shows_losses: bool) {
+        let mut at = turn.position();
+        turn.pass_while(|packet| {
+            let is_quiet = match packet {
+                Packet::Pause => !self.cursor.history.is_kept(),
+                Packet::Loss(_) => !self.cursor.history.is_kept() && !shows_losses,
+                _ => self.cursor.counted + instructions(packet) < period,
+            };
+            if is_quiet {
+                self.skim(packet, at);
+                at += 1;
+            }
+            is_quiet
+        });
+    }
+
+    fn catch_up_history(&mut self, program: &'p Program, packets: &[Packet]) {
+        if self.cursor.history.is_kept() {
+            self.cursor.history.catch_up(program, &packets[self.history_at..]);
+            self.history_at = packets.len();
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The frontend's place in one queue, and the samples that each packet makes there.
+
+use super::{
+    BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge,
+};
+use crate::code::Program;
+use crate::queue::{Context, Packet, Part, Range, Run};
+
+/// Its context changes only when it takes a context packet, however far the decoder has got.
+#[derive(Clone)]
+pub struct Cursor<'p> {
+    program: &'p Program,
+    sampling: Sampling,
+    pub(super) context: Context,
+    time: u64,
+    /// Instructions since the last instruction sample. It is less than the period.
+    pub(super) counted: u64,
+    behind: Behind,
+    pub(super) history: BranchHistory<'p>,
+}
+
+/// What came before the next range.
+#[derive(Clone, Copy)]
+enum Behind {
+    Nothing,
+    Discontinuity,
+    Range {
+        packet: LastPacket,
+        /// Who ran it, if another context has come since.
+        owner: Option<Context>,
+        /// The exception or the return from one that came after it.
+        diversion: Option<BranchKind>,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum LastPacket {
+    Run(Run),
+    Part(Part),
+}
+
+impl LastPacket {
+    #[inline]
+    fn last_range(self, program: &Program) -> Range<'_> {
+        match self {
+            Self::Run(run) => run.last_range(program),
+            Self::Part(part) => part.range(program),
+        }
+    }
+}
+
+impl<'p> Cursor<'p> {
+    pub fn new(program: &'p Program, sampling: Sampling) -> Self {
+        let history = BranchHistory::new(sampling.history.filter(|_| sampling.period.is_some()));
+        Self { program, sampling, context: Context::UNKNOWN, time: 0, counted: 0, behind: Behind::Nothing, history }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+
+    /// Takes a packet and makes its samples.
+    #[inline]
+    pub fn play(&mut self, packet: &Packet, sink: &mut impl SampleSink<'p>) {
+        match *packet {
+            Packet::Run(run) => self.play_ranges(run.ranges(self.program), LastPacket::Run(run), sink),
+            Packet::Timestamp(time) => self.time = time,
+            _ => self.play_rare(packet, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn play_rare(&mut self, packet: &Packet, sink: &mut impl SampleSink<'p>) {
+        match packet {
+            Packet::Part(part) => {
+                return self.play_ranges(std::iter::once(part.range(self.program)), LastPacket::Part(*part), sink);
+            }
+            Packet::Exception(_) | Packet::ExceptionReturn => self.history.divert(),
+            Packet::Pause | Packet::Loss(_) => {
+                self.finish(sink);
+                self.end_trace(sink);
+            }
+            _ => {}
+        }
+        if let (Packet::Loss(loss), true) = (packet, self.sampling.losses) {
+            sink.attribute(&self.context, self.time);
+            sink.loss(loss);
+        }
+        self.skim(packet);
+    }
+
+    /// Takes a packet without making its samples, in constant time. The branch history is left
+    /// behind, but for being emptied.
+    #[inline]
+    pub(super) fn skim(&mut self, packet: &Packet) {
+        match *packet {
+            Packet::Run(run) => self.skim_ranges(run.instructions, LastPacket::Run(run)),
+            Packet::Part(part) => self.skim_ranges(part.instructions, LastPacket::Part(part)),
+            Packet::Timestamp(time) => self.time = time,
+            _ => self.skim_event(packet),
+        }
+    }
+
+    #[inline]
+    fn skim_ranges(&mut self, instructions: u32, packet: LastPacket) {
+        if let Some(period) = self.sampling.period {
+            self.counted += u64::from(instructions);
+            if self.counted >= period.get() {
+                self.counted %= period;
+            }
+        }
+        self.behind = Behind::Range { packet, owner: None, diversion: None };
+    }
+
+    fn skim_event(&mut self, packet: &Packet) {
+        match (*packet, &mut self.behind) {
+            (Packet::Exception(exception), Behind::Range { packet, diversion, .. }) => {
+                *diversion = Some(BranchKind::of_exception(exception.class, packet.last_range(self.program).last()));
+            }
+            (Packet::ExceptionReturn, Behind::Range { diversion, .. }) => *diversion = Some(BranchKind::InterruptReturn),
+            (Packet::Context(context), behind) => {
+                if let Behind::Range { owner, .. } = behind {
+                    owner.get_or_insert(self.context);
+                }
+                if context.thread.tid != self.context.thread.tid {
+                    self.history.clear();
+                }
+                self.context = context;
+            }
+            (Packet::Pause | Packet::Loss(_), _) => {
+                self.behind = Behind::Discontinuity;
+                if self.history.is_kept() {
+                    self.counted = 0;
+                    self.history.clear();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn play_ranges(
+        &mut self,
+        mut ranges: impl Iterator<Item = Range<'p>>,
+        packet: LastPacket,
+        sink: &mut impl SampleSink<'p>,
+    ) {
+        let Some(mut previous) = ranges.next() else { return };
+        sink.attribute(&self.context, self.time);
+        self.sample_instructions(&previous, sink);
+        if let Some(filter) = self.sampling.branches {
+            self.sample_arrival(&previous, sink);
+            for range in ranges {
+                self.sample_instructions(&range, sink);
+                if previous.executed
+                    && let Some(kind) = BranchKind::of(previous.block.ending())
+                    && let flags = (BranchFlags { kind, edge: TraceEdge::None })
+                    && filter.passes(flags)
+                {
+                    sink.branch(&BranchSample { from: Some(previous.last()), to: Some(range.first()), flags });
+                }
+                previous = range;
+            }
+        } else {
+            ranges.for_each(|range| self.sample_instructions(&range, sink));
+        }
+        self.behind = Behind::Range { packet, owner: None, diversion: None };
+    }
+
+    #[inline(always)]
+    fn sample_instructions(&mut self, range: &Range<'p>, sink: &mut impl SampleSink<'p>) {
+        let Some(period) = self.sampling.period.map(u64::from) else { return };
+        if self.history.is_kept() {
+            self.history.enter(range);
+        }
+        let (mut site, mut skip) = (range.first(), period - 1 - self.counted);
+        self.counted += u64::from(range.instructions);
+        while self.counted >= period {
+            site = range.site_after(site, skip as u32);
+            sink.instruction(&InstructionSample { site, period, range, history: &self.history });
+            self.counted -= period;
+            skip = period;
+        }
+    }
+
+    /// Makes the sample of the branch that led to a range from an earlier packet.
+    #[inline]
+    fn sample_arrival(&self, range: &Range<'p>, sink: &mut impl SampleSink<'p>) {
+        let to = range.first();
+        match self.behind {
+            Behind::Nothing => {}
+            Behind::Discontinuity => {
+                let flags = BranchFlags { kind: BranchKind::Jump, edge: TraceEdge::Start };
+                sink.branch(&BranchSample { from: None, to: Some(to), flags });
+            }
+            Behind::Range { packet, ref owner, diversion } => {
+                let last = packet.last_range(self.program);
+                let Some(kind) = diversion.or(BranchKind::of(last.ending()).filter(|_| last.executed)) else { return };
+                let flags = BranchFlags { kind: kind.landing_at(to), edge: TraceEdge::None };
+                if self.sampling.branches.is_some_and(|filter| filter.passes(flags)) {
+                    owner.inspect(|owner| sink.attribute(owner, self.time));
+                    sink.branch(&BranchSample { from: Some(last.last()), to: Some(to), flags });
+                    owner.inspect(|_| sink.attribute(&self.context, self.time));
+                }
+            }
+        }
+    }
+
+    fn end_trace(&self, sink: &mut impl SampleSink<'p>) {
+        if let (Behind::Range { packet, owner, diversion }, Some(_)) = (self.behind, self.sampling.branches) {
+            let last = packet.last_range(self.program);
+            let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
+            sink.attribute(&owner.unwrap_or(self.context), self.time);
+            sink.branch(&BranchSample { from: Some(last.last()), to: None, flags: BranchFlags { kind, edge: TraceEdge::End } });
+        }
+    }
+
+    /// Makes the sample that hands over a branch history before it is emptied, as at a queue's end.
+    pub fn finish(&self, sink: &mut impl SampleSink<'p>) {
+        if let (Behind::Range { packet, owner, .. }, true) = (self.behind, self.history.is_kept()) {
+            let range = &packet.last_range(self.program);
+            sink.attribute(&owner.unwrap_or(self.context), self.time);
+            sink.instruction(&InstructionSample { site: range.last(), period: self.counted, range, history: &self.history });
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What kind of branch a sample is, in perf's terms.
+
+use crate::base::ExceptionClass;
+use crate::code::{Ending, Site};
+use crate::isa::{self, Isa, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BranchFlags {
+    pub kind: BranchKind,
+    pub edge: TraceEdge,
+}
+
+/// What kind of branch was taken, as perf's `flags` field has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BranchKind {
+    /// An unconditional direct jump.
+    Jump,
+    /// A conditional direct jump.
+    Conditional,
+    /// A direct or indirect call.
+    Call,
+    /// A return, or any other indirect jump.
+    Return,
+    /// A system call.
+    Syscall,
+    /// The return from a system call.
+    SyscallReturn,
+    /// A fault, a trap or a call to a hypervisor or a monitor.
+    Trap,
+    /// An interrupt.
+    Interrupt,
+    /// The return from a fault, a trap or an interrupt.
+    InterruptReturn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TraceEdge {
+    None,
+    Start,
+    End,
+}
+
+impl BranchKind {
+    #[inline]
+    pub(super) fn of(ending: Ending) -> Option<Self> {
+        const BY_KIND: [Option<BranchKind>; 8] = [
+            None,
+            None,
+            Some(BranchKind::Jump),
+            Some(BranchKind::Call),
+            Some(BranchKind::Return),
+            Some(BranchKind::Call),
+            Some(BranchKind::Return),
+            Some(BranchKind::InterruptReturn),
+        ];
+        if ending.kind == Kind::Jump && ending.is_conditional { Some(Self::Conditional) } else { BY_KIND[ending.kind as usize] }
+    }
+
+    /// `last` is the last instruction before the exception.
+    pub(super) fn of_exception(class: ExceptionClass, last: Site<'_>) -> Self {
+        match class {
+            ExceptionClass::Call if isa::is_supervisor_call(last.view.table.isa(), last.bytes()) => Self::Syscall,
+            ExceptionClass::Call | ExceptionClass::Fault => Self::Trap,
+            ExceptionClass::Interrupt => Self::Interrupt,
+        }
+    }
+
+    /// A return from an exception is from a system call if it lands just after an SVC.
+    #[inline]
+    pub(super) fn landing_at(self, to: Site<'_>) -> Self {
+        if self == Self::InterruptReturn && follows_supervisor_call(to) { Self::SyscallReturn } else { self }
+    }
+
+    /// perf's name for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jump => "jmp",
+            Self::Conditional => "jcc",
+            Self::Call => "call",
+            Self::Return => "return",
+            Self::Syscall => "syscall",
+            Self::SyscallReturn => "sysret",
+            Self::Trap => "int",
+            Self::Interrupt => "hw int",
+            Self::InterruptReturn => "iret",
+        }
+    }
+}
+
+#[cold]
+fn follows_supervisor_call(site: Site<'_>) -> bool {
+    let table = &site.view.table;
+    let size = if table.isa() == Isa::T32 { 2 } else { 4 };
+    let before = site.offset.checked_sub(size).and_then(|offset| table.code().get(offset as usize..));
+    before.is_some_and(|code| isa::is_supervisor_call(table.isa(), code))
+}
+
+impl std::fmt::Display for BranchFlags {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let edge = match self.edge {
+            TraceEdge::None => "",
+            TraceEdge::Start => "tr strt ",
+            TraceEdge::End => "tr end  ",
+        };
+        f.pad(&[edge, self.kind.name()].concat())
+    }
+}

@@ -1,0 +1,93 @@
+//! What a decode lost, why, and what to do about it. Every command reports from here.
+
+use std::collections::BTreeMap;
+
+use crate::base::TraceId;
+use crate::code::Program;
+use crate::decode::frames::is_source;
+use crate::input::{Recording, SinkId};
+use crate::process::MappingId;
+use crate::queue::{LossAmount, LossCause, Tally};
+
+/// One kind of loss.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// A short name for scripts.
+    pub cause: &'static str,
+    /// The binary that is to blame, if one is.
+    pub binary: Option<String>,
+    /// `None` if the loss is in the input, rather than in following its trace.
+    pub amount: Option<LossAmount>,
+    pub what: String,
+    pub advice: Option<String>,
+}
+
+/// All losses: those of the input first, then the largest.
+pub fn findings(recording: &Recording, program: &Program, tally: &Tally) -> Vec<Finding> {
+    let of_input = |cause, what, advice: Option<&str>| Finding { cause, binary: None, amount: None, what, advice: advice.map(Into::into) };
+    let mut findings: Vec<_> = recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect();
+
+    let undeclared: Vec<_> = tally.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();
+    if !undeclared.is_empty() {
+        let bytes: u64 = undeclared.iter().map(|(_, bytes)| **bytes).sum();
+        let ids: Vec<_> = undeclared.iter().take(4).map(|((_, id), _)| format!("{:#x}", id.0)).collect();
+        let more = if undeclared.len() > ids.len() { ", ..." } else { "" };
+        let what = format!("{bytes} bytes have trace IDs that no CPU declared ({}{more})", ids.join(", "));
+        findings.push(of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")));
+    }
+
+    // One binary is mapped by many processes, and is reported once.
+    let mut grouped = BTreeMap::new();
+    for (&(cause, mapping), amount) in &tally.losses {
+        let finding = explain(program, cause, mapping);
+        let sum = grouped.entry(finding.what.clone()).or_insert(finding).amount.get_or_insert_default();
+        sum.times += amount.times;
+        sum.atoms += amount.atoms;
+    }
+    let mut followed: Vec<_> = grouped.into_values().collect();
+    followed.sort_by_key(|finding| std::cmp::Reverse(finding.amount.map(|amount| (amount.atoms, amount.times))));
+    findings.extend(followed);
+    findings
+}
+
+/// Whether a trace ID could be a source's, though the recording names no such source.
+pub fn is_undeclared(recording: &Recording, sink: SinkId, id: TraceId) -> bool {
+    let declared = &recording.sinks[sink.0 as usize];
+    is_source(id)
+        && !declared.units.iter().any(|unit| recording.units[unit.0 as usize].trace_id == Some(id))
+        && !declared.other_sources.iter().any(|source| source.0 == id)
+}
+
+fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> Finding {
+    let placement = mapping.map(|mapping| program.placement(mapping));
+    let (mut what, mut advice) = (cause.to_string(), general_advice(cause).map(String::from));
+    if let Some(placement) = placement {
+        let build_id = placement.mapping().build_id.map(|id| format!(" (build ID {id})")).unwrap_or_default();
+        what = format!("{what}: {}{build_id}", placement.name());
+        match placement.image() {
+            Err(missing) => {
+                what = format!("{what}: {missing}");
+                advice = Some(missing.advice(placement.mapping()));
+            }
+            Ok(_) if cause == LossCause::MissingCode => what.push_str(": the file does not hold all that was mapped"),
+            Ok(_) => {}
+        }
+    }
+    Finding { cause: cause.name(), binary: placement.map(|placement| placement.name().into()), amount: None, what, advice }
+}
+
+fn general_advice(cause: LossCause) -> Option<&'static str> {
+    Some(match cause {
+        LossCause::Overflow => "trace less at once: fewer CPUs, an address filter, no cycle counts",
+        LossCause::Truncated => "record with a larger buffer, as with `perf record -m,16M`",
+        LossCause::MissingCode | LossCause::Mismatch | LossCause::EndlessCode => {
+            "check that it is the file that ran; a kernel patches itself, so record it with `perf record --kcore`"
+        }
+        LossCause::Unmapped => "record as root to get the kernel's mapping; code that is generated at run time has none",
+        LossCause::UnknownThread => "record with -a to get the mappings of every thread",
+        LossCause::Guest => "record with the H modifier to leave guests out",
+        LossCause::UnknownReturn => "supply the missing code, or record without `retstack`",
+        LossCause::Untraced => "turn Q elements off in the trace unit",
+        LossCause::Damage | LossCause::NoSync | LossCause::UnsupportedState => return None,
+    })
+}

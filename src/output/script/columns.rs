@@ -1,0 +1,143 @@
+//! How each column of a line is written.
+
+use super::{Field, Fields};
+use crate::base::{Address, Cpu};
+use crate::code::Site;
+use crate::frontend::BranchFlags;
+use crate::image::Placement;
+use crate::output::Text;
+use crate::process::{History, Thread};
+
+/// An address, with the mapping that holds it if one does.
+#[derive(Clone, Copy)]
+pub struct Location<'a> {
+    pub address: Address,
+    pub placement: Option<&'a Placement>,
+}
+
+impl Location<'_> {
+    /// The other end of a branch at the start or end of trace.
+    pub const NOWHERE: Self = Self { address: Address(0), placement: None };
+}
+
+impl<'p> From<Site<'p>> for Location<'p> {
+    fn from(site: Site<'p>) -> Self {
+        Self { address: site.address(), placement: Some(&site.view.placement) }
+    }
+}
+
+/// The columns `comm`, `pid`, `tid` and `cpu`.
+pub fn who(text: &mut Text, fields: Fields, history: &History, thread: &Thread, cpu: Cpu) {
+    if fields.has(Field::Comm) {
+        text.push_right(history.name(thread), 16, b' ');
+        text.push(" ");
+    }
+    match (fields.has(Field::Pid), fields.has(Field::Tid)) {
+        (true, true) => write!(text, "{:7}/{:<7} ", thread.pid.0, thread.tid.0),
+        (true, false) => write!(text, "{:7} ", thread.pid.0),
+        (false, true) => write!(text, "{:7} ", thread.tid.0),
+        (false, false) => {}
+    }
+    if fields.has(Field::Cpu) {
+        write!(text, "[{:03}] ", cpu.0);
+    }
+}
+
+#[inline]
+pub fn time(text: &mut Text, time: u64, nanoseconds: bool) {
+    let fraction = time % 1_000_000_000;
+    text.push_decimal(time / 1_000_000_000, 5, b' ');
+    text.push(".");
+    if nanoseconds {
+        text.push_decimal(fraction, 9, b'0');
+    } else {
+        text.push_decimal(fraction / 1000, 6, b'0');
+    }
+    text.push(": ");
+}
+
+/// The columns `period` and `event`.
+pub fn what(text: &mut Text, fields: Fields, period: u64, event: &str, name_width: usize) {
+    if fields.has(Field::Period) {
+        text.push_decimal(period, 10, b' ');
+        text.push(" ");
+    }
+    if fields.has(Field::Event) {
+        text.push_right(event, name_width, b' ');
+        text.push(": ");
+    }
+}
+
+pub fn flags(text: &mut Text, flags: Option<BranchFlags>) {
+    let start = text.len();
+    text.push("  ");
+    if let Some(flags) = flags {
+        text.push(flags.edge.prefix());
+        text.push(flags.kind.name());
+    }
+    text.fill(b' ', (start + 24).saturating_sub(text.len()));
+}
+
+/// The columns `sym`, `symoff`, `dso` and `dsoff`. They are the same wherever a binary is loaded.
+pub fn description(text: &mut Text, fields: Fields, location: Location<'_>) {
+    if fields.has(Field::Sym) {
+        text.push(" ");
+        symbol(text, location, fields.has(Field::Symoff));
+    }
+    binary(text, fields, location);
+}
+
+fn symbol(text: &mut Text, Location { address, placement }: Location<'_>, with_offset: bool) {
+    let Some(symbol) = placement.and_then(|placement| placement.symbol(address)) else { return text.push("[unknown]") };
+    text.push(symbol.name);
+    if with_offset {
+        text.push("+0x");
+        text.push_hex(address.offset_from(symbol.start));
+    }
+}
+
+fn binary(text: &mut Text, fields: Fields, Location { address, placement }: Location<'_>) {
+    if !fields.has(Field::Dso) {
+        return;
+    }
+    text.push(" (");
+    match placement {
+        Some(placement) if fields.has(Field::Dsoff) && let Some(name) = placement.name_before_offset() => {
+            write!(text, "{name}+{:#x}", placement.dso_offset(address));
+        }
+        Some(placement) => text.push(placement.name()),
+        None => text.push("[unknown]"),
+    }
+    text.push(")");
+}
+
+/// One entry of `brstack`, `brstacksym` or `brstackoff`, without its flags.
+pub fn stack_entry(text: &mut Text, fields: Fields, from: Location<'_>, to: Location<'_>) {
+    let as_symbols = !fields.has(Field::Brstack) && fields.has(Field::Brstacksym);
+    for (separator, end) in [(if as_symbols { "" } else { " " }, from), ("/", to)] {
+        text.push(separator);
+        if as_symbols {
+            symbol(text, end, true);
+        } else {
+            let placement = end.placement.filter(|_| !fields.has(Field::Brstack));
+            text.push("0x");
+            text.push_hex(placement.map_or(end.address.0, |placement| placement.dso_offset(end.address)));
+        }
+        binary(text, fields, end);
+    }
+}
+
+/// The columns `insnlen` and `insn`.
+pub fn opcode(text: &mut Text, fields: Fields, bytes: &[u8]) {
+    if fields.has(Field::Insnlen) {
+        text.push(" ilen: ");
+        text.push_decimal(bytes.len(), 0, b' ');
+    }
+    if fields.has(Field::Insn) && !bytes.is_empty() {
+        text.push(" insn:");
+        for byte in bytes {
+            let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+            text.push([b' ', digit(byte >> 4), digit(byte & 15)]);
+        }
+    }
+}

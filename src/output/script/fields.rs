@@ -1,0 +1,146 @@
+//! The fields of `-F`, and how a list of them is read.
+
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    Comm,
+    Pid,
+    Tid,
+    Cpu,
+    Time,
+    Period,
+    Event,
+    Flags,
+    Ip,
+    Addr,
+    Sym,
+    Symoff,
+    Dso,
+    Dsoff,
+    Insn,
+    Insnlen,
+    Brstack,
+    Brstacksym,
+    Brstackoff,
+}
+
+/// Each field's name, and what it shows.
+pub const FIELDS: &[(Field, &str, &str)] = &[
+    (Field::Comm, "comm", "the thread's name"),
+    (Field::Pid, "pid", "the process ID"),
+    (Field::Tid, "tid", "the thread ID"),
+    (Field::Cpu, "cpu", "the CPU's number"),
+    (Field::Time, "time", "kernel time, if the trace has timestamps"),
+    (Field::Period, "period", "how many instructions or events the sample stands for"),
+    (Field::Event, "event", "the event's name"),
+    (Field::Flags, "flags", "the kind of branch"),
+    (Field::Ip, "ip", "the instruction's address"),
+    (Field::Addr, "addr", "a branch's target"),
+    (Field::Sym, "sym", "the symbol at ip and addr"),
+    (Field::Symoff, "symoff", "the offset in the symbol"),
+    (Field::Dso, "dso", "the binary at ip and addr"),
+    (Field::Dsoff, "dsoff", "the offset in the binary"),
+    (Field::Insn, "insn", "the instruction's bytes"),
+    (Field::Insnlen, "insnlen", "the instruction's length"),
+    (Field::Brstack, "brstack", "the last taken branches, with --itrace=l"),
+    (Field::Brstacksym, "brstacksym", "the same as symbols"),
+    (Field::Brstackoff, "brstackoff", "the same as offsets in their binaries"),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fields(u64);
+
+impl Fields {
+    pub const fn of(fields: &[Field]) -> Self {
+        let (mut bits, mut index) = (0, 0);
+        while index < fields.len() {
+            bits |= 1 << fields[index] as u8;
+            index += 1;
+        }
+        Self(bits)
+    }
+
+    #[inline]
+    pub fn has(self, field: Field) -> bool {
+        self.has_any(Self::of(&[field]))
+    }
+
+    #[inline]
+    pub fn has_any(self, fields: Self) -> bool {
+        self.0 & fields.0 != 0
+    }
+
+    #[must_use]
+    pub fn with(self, fields: Self) -> Self {
+        Self(self.0 | fields.0)
+    }
+
+    #[must_use]
+    pub fn without(self, fields: Self) -> Self {
+        Self(self.0 & !fields.0)
+    }
+}
+
+/// One `-F` argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FieldChange {
+    Set(Fields),
+    Adjust { add: Fields, remove: Fields },
+}
+
+impl FromStr for FieldChange {
+    type Err = String;
+
+    fn from_str(argument: &str) -> Result<Self, String> {
+        let list = match argument.split_once(':') {
+            None => argument,
+            Some(("hw", list)) => list,
+            Some((kind, _)) => return Err(format!("the event type '{kind}' is not supported")),
+        };
+        let (mut set, mut add, mut remove) = <(Fields, Fields, Fields)>::default();
+        for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            let (fields, name) = match item.split_at_checked(1) {
+                Some(("+", name)) => (&mut add, name),
+                Some(("-", name)) => (&mut remove, name),
+                _ => (&mut set, item),
+            };
+            let known = FIELDS.iter().find(|known| known.1 == name);
+            let (field, ..) = known.ok_or_else(|| format!("the field '{name}' is not supported; -F ? lists those that are"))?;
+            *fields = fields.with(Fields::of(&[*field]));
+        }
+        match (set == Fields::default(), add.with(remove) == Fields::default()) {
+            (true, true) => Err("no field is named".into()),
+            (true, false) => Ok(Self::Adjust { add, remove }),
+            (false, true) => Ok(Self::Set(set)),
+            (false, false) => Err("a list of fields cannot be mixed with +field or -field".into()),
+        }
+    }
+}
+
+/// What all `-F` arguments come to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FieldChoice {
+    /// `None` for the event's defaults.
+    base: Option<Fields>,
+    added: Fields,
+    removed: Fields,
+}
+
+impl FieldChoice {
+    pub fn new(changes: &[FieldChange]) -> Self {
+        changes.iter().fold(Self::default(), |choice, change| match *change {
+            FieldChange::Set(fields) => Self { base: Some(fields), ..Self::default() },
+            FieldChange::Adjust { add, remove } => Self {
+                added: choice.added.with(add).without(remove),
+                removed: choice.removed.without(add).with(remove),
+                ..choice
+            },
+        })
+    }
+
+    pub fn applied_to(&self, defaults: Fields) -> Fields {
+        let fields = self.base.unwrap_or(defaults).with(self.added).without(self.removed);
+        if fields.has(Field::Dsoff) { fields.with(Fields::of(&[Field::Dso])) } else { fields }
+    }
+}

@@ -1,0 +1,59 @@
+//! What is the same for every line of a run.
+
+use super::{Field, FieldChoice, Fields};
+use crate::frontend::Sampling;
+
+/// What the time column shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleTime {
+    /// There is no such column.
+    None,
+    /// The trace's own time.
+    Traced,
+    /// One time for all, since the trace's is not kernel time.
+    Fixed(u64),
+}
+
+impl SampleTime {
+    #[inline]
+    pub fn of(self, traced: u64) -> Option<u64> {
+        match self {
+            Self::None => None,
+            Self::Traced => Some(traced),
+            Self::Fixed(time) => Some(time),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub sampling: Sampling,
+    /// The fields of a branch sample. An instruction sample has no `addr`.
+    pub fields: Fields,
+    pub time: SampleTime,
+    pub nanoseconds: bool,
+    pub instructions_name: String,
+    pub branches_name: String,
+    /// The length of the longest name of any event.
+    pub name_width: usize,
+}
+
+const DEFAULT_FIELDS: Fields = {
+    use Field::{Addr, Comm, Cpu, Dso, Event, Ip, Period, Sym, Symoff, Tid, Time};
+    Fields::of(&[Comm, Tid, Cpu, Time, Period, Event, Ip, Addr, Sym, Symoff, Dso])
+};
+
+impl Layout {
+    /// `modifiers` are the trace event's, and `longest_name` is the length of the longest name
+    /// among the recording's own events.
+    pub fn new(sampling: Sampling, choice: &FieldChoice, time: SampleTime, modifiers: &str, longest_name: usize) -> Self {
+        let name = |event: &str| if modifiers.is_empty() { event.to_owned() } else { format!("{event}:{modifiers}") };
+        let (instructions_name, branches_name) = (name("instructions"), name("branches"));
+        let name_width = longest_name
+            .max(sampling.period.map_or(0, |_| instructions_name.len()))
+            .max(sampling.branches.map_or(0, |_| branches_name.len()));
+        let fields = choice.applied_to(DEFAULT_FIELDS);
+        let fields = if time == SampleTime::None { fields.without(Fields::of(&[Field::Time])) } else { fields };
+        Self { sampling, fields, time, nanoseconds: false, instructions_name, branches_name, name_width }
+    }
+}

@@ -1,0 +1,143 @@
+//! Puts the columns of each sample together into a line.
+
+use std::mem;
+
+use super::columns::{self, Location};
+use super::location_cache::LocationCache;
+use super::prefix::Prefix;
+use super::{Field, Fields, Layout};
+use crate::code::{Program, Site};
+use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
+use crate::output::{Renderer, Text};
+use crate::queue::{Context, Loss};
+
+/// CPUs whose numbers are this far apart share a prefix.
+const PREFIXES: usize = 256;
+
+const STACKS: Fields = Fields::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
+const OPCODES: Fields = Fields::of(&[Field::Insn, Field::Insnlen]);
+
+pub struct Lines<'p> {
+    program: &'p Program,
+    layout: Layout,
+    text: Text,
+    locations: LocationCache,
+    prefixes: Box<[Prefix; PREFIXES]>,
+    context: Context,
+    time: u64,
+}
+
+impl<'p> Lines<'p> {
+    pub fn new(program: &'p Program, layout: Layout) -> Self {
+        Self {
+            program,
+            layout,
+            text: Text::default(),
+            locations: LocationCache::default(),
+            prefixes: Box::new(std::array::from_fn(|_| Prefix::default())),
+            context: Context::UNKNOWN,
+            time: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn location(&mut self, site: Option<&Site<'p>>) {
+        match site {
+            Some(site) => self.locations.write(&mut self.text, self.layout.fields, site),
+            None => self.nowhere(),
+        }
+    }
+
+    #[cold]
+    fn nowhere(&mut self) {
+        self.text.push_hex_column(0);
+        columns::description(&mut self.text, self.layout.fields, Location::NOWHERE);
+    }
+
+    #[inline(never)]
+    fn rare_columns(&mut self, sample: &InstructionSample<'_, 'p>) {
+        let fields = self.layout.fields;
+        if fields.has_any(STACKS) {
+            for branch in sample.history.newest_first() {
+                columns::stack_entry(&mut self.text, fields, branch.from.into(), branch.to.into());
+                self.text.push("/-/-/-/0//- ");
+            }
+        }
+        columns::opcode(&mut self.text, fields, sample.site.bytes());
+    }
+}
+
+impl<'p> SampleSink<'p> for Lines<'p> {
+    #[inline]
+    fn attribute(&mut self, context: &Context, time: u64) {
+        (self.context, self.time) = (*context, time);
+        self.prefixes[context.cpu.0 as usize % PREFIXES].update(&self.layout, &self.program.history, context, time);
+    }
+
+    #[inline(always)]
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
+        let (layout, prefix) = (&self.layout, &self.prefixes[self.context.cpu.0 as usize % PREFIXES]);
+        let fields = layout.fields;
+        if layout.sampling.period.is_some_and(|period| period.get() == sample.period) {
+            self.text.push_from::<80>(&prefix.instructions, 0, prefix.instructions.len());
+        } else {
+            self.text.push(prefix.stamp.bytes());
+            columns::what(&mut self.text, fields, sample.period, &layout.instructions_name, layout.name_width);
+        }
+        if fields.has(Field::Flags) {
+            columns::flags(&mut self.text, sample.flags());
+        }
+        if fields.has(Field::Ip) {
+            self.text.push(" ");
+            self.location(Some(&sample.site));
+        }
+        if fields.has_any(STACKS.with(OPCODES)) {
+            self.rare_columns(sample);
+        }
+        self.text.push("\n");
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, sample: &BranchSample<'p>) {
+        let (fields, prefix) = (self.layout.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
+        self.text.push_from::<80>(prefix, 0, prefix.len());
+        if fields.has(Field::Flags) {
+            columns::flags(&mut self.text, Some(sample.flags));
+        }
+        if fields.has(Field::Ip) {
+            self.text.push(" ");
+            self.location(sample.from.as_ref());
+        }
+        if fields.has(Field::Addr) {
+            self.text.push(" => ");
+            self.location(sample.to.as_ref());
+        }
+        if fields.has_any(OPCODES) {
+            columns::opcode(&mut self.text, fields, sample.from.map_or(&[], |from| from.bytes()));
+        }
+        self.text.push("\n");
+    }
+
+    /// The line has the layout of perf's own for errors in trace.
+    fn loss(&mut self, loss: &Loss) {
+        let (Context { thread, cpu, .. }, text) = (self.context, &mut self.text);
+        text.push(" instruction trace error type 1");
+        if let Some(time) = self.layout.time.of(self.time) {
+            write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
+        }
+        let (address, cause) = (loss.address.unwrap_or_default(), loss.cause);
+        write!(text, " cpu {} pid {} tid {} ip {address:#x} code {}: {cause}", cpu.0, thread.pid.0, thread.tid.0, cause.name());
+        if let Some(mapping) = loss.mapping {
+            write!(text, " ({})", self.program.placement(mapping).name());
+        }
+        text.push("\n");
+    }
+}
+
+impl<'p> Renderer<'p> for Lines<'p> {
+    fn render(&mut self, batch: Batch<'p>, text: &mut Text) {
+        mem::swap(&mut self.text, text);
+        batch.play(self);
+        mem::swap(&mut self.text, text);
+    }
+}

@@ -1,0 +1,306 @@
+//! Replays side-band records into something that can be asked about any moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use super::space::{Found, Space};
+use super::{Period, Region};
+use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
+use crate::input::{Change, MemorySpace, Recording, SideBand};
+
+/// A place in the list of all mappings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MappingId(pub u32);
+
+/// A process from its fork or exec to its next exec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct NameId(u32);
+
+/// A thread as it was at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Thread {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub process: ProcessId,
+    name: NameId,
+}
+
+const NO_PROCESS: ProcessId = ProcessId(0);
+const NO_NAME: NameId = NameId(u32::MAX);
+
+impl Thread {
+    pub const NONE: Self = Self::unrecorded(Tid(-1));
+
+    const fn unrecorded(tid: Tid) -> Self {
+        Self { pid: Pid(-1), tid, process: NO_PROCESS, name: NO_NAME }
+    }
+
+    /// Whether any record speaks of it.
+    pub fn is_recorded(&self) -> bool {
+        self.process != NO_PROCESS
+    }
+}
+
+#[derive(Debug, Default)]
+struct Process {
+    space: Space,
+    /// The process that it was forked from, and when.
+    inherits: Option<(ProcessId, Moment)>,
+}
+
+#[derive(Debug)]
+pub struct History {
+    threads: BTreeMap<(Tid, Moment), Thread>,
+    processes: Vec<Process>,
+    current_process: BTreeMap<Pid, ProcessId>,
+    exited: BTreeSet<Tid>,
+    kernel: Space,
+    names: Vec<Arc<[u8]>>,
+    mappings: Vec<Arc<Mapping>>,
+    dumps: Vec<(Cpu, MemorySpace, MappingId)>,
+    scheduled: BTreeMap<(Cpu, Moment), Tid>,
+    has_switches: bool,
+    has_time: bool,
+    /// When an exec, a mapping or a reused ID replaced code that a process had.
+    replacements: BTreeSet<(Pid, Moment)>,
+    /// The same moments, in order, whatever the process.
+    replacement_moments: Vec<Moment>,
+}
+
+impl History {
+    pub fn new(recording: &Recording) -> Self {
+        let idle = Thread { pid: Pid(0), tid: Tid(0), process: ProcessId(1), name: NameId(0) };
+        let mut history = Self {
+            threads: BTreeMap::from([((idle.tid, Moment(0)), idle)]),
+            processes: vec![Process::default(), Process::default()],
+            current_process: BTreeMap::from([(idle.pid, idle.process)]),
+            exited: BTreeSet::new(),
+            kernel: Space::default(),
+            names: vec![Arc::from(&b"swapper"[..])],
+            mappings: Vec::new(),
+            dumps: Vec::new(),
+            scheduled: BTreeMap::new(),
+            has_switches: false,
+            has_time: recording.has_time,
+            replacements: BTreeSet::new(),
+            replacement_moments: Vec::new(),
+        };
+        recording.side_band.iter().for_each(|record| history.apply(record));
+        for (pid, tid) in recording.fragments.iter().filter_map(|fragment| fragment.thread) {
+            history.meet(pid, tid, Moment(0));
+        }
+        for dump in &recording.dumps {
+            let id = history.register(&dump.mapping);
+            history.dumps.push((dump.cpu, dump.space, id));
+        }
+        history
+    }
+
+    /// Adds a record that is no older than those before it.
+    pub fn apply(&mut self, record: &SideBand) {
+        let &SideBand { moment, cpu, pid, tid, ref change } = record;
+        match *change {
+            Change::Map(ref mapping) => self.map(mapping, record),
+            Change::Name { ref name, is_exec } => {
+                let mut thread = self.meet(pid, tid, moment);
+                if is_exec {
+                    thread.process = self.start_process(pid, None, moment);
+                }
+                thread.name = NameId(self.names.len() as u32);
+                self.names.push(Arc::clone(name));
+                self.threads.insert((tid, moment), thread);
+            }
+            Change::Fork { parent_pid, parent_tid, is_synthesised } => {
+                // Without times, a child's own records can come before its fork in the file.
+                let has_exited = self.exited.remove(&tid);
+                if self.latest(tid).is_some() && !has_exited && (is_synthesised || !self.has_time) {
+                    return;
+                }
+                let parent = self.meet(parent_pid, parent_tid, moment);
+                let process = if pid == parent_pid || pid.0 != tid.0 {
+                    self.process_of(pid, moment)
+                } else {
+                    self.start_process(pid, (!is_synthesised).then_some(parent.process), moment)
+                };
+                self.threads.insert((tid, moment), Thread { pid, tid, process, name: parent.name });
+            }
+            Change::Exit { .. } => {
+                if !self.has_time {
+                    self.exited.insert(tid);
+                }
+            }
+            Change::TraceStart => self.schedule(cpu, (pid, tid), moment),
+            Change::Switch { is_out, other, .. } => {
+                self.has_switches = true;
+                if let Some(incoming) = if is_out { other } else { Some((pid, tid)) } {
+                    self.schedule(cpu, incoming, moment);
+                }
+            }
+        }
+    }
+
+    fn register(&mut self, mapping: &Arc<Mapping>) -> MappingId {
+        self.mappings.push(Arc::clone(mapping));
+        MappingId(self.mappings.len() as u32 - 1)
+    }
+
+    fn map(&mut self, mapping: &Arc<Mapping>, record: &SideBand) {
+        let addresses = mapping.start..Address(mapping.start.0.saturating_add(mapping.len));
+        if !matches!(mapping.kind, MappingKind::User) {
+            let id = self.register(mapping);
+            self.kernel.map(addresses, id, record.moment);
+        } else if mapping.executable {
+            let id = self.register(mapping);
+            self.meet(record.pid, record.tid, record.moment);
+            let process = self.process_of(record.pid, record.moment);
+            if self.processes[process.0 as usize].space.map(addresses, id, record.moment) {
+                self.note_replacement(record.pid, record.moment);
+            }
+        }
+    }
+
+    fn schedule(&mut self, cpu: Option<Cpu>, (pid, tid): (Pid, Tid), moment: Moment) {
+        self.meet(pid, tid, moment);
+        if let Some(cpu) = cpu {
+            self.scheduled.insert((cpu, moment), tid);
+        }
+    }
+
+    fn latest(&self, tid: Tid) -> Option<Thread> {
+        self.threads.range((tid, Moment(0))..=(tid, Moment(u64::MAX))).next_back().map(|(_, &thread)| thread)
+    }
+
+    /// The thread as it is now, which is recorded without a name if it is new.
+    fn meet(&mut self, pid: Pid, tid: Tid, moment: Moment) -> Thread {
+        match self.latest(tid) {
+            Some(thread) if thread.pid == pid || pid.0 < 0 || moment == Moment(0) => thread,
+            _ => {
+                let thread = Thread { pid, tid, process: self.process_of(pid, moment), name: NO_NAME };
+                self.threads.insert((tid, moment), thread);
+                thread
+            }
+        }
+    }
+
+    fn process_of(&mut self, pid: Pid, moment: Moment) -> ProcessId {
+        self.current_process.get(&pid).copied().unwrap_or_else(|| self.start_process(pid, None, moment))
+    }
+
+    fn start_process(&mut self, pid: Pid, parent: Option<ProcessId>, moment: Moment) -> ProcessId {
+        let inherits = parent.and_then(|id| {
+            let parent = &self.processes[id.0 as usize];
+            if parent.space.is_empty() { parent.inherits } else { Some((id, moment)) }
+        });
+        let id = ProcessId(self.processes.len() as u32);
+        self.processes.push(Process { space: Space::default(), inherits });
+        if let Some(old) = self.current_process.insert(pid, id) {
+            let old = &self.processes[old.0 as usize];
+            if !old.space.is_empty() || old.inherits.is_some() {
+                self.note_replacement(pid, moment);
+            }
+        }
+        id
+    }
+
+    fn note_replacement(&mut self, pid: Pid, moment: Moment) {
+        self.replacements.insert((pid, moment));
+        self.replacement_moments.push(moment);
+    }
+
+    pub fn thread(&self, tid: Tid, moment: Moment) -> (Thread, Period) {
+        as_of(&self.threads, tid, moment).unwrap_or((Thread::unrecorded(tid), Period::ALWAYS))
+    }
+
+    /// The thread that switch and trace-start records put on a CPU.
+    pub fn scheduled(&self, cpu: Cpu, moment: Moment) -> Option<(Tid, Period)> {
+        as_of(&self.scheduled, cpu, moment)
+    }
+
+    pub fn has_switches(&self) -> bool {
+        self.has_switches
+    }
+
+    /// The moments within `period` at which a process had code replaced, latest first.
+    pub fn replacements(&self, pid: Pid, period: Period) -> impl Iterator<Item = Moment> {
+        let last = period.last.max(period.first);
+        self.replacements.range((pid, period.first)..=(pid, last)).rev().map(|&(_, moment)| moment)
+    }
+
+    pub fn has_replacements(&self, period: Period) -> bool {
+        let first = self.replacement_moments.partition_point(|&moment| moment < period.first);
+        self.replacement_moments.get(first).is_some_and(|&moment| moment <= period.last)
+    }
+
+    /// The thread's name, escaped. One that has none is called `:ID`.
+    pub fn name(&self, thread: &Thread) -> String {
+        match self.names.get(thread.name.0 as usize) {
+            Some(name) => Escaped(name).to_string(),
+            None => format!(":{}", thread.tid.0),
+        }
+    }
+
+    pub fn mapping(&self, id: MappingId) -> &Arc<Mapping> {
+        &self.mappings[id.0 as usize]
+    }
+
+    pub fn mapping_count(&self) -> usize {
+        self.mappings.len()
+    }
+
+    /// The mapping at an address of a process. Where there was none yet, the first to come is
+    /// taken, since a record can be a little later than the trace that needs it.
+    pub fn user_region(&self, process: ProcessId, address: Address, moment: Moment) -> Option<Region> {
+        let mut process = &self.processes[process.0 as usize];
+        let mut finding = process.space.find(address, moment);
+        let (mut addresses, period) = (finding.addresses.clone(), finding.period);
+        let later = if let Found::Later(mapping) = finding.mapping { Some(mapping) } else { None };
+        loop {
+            addresses = addresses.start.max(finding.addresses.start)..addresses.end.min(finding.addresses.end);
+            match (finding.mapping, process.inherits) {
+                (Found::Mapped(mapping), _) => return Some(Region { mapping, addresses, period }),
+                (_, None) => return later.map(|mapping| Region { mapping, addresses, period }),
+                (_, Some((parent, forked))) => {
+                    process = &self.processes[parent.0 as usize];
+                    finding = process.space.find(address, forked);
+                }
+            }
+        }
+    }
+
+    pub fn kernel_region(&self, address: Address, moment: Moment) -> Option<Region> {
+        let finding = self.kernel.find(address, moment);
+        let (Found::Mapped(mapping) | Found::Later(mapping)) = finding.mapping else { return None };
+        Some(Region { mapping, addresses: finding.addresses, period: finding.period })
+    }
+
+    /// The last of a core's dumps that holds the address, among those in a space that it `sees`.
+    pub fn dump_region(&self, cpu: Cpu, address: Address, sees: impl Fn(MemorySpace) -> bool) -> Option<Region> {
+        let mut uncovered = Address(0)..Address(u64::MAX);
+        for &(_, _, id) in self.dumps.iter().rev().filter(|dump| dump.0 == cpu && sees(dump.1)) {
+            let mapping = self.mapping(id);
+            let end = Address(mapping.start.0.saturating_add(mapping.len));
+            if address < mapping.start {
+                uncovered.end = uncovered.end.min(mapping.start);
+            } else if address >= end {
+                uncovered.start = uncovered.start.max(end);
+            } else {
+                let addresses = uncovered.start.max(mapping.start)..uncovered.end.min(end);
+                return Some(Region { mapping: id, addresses, period: Period::ALWAYS });
+            }
+        }
+        None
+    }
+}
+
+/// The value that `key` had at a moment. Its first value also stands for the time before.
+fn as_of<K: Ord + Copy, V: Copy>(values: &BTreeMap<(K, Moment), V>, key: K, moment: Moment) -> Option<(V, Period)> {
+    let same_key = |entry: &(&(K, Moment), &V)| entry.0.0 == key;
+    let before = values.range(..=(key, moment)).next_back().filter(same_key);
+    let after = values.range((Excluded((key, moment)), Unbounded)).next().filter(same_key);
+    let period = Period::between(before.map(|entry| entry.0.1), after.map(|entry| entry.0.1));
+    Some((*before.or(after)?.1, period))
+}

@@ -1,0 +1,38 @@
+//! A batch of one trace source's packets.
+
+use std::sync::Arc;
+
+use super::Packet;
+use crate::base::TraceId;
+use crate::input::RingId;
+use crate::workers::Spares;
+
+/// One for each trace unit, or in a recording made with `--per-thread` one for each ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId(pub u32);
+
+impl QueueId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub type PacketSpares = Spares<Vec<Packet>>;
+
+pub struct Chunk {
+    pub queue: QueueId,
+    pub ring: RingId,
+    pub trace_id: TraceId,
+    pub packets: Vec<Packet>,
+    /// Where `packets` goes afterwards, if it came from there.
+    pub spares: Option<Arc<PacketSpares>>,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if let Some(spares) = &self.spares {
+            self.packets.clear();
+            spares.give(std::mem::take(&mut self.packets));
+        }
+    }
+}

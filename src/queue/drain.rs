@@ -1,0 +1,241 @@
+//! Decides whose packets come next.
+//!
+//! Chunks arrive through *lanes*. A lane is trace that must be read in order, such as all that one
+//! sink recorded, and it feeds one or more *streams*. Each stream has a key: its time, or the place
+//! of its first chunk in the recording. The stream with the least key has the turn.
+//!
+//! A stream that is empty may yet get packets with a lesser key, so its lane is read ahead first.
+//! Since a sink takes trace in the order it is made, it is enough to read a bounded way past the
+//! lane's oldest chunk, which bounds memory too.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use super::{Chunk, Packet};
+
+/// How many bytes of a lane's trace are put in order at once.
+pub const LOOKAHEAD: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// By the timestamps in the trace.
+    Time,
+    /// Fragment by fragment, and within a fragment by trace ID.
+    Fragments,
+    /// As it is decoded: in order within each queue, and otherwise in none worth keeping.
+    Arrival,
+}
+
+/// A source of chunks, in lanes.
+pub trait Supply {
+    /// How many streams each lane can feed.
+    fn lanes(&self) -> Vec<usize>;
+
+    /// The lane's next chunks, or `None` at its end.
+    fn pull(&mut self, lane: usize) -> Option<Vec<Delivery>>;
+}
+
+/// The chunks from one cut of a fragment.
+pub struct Delivery {
+    /// Each with its stream's number, which is unique across lanes.
+    pub chunks: Vec<(usize, Chunk)>,
+    /// How many of the lane's bytes come before the end of the cut.
+    pub end: u64,
+    /// The same for the end of the fragment, or of its stretch of [`LOOKAHEAD`] bytes.
+    pub window_end: u64,
+}
+
+struct Lane {
+    streams: usize,
+    busy_streams: usize,
+    read: u64,
+    is_exhausted: bool,
+    /// For each delivery from the oldest that is not drained: how far to read before draining
+    /// it, and how many of its chunks are left.
+    open: VecDeque<(u64, usize)>,
+    drained_deliveries: usize,
+}
+
+#[derive(Default)]
+struct Stream {
+    lane: usize,
+    chunks: VecDeque<Queued>,
+    next: usize,
+    time: u64,
+}
+
+struct Queued {
+    chunk: Arc<Chunk>,
+    delivery: usize,
+    rank: u64,
+}
+
+pub struct Drain<S> {
+    supply: S,
+    order: Order,
+    lanes: Vec<Lane>,
+    streams: Vec<Stream>,
+    waiting: BinaryHeap<Reverse<(u64, usize)>>,
+    /// Lanes that may have to be read before the next turn.
+    hungry: Vec<usize>,
+}
+
+/// A stream's right to go on, until its time passes that of the next stream.
+pub struct Turn<'d> {
+    pub chunk: &'d Arc<Chunk>,
+    packets: &'d [Packet],
+    next: usize,
+    time: u64,
+    deadline: u64,
+}
+
+impl<'d> Turn<'d> {
+    /// The place in the chunk of the next packet.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.next
+    }
+
+    /// Takes packets past the end of the turn, for as long as `is_quiet` says that their order
+    /// does not matter.
+    #[inline]
+    pub fn pass_while(&mut self, mut is_quiet: impl FnMut(&'d Packet) -> bool) {
+        while let Some(packet) = self.packets.get(self.next).filter(|packet| is_quiet(packet)) {
+            self.advance(packet);
+        }
+    }
+
+    /// Takes the rest of the chunk unseen, which is sound in any order but [`Order::Time`].
+    pub fn take_rest(&mut self) {
+        self.next = self.packets.len();
+    }
+
+    #[inline]
+    fn advance(&mut self, packet: &Packet) {
+        self.next += 1;
+        if let Packet::Timestamp(time) = *packet {
+            self.time = time;
+        }
+    }
+}
+
+impl<'d> Iterator for Turn<'d> {
+    type Item = &'d Packet;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'d Packet> {
+        let packet = self.packets.get(self.next).filter(|_| self.time <= self.deadline)?;
+        self.advance(packet);
+        Some(packet)
+    }
+}
+
+impl<S: Supply> Drain<S> {
+    pub fn new(supply: S, order: Order) -> Self {
+        let lane = |streams| Lane {
+            streams,
+            busy_streams: 0,
+            read: 0,
+            is_exhausted: false,
+            open: VecDeque::new(),
+            drained_deliveries: 0,
+        };
+        let lanes: Vec<Lane> = supply.lanes().into_iter().map(lane).collect();
+        let hungry = (0..lanes.len()).rev().collect();
+        Self { supply, order, lanes, streams: Vec::new(), waiting: BinaryHeap::new(), hungry }
+    }
+
+    pub fn supply(&self) -> &S {
+        &self.supply
+    }
+
+    /// Gives the next turn to `take`, which may end it early. Returns `None` when all is drained.
+    #[inline]
+    pub fn turn<T>(&mut self, take: impl FnOnce(&mut Turn<'_>) -> T) -> Option<T> {
+        while let Some(lane) = self.hungry.pop() {
+            self.feed(lane);
+        }
+        let Reverse((_, index)) = self.waiting.pop()?;
+        let deadline = match self.waiting.peek() {
+            Some(&Reverse((time, rival))) if self.order == Order::Time => time - u64::from(rival < index),
+            _ => u64::MAX,
+        };
+        let stream = &mut self.streams[index];
+        let chunk = &stream.chunks.front()?.chunk;
+        let mut turn = Turn { chunk, packets: &chunk.packets, next: stream.next, time: stream.time, deadline };
+        let result = take(&mut turn);
+        let is_used_up = turn.next == turn.packets.len();
+        (stream.next, stream.time) = (turn.next, turn.time);
+        if is_used_up {
+            self.drop_chunk(index);
+        }
+        self.line_up(index);
+        Some(result)
+    }
+
+    #[inline]
+    fn line_up(&mut self, index: usize) {
+        let stream = &self.streams[index];
+        if let Some(first) = stream.chunks.front() {
+            self.waiting.push(Reverse((if self.order == Order::Time { stream.time } else { first.rank }, index)));
+        }
+    }
+
+    fn drop_chunk(&mut self, index: usize) {
+        let stream = &mut self.streams[index];
+        let lane = &mut self.lanes[stream.lane];
+        if let Some(done) = stream.chunks.pop_front() {
+            lane.open[done.delivery - lane.drained_deliveries].1 -= 1;
+        }
+        while lane.open.pop_front_if(|&mut (_, left)| left == 0).is_some() {
+            lane.drained_deliveries += 1;
+        }
+        lane.busy_streams -= usize::from(stream.chunks.is_empty());
+        stream.next = 0;
+        self.hungry.push(stream.lane);
+    }
+
+    fn feed(&mut self, index: usize) {
+        loop {
+            let lane = &mut self.lanes[index];
+            let is_short = |&(horizon, _): &(u64, usize)| lane.read < horizon && lane.busy_streams < lane.streams;
+            if lane.is_exhausted || !lane.open.front().is_none_or(is_short) {
+                return;
+            }
+            match self.supply.pull(index) {
+                Some(deliveries) => deliveries.into_iter().for_each(|delivery| self.accept(index, delivery)),
+                None => lane.is_exhausted = true,
+            }
+        }
+    }
+
+    fn accept(&mut self, lane_index: usize, Delivery { mut chunks, end, window_end }: Delivery) {
+        let lane = &mut self.lanes[lane_index];
+        lane.read = end;
+        chunks.retain(|(_, chunk)| !chunk.packets.is_empty());
+        if chunks.is_empty() {
+            return;
+        }
+        let (horizon, place) = match self.order {
+            Order::Time => (end + LOOKAHEAD, 0),
+            Order::Fragments => (window_end, window_end),
+            Order::Arrival => (end, end),
+        };
+        let delivery = lane.drained_deliveries + lane.open.len();
+        lane.open.push_back((horizon, chunks.len()));
+        for (index, chunk) in chunks {
+            if self.streams.len() <= index {
+                self.streams.resize_with(index + 1, Stream::default);
+            }
+            let stream = &mut self.streams[index];
+            stream.lane = lane_index;
+            let rank = place << 8 | u64::from(chunk.trace_id.0);
+            stream.chunks.push_back(Queued { chunk: Arc::new(chunk), delivery, rank });
+            if stream.chunks.len() == 1 {
+                self.lanes[lane_index].busy_streams += 1;
+                self.line_up(index);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What was lost, why, and how much.
+
+use std::collections::BTreeMap;
+
+use crate::base::{Address, TraceId};
+use crate::input::SinkId;
+use crate::process::MappingId;
+
+/// A hole in what is known to have run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub cause: LossCause,
+    /// Where execution was last known to be.
+    pub address: Option<Address>,
+}
+
+/// Why part of the execution is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LossCause {
+    /// The trace unit made trace faster than the bus took it.
+    Overflow,
+    /// The trace buffer was full or overwritten, or the file lacks part of it.
+    Truncated,
+    /// The trace has bytes that make no sense.
+    Damage,
+    /// The trace goes on for long before its first sync point.
+    NoSync,
+    /// The code is mapped, but its file cannot be read.
+    MissingCode,
+    /// No record says what was mapped at the address.
+    Unmapped,
+    /// No record speaks of the thread that ran.
+    UnknownThread,
+    /// A virtual machine ran, whose code the host's files do not hold.
+    Guest,
+    /// The code does not fit the trace.
+    Mismatch,
+    /// The code runs on too far without a branch to be believed.
+    EndlessCode,
+    /// A return's target was left to the return stack, which an earlier loss emptied.
+    UnknownReturn,
+    /// The trace unit counted instructions without tracing their path.
+    Untraced,
+    /// The core ran Jazelle or ThumbEE code.
+    UnsupportedState,
+}
+
+impl LossCause {
+    /// A short name for scripts.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Overflow => ("overflow", "the trace unit overflowed"),
+            Self::Truncated => ("truncated", "the trace buffer was truncated or overwritten"),
+            Self::Damage => ("damage", "the trace is damaged"),
+            Self::NoSync => ("no-sync", "the trace has no sync point to start from"),
+            Self::MissingCode => ("missing-code", "the code is missing"),
+            Self::Unmapped => ("unmapped", "no recorded mapping holds the address"),
+            Self::UnknownThread => ("unknown-thread", "the recording has no mappings for the thread"),
+            Self::Guest => ("guest", "a guest's code ran"),
+            Self::Mismatch => ("mismatch", "the code does not match the trace"),
+            Self::EndlessCode => ("endless-code", "the code runs on too long without a branch"),
+            Self::UnknownReturn => ("unknown-return", "the return stack lacks a return's target"),
+            Self::Untraced => ("untraced", "the path was not traced (Q element)"),
+            Self::UnsupportedState => ("unsupported-state", "Jazelle or ThumbEE code ran"),
+        }
+    }
+}
+
+impl std::fmt::Display for LossCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.words().1)
+    }
+}
+
+/// The losses of one cause, in one mapping if the code is to blame.
+pub type LossKey = (LossCause, Option<MappingId>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LossAmount {
+    pub times: u64,
+    /// Atoms that could not be followed. Each stands for a branch, or in ETMv3 an instruction.
+    pub atoms: u64,
+}
+
+/// The totals of a decode.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub instructions: u64,
+    /// Atoms that were followed.
+    pub atoms: u64,
+    pub losses: BTreeMap<LossKey, LossAmount>,
+    /// Bytes of each source, whether or not it was declared.
+    pub bytes: BTreeMap<(SinkId, TraceId), u64>,
+    /// Bytes before a fragment's first sync point, which no decoder can read.
+    pub unsynced_bytes: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.instructions += other.instructions;
+        self.atoms += other.atoms;
+        self.unsynced_bytes += other.unsynced_bytes;
+        for (key, amount) in &other.losses {
+            let sum = self.losses.entry(*key).or_default();
+            sum.times += amount.times;
+            sum.atoms += amount.atoms;
+        }
+        for (source, bytes) in &other.bytes {
+            *self.bytes.entry(*source).or_default() += bytes;
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The only seam between decoder and frontend: packets, their queues, and the order of draining.
+
+mod chunk;
+mod drain;
+mod loss;
+mod packet;
+mod range;
+
+pub use chunk::{Chunk, PacketSpares, QueueId};
+pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Turn};
+pub use loss::{Loss, LossAmount, LossCause, LossKey, Tally};
+pub use packet::{Context, Exception, Packet};
+pub use range::{Part, Range, Run};

@@ -1,0 +1,47 @@
+//! The packets that pass from decoder to frontend. Every protocol makes the same ones.
+
+use super::{Loss, Part, Run};
+use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel};
+use crate::process::Thread;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packet {
+    /// Whole blocks, one after another.
+    Run(Run),
+    /// The start of a block, cut short by an exception or by the end of its mapping.
+    Part(Part),
+    Exception(Exception),
+    ExceptionReturn,
+    /// Tracing was off as the user asked. Every fragment starts with one.
+    Pause,
+    Loss(Loss),
+    /// Who runs the ranges that follow. One comes before the first range after a pause or a loss.
+    Context(Context),
+    /// The time of what follows: nanoseconds if it is kernel time, and otherwise a count.
+    Timestamp(u64),
+    /// Cycles since the last count.
+    Cycles(u32),
+}
+
+const _: () = assert!(size_of::<Packet>() == 24, "packets are most of the memory that a run touches");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub thread: Thread,
+    pub cpu: Cpu,
+    pub level: ExceptionLevel,
+}
+
+impl Context {
+    /// What holds before a queue's first context.
+    pub const UNKNOWN: Self = Self { thread: Thread::NONE, cpu: Cpu(0), level: ExceptionLevel::El0 };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exception {
+    pub class: ExceptionClass,
+    /// The protocol's own number for it.
+    pub number: u16,
+    /// The next instruction of the code that was interrupted. After a branch, that is its target.
+    pub return_address: Option<Address>,
+}

@@ -1,0 +1,106 @@
+//! Ranges of instructions, and the compact forms in which they are queued.
+
+use crate::code::{Block, BlockId, Ending, Program, Site, View, ViewId};
+use crate::isa::Kind;
+
+/// A path through linked blocks: where it starts, and an atom for each block.
+///
+/// Where one run ends and the next starts depends on which blocks were linked at the time, so
+/// no output may depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub view: ViewId,
+    pub first: BlockId,
+    pub last: BlockId,
+    pub instructions: u32,
+    /// The first block's atom is in bit 0. Bits past `count` are 0.
+    pub atoms: u32,
+    /// From 1 to 32.
+    pub count: u8,
+}
+
+/// The first instructions of a block, without its waypoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub view: ViewId,
+    pub block: BlockId,
+    pub instructions: u32,
+}
+
+/// Instructions that ran one after another. Only the last can be a waypoint.
+#[derive(Clone, Copy)]
+pub struct Range<'p> {
+    pub view: &'p View,
+    pub id: BlockId,
+    pub block: &'p Block,
+    /// At least 1.
+    pub instructions: u32,
+    /// Whether the block's waypoint was reached and had an E atom.
+    pub executed: bool,
+}
+
+impl<'p> Range<'p> {
+    #[inline]
+    fn whole(view: &'p View, id: BlockId, executed: bool) -> Self {
+        let block = view.table.block(id);
+        Self { view, id, block, instructions: block.instructions(), executed }
+    }
+
+    #[inline]
+    pub fn first(&self) -> Site<'p> {
+        Site { view: self.view, block: self.id, index: 0, offset: self.block.offset() }
+    }
+
+    #[inline]
+    pub fn last(&self) -> Site<'p> {
+        let index = self.instructions - 1;
+        if self.instructions == self.block.instructions() {
+            Site { view: self.view, block: self.id, index, offset: self.block.last_offset() }
+        } else {
+            self.site_after(self.first(), index)
+        }
+    }
+
+    /// The instruction `count` after one of this range.
+    #[inline]
+    pub fn site_after(&self, site: Site<'p>, count: u32) -> Site<'p> {
+        Site { index: site.index + count, offset: self.view.table.offset_after(site.offset, count), ..site }
+    }
+
+    /// What its last instruction is, whether or not that was executed.
+    #[inline]
+    pub fn ending(&self) -> Ending {
+        let ending = self.block.ending();
+        if self.instructions == self.block.instructions() { ending } else { Ending { kind: Kind::Plain, ..ending } }
+    }
+
+    #[inline]
+    pub fn ends_in_taken_branch(&self) -> bool {
+        self.executed && self.block.ending().kind != Kind::Marker
+    }
+}
+
+impl Run {
+    #[inline]
+    pub fn ranges<'p>(&self, program: &'p Program) -> impl Iterator<Item = Range<'p>> + use<'p> {
+        let (view, mut next, mut atoms) = (program.view(self.view), self.first, self.atoms);
+        (0..self.count).map(move |_| {
+            let range = Range::whole(view, next, atoms & 1 == 1);
+            // Only the last block can lack its link.
+            next = range.block.next(range.executed).unwrap_or(next);
+            atoms >>= 1;
+            range
+        })
+    }
+
+    #[inline]
+    pub fn last_range<'p>(&self, program: &'p Program) -> Range<'p> {
+        Range::whole(program.view(self.view), self.last, self.atoms >> (self.count - 1) & 1 == 1)
+    }
+}
+
+impl Part {
+    pub fn range<'p>(&self, program: &'p Program) -> Range<'p> {
+        Range { instructions: self.instructions, ..Range::whole(program.view(self.view), self.block, false) }
+    }
+}

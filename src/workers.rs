@@ -1,0 +1,124 @@
+//! Runs jobs on a fixed number of threads, and hands each result to whoever waits for it.
+//!
+//! Jobs never wait for one another, so no number of threads can deadlock.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use crossbeam_channel::{Receiver, Sender};
+
+/// Which thread runs a job.
+#[derive(Clone, Copy)]
+pub struct WorkerId(usize);
+
+type Job<'job, T = ()> = Box<dyn FnOnce(WorkerId) -> T + Send + 'job>;
+
+pub struct Workers<'job> {
+    /// `None` if the calling thread does all the work.
+    queue: Option<Sender<Job<'job>>>,
+    count: usize,
+}
+
+/// The result of a job, in time.
+pub enum Pending<'job, T> {
+    Deferred(Job<'job, T>),
+    Running(Receiver<T>),
+}
+
+impl<'job> Workers<'job> {
+    /// No threads: a job runs when its result is waited for.
+    pub fn inline() -> Self {
+        Self { queue: None, count: 1 }
+    }
+
+    /// Runs `body` with `jobs` threads. Jobs that have not started when it returns are dropped.
+    pub fn scoped<T>(jobs: NonZeroUsize, body: impl FnOnce(&Self) -> T) -> T {
+        if jobs.get() == 1 {
+            return body(&Self::inline());
+        }
+        let (queue, waiting) = crossbeam_channel::unbounded::<Job<'job>>();
+        thread::scope(|scope| {
+            // Where the system refuses a thread, the others do its share.
+            let start = |&index: &usize| {
+                let waiting = waiting.clone();
+                let work = move || waiting.iter().for_each(|job| job(WorkerId(index)));
+                thread::Builder::new().spawn_scoped(scope, work).is_ok()
+            };
+            let count = (0..jobs.get()).take_while(start).count();
+            let result = body(&if count == 0 { Self::inline() } else { Self { queue: Some(queue), count } });
+            waiting.try_iter().for_each(drop);
+            result
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// How many jobs of one kind to have under way, so that no thread runs dry.
+    pub fn backlog(&self) -> usize {
+        if self.queue.is_some() { 2 * self.count + 2 } else { 1 }
+    }
+
+    pub fn start<T: Send + 'job>(&self, job: impl FnOnce(WorkerId) -> T + Send + 'job) -> Pending<'job, T> {
+        let Some(queue) = &self.queue else { return Pending::Deferred(Box::new(job)) };
+        let (sender, result) = crossbeam_channel::bounded(1);
+        // Either send fails only if the other side has stopped, and then nobody wants the result.
+        let _ = queue.send(Box::new(move |worker| drop(sender.send(job(worker)))));
+        Pending::Running(result)
+    }
+}
+
+impl<T> Pending<'_, T> {
+    pub fn wait(self) -> T {
+        match self {
+            Self::Deferred(job) => job(WorkerId(0)),
+            Self::Running(result) => result.recv().expect("a job ends with a result unless it panics"),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        match self {
+            Self::Deferred(_) => true,
+            Self::Running(result) => !result.is_empty(),
+        }
+    }
+}
+
+/// A value for each worker, such as a cache or a set of counters.
+pub struct PerWorker<T>(Box<[Mutex<T>]>);
+
+impl<T> PerWorker<T> {
+    pub fn new(count: usize, make: impl FnMut() -> T) -> Self {
+        Self(std::iter::repeat_with(make).take(count).map(Mutex::new).collect())
+    }
+
+    pub fn get(&self, worker: WorkerId) -> MutexGuard<'_, T> {
+        self.0[worker.0].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.0.into_iter().map(|value| value.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Buffers that are done with. Fresh memory costs a page fault for every 4 KiB, which is more
+/// than filling it does.
+pub struct Spares<T>(Mutex<Vec<T>>);
+
+impl<T> Default for Spares<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Spares<T> {
+    pub fn take(&self) -> Option<T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    }
+
+    pub fn give(&self, buffer: T) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+    }
+}
