@@ -1,15 +1,18 @@
 //! A decoder for Arm CoreSight processor trace.
 
 mod base;
-
+mod cli;
+mod code;
 mod decode;
-
+mod frontend;
 mod image;
-
 mod input;
-
 mod isa;
-
 mod output;
-
 mod platform;
+mod process;
+mod queue;
+mod workers;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -46,7 +46,8 @@ impl FromStr for Itrace {
                 'l' => {
                     let depth = Some(number(&mut rest)?.unwrap_or(DEFAULT_HISTORY)).filter(|&n| n <= LONGEST_HISTORY);
                     let depth = depth.and_then(|depth| NonZeroUsize::new(depth as usize));
-                    itrace.sampling.history = Some(depth.ok_or(format!("'l' takes a number from 1 to {LONGEST_HISTORY}"))?);
+                    itrace.sampling.history =
+                        Some(depth.ok_or(format!("'l' takes a number from 1 to {LONGEST_HISTORY}"))?);
                 }
                 'e' => itrace.sampling.losses = true,
                 'Z' => itrace.ignores_timestamps = true,
@@ -94,7 +95,9 @@ mod tests {
 
     #[test]
     fn a_period_is_counted_in_instructions_whatever_its_unit() {
-        for (text, period) in [("i", 100_000), ("i0", 1), ("i4", 4), ("i4ib", 4), ("i100us", 100_000), ("i2msl", 2_000_000)] {
+        for (text, period) in
+            [("i", 100_000), ("i0", 1), ("i4", 4), ("i4ib", 4), ("i100us", 100_000), ("i2msl", 2_000_000)]
+        {
             assert_eq!(sampling(text).period.map(u64::from), Some(period), "{text}");
         }
     }

@@ -70,12 +70,17 @@ fn summarise(findings: &[Finding], tally: &Tally) {
             Some(amount) => {
                 let places = if amount.times == 1 { "1 place".into() } else { format!("{} places", amount.times) };
                 let percent = 100.0 * amount.atoms as f64 / all_atoms.max(1) as f64;
-                let share = if amount.atoms == 0 { String::new() } else { format!(" ({} branches, {percent:.1}%)", amount.atoms) };
+                let share = if amount.atoms == 0 {
+                    String::new()
+                } else {
+                    format!(" ({} branches, {percent:.1}%)", amount.atoms)
+                };
                 format!("trace lost in {places}{share}: ")
             }
         };
         // Several missing binaries need the same advice once.
-        let is_new = |advice: &&String| !findings[..index].iter().any(|earlier| earlier.advice.as_ref() == Some(advice));
+        let is_new =
+            |advice: &&String| !findings[..index].iter().any(|earlier| earlier.advice.as_ref() == Some(advice));
         let advice = finding.advice.as_ref().filter(is_new).map(|advice| format!("; {advice}")).unwrap_or_default();
         note(format_args!("{amount}{}{advice}", finding.what));
     }

@@ -21,7 +21,10 @@ impl Progress {
         if !io::stderr().is_terminal() || io::stdout().is_terminal() {
             return Self::Off;
         }
-        Self::Waiting { since: Instant::now(), total: recording.fragments.iter().map(|fragment| fragment.len() as u64).sum() }
+        Self::Waiting {
+            since: Instant::now(),
+            total: recording.fragments.iter().map(|fragment| fragment.len() as u64).sum(),
+        }
     }
 
     /// `done` counts bytes of trace.

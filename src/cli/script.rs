@@ -77,7 +77,7 @@ impl Args {
             SampleTime::Fixed(last_aux.filter(|_| recording.has_time).map_or(0, |moment| moment.0))
         };
         let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
-        let longest_name = events.map(|event| event.name.len()).max().unwrap_or(0);
+        let longest_name = events.map(|event| event.name.as_ref().map_or(0, Vec::len)).max().unwrap_or(0);
         let choice = FieldChoice::new(&self.fields);
         let layout = Layout::new(self.itrace.sampling, &choice, time, &recording.trace_modifiers, longest_name);
         Layout { nanoseconds: self.ns, ..layout }

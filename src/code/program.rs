@@ -67,7 +67,15 @@ impl Program {
         let next_family = families.len();
         let family = *families.entry((table_key, placement.name().to_owned())).or_insert(next_family);
         let id = ViewId(views.len() as u32);
-        self.views.push(View { id, start, len, table, family, mapping: region.mapping, placement: Arc::clone(placement) });
+        self.views.push(View {
+            id,
+            start,
+            len,
+            table,
+            family,
+            mapping: region.mapping,
+            placement: Arc::clone(placement),
+        });
         views.insert(view_key, id);
         Some(self.view(id))
     }
@@ -78,6 +86,7 @@ fn readable_part(placement: &Placement, region: &Region, address: Address) -> Op
     let code = placement.code_at(address)?;
     let table_start = address.offset_from(code.start) / WIDEST_TABLE * WIDEST_TABLE;
     let from = table_start.max(region.addresses.start.0.saturating_sub(code.start.0));
-    let to = (table_start + WIDEST_TABLE).min(code.bytes.len() as u64).min(region.addresses.end.offset_from(code.start));
+    let to =
+        (table_start + WIDEST_TABLE).min(code.bytes.len() as u64).min(region.addresses.end.offset_from(code.start));
     Some((code.start.plus(from), code.bytes.part(usize::try_from(from).ok()?..usize::try_from(to).ok()?)?))
 }

@@ -20,6 +20,9 @@ pub(super) const WIDEST_TABLE: u64 = 1 << 26;
 /// reads far through code that an earlier one has read.
 const SHORTCUT_SPACING: u32 = 1024;
 
+/// A longer block starts a run of its own, which bounds how much output one queue packet makes.
+const LONGEST_LINKED_BLOCK: u32 = 512;
+
 /// Code is classified as if it lay here, where no branch wraps around in 32 bits.
 const NOMINAL_START: u64 = 1 << 30;
 
@@ -102,7 +105,8 @@ impl BlockTable {
             (Kind::Jump | Kind::Call, true) if ending.target_isa == self.isa() => from.target_offset().cast_unsigned(),
             _ => return,
         };
-        if let Some(next) = self.block_at(offset).filter(|&next| self.block(next).takes_an_atom()) {
+        let is_linkable = |next: &Block| next.takes_an_atom() && next.instructions() <= LONGEST_LINKED_BLOCK;
+        if let Some(next) = self.block_at(offset).filter(|&next| is_linkable(self.block(next))) {
             from.link(taken, next);
         }
     }

@@ -38,7 +38,12 @@ pub enum Opening {
 pub enum Work<'t> {
     Done(Decoded<'t>),
     /// `rest` stands if the true decoder equals `guess` after `bytes[..warm]`.
-    Guessed { bytes: Vec<u8>, warm: usize, guess: Box<SourceDecoder<'t>>, rest: Decoded<'t> },
+    Guessed {
+        bytes: Vec<u8>,
+        warm: usize,
+        guess: Box<SourceDecoder<'t>>,
+        rest: Decoded<'t>,
+    },
     /// There was no sync point to start from.
     Undone(Vec<u8>),
 }

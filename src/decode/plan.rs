@@ -73,7 +73,8 @@ impl<'t> Plan<'t> {
             (self.part, self.offset_in_part) = (self.part + 1, 0);
         }
         let rest = &fragment.parts[self.part][self.offset_in_part..];
-        let left_in_window = (LOOKAHEAD - self.offset_in_fragment % LOOKAHEAD).min(self.fragment_len - self.offset_in_fragment);
+        let left_in_window =
+            (LOOKAHEAD - self.offset_in_fragment % LOOKAHEAD).min(self.fragment_len - self.offset_in_fragment);
         let has_frames = fragment.framing == Framing::Frames;
         let len = self.piece_size.min(left_in_window as usize).next_multiple_of(if has_frames { FRAME_LEN } else { 1 });
         let bytes = &rest[..len.min(rest.len())];

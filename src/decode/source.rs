@@ -31,7 +31,9 @@ impl<'p> SourceDecoder<'p> {
     /// Starts a fragment, or what follows a barrier.
     pub fn start(setting: Setting<'p>, follows_gap: bool, output: &mut Output) -> Self {
         let mut source = Self::new(setting);
-        source.follower.follow(output, |walker| if follows_gap { walker.report(LossCause::Truncated) } else { walker.pause() });
+        source
+            .follower
+            .follow(output, |walker| if follows_gap { walker.report(LossCause::Truncated) } else { walker.pause() });
         source
     }
 
@@ -47,6 +49,7 @@ impl<'p> SourceDecoder<'p> {
                 self.follower.follow(output, |walker| walker.report(LossCause::NoSync));
             }
             self.unsynced = (!self.decoder.has_synced()).then_some(now);
+            output.tally.synced_sources += u64::from(self.unsynced.is_none());
             rest = later;
         }
         self.follower.follow(output, |walker| self.decoder.feed(rest, walker));

@@ -168,7 +168,11 @@ impl<'t> Seam<'_, 't> {
     fn carry_on(&mut self, unit: UnitId, id: TraceId, bytes: &[u8]) -> Decoded<'t> {
         let mut output = Output::default();
         let mut decoder = self.lane.open.remove(&(id, unit)).unwrap_or_else(|| {
-            Box::new(SourceDecoder::start(self.trace.setting(self.cut.fragment, unit), self.lane.follows_gap, &mut output))
+            Box::new(SourceDecoder::start(
+                self.trace.setting(self.cut.fragment, unit),
+                self.lane.follows_gap,
+                &mut output,
+            ))
         });
         decoder.feed(bytes, &mut output);
         Decoded { decoder, output, has_spare_buffer: false }

@@ -90,7 +90,7 @@ impl<'p> Batcher<'p> {
     #[inline]
     fn take_turn(&mut self, turn: &mut Turn<'_>, draft: &mut Draft<'p>) {
         let (chunk, sampling) = (turn.chunk, self.sampling);
-        if turn.position() == 0 {
+        if turn.index() == 0 {
             self.open(chunk);
             draft.chunks_seen += 1;
         }
@@ -100,7 +100,7 @@ impl<'p> Batcher<'p> {
             // Samples are few, so each packet that makes any is a step of its own.
             while draft.weight < BATCH_WEIGHT {
                 queue.pass_quiet_packets(turn, sparse_period, sampling.losses);
-                let at = turn.position();
+                let at = turn.index();
                 let Some(packet) = turn.next() else { break };
                 queue.batch_cursor = None;
                 queue.add_step(self.program, chunk, at, &mut draft.batch).packets.end += 1;
@@ -108,7 +108,7 @@ impl<'p> Batcher<'p> {
                 queue.skim(packet, at);
             }
         } else {
-            let (start, room) = (turn.position(), BATCH_WEIGHT - draft.weight);
+            let (start, room) = (turn.index(), BATCH_WEIGHT - draft.weight);
             let step = queue.add_step(self.program, chunk, start, &mut draft.batch);
             let most_instructions = (room / weight(&sampling, 1, 0) + 1).saturating_mul(sparse_period);
             let (mut ran, mut atoms) = (0, 0);
@@ -118,12 +118,12 @@ impl<'p> Batcher<'p> {
             {
                 ran += instructions(packet);
                 atoms += if let Packet::Run(run) = packet { u64::from(run.count) } else { 1 };
-                queue.skim(packet, turn.position() - 1);
+                queue.skim(packet, turn.index() - 1);
             }
-            step.packets.end = turn.position() as u32;
+            step.packets.end = turn.index() as u32;
             draft.weight += weight(&sampling, ran / sparse_period, atoms);
         }
-        if turn.position() == chunk.packets.len() {
+        if turn.index() == chunk.packets.len() {
             queue.catch_up_history(self.program, &chunk.packets);
         }
     }
@@ -170,7 +170,13 @@ fn weight(sampling: &Sampling, instruction_samples: u64, atoms: u64) -> u64 {
 impl<'p> Queue<'p> {
     /// Starts an empty step at a packet.
     #[inline]
-    fn add_step<'b>(&mut self, program: &'p Program, chunk: &Arc<Chunk>, at: usize, batch: &'b mut Batch<'p>) -> &'b mut Step {
+    fn add_step<'b>(
+        &mut self,
+        program: &'p Program,
+        chunk: &Arc<Chunk>,
+        at: usize,
+        batch: &'b mut Batch<'p>,
+    ) -> &'b mut Step {
         let cursor = self.batch_cursor.unwrap_or_else(|| {
             self.catch_up_history(program, &chunk.packets[..at]);
             batch.cursors.push(self.cursor.clone());
@@ -199,7 +205,7 @@ impl<'p> Queue<'p> {
 
     #[inline]
     fn pass_quiet_packets(&mut self, turn: &mut Turn<'_>, period: u64, shows_losses: bool) {
-        let mut at = turn.position();
+        let mut at = turn.index();
         turn.pass_while(|packet| {
             let is_quiet = match packet {
                 Packet::Pause => !self.cursor.history.is_kept(),

@@ -1,8 +1,6 @@
 //! The frontend's place in one queue, and the samples that each packet makes there.
 
-use super::{
-    BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge,
-};
+use super::{BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge};
 use crate::code::Program;
 use crate::queue::{Context, Packet, Part, Range, Run};
 
@@ -121,7 +119,9 @@ impl<'p> Cursor<'p> {
             (Packet::Exception(exception), Behind::Range { packet, diversion, .. }) => {
                 *diversion = Some(BranchKind::of_exception(exception.class, packet.last_range(self.program).last()));
             }
-            (Packet::ExceptionReturn, Behind::Range { diversion, .. }) => *diversion = Some(BranchKind::InterruptReturn),
+            (Packet::ExceptionReturn, Behind::Range { diversion, .. }) => {
+                *diversion = Some(BranchKind::InterruptReturn)
+            }
             (Packet::Context(context), behind) => {
                 if let Behind::Range { owner, .. } = behind {
                     owner.get_or_insert(self.context);
@@ -215,7 +215,11 @@ impl<'p> Cursor<'p> {
             let last = packet.last_range(self.program);
             let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
             sink.attribute(&owner.unwrap_or(self.context), self.time);
-            sink.branch(&BranchSample { from: Some(last.last()), to: None, flags: BranchFlags { kind, edge: TraceEdge::End } });
+            sink.branch(&BranchSample {
+                from: Some(last.last()),
+                to: None,
+                flags: BranchFlags { kind, edge: TraceEdge::End },
+            });
         }
     }
 
@@ -224,7 +228,12 @@ impl<'p> Cursor<'p> {
         if let (Behind::Range { packet, owner, .. }, true) = (self.behind, self.history.is_kept()) {
             let range = &packet.last_range(self.program);
             sink.attribute(&owner.unwrap_or(self.context), self.time);
-            sink.instruction(&InstructionSample { site: range.last(), period: self.counted, range, history: &self.history });
+            sink.instruction(&InstructionSample {
+                site: range.last(),
+                period: self.counted,
+                range,
+                history: &self.history,
+            });
         }
     }
 }

@@ -54,7 +54,11 @@ impl BranchKind {
             Some(BranchKind::Return),
             Some(BranchKind::InterruptReturn),
         ];
-        if ending.kind == Kind::Jump && ending.is_conditional { Some(Self::Conditional) } else { BY_KIND[ending.kind as usize] }
+        if ending.kind == Kind::Jump && ending.is_conditional {
+            Some(Self::Conditional)
+        } else {
+            BY_KIND[ending.kind as usize]
+        }
     }
 
     /// `last` is the last instruction before the exception.
@@ -96,13 +100,13 @@ fn follows_supervisor_call(site: Site<'_>) -> bool {
     before.is_some_and(|code| isa::is_supervisor_call(table.isa(), code))
 }
 
-impl std::fmt::Display for BranchFlags {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let edge = match self.edge {
-            TraceEdge::None => "",
-            TraceEdge::Start => "tr strt ",
-            TraceEdge::End => "tr end  ",
-        };
-        f.pad(&[edge, self.kind.name()].concat())
+impl TraceEdge {
+    /// What perf writes before the kind.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Start => "tr strt ",
+            Self::End => "tr end  ",
+        }
     }
 }

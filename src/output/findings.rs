@@ -24,10 +24,18 @@ pub struct Finding {
 
 /// All losses: those of the input first, then the largest.
 pub fn findings(recording: &Recording, program: &Program, tally: &Tally) -> Vec<Finding> {
-    let of_input = |cause, what, advice: Option<&str>| Finding { cause, binary: None, amount: None, what, advice: advice.map(Into::into) };
-    let mut findings: Vec<_> = recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect();
+    let of_input = |cause, what, advice: Option<&str>| Finding {
+        cause,
+        binary: None,
+        amount: None,
+        what,
+        advice: advice.map(Into::into),
+    };
+    let mut findings: Vec<_> =
+        recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect();
 
-    let undeclared: Vec<_> = tally.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();
+    let undeclared: Vec<_> =
+        tally.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();
     if !undeclared.is_empty() {
         let bytes: u64 = undeclared.iter().map(|(_, bytes)| **bytes).sum();
         let ids: Vec<_> = undeclared.iter().take(4).map(|((_, id), _)| format!("{:#x}", id.0)).collect();
@@ -73,7 +81,13 @@ fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> F
             Ok(_) => {}
         }
     }
-    Finding { cause: cause.name(), binary: placement.map(|placement| placement.name().into()), amount: None, what, advice }
+    Finding {
+        cause: cause.name(),
+        binary: placement.map(|placement| placement.name().into()),
+        amount: None,
+        what,
+        advice,
+    }
 }
 
 fn general_advice(cause: LossCause) -> Option<&'static str> {
@@ -83,7 +97,9 @@ fn general_advice(cause: LossCause) -> Option<&'static str> {
         LossCause::MissingCode | LossCause::Mismatch | LossCause::EndlessCode => {
             "check that it is the file that ran; a kernel patches itself, so record it with `perf record --kcore`"
         }
-        LossCause::Unmapped => "record as root to get the kernel's mapping; code that is generated at run time has none",
+        LossCause::Unmapped => {
+            "record as root to get the kernel's mapping; code that is generated at run time has none"
+        }
         LossCause::UnknownThread => "record with -a to get the mappings of every thread",
         LossCause::Guest => "record with the H modifier to leave guests out",
         LossCause::UnknownReturn => "supply the missing code, or record without `retstack`",

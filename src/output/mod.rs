@@ -1,3 +1,11 @@
 //! A file per format that csdecode writes.
 
+mod findings;
+mod ordered;
 pub mod profile;
+pub mod script;
+mod text;
+
+pub use findings::{Finding, findings};
+pub use ordered::{Renderer, write_batches};
+pub use text::Text;

@@ -93,7 +93,7 @@ pub struct Turn<'d> {
 impl<'d> Turn<'d> {
     /// The place in the chunk of the next packet.
     #[inline]
-    pub fn position(&self) -> usize {
+    pub fn index(&self) -> usize {
         self.next
     }
 

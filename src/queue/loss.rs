@@ -10,8 +10,10 @@ use crate::process::MappingId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub cause: LossCause,
-    /// Where execution was last known to be.
-    pub address: Option<Address>,
+    /// Where execution was last known to be, or 0.
+    pub address: Address,
+    /// The mapping whose code is to blame.
+    pub mapping: Option<MappingId>,
 }
 
 /// Why part of the execution is unknown.
@@ -98,6 +100,8 @@ pub struct Tally {
     pub bytes: BTreeMap<(SinkId, TraceId), u64>,
     /// Bytes before a fragment's first sync point, which no decoder can read.
     pub unsynced_bytes: u64,
+    /// How many times a source's first sync point in a fragment was found.
+    pub synced_sources: u64,
 }
 
 impl Tally {
@@ -105,6 +109,7 @@ impl Tally {
         self.instructions += other.instructions;
         self.atoms += other.atoms;
         self.unsynced_bytes += other.unsynced_bytes;
+        self.synced_sources += other.synced_sources;
         for (key, amount) in &other.losses {
             let sum = self.losses.entry(*key).or_default();
             sum.times += amount.times;

@@ -154,7 +154,8 @@ impl Walker<'_, '_> {
 
     fn misfit(&self, moment: Moment, elements: &[Element]) -> u64 {
         let (mut state, mut views, mut output) = (self.state.clone(), self.views.clone(), Output::default());
-        Walker { setting: self.setting, state: &mut state, views: &mut views, output: &mut output }.replay(moment, elements);
+        Walker { setting: self.setting, state: &mut state, views: &mut views, output: &mut output }
+            .replay(moment, elements);
         output.tally.losses.values().map(|amount| amount.times + amount.atoms).sum()
     }
 }

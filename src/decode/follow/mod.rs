@@ -185,7 +185,7 @@ impl Walker<'_, '_> {
     #[cold]
     fn lose(&mut self, cause: LossCause, mapping: Option<MappingId>, address: Option<Address>) {
         self.announce(mapping);
-        self.output.packets.push(Packet::Loss(Loss { cause, address }));
+        self.output.packets.push(Packet::Loss(Loss { cause, address: address.unwrap_or_default(), mapping }));
         self.output.tally.losses.entry((cause, mapping)).or_default().times += 1;
         self.state.announced = None;
         self.state.position = Position::Lost((cause, mapping));

@@ -56,6 +56,10 @@ impl<I: Interpreter> Engine<I> {
         self.interpreter.finish(sink);
     }
 
+    pub fn has_synced(&self) -> bool {
+        self.stream.has_synced()
+    }
+
     pub fn unsynced_bytes(&self) -> u64 {
         self.stream.unsynced_bytes()
     }

@@ -57,6 +57,11 @@ impl Decoder {
         with_engine!(self, engine => engine.finish(sink));
     }
 
+    /// Whether the first A-sync has been found.
+    pub fn has_synced(&self) -> bool {
+        with_engine!(self, engine => engine.has_synced())
+    }
+
     /// How many bytes other than padding came before the first A-sync. It does not affect equality.
     pub fn unsynced_bytes(&self) -> u64 {
         with_engine!(self, engine => engine.unsynced_bytes())

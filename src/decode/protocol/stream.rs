@@ -89,6 +89,10 @@ impl Stream {
         Self { pattern, phase: Phase::Starting, carry: Vec::new(), trailing_zeros: 0, offset: 0, unsynced_bytes: 0 }
     }
 
+    pub fn has_synced(&self) -> bool {
+        self.phase != Phase::Starting
+    }
+
     pub fn unsynced_bytes(&self) -> u64 {
         self.unsynced_bytes
     }

@@ -102,7 +102,10 @@ fn binary(text: &mut Text, fields: Fields, Location { address, placement }: Loca
     }
     text.push(" (");
     match placement {
-        Some(placement) if fields.has(Field::Dsoff) && let Some(name) = placement.name_before_offset() => {
+        Some(placement)
+            if fields.has(Field::Dsoff)
+                && let Some(name) = placement.name_before_offset() =>
+        {
             write!(text, "{name}+{:#x}", placement.dso_offset(address));
         }
         Some(placement) => text.push(placement.name()),

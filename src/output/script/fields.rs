@@ -106,7 +106,8 @@ impl FromStr for FieldChange {
                 _ => (&mut set, item),
             };
             let known = FIELDS.iter().find(|known| known.1 == name);
-            let (field, ..) = known.ok_or_else(|| format!("the field '{name}' is not supported; -F ? lists those that are"))?;
+            let (field, ..) =
+                known.ok_or_else(|| format!("the field '{name}' is not supported; -F ? lists those that are"))?;
             *fields = fields.with(Fields::of(&[*field]));
         }
         match (set == Fields::default(), add.with(remove) == Fields::default()) {

@@ -46,7 +46,13 @@ const DEFAULT_FIELDS: Fields = {
 impl Layout {
     /// `modifiers` are the trace event's, and `longest_name` is the length of the longest name
     /// among the recording's own events.
-    pub fn new(sampling: Sampling, choice: &FieldChoice, time: SampleTime, modifiers: &str, longest_name: usize) -> Self {
+    pub fn new(
+        sampling: Sampling,
+        choice: &FieldChoice,
+        time: SampleTime,
+        modifiers: &str,
+        longest_name: usize,
+    ) -> Self {
         let name = |event: &str| if modifiers.is_empty() { event.to_owned() } else { format!("{event}:{modifiers}") };
         let (instructions_name, branches_name) = (name("instructions"), name("branches"));
         let name_width = longest_name

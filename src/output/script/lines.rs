@@ -125,8 +125,15 @@ impl<'p> SampleSink<'p> for Lines<'p> {
         if let Some(time) = self.layout.time.of(self.time) {
             write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
         }
-        let (address, cause) = (loss.address.unwrap_or_default(), loss.cause);
-        write!(text, " cpu {} pid {} tid {} ip {address:#x} code {}: {cause}", cpu.0, thread.pid.0, thread.tid.0, cause.name());
+        let (address, cause) = (loss.address, loss.cause);
+        write!(
+            text,
+            " cpu {} pid {} tid {} ip {address:#x} code {}: {cause}",
+            cpu.0,
+            thread.pid.0,
+            thread.tid.0,
+            cause.name()
+        );
         if let Some(mapping) = loss.mapping {
             write!(text, " ({})", self.program.placement(mapping).name());
         }

@@ -40,7 +40,8 @@ impl Prefix {
         if let Some(time) = time {
             columns::time(&mut self.stamp, time, layout.nanoseconds);
         }
-        let instructions = layout.sampling.period.map(|period| (&mut self.instructions, period.get(), &layout.instructions_name));
+        let instructions =
+            layout.sampling.period.map(|period| (&mut self.instructions, period.get(), &layout.instructions_name));
         let branches = layout.sampling.branches.map(|_| (&mut self.branches, 1, &layout.branches_name));
         for (text, period, name) in instructions.into_iter().chain(branches) {
             text.clear();
