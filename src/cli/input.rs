@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::base::{Escaped, MappingKind};
 use crate::decode::{DecodeOptions, Trace};
 use crate::image::{Images, RecordedHints, SearchOptions};
-use crate::input::{self, Change, Recording};
+use crate::input::{self, Change, ModuleLayout, Recording};
 
 /// More threads than this only cost memory.
 const MOST_JOBS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -114,11 +114,14 @@ fn hints(recording: &Recording) -> RecordedHints {
         Change::Map(mapping) if matches!(mapping.kind, MappingKind::Kernel) => Some(Arc::clone(mapping)),
         _ => None,
     });
+    let text_offset = |(path, layout): (&Vec<u8>, &ModuleLayout)| {
+        (Arc::from(&path[..]), layout.memory_offset.wrapping_sub(layout.lowest_address))
+    };
     RecordedHints {
         kcore_dir: recording.kcore_dir.clone(),
         kallsyms: recording.kallsyms.clone(),
         kernel,
-        module_text_offsets: Vec::new(),
+        module_text_offsets: recording.modules.iter().map(text_offset).collect(),
         any_architecture: recording.units.is_empty(),
     }
 }

@@ -93,14 +93,21 @@ impl BlockTable {
         NonZeroU32::new(self.starts.get((offset >> self.slot_shift) as usize)?.load(Acquire)).map(BlockId)
     }
 
+    /// Whether an N atom fits a block's waypoint. Only A64 always shows its conditions in the
+    /// instruction itself, and a jump to the next instruction may be traced either way.
+    pub fn can_fall_through(&self, block: &Block) -> bool {
+        let Ending { kind, is_conditional, .. } = block.ending();
+        let jumps_to_next = kind == Kind::Jump && block.target_offset().cast_unsigned() == block.end_offset();
+        is_conditional || jumps_to_next || kind == Kind::Marker || self.isa() != Isa::A64
+    }
+
     /// Makes the edge from a block a plain look-up from now on, if it can be one.
     #[cold]
     pub fn link(&self, from: &Block, taken: bool) {
         let ending = from.ending();
         let offset = match (ending.kind, taken) {
             (Kind::Marker, _) => from.end_offset(),
-            // Only A64 shows in the instruction itself that it cannot be skipped.
-            (_, false) if ending.is_conditional || self.isa() != Isa::A64 => from.end_offset(),
+            (_, false) if self.can_fall_through(from) => from.end_offset(),
             (Kind::Call, true) if self.options.stops_at_calls => return,
             (Kind::Jump | Kind::Call, true) if ending.target_isa == self.isa() => from.target_offset().cast_unsigned(),
             _ => return,

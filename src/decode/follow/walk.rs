@@ -3,7 +3,7 @@
 use super::{Position, Walker};
 use crate::code::{Block, BlockId, View};
 use crate::decode::element::Atoms;
-use crate::isa::{Isa, Kind, Target};
+use crate::isa::{Kind, Target};
 use crate::queue::{LossCause, Packet, Run};
 
 impl<'p> Walker<'_, 'p> {
@@ -50,7 +50,7 @@ impl<'p> Walker<'_, 'p> {
         let taken = executed && ending.kind != Kind::Marker;
         if taken && ending.kind == Kind::Call && self.setting.has_return_stack {
             self.state.return_stack.push(after);
-        } else if !taken && ending.kind != Kind::Marker && !ending.is_conditional && after.isa == Isa::A64 {
+        } else if !taken && !view.table.can_fall_through(block) {
             return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
         } else {
             view.table.link(block, executed);

@@ -135,7 +135,8 @@ pub(super) fn assemble(
         assembler.read_ring(RingId(number), ring);
     }
     let Assembler { mut fragments, losses, .. } = assembler;
-    fragments.sort_by_key(|&(place, _)| place);
+    // The file has ring after ring, so only time shows the order in which a shared sink was read.
+    fragments.sort_by_key(|(place, fragment)| (fragment.moment, *place));
     recording.fragments = fragments.into_iter().map(|(_, fragment)| fragment).collect();
     let defects = [
         (losses.missing, Defect::MissingTrace { bytes: losses.missing }),
