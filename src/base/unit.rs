@@ -69,6 +69,15 @@ impl Protocol {
         if registers.idr >> 8 & 0xf == 3 { Self::Ptm(registers) } else { Self::Etm3(registers) }
     }
 
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Etm3(_) => "ETMv3",
+            Self::Ptm(_) => "PTM",
+            Self::Etm4(_) => "ETMv4",
+            Self::Ete(_) => "ETE",
+        }
+    }
+
     fn option(&self, etmcr_bits: u32, configr_bits: u32) -> bool {
         match self {
             Self::Etm3(unit) | Self::Ptm(unit) => unit.cr & etmcr_bits != 0,

@@ -1,5 +1,6 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod dump;
 mod input;
 mod itrace;
 mod outcome;
@@ -26,6 +27,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Script(script::Args),
+    Dump(dump::Args),
 }
 
 /// Runs the command line of this process.
@@ -33,5 +35,6 @@ pub fn main() -> ExitCode {
     let Cli { command, search } = Cli::parse();
     outcome::exit_code(match command {
         Command::Script(args) => script::run(&args, &search),
+        Command::Dump(args) => dump::run(&args, &search),
     })
 }

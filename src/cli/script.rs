@@ -8,6 +8,7 @@ use super::outcome::{conclude, note, require_trace};
 use super::progress::Progress;
 use crate::decode::Trace;
 use crate::frontend::Batcher;
+use crate::output::dump::Selection;
 use crate::output::script::{FieldChange, FieldChoice, Layout, Lines, SampleTime};
 use crate::output::write_batches;
 use crate::platform;
@@ -32,10 +33,17 @@ pub struct Args {
     /// Show times in nanoseconds
     #[arg(long)]
     ns: bool,
+
+    /// List the records and trace packets instead, as `csdecode dump` does
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let recording = open_recording(&args.input.input)?;
+    if args.dump_raw_trace {
+        return super::dump::list(&recording, &Selection::default(), args.input.run.strict);
+    }
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, args.itrace.trusts_timestamps);
     let (layout, sampling) = (args.layout(&trace), args.itrace.sampling);

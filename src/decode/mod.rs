@@ -3,6 +3,7 @@
 pub mod element;
 mod follow;
 pub mod frames;
+pub mod listing;
 mod piece;
 mod plan;
 pub mod protocol;

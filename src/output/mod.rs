@@ -1,5 +1,6 @@
 //! A file per format that csdecode writes.
 
+pub mod dump;
 mod findings;
 mod ordered;
 pub mod profile;

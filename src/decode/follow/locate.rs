@@ -53,7 +53,8 @@ impl Surroundings {
             ThreadSource::Fixed(_) | ThreadSource::Switches => None,
         };
         let tid = traced.map(|id| Tid(id.cast_signed())).or(self.tid);
-        let level = context.level.or(self.level);
+        // ETMv3 and PTM give the security state, and with it a level only in Hyp mode.
+        let level = if context.security.is_some() { context.level } else { self.level };
         let machine = match (self.machine, level) {
             (Machine::Host, _) => Machine::Host,
             (_, Some(ExceptionLevel::El1)) => Machine::Guest,

@@ -14,6 +14,8 @@ pub struct Entry<'a> {
     /// The name that OpenCSD's tools give to the packet, since people search for those.
     pub name: &'static str,
     pub description: &'a dyn Display,
+    /// Whether it stands for damage or an overflow.
+    pub is_loss: bool,
 }
 
 /// The words for a protocol's packets.
@@ -22,6 +24,7 @@ pub trait Describe: Parser {
     fn unsynced_name(&self) -> &'static str;
     fn damage_name(&self) -> &'static str;
     fn name(&self, header: u8, packet: &Self::Packet) -> &'static str;
+    fn is_overflow(packet: &Self::Packet) -> bool;
     fn describe(&self, packet: &Self::Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result;
 }
 
@@ -64,23 +67,23 @@ impl<P: Describe> Reader for Visiting<'_, P> {
             let start = bytes.len() - unused;
             let description = &fmt::from_fn(|f| self.parser.describe(&packet, f));
             let name = self.parser.name(bytes[start], &packet);
-            (self.visit)(Entry { offset: offset + start as u64, name, description });
+            (self.visit)(Entry { offset: offset + start as u64, name, description, is_loss: P::is_overflow(&packet) });
         }
     }
 
     fn unsynced(&mut self, offset: u64) {
         let description = &"passed over up to the first A-sync";
-        (self.visit)(Entry { offset, name: self.parser.unsynced_name(), description });
+        (self.visit)(Entry { offset, name: self.parser.unsynced_name(), description, is_loss: false });
     }
 
     fn sync(&mut self, offset: u64) {
-        (self.visit)(Entry { offset, name: self.parser.sync_name(), description: &"sync point" });
+        (self.visit)(Entry { offset, name: self.parser.sync_name(), description: &"sync point", is_loss: false });
     }
 
     fn damage(&mut self, offset: u64) {
         self.parser.reset();
         let description = &"no valid packet; passed over up to the next A-sync";
-        (self.visit)(Entry { offset, name: self.parser.damage_name(), description });
+        (self.visit)(Entry { offset, name: self.parser.damage_name(), description, is_loss: true });
     }
 }
 

@@ -47,6 +47,10 @@ impl Describe for Parser {
         }
     }
 
+    fn is_overflow(packet: &Packet) -> bool {
+        matches!(packet, Packet::InstructionSync(sync) if sync.reason == SyncReason::Overflow)
+    }
+
     fn describe(&self, packet: &Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *packet {
             Packet::InstructionSync(sync) => write!(f, "{sync}"),

@@ -18,16 +18,38 @@ enum Flow {
     Unsupported,
 }
 
+/// ETMv3's last instruction, which is held back because an exception can still cancel it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Last {
+    atom: Atoms,
+    cycles: Option<u32>,
+    exits_exception: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interpreter {
     config: Config,
     flow: Flow,
+    last: Option<Last>,
 }
 
 impl engine::Interpreter for Interpreter {
     type Parser = Parser;
 
     fn interpret(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        match (packet, &mut self.last) {
+            (Packet::ExceptionExit, Some(last)) => {
+                last.exits_exception = true;
+                return Ok(());
+            }
+            (Packet::Atoms { atoms: Atoms { count: 0, .. }, cycles }, Some(last)) => {
+                last.cycles = last.cycles.map(|earlier| earlier.saturating_add(cycles.unwrap_or(0)));
+                return Ok(());
+            }
+            (Packet::Branch { exception: Some(ExceptionInfo { number: 1.., cancels_last: true, .. }), .. }, _)
+            | (Packet::Data(_) | Packet::Ignore, _) => {}
+            _ => self.release_last(sink),
+        }
         match packet {
             Packet::InstructionSync(sync) => self.sync(sync, sink),
             Packet::Timestamp { time, cycles } => {
@@ -35,10 +57,7 @@ impl engine::Interpreter for Interpreter {
                 sink.push(Element::Timestamp(time));
             }
             _ if self.flow == Flow::Unsynced => {}
-            Packet::Atoms { atoms, cycles } => {
-                self.atoms(atoms, sink);
-                count(cycles, sink);
-            }
+            Packet::Atoms { atoms, cycles } => self.atoms(atoms, cycles, sink),
             Packet::Branch { place, exception, cycles } => {
                 self.branch(place, exception, sink);
                 count(cycles, sink);
@@ -59,14 +78,15 @@ impl engine::Interpreter for Interpreter {
         Ok(())
     }
 
-    fn finish(&mut self, _sink: &mut dyn ElementSink) {
+    fn finish(&mut self, sink: &mut dyn ElementSink) {
+        self.release_last(sink);
         self.flow = Flow::Unsynced;
     }
 }
 
 impl Interpreter {
     pub fn new(config: Config) -> Self {
-        Self { config, flow: Flow::Unsynced }
+        Self { config, flow: Flow::Unsynced, last: None }
     }
 
     fn sync(&mut self, sync: InstructionSync, sink: &mut dyn ElementSink) {
@@ -83,23 +103,44 @@ impl Interpreter {
         sink.push(Element::ReturnStackFlush);
     }
 
-    fn atoms(&self, atoms: Atoms, sink: &mut dyn ElementSink) {
-        if self.flow == Flow::Followed && atoms.count > 0 {
-            sink.push(if self.config.is_ptm { Element::Atoms(atoms) } else { Element::InstructionAtoms(atoms) });
+    fn atoms(&mut self, atoms: Atoms, cycles: Option<u32>, sink: &mut dyn ElementSink) {
+        if self.flow != Flow::Followed || atoms.count == 0 {
+            count(cycles, sink);
+        } else if self.config.is_ptm {
+            sink.push(Element::Atoms(atoms));
+            count(cycles, sink);
+        } else {
+            let earlier = atoms.count - 1;
+            if earlier > 0 {
+                sink.push(Element::InstructionAtoms(Atoms { bits: atoms.bits & !(1 << earlier), count: earlier }));
+            }
+            self.last =
+                Some(Last { atom: Atoms { bits: atoms.bits >> earlier, count: 1 }, cycles, exits_exception: false });
+        }
+    }
+
+    fn release_last(&mut self, sink: &mut dyn ElementSink) {
+        let Some(last) = self.last.take() else { return };
+        sink.push(Element::InstructionAtoms(last.atom));
+        count(last.cycles, sink);
+        if last.exits_exception {
+            sink.push(Element::ExceptionReturn);
         }
     }
 
     fn branch(&mut self, place: Place, exception: Option<ExceptionInfo>, sink: &mut dyn ElementSink) {
         match exception {
             Some(ExceptionInfo { number: number @ 1.., cancels_last, .. }) => {
+                let cancelled = self.last.take();
+                count(cancelled.and_then(|last| last.cycles), sink);
                 let place = match self.flow {
-                    Flow::Followed if cancels_last => ExceptionPlace::CancelledLast,
+                    Flow::Followed if cancels_last && cancelled.is_none() => ExceptionPlace::CancelledLast,
                     Flow::Followed => ExceptionPlace::Here,
                     _ => ExceptionPlace::Unknown,
                 };
                 sink.push(Element::Exception(TracedException { class: self.class(number), number, place }));
             }
-            _ if self.config.is_ptm => self.atoms(Atoms { bits: 1, count: 1 }, sink),
+            _ if self.config.is_ptm => self.atoms(Atoms { bits: 1, count: 1 }, None, sink),
             _ => {}
         }
         if let Some(mode) = exception.and_then(|exception| exception.mode) {

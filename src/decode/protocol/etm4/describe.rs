@@ -29,6 +29,10 @@ impl Describe for Parser {
         }
     }
 
+    fn is_overflow(packet: &Packet) -> bool {
+        *packet == Packet::Overflow
+    }
+
     fn describe(&self, packet: &Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *packet {
             Packet::TraceInfo(info) => {

@@ -21,10 +21,10 @@ fn ptm(cr: u32, packets: &[&str]) -> String {
 
 #[test]
 fn p_headers_have_an_atom_for_each_instruction() {
-    assert_eq!(etm3(0, &["8c", "c8", "8a"]), "eee, een, ne");
+    assert_eq!(etm3(0, &["8c", "c8", "8a"]), "ee, e, ee, n, n, e");
     assert_eq!(
         etm3(CYCLE_ACCURATE, &["c8", "86", "a4", "e4", "96"]),
-        "een, Cycles(3), en, Cycles(1), Cycles(2), e, Cycles(2), n"
+        "ee, n, Cycles(3), e, n, Cycles(3), e, Cycles(2), n"
     );
 }
 
@@ -38,6 +38,9 @@ fn both_branch_encodings() {
 #[test]
 fn an_exception_can_cancel_the_last_instruction() {
     assert_eq!(etm3(0, &["89 80 80 80 48 39", "76"]), "Fault 12 CancelledLast, NonSecure, 10 A32, ExceptionReturn");
+    // The cancelled instruction may be a branch, even one that leaves an exception.
+    assert_eq!(etm3(0, &["88 76", "89 80 80 80 48 3d"]), "e, Interrupt 14 Here, NonSecure, 10 A32");
+    assert_eq!(etm3(0, &["84 76", "03"]), "e, ExceptionReturn, 8004 A32");
     // ETMv3.0 has the exception in the fifth byte.
     assert_eq!(
         etm3(0, &["85 80 80 80 80", "8d 80 80 80 c8"]),

@@ -1,0 +1,90 @@
+//! `csdecode dump`, and `csdecode script -D`.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::{Context, Result, bail};
+
+use super::input::{InputArgs, SearchArgs, open_recording};
+use super::outcome::{conclude, note, require_trace};
+use crate::base::{Cpu, TraceId};
+use crate::input::Recording;
+use crate::output::dump::{self, Selection};
+use crate::platform;
+use crate::workers::Workers;
+
+const BUFFER_SIZE: usize = 1 << 16;
+
+/// List the records and the trace packets; needs no binaries
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  csdecode dump -i perf.data --cpu 2 | grep CID=")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// Only the packets of these trace IDs, such as 0x10,0x12 or 16,18
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = trace_id)]
+    trace_id: Vec<TraceId>,
+
+    /// Only the packets of these CPUs, such as 0,2
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',')]
+    cpu: Vec<u32>,
+
+    /// List what the packets decode to: ranges, exceptions, contexts and losses; needs the binaries
+    #[arg(long)]
+    decoded: bool,
+}
+
+fn trace_id(text: &str) -> Result<TraceId, &'static str> {
+    let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u8::from_str_radix(digits, 16));
+    number.ok().filter(|&id| id < 0x80).map(TraceId).ok_or("a trace ID is a number from 0 to 127, or from 0x0 to 0x7f")
+}
+
+pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
+    let recording = open_recording(&args.input.input)?;
+    let selection = Selection { trace_ids: args.trace_id.clone(), cpus: args.cpu.iter().copied().map(Cpu).collect() };
+    if !selection.is_everything() && !recording.units.iter().any(|unit| selection.has(unit)) {
+        require_trace(&recording)?;
+        bail!("no trace unit is selected: {}", units(&recording));
+    }
+    if !args.decoded {
+        return list(&recording, &selection, args.input.run.strict);
+    }
+    require_trace(&recording)?;
+    let trace = args.input.run.trace(recording, search, false);
+    let tally = Workers::scoped(args.input.run.jobs(), |workers| {
+        let mut drain = trace.drain(workers, trace.natural_order());
+        to_stdout(|out| dump::write_decoded(&trace.program, &mut drain, &selection, out))
+            .map(|()| drain.supply().tally().clone())
+    })?;
+    conclude(&trace, &tally, args.input.run.strict)
+}
+
+/// Lists the records and packets, and reports what is wrong with the file.
+pub fn list(recording: &Recording, selection: &Selection, strict: bool) -> Result<()> {
+    let holes = to_stdout(|out| dump::write(recording, selection, out))?;
+    recording.defects.iter().for_each(note);
+    recording.foreign_trace.iter().for_each(note);
+    if holes > 0 {
+        note(format_args!("the trace has holes or damage; places that the listing marks: {holes}"));
+    }
+    if strict && (holes > 0 || !recording.defects.is_empty()) {
+        bail!("trace was lost, and --strict was given");
+    }
+    Ok(())
+}
+
+fn to_stdout<T>(write: impl FnOnce(&mut BufWriter<&mut dyn Write>) -> std::io::Result<T>) -> Result<T> {
+    let mut stdout = platform::raw_stdout().context("standard output")?;
+    let mut out = BufWriter::with_capacity(BUFFER_SIZE, &mut stdout as &mut dyn Write);
+    write(&mut out).and_then(|result| out.flush().map(|()| result)).context("cannot write the output")
+}
+
+fn units(recording: &Recording) -> String {
+    const MOST_NAMED: usize = 8;
+    let named = recording.units.iter().take(MOST_NAMED).map(|unit| match unit.trace_id {
+        Some(id) => format!("CPU {} (trace ID {:#x})", unit.cpu.0, id.0),
+        None => format!("CPU {}", unit.cpu.0),
+    });
+    let more = if recording.units.len() > MOST_NAMED { " and more" } else { "" };
+    format!("the recording has {}{more}", named.collect::<Vec<_>>().join(", "))
+}
