@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::base::{Escaped, MappingKind};
 use crate::decode::{DecodeOptions, Trace};
@@ -64,6 +65,7 @@ pub struct SearchArgs {
 
     /// A copy of the traced machine's /proc/kallsyms
     #[arg(long, global = true, value_name = "FILE")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(|path| path.metadata().map(|_| path)))]
     kallsyms: Option<PathBuf>,
 
     /// Use a binary even though its build ID is not the recorded one
@@ -110,10 +112,14 @@ impl SearchArgs {
 }
 
 fn hints(recording: &Recording) -> RecordedHints {
-    let kernel = recording.side_band.iter().find_map(|record| match &record.change {
-        Change::Map(mapping) if matches!(mapping.kind, MappingKind::Kernel) => Some(Arc::clone(mapping)),
-        _ => None,
-    });
+    let mappings = || {
+        recording.side_band.iter().filter_map(|record| match &record.change {
+            Change::Map(mapping) => Some((mapping, record.pid)),
+            _ => None,
+        })
+    };
+    let kernel =
+        mappings().map(|(mapping, _)| mapping).find(|mapping| matches!(mapping.kind, MappingKind::Kernel)).cloned();
     let text_offset = |(path, layout): (&Vec<u8>, &ModuleLayout)| {
         (Arc::from(&path[..]), layout.memory_offset.wrapping_sub(layout.lowest_address))
     };
@@ -122,6 +128,7 @@ fn hints(recording: &Recording) -> RecordedHints {
         kallsyms: recording.kallsyms.clone(),
         kernel,
         module_text_offsets: recording.modules.iter().map(text_offset).collect(),
+        owners: mappings().map(|(mapping, pid)| (Arc::clone(mapping), pid)).collect(),
         any_architecture: recording.units.is_empty(),
     }
 }

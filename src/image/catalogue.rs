@@ -11,7 +11,7 @@ use super::file::Opened;
 use super::kernel::Kernel;
 use super::search::{Outcome, Search};
 use super::{Image, Missing, Placement, RecordedHints, SearchOptions};
-use crate::base::{BuildId, Mapping, MappingKind};
+use crate::base::{BuildId, Mapping, MappingKind, Pid};
 
 /// The binaries of one recording.
 pub struct Images(Arc<Catalogue>);
@@ -24,6 +24,7 @@ impl Images {
             findings: Memo::default(),
             images: Memo::default(),
             kernels: Memo::default(),
+            owners: OnceLock::new(),
         }))
     }
 
@@ -71,6 +72,8 @@ pub struct Catalogue {
     findings: Memo<Wanted, Finding>,
     images: Memo<PathBuf, Arc<Image>>,
     kernels: Memo<Option<(Wanted, u64)>, Arc<Kernel>>,
+    /// By the address of the shared mapping, since two processes can make equal ones.
+    owners: OnceLock<FxHashMap<usize, Pid>>,
 }
 
 fn wanted(mapping: &Mapping) -> Wanted {
@@ -87,6 +90,12 @@ impl Catalogue {
             }
             Outcome::Missing(fault) => Finding::of(Err(fault)),
         })
+    }
+
+    pub fn owner(&self, mapping: &Arc<Mapping>) -> Option<Pid> {
+        let identity = |mapping: &Arc<Mapping>| Arc::as_ptr(mapping).addr();
+        let index = || self.hints.owners.iter().map(|(mapping, pid)| (identity(mapping), *pid)).collect();
+        self.owners.get_or_init(index).get(&identity(mapping)).copied()
     }
 
     fn image(&self, file: Opened, mapping: &Mapping) -> Arc<Image> {

@@ -1,5 +1,6 @@
 //! Combines the sources of a kernel's code and symbols: kcore, vmlinux and kallsyms.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
@@ -8,7 +9,7 @@ use super::catalogue::{Catalogue, Finding};
 use super::elf::until_nul;
 use super::search::{Search, open, read_text};
 use super::symbols::{self, Owner, Symbol, SymbolTable};
-use super::{Code, Image, Missing, RecordedHints};
+use super::{Code, Image, Missing};
 use crate::base::{Address, BuildId, Bytes, Mapping};
 
 /// The symbol whose run-time address a kernel's mapping gives.
@@ -29,16 +30,17 @@ impl Anchor {
 /// Where to get kallsyms, which is large and often not needed.
 struct Kallsyms {
     search: Arc<Search>,
-    hints: RecordedHints,
+    kcore_dir: Option<PathBuf>,
+    recorded: Option<Bytes>,
     build_id: Option<BuildId>,
 }
 
 impl Kallsyms {
     fn read(&self) -> Option<Bytes> {
-        let regular = |path: std::path::PathBuf| Some(open(&path).ok()?.bytes);
+        let regular = |path: PathBuf| Some(open(&path).ok()?.bytes);
         (self.search.options.kallsyms.as_ref().and_then(|path| read_text(path).ok()))
-            .or_else(|| regular(self.hints.kcore_dir.as_ref()?.join("kallsyms")))
-            .or_else(|| self.hints.kallsyms.clone())
+            .or_else(|| regular(self.kcore_dir.as_ref()?.join("kallsyms")))
+            .or_else(|| self.recorded.clone())
             .or_else(|| self.search.cached(self.build_id, &["kallsyms"]).into_iter().find_map(regular))
     }
 }
@@ -72,7 +74,8 @@ impl Kernel {
             anchor: mapping.and_then(Anchor::of),
             source: Kallsyms {
                 search: Arc::clone(&catalogue.search),
-                hints: catalogue.hints.clone(),
+                kcore_dir: catalogue.hints.kcore_dir.clone(),
+                recorded: catalogue.hints.kallsyms.clone(),
                 build_id: mapping.and_then(|mapping| mapping.build_id),
             },
             slide: OnceLock::new(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::{Bytes, Mapping};
+use crate::base::{Bytes, Mapping, Pid};
 
 /// Where to look for binaries.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,8 @@ pub struct RecordedHints {
     pub kernel: Option<Arc<Mapping>>,
     /// By a module's recorded path, how far its `.text` lies past the start of its mapping.
     pub module_text_offsets: Vec<(Arc<[u8]>, u64)>,
+    /// The process that made each mapping. Anonymous memory is named after it.
+    pub owners: Vec<(Arc<Mapping>, Pid)>,
     /// Whether the recorded machine may be other than Arm, so that any machine's files can give symbols.
     pub any_architecture: bool,
 }

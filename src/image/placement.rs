@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::catalogue::{Catalogue, Finding};
@@ -12,7 +13,7 @@ use super::module::Module;
 use super::search::open;
 use super::symbols::{self, Owner, Symbol, SymbolTable};
 use super::{Image, Missing};
-use crate::base::{Address, Bytes, Escaped, Mapping, MappingKind};
+use crate::base::{Address, Bytes, Escaped, Mapping, MappingKind, Pid};
 use crate::platform;
 
 /// Contiguous code. Equal spans of one image are the same memory in every process.
@@ -62,14 +63,23 @@ pub struct Placement {
     resolved: OnceLock<Resolved>,
 }
 
-fn is_jit_map(path: &[u8]) -> bool {
-    path.starts_with(b"/tmp/perf-") && path.ends_with(b".map")
+/// Memory that perf names after its process's list of JIT symbols.
+fn is_process_memory(mapping: &Mapping) -> bool {
+    const PREFIXES: [&str; 6] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack"];
+    matches!(mapping.kind, MappingKind::User)
+        && PREFIXES.iter().any(|prefix| mapping.path.starts_with(prefix.as_bytes()))
 }
 
-fn is_anonymous(path: &[u8]) -> bool {
-    const PREFIXES: [&str; 9] =
-        ["//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/dev/ashmem", "/SYSV", "[anon", "[heap]", "[stack"];
-    path.is_empty() || is_jit_map(path) || PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+fn is_anonymous(mapping: &Mapping) -> bool {
+    const PREFIXES: [&str; 3] = ["/memfd:", "/dev/ashmem", "[anon"];
+    is_process_memory(mapping)
+        || mapping.path.is_empty()
+        || PREFIXES.iter().any(|prefix| mapping.path.starts_with(prefix.as_bytes()))
+}
+
+fn jit_map_path(mapping: &Arc<Mapping>, catalogue: &Catalogue) -> Option<String> {
+    let Pid(pid) = is_process_memory(mapping).then(|| catalogue.owner(mapping))??;
+    Some(format!("/tmp/perf-{pid}.map"))
 }
 
 fn display_name(mapping: &Mapping) -> String {
@@ -89,7 +99,8 @@ fn display_name(mapping: &Mapping) -> String {
 
 impl Placement {
     pub(super) fn new(mapping: Arc<Mapping>, catalogue: Arc<Catalogue>) -> Self {
-        Self { name: display_name(&mapping), mapping, catalogue, resolved: OnceLock::new() }
+        let name = jit_map_path(&mapping, &catalogue).unwrap_or_else(|| display_name(&mapping));
+        Self { name, mapping, catalogue, resolved: OnceLock::new() }
     }
 
     pub fn mapping(&self) -> &Arc<Mapping> {
@@ -189,9 +200,11 @@ impl Placement {
     }
 
     fn jit_symbols(&self) -> SymbolTable {
-        let path = platform::recorded_path(&self.mapping.path);
+        let Some(path) = jit_map_path(&self.mapping, &self.catalogue).map(PathBuf::from) else {
+            return SymbolTable::default();
+        };
         let places = [self.catalogue.search.rooted(&path), path];
-        let file = places.iter().filter(|_| is_jit_map(&self.mapping.path)).find_map(|path| open(path).ok());
+        let file = places.iter().find_map(|path| open(path).ok());
         file.map(|file| symbols::of_jit_map(&file.bytes)).unwrap_or_default()
     }
 
@@ -199,7 +212,7 @@ impl Placement {
         self.resolved.get_or_init(|| {
             let (mapping, catalogue) = (&*self.mapping, &*self.catalogue);
             let (finding, layout) = match &mapping.kind {
-                MappingKind::User if is_anonymous(&mapping.path) => {
+                MappingKind::User if is_anonymous(mapping) => {
                     (Finding::of(Err(Missing::Anonymous)), Layout::Anonymous(OnceLock::new()))
                 }
                 MappingKind::User => (catalogue.find(mapping), Layout::File),

@@ -4,7 +4,7 @@ use object::elf;
 
 use super::builder::{CODE, ElfBuilder, FUNCTION, TEXT};
 use super::*;
-use crate::base::Bytes;
+use crate::base::{Bytes, Pid};
 use crate::image::Missing;
 
 /// A program whose build ID and code are both `byte`.
@@ -169,12 +169,17 @@ fn a_packed_archive_gets_advice_on_unpacking() {
 
 #[test]
 fn anonymous_memory_has_no_code_but_may_have_listed_symbols() {
-    let host = Host::new();
+    let mut host = Host::new();
     host.put("root/tmp/perf-7.map", format!("junk\n{START:x} 10 Foo::bar (int)\r\n"));
-    for path in ["//anon", "/memfd:jit-cache (deleted)", "[anon:v8]", "/tmp/perf-7.map"] {
+    for path in ["//anon", "/memfd:jit-cache (deleted)", "[anon:v8]"] {
         assert!(matches!(host.place(user(path, None)).image(), Err(Missing::Anonymous)));
     }
-    assert_eq!(name_at(&host.place(user("/tmp/perf-7.map", None)), START + 4), "Foo::bar (int)+4");
+    host.hints.owners = [7, 8].map(|pid| (Arc::new(user("//anon", None)), Pid(pid))).into();
+    let seen = host.hints.owners.iter().map(|(mapping, _)| {
+        let placement = host.images().place(mapping);
+        format!("{} {}", placement.name(), name_at(&placement, START + 4))
+    });
+    assert_eq!(seen.collect::<Vec<_>>(), ["/tmp/perf-7.map Foo::bar (int)+4", "/tmp/perf-8.map ?"]);
 }
 
 #[test]
