@@ -9,7 +9,7 @@ use super::progress::Progress;
 use crate::decode::Trace;
 use crate::frontend::Batcher;
 use crate::output::dump::Selection;
-use crate::output::script::{FieldChange, FieldChoice, Layout, Lines, SampleTime};
+use crate::output::script::{EventClass, FieldChange, FieldChoice, Layout, Lines, SampleTime};
 use crate::output::write_batches;
 use crate::platform;
 use crate::queue::{Order, Tally};
@@ -86,7 +86,7 @@ impl Args {
         };
         let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
         let longest_name = events.map(|event| event.name.as_ref().map_or(0, Vec::len)).max().unwrap_or(0);
-        let choice = FieldChoice::new(&self.fields);
+        let choice = FieldChoice::new(&self.fields, EventClass::Hardware);
         let layout = Layout::new(self.itrace.sampling, &choice, time, &recording.trace_modifiers, longest_name);
         Layout { nanoseconds: self.ns, ..layout }
     }

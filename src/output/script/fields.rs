@@ -23,6 +23,12 @@ pub enum Field {
     Brstack,
     Brstacksym,
     Brstackoff,
+    Srcline,
+    Srccode,
+    Disasm,
+    Callindent,
+    Ipc,
+    Trace,
 }
 
 /// Each field's name, and what it shows.
@@ -46,6 +52,12 @@ pub const FIELDS: &[(Field, &str, &str)] = &[
     (Field::Brstack, "brstack", "the last taken branches, with --itrace=l"),
     (Field::Brstacksym, "brstacksym", "the same as symbols"),
     (Field::Brstackoff, "brstackoff", "the same as offsets in their binaries"),
+    (Field::Srcline, "srcline", "the source file and line at ip"),
+    (Field::Srccode, "srccode", "the text of that line, whenever a thread moves to another"),
+    (Field::Disasm, "disasm", "the instruction, disassembled"),
+    (Field::Callindent, "callindent", "the function that is called or left, indented by the depth of the stack"),
+    (Field::Ipc, "ipc", "instructions per cycle, if the trace has cycle counts"),
+    (Field::Trace, "trace", "a tracepoint's own fields"),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,9 +94,27 @@ impl Fields {
     }
 }
 
+/// The kinds of event that a list of fields can be limited to. Samples of trace are `Hardware`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventClass {
+    Hardware,
+    Software,
+    Tracepoint,
+    Raw,
+    /// Any other, which only a list without a prefix reaches.
+    Other,
+}
+
 /// One `-F` argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FieldChange {
+pub struct FieldChange {
+    /// `None` for all events.
+    class: Option<EventClass>,
+    edit: Edit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Edit {
     Set(Fields),
     Adjust { add: Fields, remove: Fields },
 }
@@ -93,10 +123,13 @@ impl FromStr for FieldChange {
     type Err = String;
 
     fn from_str(argument: &str) -> Result<Self, String> {
-        let list = match argument.split_once(':') {
-            None => argument,
-            Some(("hw", list)) => list,
-            Some((kind, _)) => return Err(format!("the event type '{kind}' is not supported")),
+        let (class, list) = match argument.split_once(':') {
+            None => (None, argument),
+            Some(("hw", list)) => (Some(EventClass::Hardware), list),
+            Some(("sw", list)) => (Some(EventClass::Software), list),
+            Some(("trace", list)) => (Some(EventClass::Tracepoint), list),
+            Some(("raw", list)) => (Some(EventClass::Raw), list),
+            Some((kind, _)) => return Err(format!("the event type '{kind}' is not one of hw, sw, trace and raw")),
         };
         let (mut set, mut add, mut remove) = <(Fields, Fields, Fields)>::default();
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
@@ -110,16 +143,17 @@ impl FromStr for FieldChange {
                 known.ok_or_else(|| format!("the field '{name}' is not supported; -F ? lists those that are"))?;
             *fields = fields.with(Fields::of(&[*field]));
         }
-        match (set == Fields::default(), add.with(remove) == Fields::default()) {
-            (true, true) => Err("no field is named".into()),
-            (true, false) => Ok(Self::Adjust { add, remove }),
-            (false, true) => Ok(Self::Set(set)),
-            (false, false) => Err("a list of fields cannot be mixed with +field or -field".into()),
-        }
+        let edit = match (set == Fields::default(), add.with(remove) == Fields::default()) {
+            (true, true) if class.is_none() => return Err("no field is named".into()),
+            (true, false) => Edit::Adjust { add, remove },
+            (_, true) => Edit::Set(set),
+            (false, false) => return Err("a list of fields cannot be mixed with +field or -field".into()),
+        };
+        Ok(Self { class, edit })
     }
 }
 
-/// What all `-F` arguments come to.
+/// What all `-F` arguments come to for one class of event.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FieldChoice {
     /// `None` for the event's defaults.
@@ -129,15 +163,26 @@ pub struct FieldChoice {
 }
 
 impl FieldChoice {
-    pub fn new(changes: &[FieldChange]) -> Self {
-        changes.iter().fold(Self::default(), |choice, change| match *change {
-            FieldChange::Set(fields) => Self { base: Some(fields), ..Self::default() },
-            FieldChange::Adjust { add, remove } => Self {
+    pub fn new(changes: &[FieldChange], class: EventClass) -> Self {
+        let changes = changes.iter().filter(|change| change.class.is_none_or(|only| only == class));
+        changes.fold(Self::default(), |choice, change| match change.edit {
+            Edit::Set(fields) => Self { base: Some(fields), ..Self::default() },
+            Edit::Adjust { add, remove } => Self {
                 added: choice.added.with(add).without(remove),
                 removed: choice.removed.without(add).with(remove),
                 ..choice
             },
         })
+    }
+
+    /// Whether the events are left out altogether, as by `-F sw:`.
+    pub fn hides_events(&self) -> bool {
+        self.base.is_some() && self.named() == Fields::default()
+    }
+
+    /// The fields that were asked for by name.
+    pub fn named(&self) -> Fields {
+        self.applied_to(Fields::default())
     }
 
     pub fn applied_to(&self, defaults: Fields) -> Fields {
