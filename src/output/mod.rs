@@ -1,5 +1,6 @@
 //! A file per format that csdecode writes.
 
+mod atomic_file;
 pub mod dump;
 mod findings;
 mod ordered;
@@ -7,6 +8,7 @@ pub mod profile;
 pub mod script;
 mod text;
 
+pub use atomic_file::write_whole;
 pub use findings::{Finding, findings};
 pub use ordered::{Renderer, write_batches};
 pub use text::Text;

@@ -1,0 +1,112 @@
+//! Writes an output file whole or not at all.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// As many links as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// A failure to write a file, with the file's name.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}", path.display())]
+pub struct WriteError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+/// Has `write` fill a temporary file, which takes the place of `path` only if all goes well.
+///
+/// A link is followed, and a file that is replaced keeps its permissions. What cannot be replaced,
+/// such as a device or a pipe, is written directly. The file is not buffered.
+pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T, WriteError> {
+    replace(path, write).map_err(|source| WriteError { path: path.to_owned(), source })
+}
+
+fn replace<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
+    let old = match fs::metadata(path) {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    let target = follow_links(path);
+    // A link such as /dev/stdout can lead to a file that no longer has a name.
+    if old.as_ref().is_some_and(|old| !old.is_file() || !target.exists()) {
+        return write(&mut File::create(path)?);
+    }
+    let mut temporary = create_beside(&target)?;
+    if let Some(old) = old {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    let result = write(temporary.as_file_mut())?;
+    temporary.persist(target)?;
+    Ok(result)
+}
+
+/// Where a chain of links ends, whether or not a file is there yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let follow = |link: &PathBuf| Some(link.with_file_name("").join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1).last().unwrap_or_default()
+}
+
+/// A temporary file with the permissions of any new file.
+fn create_beside(target: &Path) -> io::Result<NamedTempFile> {
+    let folder = target.parent().unwrap_or(target);
+    tempfile::Builder::new().prefix(".csdecode-").make_in(folder, |path| File::create_new(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        write_whole(&path, |file| file.write_all(b"old")).unwrap();
+        let failed = write_whole(&path, |file| file.write_all(b"new").and(Err::<(), _>(io::Error::other("full"))));
+        assert_eq!(failed.unwrap_err().source.to_string(), "full");
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_new_file_has_ordinary_permissions() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ordinary, ours) = (folder.path().join("ordinary"), folder.path().join("ours"));
+        fs::write(&ordinary, "").unwrap();
+        write_whole(&ours, |_| Ok(())).unwrap();
+        assert_eq!(ours.metadata().unwrap().permissions(), ordinary.metadata().unwrap().permissions());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_stays_a_link_even_before_its_file_exists() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link");
+        std::os::unix::fs::symlink("file", &link).unwrap();
+        for text in ["first", "second"] {
+            write_whole(&link, |file| file.write_all(text.as_bytes())).unwrap();
+            assert!(link.is_symlink());
+            assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), text);
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_named_pipe_is_written_and_not_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| fs::read(&pipe).unwrap());
+            write_whole(&pipe, |file| file.write_all(b"data")).unwrap();
+            assert_eq!(reader.join().unwrap(), b"data");
+        });
+        assert!(!pipe.is_file());
+    }
+}
