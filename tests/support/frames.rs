@@ -6,6 +6,9 @@ use super::choices::Choices;
 pub const BARRIER: [u8; 16] =
     [0xff, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff, 0x7f, 0xff, 0xff, 0xff, 0x7f];
 
+/// The ID is repeated after this many frames, for a reader that starts in the middle.
+const ID_PERIOD: usize = 8;
+
 /// A trace ID and some of its bytes.
 pub type Burst<'a> = (u8, &'a [u8]);
 
@@ -16,6 +19,9 @@ pub fn frames(bursts: &[Burst]) -> Vec<u8> {
     let mut framed = Vec::new();
     let mut current = None;
     while bytes.peek().is_some() {
+        if framed.len().is_multiple_of(16 * ID_PERIOD) {
+            current = None;
+        }
         let mut flags = 0;
         for slot in 0..8 {
             let has_odd_byte = slot < 7;

@@ -59,8 +59,17 @@ pub enum Ring {
     Thread(i32),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Recorder {
+    #[default]
+    Perf,
+    /// Android's. It has one event, other record trailers, and features of its own.
+    Simpleperf,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
+    pub recorder: Recorder,
     pub is_64_bit: bool,
     /// Whether side-band records have a time.
     pub timed: bool,
@@ -93,8 +102,12 @@ impl PerfData {
 
     /// `units` holds each CPU's number, magic number and registers.
     pub fn auxtrace_info(&mut self, is_snapshot: bool, units: &[(u32, u64, Vec<u64>)]) {
-        let mut words = vec![3, 2, u64::from(PMU_TYPE) << 32 | units.len() as u64, is_snapshot.into()];
+        let is_perf = self.layout.recorder == Recorder::Perf;
+        let mut words =
+            vec![3, if is_perf { 2 } else { 1 }, u64::from(PMU_TYPE) << 32 | units.len() as u64, is_snapshot.into()];
         for (cpu, magic, registers) in units {
+            // Version 1 lacks the last register, the source of timestamps.
+            let registers = &registers[..registers.len() - usize::from(!is_perf)];
             words.extend([*magic, u64::from(*cpu), registers.len() as u64].iter().chain(registers));
             self.cpus = self.cpus.max(cpu + 1);
         }
@@ -171,12 +184,15 @@ impl PerfData {
 
     pub fn to_file(&self) -> Vec<u8> {
         let mut features = self.features();
-        let index = self.auxtrace_offsets.iter().flat_map(|at| [Self::DATA_OFFSET + at, AUXTRACE_HEADER_SIZE]);
-        features.insert(18, bytes![self.auxtrace_offsets.len() as u64, index.collect::<Vec<_>>()]);
+        let data_offset = self.file_header(0, &[]).len() as u64;
+        let index: Vec<_> =
+            self.auxtrace_offsets.iter().flat_map(|at| [data_offset + at, AUXTRACE_HEADER_SIZE]).collect();
+        let count = if self.layout.recorder == Recorder::Perf { vec![index.len() as u64 / 2] } else { Vec::new() };
+        features.insert(18, bytes![count, index]);
         if !self.build_ids.is_empty() {
             features.insert(2, self.build_ids.clone());
         }
-        let mut file = self.file_header(self.data.len() as u64, features.keys().map(|bit| 1 << bit).sum());
+        let mut file = self.file_header(self.data.len() as u64, &features.keys().copied().collect::<Vec<_>>());
         file.extend(&self.data);
         let mut offset = (file.len() + 16 * features.len()) as u64;
         for feature in features.values() {
@@ -189,7 +205,7 @@ impl PerfData {
 
     /// What is left when the recorder is killed: no size for the data, and no features.
     pub fn to_unfinished_file(&self) -> Vec<u8> {
-        [self.file_header(0, 0), self.data.clone()].concat()
+        [self.file_header(0, &[]), self.data.clone()].concat()
     }
 
     /// What `perf record -o -` writes.
@@ -206,19 +222,21 @@ impl PerfData {
         pipe
     }
 
-    const HEADER_SIZE: u64 = 104;
-    const ATTRIBUTES_OFFSET: u64 = Self::HEADER_SIZE + 2 * 8;
-    const ATTRIBUTE_ENTRY_SIZE: u64 = ATTRIBUTE_SIZE as u64 + 16;
-    const DATA_OFFSET: u64 = Self::ATTRIBUTES_OFFSET + 2 * Self::ATTRIBUTE_ENTRY_SIZE;
-
     /// Everything before the data: the header, the events' IDs and their attributes.
-    fn file_header(&self, data_size: u64, feature_bits: u64) -> Vec<u8> {
-        let sizes = vec![Self::HEADER_SIZE, Self::ATTRIBUTE_ENTRY_SIZE];
-        let sections =
-            vec![Self::ATTRIBUTES_OFFSET, 2 * Self::ATTRIBUTE_ENTRY_SIZE, Self::DATA_OFFSET, data_size, 0, 0];
-        let mut header = bytes![b"PERFILE2".to_vec(), sizes, sections, vec![feature_bits, 0, 0, 0]];
-        header.extend(bytes![TRACE_EVENT, TRACKING_EVENT]);
-        for ((attribute, ..), ids_offset) in self.events().into_iter().zip([Self::HEADER_SIZE, Self::HEADER_SIZE + 8]) {
+    fn file_header(&self, data_size: u64, features: &[u64]) -> Vec<u8> {
+        const HEADER_SIZE: u64 = 104;
+        const ENTRY_SIZE: u64 = ATTRIBUTE_SIZE as u64 + 16;
+        let events = self.events();
+        let (attributes_offset, attributes_size) =
+            (HEADER_SIZE + 8 * events.len() as u64, ENTRY_SIZE * events.len() as u64);
+        let sections = vec![attributes_offset, attributes_size, attributes_offset + attributes_size, data_size, 0, 0];
+        let mut bitmap = vec![0_u8; 32];
+        for bit in features {
+            bitmap[*bit as usize / 8] |= 1 << (bit % 8);
+        }
+        let mut header = bytes![b"PERFILE2".to_vec(), HEADER_SIZE, ENTRY_SIZE, sections, bitmap];
+        header.extend(events.iter().flat_map(|(.., id)| id.to_le_bytes()));
+        for ((attribute, ..), ids_offset) in events.into_iter().zip((HEADER_SIZE..).step_by(8)) {
             header.extend(bytes![attribute, ids_offset, 8_u64]);
         }
         header
@@ -226,16 +244,23 @@ impl PerfData {
 
     fn side_band(&mut self, kind: u32, misc: u16, body: Vec<u8>, origin: Origin, event: u64) {
         let time = if self.layout.timed { vec![origin.time] } else { Vec::new() };
-        self.record(kind, misc, &bytes![body, origin.pid, origin.tid, time, origin.cpu, 0_u32, event]);
+        let cpu_and_event = match self.layout.recorder {
+            Recorder::Perf => [origin.cpu.into(), event],
+            Recorder::Simpleperf => [TRACE_EVENT, origin.cpu.into()],
+        };
+        self.record(kind, misc, &bytes![body, origin.pid, origin.tid, time, cpu_and_event.to_vec()]);
     }
 
     /// Each event's attribute, name and ID.
-    fn events(&self) -> [(Vec<u8>, &'static str, u64); 2] {
+    fn events(&self) -> Vec<(Vec<u8>, &'static str, u64)> {
         const IP_TID_CPU_IDENTIFIER: u64 = 1 | 2 | 1 << 7 | 1 << 16;
+        const IP_TID_ID_CPU_PERIOD: u64 = 1 | 2 | 1 << 6 | 1 << 7 | 1 << 8;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         const USER_ONLY: u64 = 1 << 5 | 1 << 6;
         const MMAP_COMM_TASK: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24;
-        let sample_type = IP_TID_CPU_IDENTIFIER | u64::from(self.layout.timed) << 2;
+        let is_perf = self.layout.recorder == Recorder::Perf;
+        let sample_type =
+            if is_perf { IP_TID_CPU_IDENTIFIER } else { IP_TID_ID_CPU_PERIOD } | u64::from(self.layout.timed) << 2;
         let attribute = |kind: u32, config: u64, flags: u64| {
             let mut attribute =
                 bytes![kind, ATTRIBUTE_SIZE as u32, config, 1_u64, sample_type, 4_u64, SAMPLE_ID_ALL | flags];
@@ -243,7 +268,10 @@ impl PerfData {
             attribute
         };
         let (name, flags) = if self.layout.traces_kernel { ("cs_etm//", 0) } else { ("cs_etm//u", USER_ONLY) };
-        [
+        if !is_perf {
+            return vec![(attribute(PMU_TYPE, 0, flags | MMAP_COMM_TASK), "cs-etm", TRACE_EVENT)];
+        }
+        vec![
             (attribute(PMU_TYPE, 0, flags), name, TRACE_EVENT),
             (attribute(1, 9, USER_ONLY | MMAP_COMM_TASK), "dummy:u", TRACKING_EVENT),
         ]
@@ -251,12 +279,17 @@ impl PerfData {
 
     /// The features of both forms, by bit: host, release, version, machine, CPUs, events and PMUs.
     fn features(&self) -> BTreeMap<u64, Vec<u8>> {
-        let events = self.events().map(|(attribute, name, id)| bytes![attribute, 1_u32, string(name), id]);
+        let machine = (6, string(if self.layout.is_64_bit { "aarch64" } else { "armv7l" }));
+        if self.layout.recorder == Recorder::Simpleperf {
+            return BTreeMap::from([machine, (129, format!("event_type_info\0cs-etm,{PMU_TYPE},0\0").into_bytes())]);
+        }
+        let describe = |(attribute, name, id): (Vec<u8>, &str, u64)| bytes![attribute, 1_u32, string(name), id];
+        let events: Vec<_> = self.events().into_iter().map(describe).collect();
         BTreeMap::from([
             (3, string("emulated")),
             (4, string("6.12.0")),
             (5, string("6.12.0")),
-            (6, string(if self.layout.is_64_bit { "aarch64" } else { "armv7l" })),
+            machine,
             (7, bytes![self.cpus, self.cpus]),
             (12, bytes![2_u32, ATTRIBUTE_SIZE as u32, events.concat()]),
             (16, bytes![1_u32, PMU_TYPE, string("cs_etm")]),

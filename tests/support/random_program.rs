@@ -8,6 +8,8 @@ use super::program::Program;
 /// Keeps a function within reach of the narrowest conditional branch.
 const MOST_BLOCKS: usize = 7;
 const LONGEST_BLOCK: usize = 7;
+/// A program this large is for measuring speed, which a system call every few blocks would distort.
+const MANY_FUNCTIONS: usize = 100;
 
 /// A program of `functions` functions named `f0`, `f1` and so on, each in one of `isas`.
 ///
@@ -46,7 +48,7 @@ impl Author {
         let ahead = &labels[block + 1..];
         let (operation, candidates, count) = match self.choices.below(32) {
             0 => (Operation::Isb, ahead, 0),
-            1 => (Operation::Svc, ahead, 0),
+            1 if self.functions < MANY_FUNCTIONS => (Operation::Svc, ahead, 0),
             2..=3 => (Operation::Jump, ahead, 1),
             4..=5 => (Operation::IndirectJump, ahead, 3),
             6..=8 if !callees.is_empty() => (Operation::IndirectCall, callees, 3),

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::choices::Choices;
 use super::elf::CODE_OFFSET;
 use super::frames::interleaved;
-use super::perf_data::{AUX_RAW, Layout, Origin, PerfData, Ring};
+use super::perf_data::{AUX_RAW, Layout, Origin, PerfData, Recorder, Ring};
 use super::program::Program;
 use super::trace::{Protocol, Tracer, Unit};
 
@@ -29,6 +29,7 @@ pub enum TraceIds {
 /// How the recording is made. The default is `perf record -e cs_etm/timestamp=0/u -C 0` on an ETMv4 core.
 #[derive(Clone, Debug)]
 pub struct Setup {
+    pub recorder: Recorder,
     pub unit: Unit,
     pub cpus: Vec<u32>,
     /// The thread that `--per-thread` follows.
@@ -45,6 +46,7 @@ pub struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         Self {
+            recorder: Recorder::default(),
             unit: Unit::default(),
             cpus: vec![0],
             per_thread: None,
@@ -82,7 +84,12 @@ impl Story {
 
     pub fn new(mut setup: Setup) -> Self {
         let is_64_bit = !setup.unit.protocol.is_32_bit_only();
-        let layout = Layout { is_64_bit, timed: setup.per_thread.is_none(), traces_kernel: setup.traces_kernel };
+        let layout = Layout {
+            recorder: setup.recorder,
+            is_64_bit,
+            timed: setup.per_thread.is_none(),
+            traces_kernel: setup.traces_kernel,
+        };
         let tracers = setup.cpus.iter().map(|&cpu| (cpu, Tracer::new(setup.unit, setup.choices.split()))).collect();
         let (data, files, pids, heads) = (PerfData::new(layout), BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         let mut story = Self { setup, data, files, tracers, pids, heads, ticks: 0 };
@@ -255,7 +262,9 @@ impl Story {
             (cpu, magic, registers)
         };
         let units: Vec<_> = self.setup.cpus.iter().enumerate().map(describe).collect();
-        self.data.time_conv(self.setup.tick, Self::EPOCH);
+        if self.setup.recorder == Recorder::Perf {
+            self.data.time_conv(self.setup.tick, Self::EPOCH);
+        }
         self.data.auxtrace_info(self.setup.is_snapshot, &units);
         for &cpu in self.setup.cpus.iter().filter(|_| trace_ids != TraceIds::InHeader) {
             let sink = (trace_ids == TraceIds::PerSink).then_some(cpu + 1);

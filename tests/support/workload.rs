@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use super::choices::Choices;
 use super::path::{Isa, Kind, Step};
+use super::program::Program;
 use super::random_program::random_program;
 use super::story::{Setup, Story, TraceIds};
 use super::trace::Protocol;
-
-const FIRST_PID: i32 = 700;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -30,29 +29,34 @@ pub struct Turn {
 }
 
 impl Workload {
-    /// Runs the processes in user mode, and tells `observe` of each turn and its CPU.
-    pub fn record(&self, setup: Setup, mut observe: impl FnMut(u32, Turn)) -> Story {
-        let mut choices = Choices::seeded(self.seed);
+    pub const FIRST_PID: i32 = 700;
+
+    /// Each process's program. Several may lie at the same address.
+    pub fn programs(&self) -> Vec<Program> {
         let (isas, bases): (&[_], &[_]) = if self.is_32_bit {
-            (&[Isa::A32, Isa::T32], &[0x1_0000, 0xb6f0_f000])
+            (&[Isa::A32, Isa::T32], &[0x1_0000, 0xb7ff_f000])
         } else {
             (&[Isa::A64], &[0x40_0000, 0xaaaa_ffff_f000])
         };
         let seeds = (0..self.processes as u64).map(|index| self.seed.wrapping_add(index));
-        let programs: Vec<_> =
-            seeds.map(|seed| random_program(seed, *choices.pick(bases), isas, self.functions)).collect();
+        seeds.map(|seed| random_program(seed, *Choices::seeded(!seed).pick(bases), isas, self.functions)).collect()
+    }
 
+    /// Runs the processes in user mode, and tells `observe` of each turn and its CPU.
+    pub fn record(&self, setup: Setup, mut observe: impl FnMut(u32, Turn)) -> Story {
+        let mut choices = Choices::seeded(self.seed);
+        let programs = self.programs();
         let cpus = setup.cpus.clone();
         let can_share_sink = setup.unit.protocol != Protocol::Ete && setup.trace_ids != TraceIds::PerSink;
         let shares_sink = can_share_sink && choices.one_in(2);
         let mut story = Story::new(setup);
         let mut walkers = BTreeMap::new();
-        for (pid, program) in (FIRST_PID..).zip(&programs) {
+        for (pid, program) in (Self::FIRST_PID..).zip(&programs) {
             story.launch(pid, &format!("random{pid}"), program);
             walkers.insert(pid, program.start("f0").seeded(self.seed));
         }
         for _ in 0..self.turns {
-            let (cpu, tid) = (*choices.pick(&cpus), FIRST_PID + choices.below(self.processes) as i32);
+            let (cpu, tid) = (*choices.pick(&cpus), Self::FIRST_PID + choices.below(self.processes) as i32);
             let walker = walkers.get_mut(&tid).expect("every process has a walker");
             let steps = walker.steps(1 + choices.below(self.longest_turn));
             for stretch in steps.split_inclusive(|step| step.kind == Kind::SystemCall) {
