@@ -3,4 +3,15 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+pub mod cast;
 pub mod command;
+
+mod attribution;
+mod failure;
+mod golden;
+mod losses;
+mod queues;
+mod recordings;
+mod round_trip;
+mod samples;
+mod truth;

@@ -1,0 +1,68 @@
+//! Compares output with every file in `fixtures/*/expected`. The first line of each is its command.
+//!
+//! `UPDATE_EXPECTED=1` rewrites the files whose command is csdecode's. Those of perf come from the fixture generator.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cast::assert_same_lines;
+use crate::command::{Recorded, fixtures};
+
+struct Transcript {
+    path: PathBuf,
+    arguments: String,
+    output: String,
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn transcripts_of(program: &str) -> Vec<Transcript> {
+    let read = |path: PathBuf| {
+        let mut bytes = fs::read(&path).unwrap();
+        if path.extension().is_some_and(|extension| extension == "zst") {
+            bytes = zstd::decode_all(bytes.as_slice()).unwrap();
+        }
+        let text = String::from_utf8(bytes).unwrap();
+        let (command, output) = text.split_once('\n').unwrap_or((&text, ""));
+        assert!(command.starts_with("$ perf ") || command.starts_with("$ csdecode "), "{path:?} has no command");
+        let arguments = command.strip_prefix(&format!("$ {program} "))?.to_owned();
+        Some(Transcript { path, arguments, output: output.to_owned() })
+    };
+    let files = entries(&fixtures()).into_iter().flat_map(|fixture| entries(&fixture.join("expected")));
+    let transcripts: Vec<_> = files.filter_map(read).collect();
+    assert!(!transcripts.is_empty(), "no output of {program} was found");
+    transcripts
+}
+
+impl Transcript {
+    fn rerun(&self) -> String {
+        let fixture = self.path.ancestors().nth(2).unwrap();
+        Recorded::Fixture(fixture.to_owned()).run(&self.arguments).clean().stdout
+    }
+
+    fn check(&self) {
+        let lines = |text: &str| text.split_inclusive('\n').map(str::to_owned).collect::<Vec<_>>();
+        assert_same_lines(&lines(&self.rerun()), &lines(&self.output), &self.path.display().to_string());
+    }
+}
+
+#[test]
+fn output_is_the_same_as_perfs() {
+    transcripts_of("perf").iter().for_each(Transcript::check);
+}
+
+#[test]
+fn output_is_the_same_as_before() {
+    for transcript in transcripts_of("csdecode") {
+        if std::env::var_os("UPDATE_EXPECTED").is_some() {
+            fs::write(&transcript.path, format!("$ csdecode {}\n{}", transcript.arguments, transcript.rerun()))
+                .unwrap();
+        } else {
+            transcript.check();
+        }
+    }
+}

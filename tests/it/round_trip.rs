@@ -1,0 +1,185 @@
+//! A random path through a random program, in any legal encoding, decodes to that path.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::cast::assert_same_lines;
+use crate::command::Recorded;
+use crate::support::choices::Choices;
+use crate::support::story::{Setup, TraceIds};
+use crate::support::trace::{Protocol, ThreadIn, Timestamps, Unit};
+use crate::support::workload::{Turn, Workload};
+
+const EVERY_FIELD: &str = "-F comm,pid,tid,cpu,period,event,flags,ip,addr,sym,symoff,dso,insn";
+
+/// Seeded and short by default. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
+fn config() -> Config {
+    let mut config = Config { failure_persistence: None, max_shrink_iters: 64, ..Config::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = 24;
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+fn units(protocols: &'static [Protocol]) -> impl Strategy<Value = Unit> {
+    let timestamps = select(&[Timestamps::Off, Timestamps::KernelTime, Timestamps::OwnClock][..]);
+    (select(protocols), timestamps, any::<[bool; 4]>(), prop::bool::weighted(0.2)).prop_map(
+        |(protocol, timestamps, [in_vmid, cycle_counts, return_stack, exceptions_give_targets], branch_broadcast)| {
+            let thread_in = if in_vmid && !protocol.is_32_bit_only() { ThreadIn::Vmid } else { ThreadIn::ContextId };
+            Unit {
+                protocol,
+                thread_in,
+                timestamps,
+                cycle_counts,
+                return_stack,
+                branch_broadcast,
+                exceptions_give_targets,
+            }
+        },
+    )
+}
+
+fn machines(protocols: &'static [Protocol], is_32_bit: bool) -> impl Strategy<Value = (Setup, Workload)> {
+    let cpus = select(vec![vec![0], vec![0, 1], vec![1, 4, 70]]);
+    let trace_ids = select(&[TraceIds::InHeader, TraceIds::Global, TraceIds::PerSink][..]);
+    let setups = (units(protocols), cpus, trace_ids, 20..600_usize, any::<u64>()).prop_map(
+        |(unit, cpus, trace_ids, sync_period, seed)| Setup {
+            unit,
+            cpus,
+            trace_ids,
+            sync_period,
+            choices: Choices::seeded(seed),
+            ..Setup::default()
+        },
+    );
+    let workloads = (any::<u64>(), 1..4_usize, select(&[1, 4, 16, 80][..]), 1..24_usize, select(&[3, 40, 400][..]))
+        .prop_map(move |(seed, processes, functions, turns, longest_turn)| Workload {
+            seed,
+            is_32_bit,
+            processes,
+            functions,
+            turns,
+            longest_turn,
+        });
+    (setups, workloads)
+}
+
+fn any_machine() -> impl Strategy<Value = (Setup, Workload)> {
+    prop_oneof![
+        machines(&[Protocol::Etm4, Protocol::Ete], false),
+        machines(&[Protocol::Etm4, Protocol::Etm3, Protocol::Ptm], true),
+    ]
+}
+
+/// The samples of `-F tid,cpu,...` for one CPU.
+fn samples_of(cpu: u32, lines: &[String]) -> Vec<String> {
+    let column = format!("[{cpu:03}]");
+    lines.iter().filter(|line| line.contains(&column)).cloned().collect()
+}
+
+fn decodes_to_its_path((setup, workload): (Setup, Workload)) {
+    let mut turns: BTreeMap<u32, Vec<Turn>> = BTreeMap::new();
+    let recorded = workload.record(setup, |cpu, turn| turns.entry(cpu).or_default().push(turn)).record();
+    let instructions = recorded.script("--itrace=i1i -F tid,cpu,ip --strict").clean().lines();
+    let mut branches = recorded.script("--itrace=b -F tid,cpu,ip,addr").clean().lines();
+    branches.retain(|line| !line.split(' ').any(|column| column == "0"));
+
+    let mut total = 0;
+    for (cpu, turns) in turns {
+        let (mut path, mut taken) = (Vec::new(), Vec::new());
+        for Turn { tid, steps } in turns {
+            path.extend(steps.iter().map(|step| format!("{tid} [{cpu:03}] {:x}", step.at.address)));
+            // The last instruction of a turn leads to the exception, whatever it is.
+            let inner = steps[..steps.len() - 1].iter().filter(|step| step.passed && step.kind.is_waypoint());
+            taken.extend(inner.map(|step| {
+                (step.kind.is_branch(), format!("{tid} [{cpu:03}] {:x} => {:x}", step.at.address, step.next.address))
+            }));
+        }
+        assert_same_lines(&samples_of(cpu, &instructions), &path, "the instructions");
+        total += path.len();
+
+        // Whether `isb` counts as a branch is a matter of the protocol.
+        let (taken, barriers): (Vec<_>, Vec<_>) = taken.into_iter().partition(|(is_branch, _)| *is_branch);
+        let mut decoded = samples_of(cpu, &branches);
+        decoded.retain(|line| barriers.iter().all(|(_, barrier)| barrier != line));
+        assert_same_lines(&decoded, &taken.into_iter().map(|(_, line)| line).collect::<Vec<_>>(), "the branches");
+    }
+    assert_eq!(instructions.len(), total);
+}
+
+fn is_the_same_however_it_is_cut(recorded: &Recorded, piece_size: usize, arguments: &str) {
+    let whole = recorded.script(&format!("{arguments} -j1"));
+    for cut in ["-j4".to_owned(), "-j1 --piece-size 1".to_owned(), format!("-j4 --piece-size {piece_size}")] {
+        let outcome = recorded.script(&format!("{arguments} {cut}"));
+        assert_same_lines(&outcome.lines(), &whole.lines(), &format!("{arguments} {cut}"));
+        assert_eq!(outcome.status, whole.status);
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn etm4_with_a64(machine in machines(&[Protocol::Etm4], false)) {
+        decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn etm4_and_ete_with_a32_and_t32(machine in machines(&[Protocol::Etm4, Protocol::Ete], true)) {
+        decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn ete_with_a64(machine in machines(&[Protocol::Ete], false)) {
+        decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn etm3(machine in machines(&[Protocol::Etm3, Protocol::Etm3Alternative], true)) {
+        decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn ptm(machine in machines(&[Protocol::Ptm], true)) {
+        decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn threads_and_piece_sizes_change_nothing(
+        (setup, workload) in any_machine(),
+        piece_size in 2..300_usize,
+        itrace in select(&["i3ib", "i17il4 -F +brstack", "i1i", "cr"][..]),
+    ) {
+        let time = if setup.unit.has_timestamps() { ",time --ns" } else { "" };
+        let recorded = workload.record(setup, |_, _| ()).record();
+        let arguments = format!("{EVERY_FIELD}{time} --itrace={itrace}");
+        recorded.script(&arguments).exits(0);
+        is_the_same_however_it_is_cut(&recorded, piece_size, &arguments);
+    }
+
+    #[test]
+    fn damaged_trace_decodes_alike_on_any_number_of_threads(
+        (setup, workload) in any_machine(),
+        noise in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..8),
+    ) {
+        let cpu = setup.cpus[0];
+        let mut story = workload.record(setup, |_, _| ());
+        let program = workload.programs().remove(0);
+        story.cpu(cpu).thread(Workload::FIRST_PID).run(&program.start("f0").seeded(0).steps(2000)).leave();
+        let mut trace = story.drain(&[cpu]);
+        for (index, byte) in noise {
+            *index.get_mut(&mut trace) = byte;
+        }
+        let recorded = story.fragment(cpu, &trace, 0).record();
+        let [one, four] = [1, 4].map(|jobs| recorded.script(&format!("{EVERY_FIELD} --itrace=i3ibe --piece-size 64 -j{jobs}")));
+        assert!(matches!(one.status, Some(0 | 1)), "{}", one.stderr);
+        assert_same_lines(&four.lines(), &one.lines(), "the samples");
+        assert_eq!((four.status, four.stderr), (one.status, one.stderr));
+    }
+}
