@@ -26,8 +26,6 @@ pub enum Element {
     InstructionAtoms(Atoms),
     /// Where execution goes on. A branch that led there was already given as an atom.
     Address(Target),
-    /// A periodic sync point says where execution is. No branch need have led there.
-    SyncAddress(Target),
     Context(TracedContext),
     Exception(TracedException),
     ExceptionReturn,
@@ -35,9 +33,10 @@ pub enum Element {
     RanThrough(Address),
     /// ETE's source address: no branch was taken until the one here, which was.
     SourceAddress(Address),
-    /// A Q element: instructions ran by a path that was not traced. An `Address` follows.
+    /// A Q element: instructions ran by a path that was not traced, and execution goes on at `next`.
     Untraced {
         instructions: Option<u32>,
+        next: Target,
     },
     /// The trace unit emptied its return stack, as it does at every sync point.
     ReturnStackFlush,

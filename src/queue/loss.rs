@@ -44,7 +44,7 @@ pub enum LossCause {
     UnknownReturn,
     /// The trace unit counted instructions without tracing their path.
     Untraced,
-    /// The core ran Jazelle or ThumbEE code.
+    /// The core ran Jazelle or ThumbEE code, or the unit was set up for data trace.
     UnsupportedState,
 }
 
@@ -68,7 +68,9 @@ impl LossCause {
             Self::EndlessCode => ("endless-code", "the code runs on too long without a branch"),
             Self::UnknownReturn => ("unknown-return", "the return stack lacks a return's target"),
             Self::Untraced => ("untraced", "the path was not traced (Q element)"),
-            Self::UnsupportedState => ("unsupported-state", "Jazelle or ThumbEE code ran"),
+            Self::UnsupportedState => {
+                ("unsupported-state", "the trace is of a kind that is not decoded (Jazelle, ThumbEE or data)")
+            }
         }
     }
 }

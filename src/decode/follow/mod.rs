@@ -43,8 +43,10 @@ struct State {
 /// Where the next instruction is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Position {
-    /// Tracing has just started, or an exception was taken.
+    /// Tracing has just started, or an exception was taken whose return address is unknown.
     Unknown,
+    /// An exception interrupted the code here. Atoms that come before any address go on from it.
+    Interrupted(Target),
     /// The code there has not been looked up: it may never be traced, like an exception's vector.
     At(Target),
     /// `done` of the block's instructions have run but are not pushed yet, which only ETMv3 causes.
@@ -113,13 +115,13 @@ impl Walker<'_, '_> {
         match element {
             Element::Atoms(atoms) => self.walk(atoms),
             Element::InstructionAtoms(atoms) => self.step(atoms),
-            Element::Address(target) | Element::SyncAddress(target) => self.go_to(target),
+            Element::Address(target) => self.go_to(target),
             Element::Context(context) => self.change_context(context),
             Element::Exception(exception) => self.take_exception(exception),
             Element::ExceptionReturn => self.output.packets.push(Packet::ExceptionReturn),
             Element::RanThrough(address) => self.run_through(address),
             Element::SourceAddress(address) => self.run_to_source(address),
-            Element::Untraced { instructions } => self.skip_untraced(instructions),
+            Element::Untraced { instructions, next } => self.skip_untraced(instructions, next),
             Element::ReturnStackFlush => self.state.return_stack.clear(),
             Element::TraceOn => self.pause(),
             Element::Gap(gap) => self.cross_gap(gap),
@@ -178,7 +180,7 @@ impl Walker<'_, '_> {
                 let (view, block) = block_of(view, block);
                 Some(view.address(block.last_offset()))
             }
-            Position::Unknown | Position::Lost(_) => None,
+            Position::Unknown | Position::Interrupted(_) | Position::Lost(_) => None,
         }
     }
 

@@ -4,7 +4,7 @@ use super::{Position, Walker};
 use crate::base::Address;
 use crate::code::{BlockId, LONGEST_BLOCK, View};
 use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
-use crate::isa::Kind;
+use crate::isa::{Kind, Target};
 use crate::queue::{Exception, LossCause, Packet, Part};
 
 impl<'p> Walker<'_, 'p> {
@@ -95,7 +95,10 @@ impl<'p> Walker<'_, 'p> {
         };
         self.push_done_instructions();
         self.output.packets.push(Packet::Exception(Exception { class, number, return_address }));
-        self.state.position = Position::Unknown;
+        self.state.position = match (place, self.state.position) {
+            (ExceptionPlace::Before(_), Position::At(target)) => Position::Interrupted(target),
+            _ => Position::Unknown,
+        };
     }
 
     fn next_address(&mut self) -> Option<Address> {
@@ -130,16 +133,25 @@ impl<'p> Walker<'_, 'p> {
         self.drop_atoms(1);
     }
 
-    /// Follows a Q element. The path is known only if no branch lay on it before its end.
-    pub(super) fn skip_untraced(&mut self, instructions: Option<u32>) {
-        let Some((view, id)) = self.enter_block() else { return };
-        let block = view.table.block(id);
-        match instructions.filter(|&count| count <= block.instructions()) {
-            Some(count) => {
-                self.run_part(view, id, count);
-                self.state.position = Position::Unknown;
+    /// Follows a Q element. Its path is known only if it ends at the first waypoint, or runs
+    /// straight to `next`.
+    pub(super) fn skip_untraced(&mut self, instructions: Option<u32>, next: Target) {
+        if let Some((view, id)) = self.enter_block() {
+            let block = view.table.block(id);
+            let is_straight = |count| view.address(view.table.offset_after(block.offset(), count)) == next.address;
+            match instructions.filter(|&count| count <= block.instructions()) {
+                Some(count) if count == block.instructions() && block.takes_an_atom() => {
+                    let is_taken = !is_straight(count) || !view.table.can_fall_through(block);
+                    self.walk(Atoms { bits: is_taken.into(), count: 1 });
+                    let is_direct = matches!(self.state.position, Position::At(_) | Position::In { .. });
+                    if is_direct && self.address() != Some(next.address) {
+                        self.lose(LossCause::Mismatch, Some(view.mapping), self.address());
+                    }
+                }
+                Some(count) if is_straight(count) => self.run_part(view, id, count),
+                _ => self.lose(LossCause::Untraced, None, self.address()),
             }
-            None => self.lose(LossCause::Untraced, None, self.address()),
         }
+        self.go_to(next);
     }
 }

@@ -80,6 +80,9 @@ impl<'p> Walker<'_, 'p> {
     /// Looks further than the current view, and runs through code that ends before a waypoint.
     #[inline(never)]
     pub(super) fn find_block_for_atom(&mut self) -> Option<(&'p View, BlockId)> {
+        if let Position::Interrupted(target) = self.state.position {
+            self.state.position = Position::At(target);
+        }
         loop {
             let (view, id) = self.enter_block()?;
             let block = view.table.block(id);

@@ -97,8 +97,7 @@ impl Interpreter {
         }
         count(sync.cycles, sink);
         sink.push(Element::Context(TracedContext { context_id: sync.context_id, ..context(sync.mode) }));
-        let element = if sync.reason == SyncReason::Periodic { Element::SyncAddress } else { Element::Address };
-        self.go_to(sync.place.and_then(Place::target), element, sink);
+        self.go_to(sync.place.and_then(Place::target), sink);
         // Last, since the address above settles a return that the stack had predicted.
         sink.push(Element::ReturnStackFlush);
     }
@@ -146,12 +145,12 @@ impl Interpreter {
         if let Some(mode) = exception.and_then(|exception| exception.mode) {
             sink.push(Element::Context(context(mode)));
         }
-        self.go_to(place.target(), Element::Address, sink);
+        self.go_to(place.target(), sink);
     }
 
-    fn go_to(&mut self, target: Option<Target>, element: fn(Target) -> Element, sink: &mut dyn ElementSink) {
+    fn go_to(&mut self, target: Option<Target>, sink: &mut dyn ElementSink) {
         match (target, self.flow) {
-            (Some(target), _) => sink.push(element(target)),
+            (Some(target), _) => sink.push(Element::Address(target)),
             (None, Flow::Unsupported) => {}
             (None, _) => sink.push(Element::Gap(Gap::UnsupportedState)),
         }

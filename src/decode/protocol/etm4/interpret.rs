@@ -17,8 +17,10 @@ const TAIL_CHAIN: u64 = 0xffff_fffe;
 enum Expecting {
     /// Nothing means anything until a Trace Info.
     Info,
-    /// The address that follows a Trace Info.
-    SyncAddress,
+    /// The address at which a Q element ends.
+    UntracedEnd {
+        instructions: Option<u32>,
+    },
     ExceptionAddress {
         number: u16,
         meaning: ExceptionAddress,
@@ -55,7 +57,8 @@ impl engine::Interpreter for Interpreter {
             (_, Packet::TraceInfo(info)) => self.trace_info(info, sink),
             (Expecting::Info, _) => Ok(()),
             (Expecting::ExceptionAddress { number, meaning }, _) => self.in_exception(number, meaning, packet, sink),
-            _ => self.in_flow(packet, sink),
+            (Expecting::UntracedEnd { instructions }, _) => self.in_untraced(instructions, packet, sink),
+            (Expecting::Anything, _) => self.in_flow(packet, sink),
         }
     }
 
@@ -134,8 +137,7 @@ impl Interpreter {
         if let (Expecting::Info, Some(speculation)) = (self.expecting, &mut self.speculation) {
             speculation.start(info.unresolved, sink)?;
         }
-        self.expecting = Expecting::SyncAddress;
-        self.unused_address = None;
+        (self.expecting, self.unused_address) = (Expecting::Anything, None);
         self.emit(Element::ReturnStackFlush, sink)
     }
 
@@ -149,16 +151,15 @@ impl Interpreter {
             }
             Packet::Context(Some(context)) => self.context(context, sink),
             Packet::TraceOn => {
-                (self.expecting, self.unused_address) = (Expecting::Anything, None);
+                self.unused_address = None;
                 self.emit(Element::TraceOn, sink)
             }
             Packet::SourceAddress(address) => {
                 self.emit_p0(self.state.map(|state| Element::SourceAddress(address.target(state).address)), sink)
             }
             Packet::Q { instructions, address } => {
-                self.expecting = Expecting::Anything;
-                self.emit_p0(Some(Element::Untraced { instructions }), sink)?;
-                address.map_or(Ok(()), |address| self.address(address, sink))
+                (self.expecting, self.unused_address) = (Expecting::UntracedEnd { instructions }, None);
+                address.map_or(Ok(()), |address| self.in_untraced(instructions, Packet::Address(address, None), sink))
             }
             Packet::Exception { number, address } => {
                 (self.expecting, self.unused_address) =
@@ -223,9 +224,34 @@ impl Interpreter {
             }
             // In the place of an address, it says that the address is unknown.
             Packet::Ignore => self.exception(number, ExceptionPlace::Unknown, sink),
-            Packet::Context(_) | Packet::Timestamp { .. } | Packet::CycleCount { .. } | Packet::Event(_) => {
-                self.in_flow(packet, sink)
-            }
+            _ => self.before_address(packet, sink),
+        }
+    }
+
+    /// Interprets a packet that follows a Q packet.
+    fn in_untraced(
+        &mut self,
+        instructions: Option<u32>,
+        packet: Packet,
+        sink: &mut dyn ElementSink,
+    ) -> Result<(), Stop> {
+        let Packet::Address(address, context) = packet else { return self.before_address(packet, sink) };
+        let state = context.map(|context| context.state).or(self.state);
+        self.expecting = Expecting::Anything;
+        self.emit_p0(state.map(|state| Element::Untraced { instructions, next: address.target(state) }), sink)?;
+        context.map_or(Ok(()), |context| self.context(context, sink))
+    }
+
+    /// Interprets a packet that comes where an address is due.
+    fn before_address(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        match packet {
+            Packet::Context(_)
+            | Packet::Timestamp { .. }
+            | Packet::TimestampMarker
+            | Packet::CycleCount { .. }
+            | Packet::Commit(_)
+            | Packet::Event(_)
+            | Packet::Ignore => self.in_flow(packet, sink),
             _ => Err(Stop::Malformed),
         }
     }
@@ -254,11 +280,7 @@ impl Interpreter {
 
     fn address(&mut self, address: CodeAddress, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         self.unused_address = Some(address);
-        let Some(target) = self.state.map(|state| address.target(state)) else { return Ok(()) };
-        match mem::replace(&mut self.expecting, Expecting::Anything) {
-            Expecting::SyncAddress => self.emit(Element::SyncAddress(target), sink),
-            _ => self.emit(Element::Address(target), sink),
-        }
+        self.state.map_or(Ok(()), |state| self.emit(Element::Address(address.target(state)), sink))
     }
 
     fn context(&mut self, context: Context, sink: &mut dyn ElementSink) -> Result<(), Stop> {

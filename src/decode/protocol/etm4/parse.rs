@@ -119,7 +119,7 @@ fn packet(config: &Config, history: &mut History, cursor: &mut Cursor) -> Result
             _ => return Err(Stop::Malformed),
         },
         0x01 => {
-            let info = trace_info(cursor)?;
+            let info = trace_info(config, cursor)?;
             *history = History { cycle_threshold: info.cycle_threshold, state: history.state, ..History::default() };
             Packet::TraceInfo(info)
         }
@@ -157,7 +157,7 @@ fn packet(config: &Config, history: &mut History, cursor: &mut Cursor) -> Result
     })
 }
 
-fn trace_info(cursor: &mut Cursor) -> Result<TraceInfo, Stop> {
+fn trace_info(config: &Config, cursor: &mut Cursor) -> Result<TraceInfo, Stop> {
     let present = cursor.continued(5)?;
     let mut sections = [0; 5];
     for (index, section) in sections.iter_mut().enumerate() {
@@ -166,7 +166,7 @@ fn trace_info(cursor: &mut Cursor) -> Result<TraceInfo, Stop> {
         }
     }
     let [info, _key, unresolved, cycle_threshold, _commit_window] = sections;
-    Ok(TraceInfo { traces_transfers: info & 0x30 != 0, unresolved, cycle_threshold })
+    Ok(TraceInfo { traces_transfers: !config.is_ete && info & 0x30 != 0, unresolved, cycle_threshold })
 }
 
 fn exception(config: &Config, cursor: &mut Cursor) -> Result<Packet, Stop> {

@@ -99,7 +99,7 @@ impl Speculation {
                     *is_taken = !*is_taken;
                     return Ok(());
                 }
-                Held::Dependent(Element::Address(_) | Element::SyncAddress(_)) => _ = self.held.remove(index),
+                Held::Dependent(Element::Address(_)) => _ = self.held.remove(index),
                 _ => {}
             }
         }

@@ -8,7 +8,7 @@ const DATA: u32 = 3 << 2;
 fn story(protocol: Protocol, packets: &[&str]) -> String {
     let sync = if matches!(protocol, Protocol::Ptm(_)) { "08 00 80 00 00 09" } else { "08 09 00 80 00 00" };
     let story = tell(protocol, &[&[SHORT_SYNC, sync], packets].concat());
-    story.strip_prefix("NonSecure, sync 8000 A32, flush, ").expect(&story).to_owned()
+    story.strip_prefix("NonSecure, 8000 A32, flush, ").expect(&story).to_owned()
 }
 
 fn etm3(cr: u32, packets: &[&str]) -> String {
@@ -61,7 +61,7 @@ fn context_ids_and_vmids() {
     let protocol = Protocol::Etm3(etm3_registers(CONTEXT_ID));
     assert_eq!(
         tell(protocol, &[SHORT_SYNC, "84", "08 07 00 00 00 09 00 80 00 00", "6e 01 02 03 04", "3c 05"]),
-        "NonSecure cid 7, sync 8000 A32, flush, cid 4030201, vmid 5"
+        "NonSecure cid 7, 8000 A32, flush, cid 4030201, vmid 5"
     );
 }
 

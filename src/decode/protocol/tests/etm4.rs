@@ -45,7 +45,7 @@ fn a_32_bit_program_under_a_64_bit_kernel() {
 fn a_context_after_its_address_decides_the_instruction_set() {
     let protocol = Protocol::Etm4(etm4_registers());
     let story = tell(protocol, &[LONG_SYNC, "01 00", "96 10", "81 e0 07 04 03 02 01"]);
-    assert_eq!(story, "flush, El0 NonSecure cid 1020304 vmid 7, sync 20 T32");
+    assert_eq!(story, "flush, El0 NonSecure cid 1020304 vmid 7, 20 T32");
     assert_eq!(etm4(&["f7 95 01", "81 20"]), "E, 1004 A64, El0 NonSecure, 1004 A32");
     assert_eq!(etm4(&["95 01 f7", "81 20"]), "1004 A64, E, El0 NonSecure");
 }
@@ -85,7 +85,7 @@ fn a_microcontroller_chains_exceptions() {
 fn q_elements_and_source_addresses() {
     assert_eq!(
         ete(&["a5 04 03", "af 95 08", "b4 10", "90"]),
-        "Untraced { instructions: Some(3) }, 1010 A64, Untraced { instructions: None }, 1020 A64, source 1040, 1040 A64"
+        "Some(3) untraced to 1010, None untraced to 1020, source 1040, 1040 A64"
     );
 }
 
@@ -106,16 +106,17 @@ fn packets_that_say_nothing_of_the_path_are_passed_over() {
 #[test]
 fn atoms_for_loads_and_stores_are_not_taken_for_branches() {
     assert_eq!(etm4(&["01 01 10", "95 01 f7"]), "Gap(UnsupportedState)");
+    assert_eq!(ete(&["01 01 10", "95 01 f7"]), "flush, 4 A64, E");
 }
 
 #[test]
 fn an_overflow_drops_everything_up_to_a_trace_info() {
-    assert_eq!(etm4(&["f7 00 05 f7 95 01", ETM4_START]), "E, Gap(Overflow), flush, El0 NonSecure, sync 1000 A64");
+    assert_eq!(etm4(&["f7 00 05 f7 95 01", ETM4_START]), "E, Gap(Overflow), flush, El0 NonSecure, 1000 A64");
 }
 
 #[test]
 fn damage_is_one_gap_up_to_the_next_sync() {
-    let resumed = "E, Gap(Damage), flush, El0 NonSecure, sync 1000 A64, N";
+    let resumed = "E, Gap(Damage), flush, El0 NonSecure, 1000 A64, N";
     assert_eq!(etm4(&["f7 08 08 f7 00 00 80", LONG_SYNC, ETM4_START, "f6"]), resumed);
     // The cut address swallows some of the A-sync's zeros.
     assert!(etm4(&["f7 9a 01", LONG_SYNC, ETM4_START, "f6"]).ends_with(&resumed[1..]));

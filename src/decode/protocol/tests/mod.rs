@@ -49,7 +49,7 @@ fn tell(protocol: Protocol, packets: &[&str]) -> String {
 /// What `packets` mean after the usual start of ETMv4 trace.
 fn tell_etm4(protocol: Protocol, packets: &[&str]) -> String {
     let story = tell(protocol, &[&[LONG_SYNC, ETM4_START], packets].concat());
-    story.strip_prefix("flush, El0 NonSecure, sync 1000 A64").expect(&story).trim_start_matches(", ").to_owned()
+    story.strip_prefix("flush, El0 NonSecure, 1000 A64").expect(&story).trim_start_matches(", ").to_owned()
 }
 
 fn words(element: &Element) -> String {
@@ -57,7 +57,6 @@ fn words(element: &Element) -> String {
         Element::Atoms(atoms) => super::listing::Pattern(atoms).to_string(),
         Element::InstructionAtoms(atoms) => super::listing::Pattern(atoms).to_string().to_lowercase(),
         Element::Address(target) => format!("{:x} {:?}", target.address, target.isa),
-        Element::SyncAddress(target) => format!("sync {:x} {:?}", target.address, target.isa),
         Element::SourceAddress(address) => format!("source {address:x}"),
         Element::RanThrough(address) => format!("through {address:x}"),
         Element::Context(context) => context_words(context),
@@ -69,6 +68,7 @@ fn words(element: &Element) -> String {
             };
             format!("{:?} {} {place}", exception.class, exception.number)
         }
+        Element::Untraced { instructions, next } => format!("{instructions:?} untraced to {:x}", next.address),
         Element::ReturnStackFlush => "flush".to_owned(),
         Element::Timestamp(time) => format!("time {time:x}"),
         other => format!("{other:?}"),

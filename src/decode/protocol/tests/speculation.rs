@@ -44,7 +44,7 @@ fn a_discard_drops_all_that_is_unresolved() {
 #[test]
 fn elements_from_before_the_sync_are_resolved_first() {
     let story = tell(speculating(16), &[LONG_SYNC, "01 04 02", "85 00 08 00 00 00 00 00 00 30", "f7 f6", "2d 03"]);
-    assert_eq!(story, "flush, El0 NonSecure, sync 1000 A64, E");
+    assert_eq!(story, "flush, El0 NonSecure, 1000 A64, E");
 }
 
 #[test]
