@@ -1,11 +1,13 @@
 //! The traced program as blocks: where history, images and instruction sets meet.
 
 mod block;
+mod block_map;
 mod program;
 mod table;
 mod view;
 
 pub use block::{Block, BlockId, Ending, LONGEST_BLOCK};
+pub use block_map::BlockMap;
 pub use program::Program;
 pub use table::{BlockTable, TableOptions};
 pub use view::{Site, View, ViewId};

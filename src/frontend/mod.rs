@@ -5,9 +5,11 @@ mod branch_history;
 mod cursor;
 mod flags;
 mod sample;
+mod stacks;
 
 pub use batch::{Batch, Batcher};
 pub use branch_history::{BranchHistory, TakenBranch};
 pub use cursor::Cursor;
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use sample::{BranchFilter, BranchSample, InstructionSample, SampleSink, Sampling};
+pub use stacks::{CallStacks, Frame, FrameKind, Landing, StackId, StackObserver};

@@ -4,6 +4,6 @@ mod history;
 mod period;
 mod space;
 
-pub use history::{History, MappingId, Thread};
+pub use history::{History, MappingId, ProcessId, Thread};
 pub use period::Period;
 pub use space::Region;

@@ -1,0 +1,337 @@
+//! What each kind of branch and exception does to one thread's stack.
+
+use super::frames::Frames;
+use super::landing::{Functions, Spot};
+use super::{Frame, FrameKind, Landing, StackId, StackObserver};
+use crate::base::{Address, ExceptionLevel};
+use crate::code::Site;
+use crate::isa::{Isa, Kind};
+use crate::process::ProcessId;
+use crate::queue::{Context, Range};
+
+/// A64's `br x30`, with which C libraries end `longjmp`.
+const JUMP_TO_LINK_REGISTER: [u8; 4] = 0xd61f_03c0_u32.to_le_bytes();
+
+pub(super) struct ThreadStack<'p> {
+    frames: Frames<'p>,
+    process: ProcessId,
+    last: Option<Range<'p>>,
+    /// The level that the thread was last known to be at.
+    level: ExceptionLevel,
+    pending: Pending<'p>,
+    /// Whether the thread may have run unseen since its last range.
+    is_paused: bool,
+    /// The depth at which a signal handler has returned into the code that calls `sigreturn`.
+    leaving_signal_at: Option<usize>,
+}
+
+/// What waits for the thread's next address.
+#[derive(Clone, Copy)]
+enum Pending<'p> {
+    Nothing,
+    Call,
+    Return,
+    IndirectJump,
+    ExceptionReturn,
+    /// The frame is pushed only if a handler turns out to be traced.
+    Exception(Frame<'p>),
+}
+
+pub(super) struct Surroundings<'a, 'p, O> {
+    pub context: &'a Context,
+    pub functions: &'a mut Functions<'p>,
+    pub observer: &'a mut O,
+}
+
+fn address_after(range: &Range<'_>) -> Address {
+    range.site_after(range.last(), 1).address()
+}
+
+/// Where execution goes after a range, if the code alone says so.
+fn successor(range: &Range<'_>) -> Option<Address> {
+    match range.ending().kind {
+        _ if !range.ends_in_taken_branch() => Some(address_after(range)),
+        Kind::Jump | Kind::Call => Some(range.view.branch_target(range.block).address),
+        _ => None,
+    }
+}
+
+impl Frame<'_> {
+    /// A system call that is restarted resumes at its SVC, and an emulated instruction is skipped.
+    fn is_resumed_at(&self, address: Address) -> bool {
+        address.0.abs_diff(self.return_address.0) <= 4
+    }
+}
+
+impl<'p> ThreadStack<'p> {
+    pub fn new(id: StackId, context: &Context) -> Self {
+        Self {
+            frames: Frames::new(id),
+            process: context.thread.process,
+            last: None,
+            level: context.level,
+            pending: Pending::Nothing,
+            is_paused: false,
+            leaving_signal_at: None,
+        }
+    }
+
+    #[inline]
+    pub fn frames(&self) -> &[Frame<'p>] {
+        self.frames.all()
+    }
+
+    pub fn pause(&mut self) {
+        self.is_paused = true;
+    }
+
+    pub fn clear(&mut self, observer: &mut impl StackObserver<'p>) {
+        self.frames.clear(observer);
+        (self.last, self.pending, self.leaving_signal_at) = (None, Pending::Nothing, None);
+    }
+
+    /// An exec, or another process's thread with the same ID, starts afresh.
+    pub fn belong_to(&mut self, process: ProcessId, observer: &mut impl StackObserver<'p>) {
+        if std::mem::replace(&mut self.process, process) != process {
+            self.clear(observer);
+        }
+    }
+
+    /// A thread that comes out of a hole in the trace ran in it, unless it is where it was left.
+    #[cold]
+    pub fn lose_unless_at(&mut self, address: Address, observer: &mut impl StackObserver<'p>) {
+        let expected = match self.pending {
+            Pending::Exception(frame) => Some(frame.return_address),
+            _ => self.last.as_ref().and_then(successor),
+        };
+        if expected != Some(address) {
+            self.clear(observer);
+        }
+    }
+
+    #[inline]
+    pub fn run(&mut self, range: &Range<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) {
+        if self.is_paused || !matches!(self.pending, Pending::Nothing) {
+            self.land(&Landing::Ran(range.first()), around);
+        }
+        (self.last, self.level) = (Some(*range), around.context.level);
+        if range.executed {
+            match range.block.ending().kind {
+                Kind::Plain | Kind::Marker | Kind::Jump => {}
+                Kind::Call | Kind::IndirectCall => self.pending = Pending::Call,
+                Kind::Return => self.pending = Pending::Return,
+                Kind::IndirectJump => self.pending = Pending::IndirectJump,
+                Kind::ExceptionReturn => self.pending = Pending::ExceptionReturn,
+            }
+        }
+    }
+
+    /// M-profile cores, and ETMv3 and PTM, tell of a return from an exception only by this.
+    pub fn return_from_exception(&mut self) {
+        self.pending = Pending::ExceptionReturn;
+    }
+
+    pub fn take_exception(
+        &mut self,
+        return_address: Option<Address>,
+        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+    ) {
+        let Some(last) = self.last else { return };
+        let mut site = last.last();
+        let return_address = match (return_address, self.pending) {
+            (Some(address), _) => Some(address),
+            (None, Pending::Exception(_)) => return,
+            // With no address, the handler is taken to be chained to the one that has just ended.
+            (None, Pending::ExceptionReturn) => self.frames.interruption().map(|(_, frame)| frame.return_address),
+            (None, _) => successor(&last),
+        };
+        match (return_address, self.pending) {
+            (Some(address), Pending::Exception(earlier)) if earlier.return_address == address => return,
+            (Some(address), pending) => {
+                // No instruction runs where the last exception was taken, so its site stands.
+                match (pending, self.frames.interruption()) {
+                    (Pending::Exception(earlier), _) | (Pending::ExceptionReturn, Some((_, earlier))) => {
+                        site = earlier.site
+                    }
+                    _ => {}
+                }
+                self.land(&around.functions.interrupted_at(address, site, self.process), around);
+            }
+            (None, Pending::Call) => self.frames.push(self.call_frame(&last), around.observer),
+            (None, Pending::Return) if self.is_in_call() => self.frames.pop(around.observer),
+            (None, _) => {}
+        }
+        let return_address = return_address.unwrap_or_else(|| address_after(&last));
+        self.pending =
+            Pending::Exception(Frame { kind: FrameKind::Exception, site, return_address, level: self.level });
+    }
+
+    fn is_in_call(&self) -> bool {
+        self.frames().last().is_some_and(|top| top.kind == FrameKind::Call)
+    }
+
+    #[inline]
+    fn is_return_address(&self, address: Address) -> bool {
+        self.frames().last().is_some_and(|top| top.return_address == address && top.kind == FrameKind::Call)
+    }
+
+    #[inline]
+    fn call_frame(&self, call: &Range<'p>) -> Frame<'p> {
+        let return_address = call.view.address(call.block.end_offset());
+        Frame { kind: FrameKind::Call, site: call.last(), return_address, level: self.level }
+    }
+
+    /// Applies what was pending, now that its target is known.
+    fn land(&mut self, to: &Landing<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) {
+        let pending = std::mem::replace(&mut self.pending, Pending::Nothing);
+        let was_paused = std::mem::take(&mut self.is_paused);
+        let Some(last) = self.last else { return };
+        match pending {
+            Pending::Call => {
+                let frame = self.call_frame(&last);
+                // Either the callee was not traced, or the call only reads the program counter.
+                if to.address() != frame.return_address || around.functions.spot(to) == Spot::Entry {
+                    self.frames.push(frame, around.observer);
+                    around.observer.call(self.frames.id(), to);
+                }
+            }
+            Pending::Return if self.is_return_address(to.address()) => self.frames.pop(around.observer),
+            Pending::Return => self.return_elsewhere(to, was_paused, around),
+            Pending::IndirectJump => self.jump(last.last(), to, was_paused, around),
+            Pending::ExceptionReturn => self.leave_exception(to, around),
+            Pending::Exception(frame) => {
+                let is_handler = match to {
+                    Landing::Ran(_) if around.context.level != frame.level => around.context.level > frame.level,
+                    _ => !was_paused && to.address() != frame.return_address,
+                };
+                if is_handler { self.frames.push(frame, around.observer) } else { self.resume(frame, to, around) }
+            }
+            Pending::Nothing if !was_paused || successor(&last) == Some(to.address()) => {}
+            Pending::Nothing if last.ends_in_taken_branch() => self.jump(last.last(), to, was_paused, around),
+            Pending::Nothing => {
+                let (site, return_address) = (last.last(), address_after(&last));
+                let frame = Frame { kind: FrameKind::Exception, site, return_address, level: self.level };
+                if around.context.level > self.level {
+                    self.frames.push(frame, around.observer);
+                } else if around.functions.spot(to) == Spot::Unnamed && !self.is_leaving_signal() {
+                    self.unwind_to(to, around);
+                } else {
+                    self.resume(frame, to, around);
+                }
+            }
+        }
+    }
+
+    /// Leaves the frames above the function that `to` lies in. Tells whether that is active.
+    fn unwind_to(&mut self, to: &Landing<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) -> bool {
+        let depth = self.frames.depth_of(to, around.functions);
+        depth.inspect(|&depth| self.frames.truncate(depth, around.observer)).is_some()
+    }
+
+    /// Tail calls, PLT stubs and switches leave the stack alone; `longjmp` and unwinders do not.
+    #[inline]
+    fn jump(
+        &mut self,
+        from: Site<'p>,
+        to: &Landing<'p>,
+        was_paused: bool,
+        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+    ) {
+        if around.functions.is_plain_jump(from, to) {
+            return;
+        }
+        let uses_link_register = from.view.table.isa() == Isa::A64 && from.bytes() == JUMP_TO_LINK_REGISTER;
+        if self.is_return_address(to.address()) {
+            self.frames.pop(around.observer);
+        } else if uses_link_register {
+            self.return_elsewhere(to, was_paused, around);
+        } else if was_paused || around.functions.spot(to) == Spot::Inside {
+            self.unwind_to(to, around);
+        }
+    }
+
+    /// Follows a return that does not go to the innermost caller.
+    #[inline(never)]
+    fn return_elsewhere(
+        &mut self,
+        to: &Landing<'p>,
+        was_paused: bool,
+        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+    ) {
+        let (spot, depth) = (around.functions.spot(to), self.frames().len());
+        if depth == 0 {
+            self.frames.clear(around.observer);
+        } else if spot != Spot::Entry && self.unwind_to(to, around) {
+            // A `longjmp`, or the landing pad of a C++ exception.
+        } else if !self.is_in_call() {
+            self.leaving_signal_at = Some(depth);
+        } else if spot == Spot::Inside {
+            // None of the calls can have come from there: it is above the start of trace, or on another stack.
+            match self.frames.interruption() {
+                Some((place, _)) => self.frames.truncate(place + 1, around.observer),
+                None => self.frames.clear(around.observer),
+            }
+        } else if !(was_paused && spot == Spot::Entry) {
+            // That excepts a callback that returned to untraced code, and is called again.
+            self.frames.pop(around.observer);
+        }
+    }
+
+    fn leave_exception(&mut self, to: &Landing<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) {
+        let taken = self.frames.interruption().filter(|(_, frame)| frame.kind == FrameKind::Exception);
+        let level = match to {
+            Landing::Ran(_) => around.context.level,
+            Landing::Interrupted { .. } => taken.map_or(ExceptionLevel::El0, |(_, frame)| frame.level),
+        };
+        let from = std::mem::replace(&mut self.level, level);
+        // Whatever ran at a higher level is over, even if its own return was not seen.
+        while self.frames().last().is_some_and(|top| top.level > level) {
+            self.frames.pop(around.observer);
+        }
+        match self.frames.interruption() {
+            Some((place, frame)) if frame.kind == FrameKind::Exception && (frame.level == level || level == from) => {
+                self.frames.truncate(place, around.observer);
+                if level == ExceptionLevel::El0 && from != level {
+                    self.resume(frame, to, around);
+                }
+            }
+            None if level == from => self.frames.clear(around.observer),
+            _ => {}
+        }
+    }
+
+    fn is_leaving_signal(&self) -> bool {
+        self.leaving_signal_at == Some(self.frames().len())
+            && self.frames().last().is_some_and(|top| top.kind == FrameKind::Signal)
+    }
+
+    /// Follows the kernel's handing back of a thread that was interrupted as `frame` says.
+    fn resume(
+        &mut self,
+        frame: Frame<'p>,
+        to: &Landing<'p>,
+        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+    ) {
+        let spot = around.functions.spot(to);
+        if to.address() == frame.return_address || frame.is_resumed_at(to.address()) && spot != Spot::Entry {
+            return;
+        }
+        let signal = self.frames.interruption().filter(|(_, signal)| signal.kind == FrameKind::Signal);
+        match signal {
+            Some((place, signal))
+                if signal.is_resumed_at(to.address()) || self.is_leaving_signal() && spot != Spot::Entry =>
+            {
+                self.frames.truncate(place, around.observer);
+            }
+            // The next signal's handler takes the place of the last.
+            Some(_) if self.is_leaving_signal() => {}
+            _ if spot == Spot::Inside => {
+                if !around.functions.is_plain_jump(frame.site, to) {
+                    self.unwind_to(to, around);
+                }
+            }
+            _ => self.frames.push(Frame { kind: FrameKind::Signal, ..frame }, around.observer),
+        }
+        self.leaving_signal_at = None;
+    }
+}
