@@ -98,6 +98,11 @@ impl<T> PerWorker<T> {
         self.0[worker.0].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Takes every value, leaving a new one in its place.
+    pub fn replace_all(&self, mut make: impl FnMut() -> T) -> Vec<T> {
+        (0..self.0.len()).map(|index| std::mem::replace(&mut *self.get(WorkerId(index)), make())).collect()
+    }
+
     pub fn into_values(self) -> impl Iterator<Item = T> {
         self.0.into_iter().map(|value| value.into_inner().unwrap_or_else(PoisonError::into_inner))
     }

@@ -14,6 +14,11 @@ pub const LONGEST_BLOCK: u32 = 1 << 17;
 pub struct BlockId(pub(super) NonZeroU32);
 
 impl BlockId {
+    /// The ID whose [`Self::index`] this is.
+    pub fn at(index: u32) -> Option<Self> {
+        NonZeroU32::new(index).map(Self)
+    }
+
     pub fn index(self) -> usize {
         self.0.get() as usize
     }

@@ -70,7 +70,12 @@ impl Trace {
     }
 
     pub fn drain<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Drain<Decoding<'w, 't>> {
-        Drain::new(Decoding::new(self, workers, order), order)
+        Drain::new(self.decode(workers, order), order)
+    }
+
+    /// Starts to decode, for a drain in the given order.
+    pub fn decode<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Decoding<'w, 't> {
+        Decoding::new(self, workers, order)
     }
 
     pub(super) fn setting(&self, fragment_index: usize, unit: UnitId) -> Setting<'_> {

@@ -3,6 +3,7 @@
 mod batch;
 mod branch_history;
 mod cursor;
+mod edges;
 mod flags;
 mod sample;
 mod stacks;
@@ -10,6 +11,7 @@ mod stacks;
 pub use batch::{Batch, Batcher};
 pub use branch_history::{BranchHistory, TakenBranch};
 pub use cursor::Cursor;
+pub use edges::{BinaryCounts, count_edges};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use sample::{BranchFilter, BranchSample, InstructionSample, SampleSink, Sampling};
 pub use stacks::{CallStacks, Frame, FrameKind, Landing, StackId, StackObserver};

@@ -19,16 +19,16 @@ impl QueueId {
 
 pub type PacketSpares = Spares<Vec<Packet>>;
 
-pub struct Chunk {
+pub struct Chunk<P = Packet> {
     pub queue: QueueId,
     pub ring: RingId,
     pub trace_id: TraceId,
-    pub packets: Vec<Packet>,
+    pub packets: Vec<P>,
     /// Where `packets` goes afterwards, if it came from there.
-    pub spares: Option<Arc<PacketSpares>>,
+    pub spares: Option<Arc<Spares<Vec<P>>>>,
 }
 
-impl Drop for Chunk {
+impl<P> Drop for Chunk<P> {
     fn drop(&mut self) {
         if let Some(spares) = &self.spares {
             self.packets.clear();

@@ -27,19 +27,32 @@ pub enum Order {
     Arrival,
 }
 
+/// What a queue can hold: packets, or what is left of them after some work.
+pub trait Timed {
+    /// The time of what follows, if this says it.
+    fn time(&self) -> Option<u64>;
+}
+
+impl Timed for Packet {
+    #[inline]
+    fn time(&self) -> Option<u64> {
+        if let Self::Timestamp(time) = *self { Some(time) } else { None }
+    }
+}
+
 /// A source of chunks, in lanes.
-pub trait Supply {
+pub trait Supply<P = Packet> {
     /// How many streams each lane can feed.
     fn lanes(&self) -> Vec<usize>;
 
     /// The lane's next chunks, or `None` at its end.
-    fn pull(&mut self, lane: usize) -> Option<Vec<Delivery>>;
+    fn pull(&mut self, lane: usize) -> Option<Vec<Delivery<P>>>;
 }
 
 /// The chunks from one cut of a fragment.
-pub struct Delivery {
+pub struct Delivery<P = Packet> {
     /// Each with its stream's number, which is unique across lanes.
-    pub chunks: Vec<(usize, Chunk)>,
+    pub chunks: Vec<(usize, Chunk<P>)>,
     /// How many of the lane's bytes come before the end of the cut.
     pub end: u64,
     /// The same for the end of the fragment, or of its stretch of [`LOOKAHEAD`] bytes.
@@ -57,40 +70,39 @@ struct Lane {
     drained_deliveries: usize,
 }
 
-#[derive(Default)]
-struct Stream {
+struct Stream<P> {
     lane: usize,
-    chunks: VecDeque<Queued>,
+    chunks: VecDeque<Queued<P>>,
     next: usize,
     time: u64,
 }
 
-struct Queued {
-    chunk: Arc<Chunk>,
+struct Queued<P> {
+    chunk: Arc<Chunk<P>>,
     delivery: usize,
     rank: u64,
 }
 
-pub struct Drain<S> {
+pub struct Drain<S, P = Packet> {
     supply: S,
     order: Order,
     lanes: Vec<Lane>,
-    streams: Vec<Stream>,
+    streams: Vec<Stream<P>>,
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     /// Lanes that may have to be read before the next turn.
     hungry: Vec<usize>,
 }
 
 /// A stream's right to go on, until its time passes that of the next stream.
-pub struct Turn<'d> {
-    pub chunk: &'d Arc<Chunk>,
-    packets: &'d [Packet],
+pub struct Turn<'d, P = Packet> {
+    pub chunk: &'d Arc<Chunk<P>>,
+    packets: &'d [P],
     next: usize,
     time: u64,
     deadline: u64,
 }
 
-impl<'d> Turn<'d> {
+impl<'d, P: Timed> Turn<'d, P> {
     /// The place in the chunk of the next packet.
     #[inline]
     pub fn index(&self) -> usize {
@@ -100,7 +112,7 @@ impl<'d> Turn<'d> {
     /// Takes packets past the end of the turn, for as long as `is_quiet` says that their order
     /// does not matter.
     #[inline]
-    pub fn pass_while(&mut self, mut is_quiet: impl FnMut(&'d Packet) -> bool) {
+    pub fn pass_while(&mut self, mut is_quiet: impl FnMut(&'d P) -> bool) {
         while let Some(packet) = self.packets.get(self.next).filter(|packet| is_quiet(packet)) {
             self.advance(packet);
         }
@@ -112,26 +124,26 @@ impl<'d> Turn<'d> {
     }
 
     #[inline]
-    fn advance(&mut self, packet: &Packet) {
+    fn advance(&mut self, packet: &P) {
         self.next += 1;
-        if let Packet::Timestamp(time) = *packet {
+        if let Some(time) = packet.time() {
             self.time = time;
         }
     }
 }
 
-impl<'d> Iterator for Turn<'d> {
-    type Item = &'d Packet;
+impl<'d, P: Timed> Iterator for Turn<'d, P> {
+    type Item = &'d P;
 
     #[inline]
-    fn next(&mut self) -> Option<&'d Packet> {
+    fn next(&mut self) -> Option<&'d P> {
         let packet = self.packets.get(self.next).filter(|_| self.time <= self.deadline)?;
         self.advance(packet);
         Some(packet)
     }
 }
 
-impl<S: Supply> Drain<S> {
+impl<P: Timed, S: Supply<P>> Drain<S, P> {
     pub fn new(supply: S, order: Order) -> Self {
         let lane = |streams| Lane {
             streams,
@@ -150,9 +162,13 @@ impl<S: Supply> Drain<S> {
         &self.supply
     }
 
+    pub fn into_supply(self) -> S {
+        self.supply
+    }
+
     /// Gives the next turn to `take`, which may end it early. Returns `None` when all is drained.
     #[inline]
-    pub fn turn<T>(&mut self, take: impl FnOnce(&mut Turn<'_>) -> T) -> Option<T> {
+    pub fn turn<T>(&mut self, take: impl FnOnce(&mut Turn<'_, P>) -> T) -> Option<T> {
         while let Some(lane) = self.hungry.pop() {
             self.feed(lane);
         }
@@ -210,7 +226,7 @@ impl<S: Supply> Drain<S> {
         }
     }
 
-    fn accept(&mut self, lane_index: usize, Delivery { mut chunks, end, window_end }: Delivery) {
+    fn accept(&mut self, lane_index: usize, Delivery { mut chunks, end, window_end }: Delivery<P>) {
         let lane = &mut self.lanes[lane_index];
         lane.read = end;
         chunks.retain(|(_, chunk)| !chunk.packets.is_empty());
@@ -226,7 +242,7 @@ impl<S: Supply> Drain<S> {
         lane.open.push_back((horizon, chunks.len()));
         for (index, chunk) in chunks {
             if self.streams.len() <= index {
-                self.streams.resize_with(index + 1, Stream::default);
+                self.streams.resize_with(index + 1, || Stream { lane: 0, chunks: VecDeque::new(), next: 0, time: 0 });
             }
             let stream = &mut self.streams[index];
             stream.lane = lane_index;

@@ -7,7 +7,7 @@ mod packet;
 mod range;
 
 pub use chunk::{Chunk, PacketSpares, QueueId};
-pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Turn};
+pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Timed, Turn};
 pub use loss::{Loss, LossAmount, LossCause, LossKey, Tally};
 pub use packet::{Context, Exception, Packet};
 pub use range::{Part, Range, Run};
