@@ -4,6 +4,7 @@ mod dump;
 mod input;
 mod itrace;
 mod outcome;
+mod profile;
 mod progress;
 mod script;
 
@@ -27,6 +28,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Script(script::Args),
+    Profile(profile::Args),
     Dump(dump::Args),
 }
 
@@ -35,6 +37,7 @@ pub fn main() -> ExitCode {
     let Cli { command, search } = Cli::parse();
     outcome::exit_code(match command {
         Command::Script(args) => script::run(&args, &search),
+        Command::Profile(args) => profile::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),
     })
 }

@@ -86,7 +86,9 @@ pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
         }
         for &(from, to, count) in &counts.branches {
             match (from.and_then(locate), to.and_then(locate)) {
-                (Some(from), Some(to)) if from.0 == to.0 => binaries[from.0].branches.push(((Some(from.1), Some(to.1)), count)),
+                (Some(from), Some(to)) if from.0 == to.0 => {
+                    binaries[from.0].branches.push(((Some(from.1), Some(to.1)), count))
+                }
                 (from, to) => {
                     from.inspect(|&(binary, from)| binaries[binary].branches.push(((Some(from), None), count)));
                     to.inspect(|&(binary, to)| binaries[binary].branches.push(((None, Some(to)), count)));

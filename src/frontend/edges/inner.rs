@@ -92,7 +92,9 @@ impl<'p> InnerCounter<'p> {
         for family in self.families.iter().flatten() {
             family.add_ranges(&mut counts);
             for (&(from, to_family, to), &count) in &family.indirect {
-                let (from, Some(to_view)) = (family.view.table.block(from), view_of(to_family as usize)) else { continue };
+                let (from, Some(to_view)) = (family.view.table.block(from), view_of(to_family as usize)) else {
+                    continue;
+                };
                 if from.ending().kind != Kind::ExceptionReturn {
                     let from = counts.spot(family.view, from.last_offset());
                     let to = counts.spot(to_view, to_view.table.block(to).offset());
@@ -155,7 +157,9 @@ impl<'p> Family<'p> {
         if counter.next == UNSEEN {
             counter.next = match last_block(self.view, start, passed).map(|id| self.view.table.block(id)) {
                 Some(last) if last.ending().kind == Kind::Marker => GOES_ON,
-                last => last.and_then(|last| direct_successor(self.view, last)).map_or(ELSEWHERE, |id| id.index() as u32),
+                last => {
+                    last.and_then(|last| direct_successor(self.view, last)).map_or(ELSEWHERE, |id| id.index() as u32)
+                }
             };
         }
         if counter.next == GOES_ON {
@@ -169,16 +173,20 @@ impl<'p> Family<'p> {
     }
 
     fn add_ranges(&self, counts: &mut Counts<'p>) {
-        let near = (0..).zip(&self.near).flat_map(|(start, near)| (0..).zip(near.0).map(move |(passed, counter)| ((start, passed), counter)));
+        let near = (0..)
+            .zip(&self.near)
+            .flat_map(|(start, near)| (0..).zip(near.0).map(move |(passed, counter)| ((start, passed), counter)));
         let counted = near.chain(self.far.iter().map(|(&range, &counter)| (range, counter)));
-        let counted = counted.filter(|(_, counter)| counter.count > 0).map(|(range, counter)| (range, counter.count.into()));
+        let counted =
+            counted.filter(|(_, counter)| counter.count > 0).map(|(range, counter)| (range, counter.count.into()));
         let (view, table) = (self.view, &self.view.table);
         for ((start, passed), count) in counted.chain(self.wrapped.iter().map(|&range| (range, 1 << u32::BITS))) {
             let Some((first, last)) = BlockId::at(start).zip(last_block(view, start, passed)) else { continue };
             let (first, last) = (counts.spot(view, table.block(first).offset()), table.block(last));
             counts.ranges.push((first, last.last_offset(), count));
             if let Some(target) = direct_successor(view, last) {
-                let ends = [last.last_offset(), table.block(target).offset()].map(|offset| Some(counts.spot(view, offset)));
+                let ends =
+                    [last.last_offset(), table.block(target).offset()].map(|offset| Some(counts.spot(view, offset)));
                 counts.branches.push((ends[0], ends[1], count));
             }
         }

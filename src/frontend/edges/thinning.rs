@@ -12,7 +12,10 @@ use crate::workers::{Pending, PerWorker, Workers};
 pub enum Remnant {
     Packet(Packet),
     /// Stands for the runs from `first` to `last`, which were counted.
-    Counted { first: Run, last: Run },
+    Counted {
+        first: Run,
+        last: Run,
+    },
 }
 
 impl Timed for Remnant {
@@ -76,7 +79,8 @@ impl<S: Supply> Supply<Remnant> for Thinning<'_, '_, S> {
 fn thin(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chunk<Remnant> {
     let is_event = |packet: &Packet| !matches!(packet, Packet::Run(_) | Packet::Timestamp(_) | Packet::Cycles(_));
     let as_run = |packet: &Packet| if let Packet::Run(run) = *packet { Some(run) } else { None };
-    let closes_a_range = |packet: &Packet| as_run(packet).is_some_and(|run| run.last_range(program).ends_in_taken_branch());
+    let closes_a_range =
+        |packet: &Packet| as_run(packet).is_some_and(|run| run.last_range(program).ends_in_taken_branch());
     let mut remnants = Vec::new();
     for stretch in chunk.packets.split_inclusive(is_event) {
         let (head, rest) = stretch.split_at(stretch.iter().position(closes_a_range).map_or(stretch.len(), |at| at + 1));
