@@ -120,7 +120,8 @@ fn endless() -> Recorded {
 fn a_closed_pipe_ends_the_run_quietly() {
     let recorded = endless();
     for jobs in [1, 4] {
-        let mut command = recorded.command(&format!("script --symfs sysroot --itrace=i1i -F ip -j{jobs}"));
+        let mut command =
+            recorded.command(&format!("script --symfs sysroot --itrace=i1i -F ip --piece-size 999 -j{jobs}"));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         assert_eq!(first.trim(), "400000");
@@ -133,7 +134,8 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn a_full_disk_is_an_error() {
     for recorded in [one_round().record(), endless()] {
         let full = fs::File::options().write(true).open("/dev/full").unwrap();
-        let output = recorded.command("script --symfs sysroot --itrace=i1i").stdout(full).output().unwrap();
+        let output =
+            recorded.command("script --symfs sysroot --itrace=i1i --piece-size 999").stdout(full).output().unwrap();
         fails_with(output.into(), 1, "No space left");
     }
 }

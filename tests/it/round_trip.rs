@@ -1,15 +1,18 @@
 //! A random path through a random program, in any legal encoding, decodes to that path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::cast::assert_same_lines;
+use crate::cast::{KERNEL, assert_same_lines, ips};
 use crate::command::Recorded;
 use crate::support::choices::Choices;
-use crate::support::story::{Setup, TraceIds};
+use crate::support::opcodes::Operation;
+use crate::support::path::{Isa, Kind, Step};
+use crate::support::random_program::random_program;
+use crate::support::story::{Setup, Story, TraceIds};
 use crate::support::trace::{Protocol, ThreadIn, Timestamps, Unit};
 use crate::support::workload::{Turn, Workload};
 
@@ -83,34 +86,72 @@ fn samples_of(cpu: u32, lines: &[String]) -> Vec<String> {
     lines.iter().filter(|line| line.contains(&column)).cloned().collect()
 }
 
-fn decodes_to_its_path((setup, workload): (Setup, Workload)) {
-    let mut turns: BTreeMap<u32, Vec<Turn>> = BTreeMap::new();
-    let recorded = workload.record(setup, |cpu, turn| turns.entry(cpu).or_default().push(turn)).record();
+/// Instructions that a CPU ran with trace on throughout, each with its thread.
+type Stretch = Vec<(i32, Step)>;
+
+fn assert_decodes_to(recorded: &Recorded, stretches: &BTreeMap<u32, Vec<Stretch>>) {
     let instructions = recorded.script("--itrace=i1i -F tid,cpu,ip --strict").clean().lines();
+    assert_eq!(instructions.len(), stretches.values().flatten().flatten().count());
     let mut branches = recorded.script("--itrace=b -F tid,cpu,ip,addr").clean().lines();
     branches.retain(|line| !line.split(' ').any(|column| column == "0"));
 
-    let mut total = 0;
-    for (cpu, turns) in turns {
-        let (mut path, mut taken) = (Vec::new(), Vec::new());
-        for Turn { tid, steps } in turns {
-            path.extend(steps.iter().map(|step| format!("{tid} [{cpu:03}] {:x}", step.at.address)));
-            // The last instruction of a turn leads to the exception, whatever it is.
-            let inner = steps[..steps.len() - 1].iter().filter(|step| step.passed && step.kind.is_waypoint());
-            taken.extend(inner.map(|step| {
-                (step.kind.is_branch(), format!("{tid} [{cpu:03}] {:x} => {:x}", step.at.address, step.next.address))
-            }));
-        }
+    for (&cpu, stretches) in stretches {
+        let sample = |(tid, step): &(i32, Step)| format!("{tid} [{cpu:03}] {:x}", step.at.address);
+        let path: Vec<_> = stretches.iter().flatten().map(sample).collect();
         assert_same_lines(&samples_of(cpu, &instructions), &path, "the instructions");
-        total += path.len();
 
+        let (mut taken, mut barriers) = (Vec::new(), HashSet::new());
+        for pair in stretches.iter().flat_map(|stretch| stretch.windows(2)) {
+            let (from, to) = (pair[0].1, pair[1].1);
+            let line = format!("{} => {:x}", sample(&pair[0]), to.at.address);
+            if from.is_taken_branch() || from.next != to.at {
+                taken.push(line);
+            } else if from.kind == Kind::Barrier {
+                barriers.insert(line);
+            }
+        }
         // Whether `isb` counts as a branch is a matter of the protocol.
-        let (taken, barriers): (Vec<_>, Vec<_>) = taken.into_iter().partition(|(is_branch, _)| *is_branch);
         let mut decoded = samples_of(cpu, &branches);
-        decoded.retain(|line| barriers.iter().all(|(_, barrier)| barrier != line));
-        assert_same_lines(&decoded, &taken.into_iter().map(|(_, line)| line).collect::<Vec<_>>(), "the branches");
+        decoded.retain(|line| !barriers.contains(line));
+        assert_same_lines(&decoded, &taken, "the branches");
     }
-    assert_eq!(instructions.len(), total);
+}
+
+fn user_code_decodes_to_its_path((setup, workload): (Setup, Workload)) {
+    let mut stretches: BTreeMap<u32, Vec<Stretch>> = BTreeMap::new();
+    let mut story = workload.record(setup, |cpu, Turn { tid, steps }| {
+        stretches.entry(cpu).or_default().push(steps.into_iter().map(|step| (tid, step)).collect());
+    });
+    assert_decodes_to(&story.record(), &stretches);
+}
+
+/// Trace stays on through every exception, and the kernel switches threads in its handler.
+fn whole_system_decodes_to_its_path((setup, workload): (Setup, Workload)) {
+    let (base, isa) = if setup.unit.protocol.is_32_bit_only() { (0xc000_8000, Isa::A32) } else { (KERNEL, Isa::A64) };
+    let kernel = random_program(workload.seed, base, &[isa], 3).function("vector").call("f0").then(Operation::Eret);
+    let (cpu, level) = (setup.cpus[0], if setup.unit.thread_in == ThreadIn::Vmid { 2 } else { 1 });
+    let mut story = Story::new(Setup { traces_kernel: true, ..setup });
+    let programs = workload.programs();
+    let mut threads = Vec::new();
+    for (tid, program) in (1..).zip(&programs) {
+        story.launch(tid, &format!("random{tid}"), program);
+        threads.push((tid, program.start("f0").seeded(workload.seed)));
+    }
+
+    let mut choices = Choices::seeded(workload.seed);
+    let (tracer, mut stretch) = (story.boot(&kernel).cpu(cpu), Stretch::new());
+    let mut handler = kernel.start("vector").seeded(workload.seed);
+    for _ in 0..workload.turns {
+        let (tid, walker) = &mut threads[choices.below(workload.processes)];
+        let user = walker.steps(1 + choices.below(workload.longest_turn));
+        let mut rest_of_handler = handler.through(|step| step.kind == Kind::ExceptionReturn);
+        rest_of_handler.last_mut().unwrap().next = user[0].at;
+        tracer.thread(*tid).level(level).run(&rest_of_handler).level(0).run(&user);
+        let entry = handler.blocks(1);
+        tracer.exception().level(level).run(&entry);
+        stretch.extend([rest_of_handler, user, entry].concat().into_iter().map(|step| (*tid, step)));
+    }
+    assert_decodes_to(&story.record(), &BTreeMap::from([(cpu, vec![stretch])]));
 }
 
 fn is_the_same_however_it_is_cut(recorded: &Recorded, piece_size: usize, arguments: &str) {
@@ -127,27 +168,53 @@ proptest! {
 
     #[test]
     fn etm4_with_a64(machine in machines(&[Protocol::Etm4], false)) {
-        decodes_to_its_path(machine);
+        user_code_decodes_to_its_path(machine);
     }
 
     #[test]
     fn etm4_and_ete_with_a32_and_t32(machine in machines(&[Protocol::Etm4, Protocol::Ete], true)) {
-        decodes_to_its_path(machine);
+        user_code_decodes_to_its_path(machine);
     }
 
     #[test]
     fn ete_with_a64(machine in machines(&[Protocol::Ete], false)) {
-        decodes_to_its_path(machine);
+        user_code_decodes_to_its_path(machine);
     }
 
     #[test]
     fn etm3(machine in machines(&[Protocol::Etm3, Protocol::Etm3Alternative], true)) {
-        decodes_to_its_path(machine);
+        user_code_decodes_to_its_path(machine);
     }
 
     #[test]
     fn ptm(machine in machines(&[Protocol::Ptm], true)) {
-        decodes_to_its_path(machine);
+        user_code_decodes_to_its_path(machine);
+    }
+
+    #[test]
+    fn threads_known_only_from_switch_records((mut setup, workload) in machines(&[Protocol::Etm4, Protocol::Ete], false)) {
+        (setup.unit.thread_in, setup.unit.timestamps) = (ThreadIn::Nowhere, Timestamps::KernelTime);
+        user_code_decodes_to_its_path((setup, workload));
+    }
+
+    #[test]
+    fn overflows_lose_only_what_was_dropped((setup, workload) in any_machine()) {
+        let (cpu, program) = (setup.cpus[0], workload.programs().remove(0));
+        let mut walker = program.start("f0").seeded(workload.seed);
+        let (mut story, mut kept) = (Story::new(setup), Vec::new());
+        story.launch(1, "random", &program);
+        for turn in 0..workload.turns {
+            let steps = walker.blocks(1 + turn * workload.longest_turn % 50);
+            story.cpu(cpu).thread(1).run(&steps).overflow();
+            kept.extend(ips(&steps));
+            walker.steps(turn);
+        }
+        assert_same_lines(&story.record().script("--itrace=i1i -F ip").exits(0).lines(), &kept, "the instructions");
+    }
+
+    #[test]
+    fn user_and_kernel_code(machine in any_machine()) {
+        whole_system_decodes_to_its_path(machine);
     }
 
     #[test]

@@ -152,7 +152,7 @@ impl Story {
         self
     }
 
-    /// `kernel`, whose first function is `_text`, is installed as `/vmlinux`.
+    /// `kernel` is installed as `/vmlinux`.
     pub fn boot(&mut self, kernel: &Program) -> &mut Self {
         self.data.kernel_mmap(kernel.base, mapped_length(kernel));
         self.data.build_id("[kernel.kallsyms]", &kernel.build_id());

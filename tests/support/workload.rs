@@ -7,7 +7,7 @@ use super::path::{Isa, Kind, Step};
 use super::program::Program;
 use super::random_program::random_program;
 use super::story::{Setup, Story, TraceIds};
-use super::trace::Protocol;
+use super::trace::{Protocol, ThreadIn};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -49,6 +49,8 @@ impl Workload {
         let cpus = setup.cpus.clone();
         let can_share_sink = setup.unit.protocol != Protocol::Ete && setup.trace_ids != TraceIds::PerSink;
         let shares_sink = can_share_sink && choices.one_in(2);
+        let needs_switches = setup.unit.thread_in == ThreadIn::Nowhere;
+        let mut running = BTreeMap::new();
         let mut story = Story::new(setup);
         let mut walkers = BTreeMap::new();
         for (pid, program) in (Self::FIRST_PID..).zip(&programs) {
@@ -57,6 +59,10 @@ impl Workload {
         }
         for _ in 0..self.turns {
             let (cpu, tid) = (*choices.pick(&cpus), Self::FIRST_PID + choices.below(self.processes) as i32);
+            let previous = running.insert(cpu, tid).unwrap_or(0);
+            if needs_switches && previous != tid {
+                story.switch(cpu, previous, tid);
+            }
             let walker = walkers.get_mut(&tid).expect("every process has a walker");
             let steps = walker.steps(1 + choices.below(self.longest_turn));
             for stretch in steps.split_inclusive(|step| step.kind == Kind::SystemCall) {
