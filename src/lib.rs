@@ -5,6 +5,9 @@ mod cli;
 mod code;
 mod decode;
 mod frontend;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod image;
 mod input;
 mod isa;

@@ -53,7 +53,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let trace = args.input.run.trace(recording, search, false);
     let tally = Workers::scoped(args.input.run.jobs(), |workers| {
         let mut drain = trace.drain(workers, trace.natural_order());
-        to_stdout(|out| dump::write_decoded(&trace.program, &mut drain, &selection, out))
+        to_stdout(|out| dump::write_decoded(&trace, &mut drain, &selection, out))
             .map(|()| drain.supply().tally().clone())
     })?;
     conclude(&trace, &tally, args.input.run.strict)

@@ -8,6 +8,7 @@ mod profile;
 mod progress;
 mod script;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -34,7 +35,11 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let Cli { command, search } = Cli::parse();
+    run(std::env::args_os())
+}
+
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Cli { command, search } = Cli::parse_from(arguments);
     outcome::exit_code(match command {
         Command::Script(args) => script::run(&args, &search),
         Command::Profile(args) => profile::run(&args, &search),

@@ -108,7 +108,7 @@ fn feed<E>(lister: &mut dyn Lister, bytes: &[u8], mut visit: impl FnMut(Entry) -
 
 /// Each data byte of a frame, with its ID and its place. Unlike [`frames::Streams`], this keeps
 /// the order between IDs, and is slow.
-pub(super) fn data_bytes(frame: &[u8; FRAME_LEN], id: &mut TraceId) -> impl Iterator<Item = (TraceId, u8, u64)> {
+pub fn data_bytes(frame: &[u8; FRAME_LEN], id: &mut TraceId) -> impl Iterator<Item = (TraceId, u8, u64)> {
     let pairs = (0..FRAME_LEN).step_by(2).flat_map(move |at| {
         let (flag, earlier) = (frame[FRAME_LEN - 1] >> (at / 2) & 1, *id);
         let is_id = frame[at] & 1 == 1;

@@ -7,9 +7,12 @@ pub mod cast;
 pub mod command;
 
 mod attribution;
+mod dump;
 mod failure;
 mod golden;
 mod losses;
+mod noise;
+mod protocols;
 mod queues;
 mod recordings;
 mod round_trip;

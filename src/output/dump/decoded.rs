@@ -5,17 +5,20 @@ use std::io::{self, Write};
 use super::Selection;
 use crate::base::Escaped;
 use crate::code::Program;
+use crate::decode::Trace;
 use crate::queue::{Chunk, Context, Drain, Packet, Range, Supply};
 
 /// Writes the packets of the selected units, in the order of the drain.
 pub fn write_decoded(
-    program: &Program,
+    trace: &Trace,
     drain: &mut Drain<impl Supply>,
     selection: &Selection,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    // The CPU of a thread's queue changes, so it is known only from the last context.
-    let mut cpus = Vec::new();
+    let Trace { recording, program, .. } = trace;
+    // A unit's queue has the unit's number. A thread's queue moves, so only its contexts tell its CPU.
+    let is_per_thread = recording.fragments.iter().any(|fragment| fragment.per_thread);
+    let mut cpus: Vec<_> = recording.units.iter().map(|unit| (!is_per_thread).then_some(unit.cpu)).collect();
     while let Some(written) = drain.turn(|turn| {
         let chunk = turn.chunk;
         cpus.resize(cpus.len().max(chunk.queue.index() + 1), None);

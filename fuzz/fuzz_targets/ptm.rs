@@ -1,0 +1,5 @@
+#![no_main]
+
+use csdecode::fuzzing::{Family, check_packets};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| check_packets(Family::Ptm, data));

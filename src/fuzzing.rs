@@ -1,0 +1,148 @@
+//! Checks that must hold for any bytes at all, for the fuzz targets and the seeded tests. Each
+//! panics if its check fails.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::base::{
+    Address, Bytes, CoreProfile, Cpu, Etm3Registers, Etm4Registers, Mapping, MappingKind, Moment, Protocol,
+};
+use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
+use crate::decode::protocol::{Decoder, lister};
+use crate::decode::{DecodeOptions, Trace, listing};
+use crate::image::{Images, RecordedHints, SearchOptions};
+use crate::input::{
+    self, Dump, Fragment, Framing, MemorySpace, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId,
+};
+use crate::output::dump::{self, Selection};
+use crate::workers::Workers;
+
+/// A protocol, whose registers come from the first bytes of the data.
+#[derive(Clone, Copy, Debug)]
+pub enum Family {
+    Etm3,
+    Ptm,
+    Etm4,
+    Ete,
+}
+
+impl Family {
+    pub const ALL: [Self; 4] = [Self::Etm3, Self::Ptm, Self::Etm4, Self::Ete];
+
+    /// The protocol, a small size to cut the stream by, and the stream.
+    fn read(self, data: &[u8]) -> Option<(Protocol, NonZeroUsize, &[u8])> {
+        let (&[options, depth], data) = data.split_first_chunk()?;
+        let (registers, stream) = data.split_first_chunk::<16>()?;
+        let word = |index: usize| u32::from_le_bytes(registers.as_chunks().0[index]);
+        let profile = if options >= 0x80 { CoreProfile::Microcontroller } else { CoreProfile::Application };
+        let old = Etm3Registers { cr: word(0), ccer: word(1), idr: word(2), profile };
+        let idr8 = depth.saturating_sub(0x80).into();
+        let new =
+            Etm4Registers { configr: word(0), idr0: word(1), idr1: word(2), idr2: word(3), idr8, devarch: 0, profile };
+        let protocols = [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)];
+        Some((protocols[self as usize], NonZeroUsize::MIN.saturating_add(usize::from(options & 0x7f)), stream))
+    }
+}
+
+/// However a stream is sliced, it has the same elements and the same listing.
+pub fn check_packets(family: Family, data: &[u8]) {
+    let Some((protocol, size, stream)) = family.read(data) else { return };
+    let read = |size: usize| {
+        let (mut decoder, mut lister) = (Decoder::new(&protocol), lister(&protocol));
+        let (mut elements, mut lines) = (Vec::new(), Vec::new());
+        for slice in stream.chunks(size) {
+            decoder.feed(slice, &mut elements);
+            lister.feed(slice, &mut |entry| lines.push((entry.offset, entry.name, entry.description.to_string())));
+        }
+        decoder.finish(&mut elements);
+        (elements, lines, decoder.unsynced_bytes())
+    };
+    assert_eq!(read(size.get()), read(usize::MAX));
+}
+
+/// The fast deformatter agrees with the one that goes byte by byte.
+pub fn check_frames(data: &[u8]) {
+    let (whole_frames, _) = data.as_chunks::<FRAME_LEN>();
+    let (mut streams, mut rest) = (Streams::default(), Some(data));
+    for section in whole_frames.split(|frame| frames::starts_with_barrier(frame)) {
+        let (mut expected, mut id) = (BTreeMap::<_, Vec<u8>>::new(), UNNAMED);
+        for frame in section {
+            listing::data_bytes(frame, &mut id)
+                .for_each(|(owner, byte, _)| expected.entry(owner).or_default().push(byte));
+        }
+        rest = streams.split(rest.expect("a barrier was missed"), UNNAMED);
+        assert_eq!(streams.iter().map(|(id, bytes)| (id, bytes.to_vec())).collect::<BTreeMap<_, _>>(), expected);
+        assert_eq!(frames::last_id(section.as_flattened()).unwrap_or(UNNAMED), id);
+    }
+    assert_eq!(rest, None);
+}
+
+/// Any trace of any code decodes to the same queue packets, however it is cut into pieces.
+///
+/// The data is a byte for the family, `CODE_LEN` bytes of code at address 0, and then as for
+/// [`check_packets`].
+pub fn check_following(data: &[u8]) {
+    const CODE_LEN: usize = 256;
+    let Some(([family, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
+    let Some((protocol, size, stream)) = Family::ALL[usize::from(family & 3)].read(data) else { return };
+    let decoded = |piece_size| {
+        let images = Images::new(SearchOptions::default(), RecordedHints::default());
+        let options = DecodeOptions { piece_size, ..DecodeOptions::default() };
+        let (trace, mut text) = (Trace::new(snapshot(protocol, code, stream), images, options), Vec::new());
+        Workers::scoped(NonZeroUsize::MIN, |workers| {
+            let mut drain = trace.drain(workers, trace.natural_order());
+            dump::write_decoded(&trace, &mut drain, &Selection::default(), &mut text)
+        })
+        .expect("a vector takes any write");
+        String::from_utf8(text).expect("the dump is text")
+    };
+    assert_eq!(decoded(Some(size)), decoded(None));
+}
+
+fn snapshot(protocol: Protocol, code: &[u8], stream: &[u8]) -> Recording {
+    let mapping = Mapping {
+        start: Address(0),
+        len: code.len() as u64,
+        file_offset: 0,
+        path: b"code"[..].into(),
+        build_id: None,
+        executable: true,
+        kind: MappingKind::Dump(Some(Bytes::new(code.to_vec()))),
+    };
+    let fragment = Fragment {
+        ring: RingId(0),
+        sink: SinkId(0),
+        framing: Framing::Raw(UnitId(0)),
+        parts: [Bytes::new(stream.to_vec())].into(),
+        offset: 0,
+        moment: Moment(0),
+        thread: None,
+        per_thread: false,
+        gap_before: false,
+        gap_after: false,
+    };
+    Recording {
+        recorder: Recorder::Snapshot,
+        units: vec![TraceUnit { cpu: Cpu(0), protocol, trace_id: None, counts_kernel_time: false }],
+        sinks: vec![Sink { units: vec![UnitId(0)], ..Sink::default() }],
+        fragments: vec![fragment],
+        dumps: vec![Dump { cpu: Cpu(0), space: MemorySpace { levels: 0xf, states: 0xf }, mapping: Arc::new(mapping) }],
+        ..Recording::default()
+    }
+}
+
+/// A file is either refused, or read and listed to its end.
+pub fn check_reading(path: &Path) {
+    if let Ok(recording) = input::open(path) {
+        dump::write(&recording, &Selection::default(), &mut io::sink()).expect("a sink takes any write");
+    }
+}
+
+/// Runs a command line in this process.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) {
+    let _ = crate::cli::run(arguments);
+}
