@@ -92,12 +92,16 @@ impl RunArgs {
 
     /// Makes a recording ready to decode.
     pub fn trace(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> Trace {
-        let images = Images::new(search.options(), hints(&recording));
+        let images = search.images(&recording);
         Trace::new(recording, images, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
     }
 }
 
 impl SearchArgs {
+    pub fn images(&self, recording: &Recording) -> Images {
+        Images::new(self.options(), hints(recording))
+    }
+
     fn options(&self) -> SearchOptions {
         SearchOptions {
             symfs: self.symfs.clone(),

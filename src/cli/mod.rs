@@ -7,6 +7,7 @@ mod outcome;
 mod profile;
 mod progress;
 mod script;
+mod script_events;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

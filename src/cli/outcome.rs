@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use crate::decode::Trace;
 use crate::input::Recording;
-use crate::output::{Finding, findings};
+use crate::output::{Finding, findings, input_findings};
 use crate::queue::Tally;
 
 /// The summary stays short. `csdecode info` has the rest.
@@ -36,7 +36,7 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
 
 /// Fails, with the reason, if the recording has no CoreSight trace.
 pub fn require_trace(recording: &Recording) -> Result<()> {
-    if recording.fragments.iter().any(|fragment| fragment.len() > 0) && !recording.units.is_empty() {
+    if recording.has_trace() {
         return Ok(());
     }
     recording.defects.iter().for_each(note);
@@ -58,6 +58,16 @@ pub fn conclude(trace: &Trace, tally: &Tally, strict: bool) -> Result<()> {
     }
     if strict && !findings.is_empty() {
         bail!("trace was lost, and --strict was given");
+    }
+    Ok(())
+}
+
+/// Reports what was wrong with a recording whose trace was not decoded. Fails for that if `strict`.
+pub fn conclude_input(recording: &Recording, strict: bool) -> Result<()> {
+    let findings = input_findings(recording);
+    summarise(&findings, &Tally::default());
+    if strict && !findings.is_empty() {
+        bail!("part of the recording was lost, and --strict was given");
     }
     Ok(())
 }

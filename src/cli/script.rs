@@ -6,10 +6,12 @@ use super::input::{InputArgs, SearchArgs, open_recording};
 use super::itrace::Itrace;
 use super::outcome::{conclude, note, require_trace};
 use super::progress::Progress;
+use super::script_events::{EventArgs, Request, open_input};
 use crate::decode::Trace;
 use crate::frontend::Batcher;
 use crate::output::dump::Selection;
-use crate::output::script::{EventClass, FieldChange, FieldChoice, Layout, Lines, SampleTime};
+use crate::output::events::EventOptions;
+use crate::output::script::{EventClass, FieldChange, FieldChoice, Filter, Layout, Lines, SampleTime};
 use crate::output::write_batches;
 use crate::platform;
 use crate::queue::{Order, Tally};
@@ -37,13 +39,28 @@ pub struct Args {
     /// List the records and trace packets instead, as `csdecode dump` does
     #[arg(short = 'D', long)]
     dump_raw_trace: bool,
+
+    /// Show a sample's own address in place of its call chain
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+
+    #[command(flatten)]
+    events: EventArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let recording = open_recording(&args.input.input)?;
     if args.dump_raw_trace {
+        let recording = open_recording(&args.input.input)?;
         return super::dump::list(&recording, &Selection::default(), args.input.run.strict);
     }
+    let (fields, nanoseconds, hides_call_chains) = (args.fields.clone(), args.ns, args.hide_call_graph);
+    let options = EventOptions { fields, nanoseconds, hides_call_chains, ..args.events.options() };
+    let request = Request { args: &args.events, options, filter: &Filter::default(), strict: args.input.run.strict };
+    let input = open_input(&args.input.input)?;
+    if request.is_without_trace(&input) {
+        return request.run(input, search);
+    }
+    let recording = input.recording;
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, args.itrace.trusts_timestamps);
     let (layout, sampling) = (args.layout(&trace), args.itrace.sampling);

@@ -9,12 +9,13 @@ use super::table::WIDEST_TABLE;
 use super::{BlockTable, TableOptions, View, ViewId};
 use crate::base::{Address, Bytes};
 use crate::image::{Images, Placement};
+use crate::input::SideBand;
 use crate::process::{History, MappingId, Region};
 
 pub struct Program {
     pub history: History,
     images: Images,
-    placements: Box<[OnceLock<Arc<Placement>>]>,
+    placements: Vec<OnceLock<Arc<Placement>>>,
     views: boxcar::Vec<View>,
     index: RwLock<Index>,
 }
@@ -33,6 +34,12 @@ impl Program {
     pub fn new(history: History, images: Images) -> Self {
         let placements = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
         Self { history, images, placements, views: boxcar::Vec::new(), index: RwLock::default() }
+    }
+
+    /// Adds a record of a live pipe.
+    pub fn apply(&mut self, record: &SideBand) {
+        self.history.apply(record);
+        self.placements.resize_with(self.history.mapping_count(), OnceLock::new);
     }
 
     pub fn placement(&self, mapping: MappingId) -> &Arc<Placement> {

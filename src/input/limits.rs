@@ -18,3 +18,6 @@ pub const MAX_DECOMPRESSED_BASE: u64 = 256 << 20;
 
 /// Beyond [`MAX_DECOMPRESSED_BASE`], it may grow to this many times its size.
 pub const MAX_DECOMPRESSED_RATIO: u64 = 1000;
+
+/// Bytes of records that wait on a live pipe for older ones. Past it, the oldest stops waiting.
+pub const MAX_HELD_SIZE: usize = 256 << 20;

@@ -14,7 +14,8 @@ use crate::platform;
 pub struct Input {
     /// With `rest`, only what came before the first sample, and no [`PerfData::records`](super::PerfData::records).
     pub recording: Recording,
-    /// The remainder of a pipe that has ordinary samples and no CoreSight trace.
+    /// The remainder of a pipe that has ordinary samples and no CoreSight trace. It starts with the
+    /// records that the recording has as its side-band.
     pub rest: Option<Stream>,
 }
 

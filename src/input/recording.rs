@@ -42,6 +42,13 @@ pub struct Recording {
     pub perf: Option<PerfData>,
 }
 
+impl Recording {
+    /// Whether it has CoreSight trace, and a trace unit to decode it by.
+    pub fn has_trace(&self) -> bool {
+        !self.units.is_empty() && self.fragments.iter().any(|fragment| fragment.len() > 0)
+    }
+}
+
 /// Ties a module's addresses in memory to those in its `.text` section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ModuleLayout {

@@ -22,17 +22,18 @@ pub struct Finding {
     pub advice: Option<String>,
 }
 
+fn of_input(cause: &'static str, what: String, advice: Option<&str>) -> Finding {
+    Finding { cause, binary: None, amount: None, what, advice: advice.map(Into::into) }
+}
+
+/// The losses that show without decoding.
+pub fn input_findings(recording: &Recording) -> Vec<Finding> {
+    recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect()
+}
+
 /// All losses: those of the input first, then the largest.
 pub fn findings(recording: &Recording, program: &Program, tally: &Tally) -> Vec<Finding> {
-    let of_input = |cause, what, advice: Option<&str>| Finding {
-        cause,
-        binary: None,
-        amount: None,
-        what,
-        advice: advice.map(Into::into),
-    };
-    let mut findings: Vec<_> =
-        recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect();
+    let mut findings = input_findings(recording);
 
     let undeclared: Vec<_> =
         tally.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();

@@ -2,6 +2,7 @@
 
 mod atomic_file;
 pub mod dump;
+pub mod events;
 mod findings;
 mod ordered;
 pub mod profile;
@@ -9,6 +10,6 @@ pub mod script;
 mod text;
 
 pub use atomic_file::write_whole;
-pub use findings::{Finding, findings};
+pub use findings::{Finding, findings, input_findings};
 pub use ordered::{Renderer, write_batches};
 pub use text::Text;

@@ -1,7 +1,8 @@
 //! Gives each record its [`Moment`].
 
-use super::{Events, RawRecord, RecordKind, Sample, Trailer};
-use crate::base::Moment;
+use super::{Events, RawRecord, RecordKind, Sample, Trailer, side_band};
+use crate::base::{Moment, Pid, Tid};
+use crate::input::SideBand;
 
 /// A record with its moment, and whatever it took to find that.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,24 @@ pub struct TimedRecord<'a> {
     pub trailer: Trailer,
     /// Its fields, if it is a readable sample.
     pub sample: Option<Sample<'a>>,
+}
+
+impl<'a> TimedRecord<'a> {
+    /// Parses a record again, whose moment a [`Clock`] has already given.
+    pub(super) fn at(moment: Moment, raw: RawRecord<'a>, events: &Events) -> Self {
+        let sample = Sample::parse(&raw, events).map(|sample| Sample { moment, ..sample });
+        Self { raw, moment, trailer: events.trailer(&raw), sample }
+    }
+
+    /// The change to threads or mappings that it describes.
+    pub fn change(&self) -> Option<SideBand> {
+        side_band::parse(self)
+    }
+
+    /// The thread that such a change is about.
+    pub fn subject(&self) -> Option<(Pid, Tid)> {
+        self.change().map(|change| (change.pid, change.tid))
+    }
 }
 
 /// Has to see every record, in the order of the file.

@@ -13,33 +13,28 @@ pub(super) const LEAST_ATTR_SIZE: usize = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SampleType(pub u64);
 
-impl SampleType {
-    pub const IP: Self = Self(1);
-    pub const TID: Self = Self(1 << 1);
-    pub const TIME: Self = Self(1 << 2);
-    pub const ADDR: Self = Self(1 << 3);
-    pub const READ: Self = Self(1 << 4);
-    pub const CALLCHAIN: Self = Self(1 << 5);
-    pub const ID: Self = Self(1 << 6);
-    pub const CPU: Self = Self(1 << 7);
-    pub const PERIOD: Self = Self(1 << 8);
-    pub const STREAM_ID: Self = Self(1 << 9);
-    pub const RAW: Self = Self(1 << 10);
-    pub const BRANCH_STACK: Self = Self(1 << 11);
-    pub const REGS_USER: Self = Self(1 << 12);
-    pub const STACK_USER: Self = Self(1 << 13);
-    pub const WEIGHT: Self = Self(1 << 14);
-    pub const DATA_SRC: Self = Self(1 << 15);
-    pub const IDENTIFIER: Self = Self(1 << 16);
-    pub const TRANSACTION: Self = Self(1 << 17);
-    pub const REGS_INTR: Self = Self(1 << 18);
-    pub const PHYS_ADDR: Self = Self(1 << 19);
-    pub const AUX: Self = Self(1 << 20);
-    pub const CGROUP: Self = Self(1 << 21);
-    pub const DATA_PAGE_SIZE: Self = Self(1 << 22);
-    pub const CODE_PAGE_SIZE: Self = Self(1 << 23);
-    pub const WEIGHT_STRUCT: Self = Self(1 << 24);
+macro_rules! sample_fields {
+    ($($name:ident = $bit:literal),* $(,)?) => {
+        impl SampleType {
+            $(pub const $name: Self = Self(1 << $bit);)*
 
+            /// The names of the fields that are present, without `PERF_SAMPLE_`.
+            pub fn names(self) -> Vec<&'static str> {
+                let all = [$((Self::$name, stringify!($name))),*];
+                all.into_iter().filter(|&(field, _)| self.has(field)).map(|(_, name)| name).collect()
+            }
+        }
+    };
+}
+
+sample_fields! {
+    IP = 0, TID = 1, TIME = 2, ADDR = 3, READ = 4, CALLCHAIN = 5, ID = 6, CPU = 7, PERIOD = 8, STREAM_ID = 9,
+    RAW = 10, BRANCH_STACK = 11, REGS_USER = 12, STACK_USER = 13, WEIGHT = 14, DATA_SRC = 15, IDENTIFIER = 16,
+    TRANSACTION = 17, REGS_INTR = 18, PHYS_ADDR = 19, AUX = 20, CGROUP = 21, DATA_PAGE_SIZE = 22, CODE_PAGE_SIZE = 23,
+    WEIGHT_STRUCT = 24,
+}
+
+impl SampleType {
     pub fn has(self, field: Self) -> bool {
         self.0 & field.0 != 0
     }
@@ -93,6 +88,16 @@ impl Event {
 
     fn flag(&self, bit: u32) -> bool {
         self.flags >> bit & 1 == 1
+    }
+
+    /// The address that a breakpoint watches, and the bits for reading, writing and executing it.
+    pub(super) fn breakpoint(&self) -> (u64, u32) {
+        (Cursor::at(&self.attr, 56).u64().unwrap_or(0), Cursor::at(&self.attr, 52).u32().unwrap_or(0))
+    }
+
+    /// Whether new threads get a copy of it.
+    pub fn is_inherited(&self) -> bool {
+        self.flag(1)
     }
 
     pub fn is_frequency(&self) -> bool {
@@ -205,7 +210,7 @@ impl Events {
 
     /// The place in the list of a kernel record's event. Records that the recorder made up have
     /// the ID 0, and belong to the first.
-    pub(super) fn index_of(&self, record: &RawRecord<'_>) -> Option<usize> {
+    pub fn index_of(&self, record: &RawRecord<'_>) -> Option<usize> {
         match self.list.first()?.id_in(record) {
             Some(id) if id != 0 && self.list.len() > 1 && !self.by_id.is_empty() => self.index_of_id(id),
             _ => Some(0),

@@ -22,8 +22,12 @@ impl Feature {
     pub const VERSION: Self = Self(5);
     pub const ARCH: Self = Self(6);
     pub const NR_CPUS: Self = Self(7);
+    pub const CPU_DESCRIPTION: Self = Self(8);
+    pub const CPU_ID: Self = Self(9);
+    pub const TOTAL_MEMORY: Self = Self(10);
     pub const CMDLINE: Self = Self(11);
     pub const EVENT_DESC: Self = Self(12);
+    pub const SAMPLE_TIMES: Self = Self(21);
     pub const SIMPLEPERF_FILES_1: Self = Self(128);
     pub const SIMPLEPERF_META: Self = Self(129);
     pub const SIMPLEPERF_FILES_2: Self = Self(132);
@@ -42,6 +46,11 @@ impl Features {
     /// A section that holds one string, such as [`Feature::HOSTNAME`].
     pub fn text(&self, feature: Feature) -> Option<&[u8]> {
         Cursor(self.get(feature)?).string()
+    }
+
+    /// One of the numbers in a section of 64-bit numbers, such as [`Feature::TOTAL_MEMORY`].
+    pub fn word(&self, feature: Feature, index: usize) -> Option<u64> {
+        Cursor::at(self.get(feature)?, 8 * index).u64()
     }
 
     /// The version of perf or simpleperf.

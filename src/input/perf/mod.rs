@@ -2,6 +2,7 @@
 
 mod clock;
 mod event;
+mod event_name;
 mod expand;
 mod features;
 mod fragments;
@@ -10,6 +11,7 @@ mod kind;
 mod layout;
 mod records;
 mod ring;
+mod rounds;
 mod sample;
 mod scan;
 mod side_band;
@@ -18,6 +20,7 @@ mod stream;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod tracepoint;
 mod units;
 
 pub use clock::TimedRecord;
@@ -25,11 +28,13 @@ pub use event::{Event, Events, SampleType, Trailer};
 pub use features::{Feature, Features};
 pub use kind::RecordKind;
 pub use records::RawRecord;
-pub use sample::Sample;
+pub use rounds::Rounds;
+pub use sample::{Registers, Sample};
 pub(super) use scan::read;
 pub use side_band::{CpuMode, FileIdentity, MapRecord};
 pub(super) use stream::read_pipe;
-pub use stream::{Arrival, HeldSample, Stream};
+pub use stream::{Arrival, HeldRecord, Stream};
+pub use tracepoint::{Format, Formats, Notation, Number, Value};
 
 use self::clock::Clock;
 use self::records::Run;
@@ -67,17 +72,26 @@ impl PerfData {
         self.runs.iter().flat_map(Run::records).map(move |raw| clock.read(raw, &self.events))
     }
 
-    /// The ordinary samples, sorted by moment and otherwise in the order of the file. Only their
-    /// places are held in memory.
-    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
-        let samples = self.records().filter(|record| record.sample.is_some()).take(self.sample_count as usize);
-        let mut places: Vec<_> = samples.map(|record| (record.moment, record.raw)).collect();
+    /// The ordinary samples and the records of the wanted kinds, sorted by moment and otherwise in
+    /// the order of the file. Only their places are held in memory.
+    pub fn in_time_order<'a>(
+        &'a self,
+        is_wanted: &dyn Fn(RecordKind) -> bool,
+    ) -> impl Iterator<Item = TimedRecord<'a>> + use<'a> {
+        let records = self.records().filter(|record| record.sample.is_some() || is_wanted(record.raw.kind));
+        let mut places: Vec<_> = records.map(|record| (record.moment, record.raw)).collect();
         places.sort_by_key(|&(moment, _)| moment);
-        places.into_iter().filter_map(|(moment, raw)| Some(Sample { moment, ..Sample::parse(&raw, &self.events)? }))
+        places.into_iter().map(|(moment, raw)| TimedRecord::at(moment, raw, &self.events))
     }
 
-    /// The descriptions of tracepoints' formats, as recorded.
-    pub fn tracing_data(&self) -> Option<&[u8]> {
-        self.features.get(Feature::TRACING_DATA)
+    /// The ordinary samples, in the same order.
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
+        let records = (self.sample_count > 0).then(|| self.in_time_order(&|_| false));
+        records.into_iter().flatten().filter_map(|record| record.sample)
+    }
+
+    /// The formats of the recording's tracepoints.
+    pub fn formats(&self) -> Formats {
+        Formats::parse(self.features.get(Feature::TRACING_DATA).unwrap_or_default())
     }
 }

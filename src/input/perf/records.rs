@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::RecordKind;
 use crate::base::Bytes;
-use crate::input::cursor::Cursor;
+use crate::input::cursor::{Cursor, until_nul};
 
 pub(super) const HEADER_SIZE: usize = 8;
 const AUXTRACE_SIZE: usize = 48;
@@ -49,6 +49,12 @@ impl<'a> RawRecord<'a> {
             _ => {}
         }
         bytes
+    }
+
+    /// The ID and the path in a CGROUP record.
+    pub fn cgroup(&self) -> Option<(u64, &'a [u8])> {
+        let mut fields = Some(self.body()).filter(|_| self.kind == RecordKind::CGROUP)?;
+        Some((fields.u64()?, until_nul(fields.0)))
     }
 
     pub(super) fn body(&self) -> Cursor<'a> {

@@ -1,5 +1,6 @@
 //! Reads a pipe: to its end if it has trace, or else record by record as they arrive.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use super::inflate::Inflater;
 use super::layout::{Form, PIPE_HEADER_SIZE};
 use super::records::{Damage, HEADER_SIZE, RecordHeader};
 use super::summary::Summary;
-use super::{Events, RawRecord, RecordKind, Sample, scan, side_band};
+use super::{Events, RawRecord, RecordKind, TimedRecord, scan};
 use crate::base::Moment;
 use crate::input::limits::MAX_RECORD_SIZE;
 use crate::input::spool::Spool;
@@ -65,24 +66,28 @@ impl Source {
 /// What a live pipe delivers, in its own order, which is that of time only within one CPU.
 #[derive(Debug)]
 pub enum Arrival {
-    SideBand(SideBand),
-    Sample(HeldSample),
+    Record(HeldRecord),
     /// The recorder has been through all its buffers. Nothing that is yet to come is older than
     /// the newest record before the previous `Round`.
     Round,
 }
 
-/// A sample that can be kept until its turn comes.
+/// A sample or another of the kernel's records, which can be kept until its turn comes.
 #[derive(Clone, Debug)]
-pub struct HeldSample {
+pub struct HeldRecord {
     pub moment: Moment,
+    pub change: Option<Box<SideBand>>,
     bytes: Vec<u8>,
 }
 
-impl HeldSample {
-    /// `None` only if `events` are not its recording's.
-    pub fn parse(&self, events: &Events) -> Option<Sample<'_>> {
-        Some(Sample { moment: self.moment, ..Sample::parse(&RawRecord::parse(0, &self.bytes)?, events)? })
+impl HeldRecord {
+    pub fn parse(&self, events: &Events) -> Option<TimedRecord<'_>> {
+        Some(TimedRecord::at(self.moment, RawRecord::parse(0, &self.bytes)?, events))
+    }
+
+    /// About how much memory it takes.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len() + 2 * size_of::<Self>() + self.change.as_ref().map_or(0, |_| size_of::<SideBand>())
     }
 }
 
@@ -94,8 +99,8 @@ pub struct Stream {
     clock: Clock,
     damage: Damage,
     record: Vec<u8>,
-    /// The sample that ended the wait for a sign of trace.
-    first: Option<Arrival>,
+    /// What arrived during the wait for a sign of trace.
+    first: VecDeque<Arrival>,
     has_trace: bool,
 }
 
@@ -116,21 +121,21 @@ impl Stream {
             clock: Clock::default(),
             damage: Damage::default(),
             record: Vec::new(),
-            first: None,
+            first: VecDeque::new(),
             has_trace: false,
         };
         let mut side_band = Vec::new();
-        while form == Form::Pipe && stream.read_record()? {
-            match stream.take_record()? {
-                _ if stream.has_trace => break,
-                Some(Arrival::SideBand(entry)) => side_band.push(entry),
-                Some(sample @ Arrival::Sample(_)) => {
-                    (stream.first, stream.source.copy) = (Some(sample), None);
-                    stream.summary.name_events();
-                    let recording = scan::without_records(stream.summary.clone(), side_band);
-                    return Ok(Input { recording, rest: Some(stream) });
-                }
-                _ => {}
+        while form == Form::Pipe && !stream.has_trace && stream.read_record()? {
+            let Some(arrival) = stream.take_record()? else { continue };
+            if let Arrival::Record(record) = &arrival {
+                side_band.extend(record.change.as_deref().cloned());
+            }
+            stream.first.push_back(arrival);
+            if stream.summary.sample_count > 0 {
+                stream.source.copy = None;
+                stream.summary.name_events();
+                let recording = scan::without_records(stream.summary.clone(), side_band);
+                return Ok(Input { recording, rest: Some(stream) });
             }
         }
         Ok(Input { recording: stream.source.read_whole()?, rest: None })
@@ -195,22 +200,18 @@ impl Stream {
         }
         let is_about_trace = matches!(raw.kind, RecordKind::AUXTRACE_INFO | RecordKind::AUXTRACE | RecordKind::AUX);
         self.has_trace |= is_about_trace && self.summary.foreign.is_none();
-        Ok(match raw.kind {
-            RecordKind::FINISHED_ROUND => Some(Arrival::Round),
-            RecordKind::SAMPLE => {
-                record.sample.map(|_| Arrival::Sample(HeldSample { moment: record.moment, bytes: raw.bytes.to_vec() }))
-            }
-            _ => side_band::parse(&record).map(|mut entry| {
-                if let Change::Map(mapping) = &mut entry.change {
-                    self.summary.build_ids.complete(Arc::make_mut(mapping));
-                }
-                Arrival::SideBand(entry)
-            }),
-        })
+        let mut change = record.change().map(Box::new);
+        if let Some(SideBand { change: Change::Map(mapping), .. }) = change.as_deref_mut() {
+            self.summary.build_ids.complete(Arc::make_mut(mapping));
+        }
+        if record.sample.is_none() && change.is_none() && raw.kind != RecordKind::CGROUP {
+            return Ok((raw.kind == RecordKind::FINISHED_ROUND).then_some(Arrival::Round));
+        }
+        Ok(Some(Arrival::Record(HeldRecord { moment: record.moment, change, bytes: raw.bytes.to_vec() })))
     }
 
     fn next_arrival(&mut self) -> Result<Option<Arrival>, InputError> {
-        let mut arrival = self.first.take();
+        let mut arrival = self.first.pop_front();
         while arrival.is_none() && self.read_record()? {
             arrival = self.take_record()?;
         }
@@ -222,6 +223,7 @@ impl Stream {
         recording.defects.extend(self.summary.defects(self.damage).chain(self.inflater.end()));
         recording.defects.extend(self.damage.is_cut.then_some(Defect::Cut { offset: self.source.offset }));
         recording.defects.extend(self.has_trace.then_some(Defect::LateTrace));
+        recording.perf.iter_mut().for_each(|perf| perf.sample_count = self.summary.sample_count);
         recording.foreign_trace =
             self.summary.foreign.map(|name| ForeignTrace { name, bytes: self.summary.trace_bytes });
     }

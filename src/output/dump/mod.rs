@@ -6,6 +6,7 @@ mod records;
 use std::io::{self, Write};
 
 pub use self::decoded::write_decoded;
+pub use self::records::describe_record;
 use crate::base::{Cpu, Escaped, Protocol, TraceId};
 use crate::decode::listing::{self, Item};
 use crate::input::{Fragment, Framing, Recording, TraceUnit};

@@ -18,13 +18,17 @@ pub fn write(perf: &PerfData, out: &mut impl Write) -> io::Result<()> {
         if let Some(time) = trailer.time {
             write!(out, "{time} ")?;
         }
-        write!(out, "{:#x} [{:#x}]: PERF_RECORD_", record.offset, record.bytes.len())?;
-        match record.kind.name() {
-            Some(name) => writeln!(out, "{name}{}", fmt::from_fn(|f| details(&record, f)))?,
-            None => writeln!(out, "UNKNOWN type: {}", record.kind.0)?,
-        }
+        writeln!(out, "{:#x} [{:#x}]: {}", record.offset, record.bytes.len(), describe_record(&record))?;
     }
     Ok(())
+}
+
+/// A record's type and its main fields.
+pub fn describe_record(record: &RawRecord) -> impl fmt::Display {
+    fmt::from_fn(|f| match record.kind.name() {
+        Some(name) => write!(f, "PERF_RECORD_{name}").and_then(|()| details(record, f)),
+        None => write!(f, "PERF_RECORD_UNKNOWN type: {}", record.kind.0),
+    })
 }
 
 fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
@@ -33,7 +37,8 @@ fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
     let word = |offset| body(offset).get(..8).map_or(0, LittleEndian::read_u64);
     let if_misc = |bit: u32, text| if record.misc >> bit & 1 == 1 { text } else { "" };
     let is_out = record.misc >> 13 & 1 == 1;
-    let direction = fmt::from_fn(|f| write!(f, "{}{}", if is_out { "OUT" } else { "IN" }, if_misc(14, " preempt")));
+    let direction =
+        fmt::from_fn(|f| if is_out { write!(f, "OUT {:7}", if_misc(14, "preempt")) } else { write!(f, "{:11}", "IN") });
     match record.kind {
         RecordKind::MMAP | RecordKind::MMAP2 => MapRecord::parse(record).map_or(Ok(()), |map| mapping(&map, f)),
         RecordKind::COMM => {
@@ -44,7 +49,7 @@ fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
         RecordKind::ITRACE_START => write!(f, " pid: {} tid: {}", int(0), int(4)),
         RecordKind::SWITCH => write!(f, " {direction}"),
         RecordKind::SWITCH_CPU_WIDE => {
-            write!(f, " {direction} {} pid/tid: {}/{}", if is_out { "next" } else { "prev" }, int(0), int(4))
+            write!(f, " {direction}  {} pid/tid: {:5}/{:<5}", if is_out { "next" } else { "prev" }, int(0), int(4))
         }
         RecordKind::LOST => write!(f, ": id:{}: lost:{}", word(0), word(8)),
         RecordKind::LOST_SAMPLES => write!(f, ": lost samples: {}", word(0)),
@@ -65,7 +70,8 @@ fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
 }
 
 fn mapping(map: &MapRecord, f: &mut Formatter) -> fmt::Result {
-    write!(f, " {}/{}: [{:#x}({:#x}) @ {:#x}", map.pid.0, map.tid.0, map.start, map.len, map.file_offset)?;
+    let hex = |value: u64| fmt::from_fn(move |f| if value == 0 { f.write_str("0") } else { write!(f, "{value:#x}") });
+    write!(f, " {}/{}: [{}({}) @ {}", map.pid.0, map.tid.0, hex(map.start.0), hex(map.len), hex(map.file_offset))?;
     let Some(details) = map.details else {
         return write!(f, "]: {} {}", if map.executable { 'x' } else { 'r' }, Escaped(map.path));
     };

@@ -32,6 +32,11 @@ pub fn who(text: &mut Text, fields: Fields, history: &History, thread: &Thread, 
         text.push_right(history.name(thread), 16, b' ');
         text.push(" ");
     }
+    ids(text, fields, thread, cpu);
+}
+
+/// The columns `pid`, `tid` and `cpu`.
+pub fn ids(text: &mut Text, fields: Fields, thread: &Thread, cpu: Cpu) {
     match (fields.has(Field::Pid), fields.has(Field::Tid)) {
         (true, true) => write!(text, "{:7}/{:<7} ", thread.pid.0, thread.tid.0),
         (true, false) => write!(text, "{:7} ", thread.pid.0),

@@ -29,6 +29,18 @@ pub enum Field {
     Callindent,
     Ipc,
     Trace,
+    Misc,
+    DataSrc,
+    Weight,
+    InsLat,
+    RetireLat,
+    Cgroup,
+    Iregs,
+    Uregs,
+    PhysAddr,
+    DataPageSize,
+    CodePageSize,
+    BpfOutput,
 }
 
 /// Each field's name, and what it shows.
@@ -58,7 +70,25 @@ pub const FIELDS: &[(Field, &str, &str)] = &[
     (Field::Callindent, "callindent", "the function that is called or left, indented by the depth of the stack"),
     (Field::Ipc, "ipc", "instructions per cycle, if the trace has cycle counts"),
     (Field::Trace, "trace", "a tracepoint's own fields"),
+    (Field::Misc, "misc", "letters for the mode of an ordinary sample or record, such as K for the kernel"),
+    (Field::DataSrc, "data_src", "how a sampled access to memory was served"),
+    (Field::Weight, "weight", "a sample's cost, such as the latency of a load"),
+    (Field::InsLat, "ins_lat", "the sampled instruction's latency"),
+    (Field::RetireLat, "retire_lat", "the latency of its retirement"),
+    (Field::Cgroup, "cgroup", "the thread's control group"),
+    (Field::Iregs, "iregs", "the registers at the interrupt"),
+    (Field::Uregs, "uregs", "the registers of user code"),
+    (Field::PhysAddr, "phys_addr", "the physical address of addr"),
+    (Field::DataPageSize, "data_page_size", "the size of the page at addr"),
+    (Field::CodePageSize, "code_page_size", "the size of the page at ip"),
+    (Field::BpfOutput, "bpf-output", "the bytes that a BPF program wrote"),
 ];
+
+impl Field {
+    pub fn name(self) -> &'static str {
+        FIELDS.iter().find(|known| known.0 == self).map_or("", |known| known.1)
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fields(u64);
@@ -81,6 +111,10 @@ impl Fields {
     #[inline]
     pub fn has_any(self, fields: Self) -> bool {
         self.0 & fields.0 != 0
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Field> {
+        FIELDS.iter().map(|known| known.0).filter(move |&field| self.has(field))
     }
 
     #[must_use]

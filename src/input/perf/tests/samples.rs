@@ -63,11 +63,11 @@ fn a_pipe_gives_its_samples_while_the_recorder_still_runs() {
         let input = Stream::start(Box::new(reader)).unwrap();
         let (mut recording, mut rest) = (input.recording, input.rest.unwrap());
         assert_eq!(texts(&recording), ["app"]);
-        let arrivals: Vec<_> = rest.by_ref().take(3).map(Result::unwrap).collect();
-        let [Arrival::Sample(held), Arrival::SideBand(_), Arrival::Round] = &arrivals[..] else {
+        let arrivals: Vec<_> = rest.by_ref().take(4).map(Result::unwrap).collect();
+        let [Arrival::Record(_), Arrival::Record(held), Arrival::Record(_), Arrival::Round] = &arrivals[..] else {
             panic!("{arrivals:?}")
         };
-        let sample = held.parse(&recording.perf.as_ref().unwrap().events).unwrap();
+        let sample = held.parse(&recording.perf.as_ref().unwrap().events).unwrap().sample.unwrap();
         assert_eq!((sample.ip, sample.moment), (Some(Address(0x10)), Moment(4)));
 
         recorder.write_all(&[9, 0, 0]).unwrap();

@@ -1,0 +1,231 @@
+//! The formats of tracepoints, as tracefs describes them, and the values of their fields.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::input::cursor::{Cursor, until_nul};
+
+const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+/// A sample has under 64 KiB, and its fields may overlap. This keeps a line's length in proportion.
+const MOST_FIELDS: usize = 256;
+
+/// The formats in a recording's tracing data, by the `config` of their events.
+#[derive(Clone, Debug, Default)]
+pub struct Formats(BTreeMap<u64, Format>);
+
+#[derive(Clone, Debug)]
+pub struct Format {
+    /// Such as `sched:sched_switch`.
+    pub name: String,
+    /// Without the `common_` ones that all tracepoints have.
+    pub fields: Vec<FormatField>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FormatField {
+    pub name: String,
+    offset: usize,
+    size: usize,
+    place: Place,
+    shape: Shape,
+}
+
+/// Where a field's bytes are.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Inline,
+    /// From its offset to the end of the sample.
+    Rest,
+    /// The field holds a length, and an offset from the start of the sample.
+    Absolute,
+    /// The field holds a length, and an offset from its own end.
+    Relative,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Text,
+    Number(Notation),
+    Array(usize, Notation),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Notation {
+    Signed,
+    Unsigned,
+    /// For pointers, and for what the kernel itself prints in hex.
+    Hex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Number {
+    pub value: i128,
+    pub notation: Notation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Value<'a> {
+    Text(&'a [u8]),
+    Number(Number),
+    Array(Vec<Number>),
+}
+
+impl Formats {
+    /// Reads the formats up to any damage.
+    pub fn parse(tracing_data: &[u8]) -> Self {
+        let mut formats = Self::default();
+        formats.read(Cursor(tracing_data));
+        formats
+    }
+
+    pub fn get(&self, config: u64) -> Option<&Format> {
+        self.0.get(&config)
+    }
+
+    fn read(&mut self, mut data: Cursor<'_>) -> Option<()> {
+        data.take(MAGIC.len() as u64).filter(|magic| *magic == MAGIC)?;
+        let _version = terminated(&mut data)?;
+        let (_is_big_endian, long_size, _page_size) = (data.take(1)?, data.take(1)?[0], data.u32()?);
+        for _description_of_the_ring_buffer in 0..2 {
+            terminated(&mut data).and_then(|_| file(&mut data))?;
+        }
+        let long_size = if long_size == 4 { 4 } else { 8 };
+        self.read_system(b"ftrace", &mut data, long_size)?;
+        (0..data.u32()?).try_for_each(|_| self.read_system(terminated(&mut data)?, &mut data, long_size))
+    }
+
+    fn read_system(&mut self, system: &[u8], data: &mut Cursor<'_>, long_size: usize) -> Option<()> {
+        let system = String::from_utf8_lossy(&system[..system.len().min(255)]);
+        for _ in 0..data.u32()? {
+            self.0.extend(Format::parse(&system, &String::from_utf8_lossy(file(data)?), long_size));
+        }
+        Some(())
+    }
+}
+
+fn terminated<'a>(data: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let text = until_nul(data.0);
+    data.take(text.len() as u64 + 1).map(|_| text)
+}
+
+fn file<'a>(data: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let len = data.u64()?;
+    data.take(len)
+}
+
+impl Format {
+    fn parse(system: &str, text: &str, long_size: usize) -> Option<(u64, Self)> {
+        let (text, print) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
+        let after = |key| text.lines().filter_map(move |line| line.trim_start().strip_prefix(key)).map(str::trim);
+        let in_hex = printed_in_hex(print);
+        let fields = after("field:").filter_map(|line| FormatField::parse(line, long_size, &in_hex));
+        let fields = fields.filter(|field| !field.name.starts_with("common_")).take(MOST_FIELDS).collect();
+        Some((
+            after("ID:").next()?.parse().ok()?,
+            Self { name: format!("{system}:{}", after("name:").next()?), fields },
+        ))
+    }
+}
+
+/// The fields that a `printf` format and its arguments show as they are, with `%x` or `%p`.
+fn printed_in_hex(print: &str) -> FxHashSet<&str> {
+    let (template, arguments) = print.split_once("\", ").unwrap_or_default();
+    let template = template.replace("%%", "");
+    let conversions = template.split('%').skip(1).flat_map(|rest| {
+        let letter = rest.trim_start_matches(|c: char| c.is_ascii_digit() || "#-+ .*hlLzjt".contains(c));
+        // Each star takes an argument of its own.
+        let stars = rest[..rest.len() - letter.len()].matches('*').map(|_| false);
+        stars.chain([letter.starts_with(['x', 'X', 'p'])])
+    });
+    let mut depth = 0;
+    let arguments = arguments.split(|character| {
+        depth += i64::from(character == '(') - i64::from(character == ')');
+        character == ',' && depth == 0
+    });
+    let fields = arguments.zip(conversions).filter(|&(_, is_hex)| is_hex);
+    fields.filter_map(|(argument, _)| argument.split_once("REC->")?.1.trim_end().split('[').next()).collect()
+}
+
+/// The size of a C type, for arrays whose length does not tell.
+fn size_of_type(name: &str, long_size: usize) -> usize {
+    let has = |wanted: &str| name.split_whitespace().filter(|word| word.trim_start_matches('_') == wanted).count();
+    let has_bits =
+        |bits: u32| [format!("u{bits}"), format!("s{bits}"), format!("uint{bits}_t"), format!("int{bits}_t")];
+    let stated = [8, 16, 32, 64].into_iter().find(|&bits| has_bits(bits).iter().any(|word| has(word) > 0));
+    match stated {
+        _ if name.contains('*') => long_size,
+        Some(bits) => bits as usize / 8,
+        None if has("long") > 1 => 8,
+        None if has("long") + has("size_t") + has("cpumask_t") > 0 => long_size,
+        None if has("short") > 0 => 2,
+        None if has("char") == 0 && has("int") + has("unsigned") + has("pid_t") > 0 => 4,
+        None => 1,
+    }
+}
+
+impl FormatField {
+    /// Reads a line such as `char comm[16]; offset:8; size:16; signed:0;`.
+    fn parse(line: &str, long_size: usize, in_hex: &FxHashSet<&str>) -> Option<Self> {
+        let (declaration, numbers) = line.split_once(';')?;
+        let number = |key| numbers.split(';').find_map(|part| part.trim().strip_prefix(key)?.parse::<u16>().ok());
+        let (offset, size) = (usize::from(number("offset:")?), usize::from(number("size:")?));
+        let (declaration, length) = match declaration.trim_end().strip_suffix(']') {
+            Some(array) => array.split_once('[').map(|(before, length)| (before, Some(length)))?,
+            None => (declaration.trim_end(), None),
+        };
+        let (kind, name) = declaration.split_at(declaration.rfind([' ', '*'])? + 1);
+        let (place, kind) = match kind.split_once(' ') {
+            Some(("__data_loc", kind)) => (Place::Absolute, kind),
+            Some(("__rel_loc", kind)) => (Place::Relative, kind),
+            _ => (if size == 0 { Place::Rest } else { Place::Inline }, kind),
+        };
+        let kind = kind.trim_end().trim_end_matches("[]").trim_start_matches("const ").trim_end();
+        let notation = match number("signed:") {
+            _ if kind.contains('*') || kind == "cpumask_t" || in_hex.contains(name) => Notation::Hex,
+            Some(1) => Notation::Signed,
+            _ => Notation::Unsigned,
+        };
+        let is_number = |size| matches!(size, 1 | 2 | 4 | 8);
+        let shape = match (place, length) {
+            (Place::Inline, None) if is_number(size) => Shape::Number(notation),
+            (Place::Inline, None) => Shape::Array(1, Notation::Hex),
+            _ if kind == "char" => Shape::Text,
+            _ => {
+                let stated = length.and_then(|length| size.checked_div(length.parse().ok()?));
+                Shape::Array(stated.filter(|&size| is_number(size)).unwrap_or(size_of_type(kind, long_size)), notation)
+            }
+        };
+        Some(Self { name: name.into(), offset, size, place, shape })
+    }
+
+    /// The field's value in a sample's raw data. `None` if that is too short.
+    pub fn value<'a>(&self, raw: &'a [u8]) -> Option<Value<'a>> {
+        let own = raw.get(self.offset..self.offset + self.size)?;
+        let located = |base| {
+            let mut location = Cursor(own);
+            Cursor::at(raw, base + usize::from(location.u16()?)).take(location.u16()?.into())
+        };
+        let bytes = match self.place {
+            Place::Inline => own,
+            Place::Rest => &raw[self.offset..],
+            Place::Absolute => located(0)?,
+            Place::Relative => located(self.offset + self.size)?,
+        };
+        Some(match self.shape {
+            Shape::Text => Value::Text(until_nul(bytes)),
+            Shape::Number(notation) => Value::Number(Number::read(bytes, notation)),
+            Shape::Array(size, notation) => {
+                Value::Array(bytes.chunks_exact(size).map(|item| Number::read(item, notation)).collect())
+            }
+        })
+    }
+}
+
+impl Number {
+    fn read(bytes: &[u8], notation: Notation) -> Self {
+        let is_negative = notation == Notation::Signed && bytes.last().is_some_and(|byte| byte >> 7 == 1);
+        let value = bytes.iter().rfold(-i128::from(is_negative), |value, &byte| value << 8 | i128::from(byte));
+        Self { value, notation }
+    }
+}

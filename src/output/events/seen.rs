@@ -1,0 +1,116 @@
+//! A sample or record, with its thread and mappings as of its own time.
+
+use std::fmt;
+
+use super::kinds::Kind;
+use crate::base::{Address, Cpu, Escaped, Moment, Pid, Tid};
+use crate::code::Program;
+use crate::input::{CpuMode, Notation, Number, Sample, Value};
+use crate::output::script::Fields;
+use crate::output::script::columns::Location;
+use crate::process::{History, Thread};
+
+/// Numbers from here up in a call chain are not addresses: they say whose the next addresses are.
+const FIRST_MARKER: u64 = -4095_i64 as u64;
+const KERNEL_MARKER: u64 = -128_i64 as u64;
+const USER_MARKER: u64 = -512_i64 as u64;
+/// A cookie follows it, in place of addresses.
+const DEFERRED_MARKER: u64 = -640_i64 as u64;
+
+/// The thread with these IDs, which keeps them even if no record speaks of it.
+pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: Moment) -> Thread {
+    let Some((pid, tid)) = ids else { return Thread::NONE };
+    let (mut thread, _) = history.thread(tid, moment);
+    if !thread.is_recorded() {
+        thread.process = history.thread(Tid(pid.0), moment).0.process;
+    }
+    thread.pid = pid;
+    thread
+}
+
+/// The start of every line.
+pub struct Origin {
+    pub fields: Fields,
+    pub thread: Thread,
+    pub name: String,
+    pub cpu: Option<Cpu>,
+    pub time: Option<u64>,
+}
+
+pub struct SeenSample<'a> {
+    pub origin: Origin,
+    pub program: &'a Program,
+    pub kind: &'a Kind,
+    pub sample: &'a Sample<'a>,
+    pub cgroup: Option<&'a str>,
+}
+
+impl<'a> SeenSample<'a> {
+    fn locate_in(&self, mode: CpuMode, address: Address) -> Location<'a> {
+        let (history, moment) = (&self.program.history, self.sample.moment);
+        let in_kernel = || history.kernel_region(address, moment);
+        let in_process = || history.user_region(self.origin.thread.process, address, moment);
+        let region = match mode {
+            CpuMode::Kernel => in_kernel(),
+            CpuMode::User => in_process(),
+            CpuMode::Unknown => in_process().or_else(in_kernel),
+            CpuMode::Hypervisor | CpuMode::GuestKernel | CpuMode::GuestUser => None,
+        };
+        Location { address, placement: region.map(|region| &**self.program.placement(region.mapping)) }
+    }
+
+    /// An address that may be on either side of a system call.
+    pub fn locate(&self, address: Address) -> Location<'a> {
+        let mode = self.sample.cpu_mode();
+        self.locate_in(if mode.is_guest() { mode } else { CpuMode::Unknown }, address)
+    }
+
+    pub fn location(&self) -> Location<'a> {
+        self.locate_in(self.sample.cpu_mode(), self.sample.ip.unwrap_or_default())
+    }
+
+    /// Innermost first. A chain that is empty, as when the stack was copied instead, has just `ip`.
+    pub fn call_chain(&self) -> Vec<Location<'a>> {
+        let (mut mode, mut frames) = (self.sample.cpu_mode(), Vec::new());
+        for word in self.sample.call_chain.iter().take_while(|&word| word != DEFERRED_MARKER) {
+            match word {
+                KERNEL_MARKER => mode = CpuMode::Kernel,
+                USER_MARKER => mode = CpuMode::User,
+                FIRST_MARKER.. => mode = CpuMode::GuestUser,
+                address => frames.push(self.locate_in(mode, Address(address))),
+            }
+        }
+        if frames.is_empty() { vec![self.location()] } else { frames }
+    }
+
+    /// A tracepoint's fields. One that lies outside the sample has no value.
+    pub fn values(&self) -> impl Iterator<Item = (&'a str, Option<Value<'a>>)> {
+        let fields = self.kind.format.iter().flat_map(|format| &format.fields);
+        fields.map(|field| (field.name.as_str(), field.value(self.sample.raw)))
+    }
+
+    /// The weight, the instruction's latency and the latency of its retirement.
+    pub fn weights(&self) -> [u64; 3] {
+        let word = self.sample.weight.unwrap_or(0);
+        if self.kind.has_split_weight { [word & 0xffff_ffff, word >> 32 & 0xffff, word >> 48] } else { [word, 0, 0] }
+    }
+}
+
+pub fn shown_value(value: &Value<'_>) -> impl fmt::Display {
+    let number = |f: &mut fmt::Formatter<'_>, Number { value, notation }| match notation {
+        Notation::Hex => write!(f, "{value:#x}"),
+        Notation::Signed | Notation::Unsigned => write!(f, "{value}"),
+    };
+    fmt::from_fn(move |f| match value {
+        Value::Text(text) => write!(f, "{}", Escaped(text)),
+        Value::Number(value) => number(f, *value),
+        Value::Array(items) => {
+            f.write_str("[")?;
+            for (index, item) in items.iter().enumerate() {
+                f.write_str(if index == 0 { "" } else { "," })?;
+                number(f, *item)?;
+            }
+            f.write_str("]")
+        }
+    })
+}
