@@ -6,6 +6,8 @@ mod itrace;
 mod outcome;
 mod profile;
 mod progress;
+mod replay;
+mod report;
 mod script;
 mod script_events;
 
@@ -31,6 +33,7 @@ struct Cli {
 enum Command {
     Script(script::Args),
     Profile(profile::Args),
+    Report(report::Args),
     Dump(dump::Args),
 }
 
@@ -44,6 +47,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     outcome::exit_code(match command {
         Command::Script(args) => script::run(&args, &search),
         Command::Profile(args) => profile::run(&args, &search),
+        Command::Report(args) => report::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),
     })
 }

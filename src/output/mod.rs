@@ -1,11 +1,13 @@
 //! A file per format that csdecode writes.
 
 mod atomic_file;
+pub mod calls;
 pub mod dump;
 pub mod events;
 mod findings;
 mod ordered;
 pub mod profile;
+pub mod report;
 pub mod script;
 mod text;
 

@@ -3,6 +3,7 @@
 use super::Landing;
 use crate::base::{Address, ExceptionLevel};
 use crate::code::Site;
+use crate::process::MappingId;
 
 /// One thread's stack. They are numbered from 0, in the order in which the drain meets them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +24,8 @@ pub struct Frame<'p> {
     pub site: Site<'p>,
     /// After an exception that followed a taken branch, this can lie outside the site's view.
     pub return_address: Address,
+    /// The mapping that holds the return address.
+    pub return_mapping: Option<MappingId>,
     /// The caller's level.
     pub level: ExceptionLevel,
 }
@@ -38,12 +41,18 @@ pub enum FrameKind {
 
 /// Is told of each change to a stack. `()` ignores them all.
 pub trait StackObserver<'p> {
+    /// Whether to call [`Self::tail_call`], which costs a look at every jump.
+    const WATCHES_JUMPS: bool = false;
+
     fn push(&mut self, _stack: StackId, _frame: &Frame<'p>) {}
 
     fn pop(&mut self, _stack: StackId) {}
 
     /// A call instruction has reached its target. Its frame has just been pushed.
     fn call(&mut self, _stack: StackId, _callee: &Landing<'p>) {}
+
+    /// A jump has reached the start of another function, as in a tail call or a PLT stub.
+    fn tail_call(&mut self, _stack: StackId, _callee: &Landing<'p>) {}
 }
 
 impl StackObserver<'_> for () {}

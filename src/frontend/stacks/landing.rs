@@ -22,6 +22,13 @@ impl Landing<'_> {
             Self::Interrupted { address, .. } => address,
         }
     }
+
+    pub fn mapping(&self) -> Option<MappingId> {
+        match *self {
+            Self::Ran(site) => Some(site.view.mapping),
+            Self::Interrupted { mapping, .. } => mapping,
+        }
+    }
 }
 
 /// A function, together with the cold parts that a compiler split from it.
@@ -73,10 +80,7 @@ impl<'p> Functions<'p> {
     }
 
     fn symbol(&self, landing: &Landing<'p>) -> Option<(MappingId, Symbol<'p>)> {
-        let mapping = match *landing {
-            Landing::Ran(site) => site.view.mapping,
-            Landing::Interrupted { mapping, .. } => mapping?,
-        };
+        let mapping = landing.mapping()?;
         Some((mapping, self.program.placement(mapping).symbol(landing.address())?))
     }
 
@@ -86,6 +90,12 @@ impl<'p> Functions<'p> {
 
     pub fn spot(&mut self, landing: &Landing<'p>) -> Spot {
         self.extent(landing).spot
+    }
+
+    #[inline]
+    pub fn is_tail_call(&mut self, from: Site<'p>, to: &Landing<'p>) -> bool {
+        let Extent { spot, len, .. } = self.extent(to);
+        spot == Spot::Entry && from.address().offset_from(to.address()) >= u64::from(len)
     }
 
     /// Whether a jump goes to the start of a function, or stays within its own.

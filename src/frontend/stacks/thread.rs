@@ -29,6 +29,7 @@ pub(super) struct ThreadStack<'p> {
 #[derive(Clone, Copy)]
 enum Pending<'p> {
     Nothing,
+    Jump,
     Call,
     Return,
     IndirectJump,
@@ -110,13 +111,14 @@ impl<'p> ThreadStack<'p> {
     }
 
     #[inline]
-    pub fn run(&mut self, range: &Range<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) {
+    pub fn run<O: StackObserver<'p>>(&mut self, range: &Range<'p>, around: &mut Surroundings<'_, 'p, O>) {
         if self.is_paused || !matches!(self.pending, Pending::Nothing) {
             self.land(&Landing::Ran(range.first()), around);
         }
         (self.last, self.level) = (Some(*range), around.context.level);
         if range.executed {
             match range.block.ending().kind {
+                Kind::Jump if O::WATCHES_JUMPS => self.pending = Pending::Jump,
                 Kind::Plain | Kind::Marker | Kind::Jump => {}
                 Kind::Call | Kind::IndirectCall => self.pending = Pending::Call,
                 Kind::Return => self.pending = Pending::Return,
@@ -137,33 +139,25 @@ impl<'p> ThreadStack<'p> {
         around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
     ) {
         let Some(last) = self.last else { return };
-        let mut site = last.last();
-        let return_address = match (return_address, self.pending) {
-            (Some(address), _) => Some(address),
-            (None, Pending::Exception(_)) => return,
-            // With no address, the handler is taken to be chained to the one that has just ended.
-            (None, Pending::ExceptionReturn) => self.frames.interruption().map(|(_, frame)| frame.return_address),
-            (None, _) => successor(&last),
+        // The exception that came before this one, if no instruction has run in its place since.
+        let earlier = match self.pending {
+            Pending::Exception(earlier) if return_address.is_none_or(|at| at == earlier.return_address) => return,
+            Pending::Exception(earlier) => Some(earlier),
+            Pending::ExceptionReturn => self.frames.interruption().map(|(_, frame)| frame),
+            _ => None,
         };
-        match (return_address, self.pending) {
-            (Some(address), Pending::Exception(earlier)) if earlier.return_address == address => return,
-            (Some(address), pending) => {
-                // No instruction runs where the last exception was taken, so its site stands.
-                match (pending, self.frames.interruption()) {
-                    (Pending::Exception(earlier), _) | (Pending::ExceptionReturn, Some((_, earlier))) => {
-                        site = earlier.site
-                    }
-                    _ => {}
-                }
-                self.land(&around.functions.interrupted_at(address, site, self.process), around);
-            }
+        let site = earlier.map_or(last.last(), |frame| frame.site);
+        let address = return_address.or(earlier.map(|frame| frame.return_address)).or(successor(&last));
+        let landing = around.functions.interrupted_at(address.unwrap_or(address_after(&last)), site, self.process);
+        match (address, self.pending) {
+            (Some(_), _) => self.land(&landing, around),
             (None, Pending::Call) => self.frames.push(self.call_frame(&last), around.observer),
             (None, Pending::Return) if self.is_in_call() => self.frames.pop(around.observer),
             (None, _) => {}
         }
-        let return_address = return_address.unwrap_or_else(|| address_after(&last));
-        self.pending =
-            Pending::Exception(Frame { kind: FrameKind::Exception, site, return_address, level: self.level });
+        let frame = self.frame(FrameKind::Exception, site, landing.address());
+        (self.pending, self.is_paused) =
+            (Pending::Exception(Frame { return_mapping: landing.mapping(), ..frame }), false);
     }
 
     fn is_in_call(&self) -> bool {
@@ -177,15 +171,25 @@ impl<'p> ThreadStack<'p> {
 
     #[inline]
     fn call_frame(&self, call: &Range<'p>) -> Frame<'p> {
-        let return_address = call.view.address(call.block.end_offset());
-        Frame { kind: FrameKind::Call, site: call.last(), return_address, level: self.level }
+        self.frame(FrameKind::Call, call.last(), call.view.address(call.block.end_offset()))
+    }
+
+    #[inline]
+    fn frame(&self, kind: FrameKind, site: Site<'p>, return_address: Address) -> Frame<'p> {
+        Frame { kind, site, return_address, return_mapping: Some(site.view.mapping), level: self.level }
     }
 
     /// Applies what was pending, now that its target is known.
-    fn land(&mut self, to: &Landing<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) {
+    fn land<O: StackObserver<'p>>(&mut self, to: &Landing<'p>, around: &mut Surroundings<'_, 'p, O>) {
         let pending = std::mem::replace(&mut self.pending, Pending::Nothing);
         let was_paused = std::mem::take(&mut self.is_paused);
         let Some(last) = self.last else { return };
+        if O::WATCHES_JUMPS
+            && matches!(pending, Pending::Jump | Pending::IndirectJump)
+            && around.functions.is_tail_call(last.last(), to)
+        {
+            around.observer.tail_call(self.frames.id(), to);
+        }
         match pending {
             Pending::Call => {
                 let frame = self.call_frame(&last);
@@ -206,11 +210,12 @@ impl<'p> ThreadStack<'p> {
                 };
                 if is_handler { self.frames.push(frame, around.observer) } else { self.resume(frame, to, around) }
             }
-            Pending::Nothing if !was_paused || successor(&last) == Some(to.address()) => {}
-            Pending::Nothing if last.ends_in_taken_branch() => self.jump(last.last(), to, was_paused, around),
-            Pending::Nothing => {
-                let (site, return_address) = (last.last(), address_after(&last));
-                let frame = Frame { kind: FrameKind::Exception, site, return_address, level: self.level };
+            Pending::Nothing | Pending::Jump if !was_paused || successor(&last) == Some(to.address()) => {}
+            Pending::Nothing | Pending::Jump if last.ends_in_taken_branch() => {
+                self.jump(last.last(), to, was_paused, around)
+            }
+            Pending::Nothing | Pending::Jump => {
+                let frame = self.frame(FrameKind::Exception, last.last(), address_after(&last));
                 if around.context.level > self.level {
                     self.frames.push(frame, around.observer);
                 } else if around.functions.spot(to) == Spot::Unnamed && !self.is_leaving_signal() {

@@ -1,0 +1,30 @@
+//! Decodes a whole trace into a sink that follows calls.
+
+use std::io;
+use std::num::NonZeroUsize;
+
+use super::progress::Progress;
+use crate::decode::Trace;
+use crate::output::calls::{CallSink, Replay};
+use crate::queue::Tally;
+use crate::workers::Workers;
+
+/// Calls `between` after each turn of the drain, and stops at its first error.
+pub fn replay<'p, Sink: CallSink<'p>>(
+    trace: &'p Trace,
+    jobs: NonZeroUsize,
+    sink: &mut Sink,
+    mut between: impl FnMut(&mut Sink) -> io::Result<()>,
+) -> io::Result<Tally> {
+    Workers::scoped(jobs, |workers| {
+        let (mut drain, mut replay) = (trace.drain(workers, trace.natural_order()), Replay::new(&trace.program));
+        let (mut progress, mut done) = (Progress::new(&trace.recording), 0);
+        while drain.turn(|turn| replay.play(turn, sink)).is_some() {
+            if std::mem::replace(&mut done, drain.supply().bytes_done()) != done {
+                progress.update(done);
+            }
+            between(sink)?;
+        }
+        Ok(drain.supply().tally().clone())
+    })
+}

@@ -1,0 +1,53 @@
+//! `csdecode report`.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::{Context, Result, bail};
+
+use super::input::{InputArgs, SearchArgs, open_recording};
+use super::outcome::{Usage, conclude, require_trace};
+use super::replay::replay;
+use crate::decode::Trace;
+use crate::output::report::{Report, RowOrder, SortKey};
+use crate::platform;
+
+/// Count exactly the instructions, branches and calls of each function, line or thread
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  csdecode report -i perf.data --sort sym | head")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// What tells rows apart
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', default_value = "comm,dso,sym")]
+    sort: Vec<SortKey>,
+
+    /// Which count of instructions puts the rows in order
+    #[arg(long, value_name = "COUNT", default_value = "self")]
+    order: RowOrder,
+
+    /// Print a JSON object for each row, one a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
+    if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
+        bail!(Usage(format!("--sort names {} twice", key.name())));
+    }
+    let recording = open_recording(&args.input.input)?;
+    require_trace(&recording)?;
+    let mut out = BufWriter::new(platform::raw_stdout().context("standard output")?);
+    report_trace(args, &args.input.run.trace(recording, search, false), &mut out)
+}
+
+fn report_trace(args: &Args, trace: &Trace, out: &mut impl Write) -> Result<()> {
+    let mut tree = Report::tree(&trace.program, &args.sort);
+    let tally = replay(trace, args.input.run.jobs(), &mut tree, |_| Ok(()))?;
+    if tally.instructions > 0 {
+        let report = Report::new(tree, &args.sort, args.order);
+        let written = if args.json { report.write_json(out) } else { report.write_table(out) };
+        written.and_then(|()| out.flush()).context("cannot write the output")?;
+    }
+    conclude(trace, &tally, args.input.run.strict)
+}

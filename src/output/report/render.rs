@@ -1,0 +1,82 @@
+//! A report as a table, and as JSON.
+
+use std::io::{self, Write};
+
+use serde::ser::{SerializeMap, Serializer};
+
+use super::{Report, Row};
+
+/// One long C++ name must not push every other row's next column out of sight.
+const WIDEST_PADDING: usize = 60;
+const HEADINGS: [&str; 10] =
+    ["self%", "self", "incl%", "incl", "branches", "incl-br", "calls", "incl-calls", "called", "jumped-to"];
+
+impl Row {
+    fn counts(&self) -> [(&'static str, u64); 8] {
+        let Self { own, inclusive, .. } = self;
+        [
+            ("instructions", own.instructions),
+            ("inclusive_instructions", inclusive.instructions),
+            ("branches", own.branches),
+            ("inclusive_branches", inclusive.branches),
+            ("calls", own.calls),
+            ("inclusive_calls", inclusive.calls),
+            ("called", own.called),
+            ("jumped_to", own.jumped_to),
+        ]
+    }
+
+    fn cells(&self, all_instructions: u64) -> Vec<String> {
+        let mut cells = Vec::new();
+        for (index, (_, count)) in self.counts().into_iter().enumerate() {
+            if index < 2 {
+                cells.push(format!("{:.2}%", 100.0 * count as f64 / all_instructions.max(1) as f64));
+            }
+            cells.push(count.to_string());
+        }
+        cells.extend(self.values.iter().map(ToString::to_string));
+        cells
+    }
+}
+
+impl Report {
+    /// Lines that are not rows start with `#`.
+    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+        let total = |count: fn(&Row) -> u64| self.rows.iter().map(count).sum::<u64>();
+        let instructions = total(|row| row.own.instructions);
+        let (branches, calls) = (total(|row| row.own.branches), total(|row| row.own.calls));
+        writeln!(out, "# {instructions} instructions, {branches} taken branches, {calls} calls")?;
+
+        let headings = HEADINGS.into_iter().chain(self.keys.iter().map(|key| key.name())).map(str::to_owned).collect();
+        let lines: Vec<Vec<String>> =
+            std::iter::once(headings).chain(self.rows.iter().map(|row| row.cells(instructions))).collect();
+        let widest = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..lines[0].len()).map(|column| widest(column).min(WIDEST_PADDING)).collect();
+        for (index, cells) in lines.iter().enumerate() {
+            out.write_all(if index == 0 { b"#" } else { b" " })?;
+            for (column, (cell, &width)) in cells.iter().zip(&widths).enumerate() {
+                if column < HEADINGS.len() {
+                    write!(out, " {cell:>width$}")?;
+                } else if column + 1 < cells.len() {
+                    write!(out, "  {cell:width$}")?;
+                } else {
+                    writeln!(out, "  {cell}")?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// An object a line.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        for row in &self.rows {
+            let mut serializer = serde_json::Serializer::new(&mut *out);
+            let mut object = serializer.serialize_map(None)?;
+            self.keys.iter().zip(&row.values).try_for_each(|(key, value)| object.serialize_entry(key.name(), value))?;
+            row.counts().iter().try_for_each(|(name, count)| object.serialize_entry(name, count))?;
+            object.end()?;
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+}
