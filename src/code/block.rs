@@ -14,11 +14,14 @@ pub const LONGEST_BLOCK: u32 = 1 << 17;
 pub struct BlockId(pub(super) NonZeroU32);
 
 impl BlockId {
+    pub const FIRST: Self = Self(NonZeroU32::MIN);
+
     /// The ID whose [`Self::index`] this is.
     pub fn at(index: u32) -> Option<Self> {
         NonZeroU32::new(index).map(Self)
     }
 
+    #[inline]
     pub fn index(self) -> usize {
         self.0.get() as usize
     }

@@ -78,6 +78,7 @@ impl Program {
             id,
             start,
             len,
+            isa: options.isa,
             table,
             family,
             mapping: region.mapping,

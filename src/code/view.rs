@@ -17,6 +17,7 @@ pub struct View {
     /// The address of the table's first byte.
     pub start: Address,
     pub len: u32,
+    pub isa: Isa,
     pub table: Arc<BlockTable>,
     /// A small number that is equal for views of one table under one name. What is known of a
     /// block apart from its address, such as its text or its count, can be kept under it.
@@ -38,8 +39,9 @@ impl View {
     }
 
     /// The place of an offset, in the table's instruction set.
+    #[inline]
     pub fn target(&self, offset: u32) -> Target {
-        Target { address: self.address(offset), isa: self.table.isa() }
+        Target { address: self.address(offset), isa: self.isa }
     }
 
     /// Where the direct branch that ends a block goes.

@@ -114,9 +114,13 @@ impl Streams {
         None
     }
 
+    pub fn of(&self, id: TraceId) -> &[u8] {
+        let stream = &self.by_id[usize::from(id.0)];
+        &stream.room[..stream.len]
+    }
+
     /// The streams that have bytes, in the order of their IDs.
     pub fn iter(&self) -> impl Iterator<Item = (TraceId, &[u8])> {
-        let numbered = (0..=UNNAMED.0).zip(&self.by_id);
-        numbered.filter(|(_, stream)| stream.len > 0).map(|(id, stream)| (TraceId(id), &stream.room[..stream.len]))
+        (0..=UNNAMED.0).map(|id| (TraceId(id), self.of(TraceId(id)))).filter(|(_, bytes)| !bytes.is_empty())
     }
 }

@@ -5,7 +5,7 @@
 //! rest. Later, the decoder that came through the earlier pieces is fed the same first bytes, and
 //! if it ends in the same state, the rest is just what it would have made of it.
 
-use super::follow::Output;
+use super::follow::{Output, PathCache};
 use super::frames::Streams;
 use super::plan::Cut;
 use super::protocol::find_sync;
@@ -19,6 +19,13 @@ const WARM_UP: usize = 768;
 
 /// For less trace than this, fresh memory costs less than a large buffer that lies idle.
 const WORTH_A_SPARE_BUFFER: usize = 4096;
+
+/// What a thread reuses from one piece to the next.
+#[derive(Default)]
+pub struct Scratch {
+    pub streams: Streams,
+    pub paths: PathCache,
+}
 
 /// A cut, or the part of it between barriers.
 pub struct Section<'t> {
@@ -37,10 +44,9 @@ pub enum Opening {
 
 pub enum Work<'t> {
     Done(Decoded<'t>),
-    /// `rest` stands if the true decoder equals `guess` after `bytes[..warm]`.
+    /// `rest` stands if the true decoder equals `guess` after `head`.
     Guessed {
-        bytes: Vec<u8>,
-        warm: usize,
+        head: Vec<u8>,
         guess: Box<SourceDecoder<'t>>,
         rest: Decoded<'t>,
     },
@@ -55,13 +61,14 @@ pub struct Decoded<'t> {
     pub has_spare_buffer: bool,
 }
 
-pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, streams: &mut Streams) -> Vec<Section<'t>> {
+pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
+    let Scratch { streams, paths } = scratch;
     let (recording, fragment) = (&trace.recording, &trace.recording.fragments[cut.fragment]);
     let mut opening = if cut.is_first { Opening::Fragment } else { Opening::Continuation };
     let id_of = |unit: UnitId| recording.units[unit.0 as usize].trace_id;
     if let Framing::Raw(unit) = fragment.framing {
         let id = id_of(unit).unwrap_or_default();
-        let sources = vec![(unit, id, decode_source(trace, cut, unit, cut.bytes, opening))];
+        let sources = vec![(unit, id, decode_source(trace, cut, unit, cut.bytes, opening, paths))];
         return vec![Section { opening, sources, bytes: vec![(id, cut.bytes.len())] }];
     }
 
@@ -72,7 +79,7 @@ pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, streams: &mut Streams) ->
         let bytes: Vec<_> = streams.iter().map(|(id, bytes)| (id, bytes.len())).collect();
         let sources = streams.iter().filter_map(|(id, bytes)| {
             let unit = *units.iter().find(|&&unit| id_of(unit) == Some(id))?;
-            Some((unit, id, decode_source(trace, cut, unit, bytes, opening)))
+            Some((unit, id, decode_source(trace, cut, unit, bytes, opening, paths)))
         });
         sections.pop_if(|last| last.opening == Opening::Barrier && last.bytes.is_empty());
         sections.push(Section { opening, sources: sources.collect(), bytes });
@@ -81,7 +88,14 @@ pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, streams: &mut Streams) ->
     sections
 }
 
-fn decode_source<'t>(trace: &'t Trace, cut: &Cut<'t>, unit: UnitId, bytes: &[u8], opening: Opening) -> Work<'t> {
+fn decode_source<'t>(
+    trace: &'t Trace,
+    cut: &Cut<'t>,
+    unit: UnitId,
+    bytes: &[u8],
+    opening: Opening,
+    paths: &mut PathCache,
+) -> Work<'t> {
     let setting = trace.setting(cut.fragment, unit);
     let new_output = || {
         let has_spare_buffer = bytes.len() >= WORTH_A_SPARE_BUFFER;
@@ -92,8 +106,8 @@ fn decode_source<'t>(trace: &'t Trace, cut: &Cut<'t>, unit: UnitId, bytes: &[u8]
     if opening != Opening::Continuation {
         let (mut output, has_spare_buffer) = new_output();
         let follows_gap = opening == Opening::Barrier || trace.recording.fragments[cut.fragment].gap_before;
-        let mut decoder = Box::new(SourceDecoder::start(setting, follows_gap, &mut output));
-        decoder.feed(bytes, &mut output);
+        let mut decoder = Box::new(SourceDecoder::start(setting, follows_gap, paths, &mut output));
+        decoder.feed(bytes, paths, &mut output);
         return Work::Done(Decoded { decoder, output, has_spare_buffer });
     }
 
@@ -102,9 +116,9 @@ fn decode_source<'t>(trace: &'t Trace, cut: &Cut<'t>, unit: UnitId, bytes: &[u8]
     };
     let warm = sync + WARM_UP;
     let mut decoder = Box::new(SourceDecoder::new(setting));
-    decoder.feed(&bytes[sync..warm], &mut Output::default());
+    decoder.feed(&bytes[sync..warm], paths, &mut Output::default());
     let guess = decoder.clone();
     let (mut output, has_spare_buffer) = new_output();
-    decoder.feed(&bytes[warm..], &mut output);
-    Work::Guessed { bytes: bytes.to_vec(), warm, guess, rest: Decoded { decoder, output, has_spare_buffer } }
+    decoder.feed(&bytes[warm..], paths, &mut output);
+    Work::Guessed { head: bytes[..warm].to_vec(), guess, rest: Decoded { decoder, output, has_spare_buffer } }
 }

@@ -1,6 +1,6 @@
 //! One trace source's way from bytes to queue packets.
 
-use super::follow::{Follower, Output, Setting};
+use super::follow::{Follower, Output, PathCache, Setting};
 use super::protocol::Decoder;
 use crate::queue::LossCause;
 
@@ -29,34 +29,34 @@ impl<'p> SourceDecoder<'p> {
     }
 
     /// Starts a fragment, or what follows a barrier.
-    pub fn start(setting: Setting<'p>, follows_gap: bool, output: &mut Output) -> Self {
+    pub fn start(setting: Setting<'p>, follows_gap: bool, paths: &mut PathCache, output: &mut Output) -> Self {
         let mut source = Self::new(setting);
-        source
-            .follower
-            .follow(output, |walker| if follows_gap { walker.report(LossCause::Truncated) } else { walker.pause() });
+        source.follower.follow(paths, output, |walker| {
+            if follows_gap { walker.report(LossCause::Truncated) } else { walker.pause() }
+        });
         source
     }
 
-    pub fn feed(&mut self, bytes: &[u8], output: &mut Output) {
+    pub fn feed(&mut self, bytes: &[u8], paths: &mut PathCache, output: &mut Output) {
         let mut rest = bytes;
         // Taken in small steps, so that the loss is reported before what follows it.
         while let Some(before) = self.unsynced.filter(|_| !rest.is_empty()) {
             let (step, later) = rest.split_at(rest.len().min(64));
-            self.follower.follow(output, |walker| self.decoder.feed(step, walker));
+            self.follower.follow(paths, output, |walker| self.decoder.feed(step, walker));
             let now = self.decoder.unsynced_bytes();
             output.tally.unsynced_bytes += now.saturating_sub(before);
             if before <= USUAL_UNSYNCED_BYTES && now > USUAL_UNSYNCED_BYTES {
-                self.follower.follow(output, |walker| walker.report(LossCause::NoSync));
+                self.follower.follow(paths, output, |walker| walker.report(LossCause::NoSync));
             }
             self.unsynced = (!self.decoder.has_synced()).then_some(now);
             output.tally.synced_sources += u64::from(self.unsynced.is_none());
             rest = later;
         }
-        self.follower.follow(output, |walker| self.decoder.feed(rest, walker));
+        self.follower.follow(paths, output, |walker| self.decoder.feed(rest, walker));
     }
 
-    pub fn finish(mut self, precedes_gap: bool, output: &mut Output) {
-        self.follower.follow(output, |walker| {
+    pub fn finish(mut self, precedes_gap: bool, paths: &mut PathCache, output: &mut Output) {
+        self.follower.follow(paths, output, |walker| {
             self.decoder.finish(walker);
             walker.finish();
             if precedes_gap {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::follow::Output;
-use super::frames::{Streams, starts_with_barrier};
-use super::piece::{Decoded, Opening, Section, Work, decode_cut};
+use super::frames::starts_with_barrier;
+use super::piece::{Decoded, Opening, Scratch, Section, Work, decode_cut};
 use super::plan::{Cut, Plan};
 use super::source::SourceDecoder;
 use super::trace::Trace;
@@ -28,7 +28,8 @@ type Piece<'t> = Vec<(Cut<'t>, Vec<Section<'t>>)>;
 pub struct Decoding<'w, 't> {
     trace: &'t Trace,
     workers: &'w Workers<'t>,
-    scratch: Arc<PerWorker<Streams>>,
+    scratch: Arc<PerWorker<Scratch>>,
+    own_scratch: Scratch,
     lanes: Vec<Lane<'t>>,
     tally: Tally,
     bytes_done: u64,
@@ -68,9 +69,17 @@ impl<'w, 't> Decoding<'w, 't> {
             open: BTreeMap::new(),
             follows_gap: false,
         };
-        let scratch = Arc::new(PerWorker::new(workers.count(), Streams::default));
+        let scratch = Arc::new(PerWorker::new(workers.count(), Scratch::default));
         let lanes = lanes.into_iter().map(lane).collect();
-        let mut decoding = Self { trace, workers, scratch, lanes, tally: Tally::default(), bytes_done: 0 };
+        let mut decoding = Self {
+            trace,
+            workers,
+            scratch,
+            own_scratch: Scratch::default(),
+            lanes,
+            tally: Tally::default(),
+            bytes_done: 0,
+        };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
@@ -93,8 +102,8 @@ impl<'w, 't> Decoding<'w, 't> {
         {
             let (trace, scratch) = (self.trace, Arc::clone(&self.scratch));
             lane.under_way.push_back(self.workers.start(move |worker| {
-                let streams = &mut scratch.get(worker);
-                let sections: Vec<_> = cuts.iter().map(|cut| decode_cut(trace, cut, streams)).collect();
+                let scratch = &mut scratch.get(worker);
+                let sections: Vec<_> = cuts.iter().map(|cut| decode_cut(trace, cut, scratch)).collect();
                 cuts.into_iter().zip(sections).collect()
             }));
         }
@@ -112,8 +121,8 @@ impl Supply for Decoding<'_, '_> {
         let deliveries = piece.wait().into_iter().map(|(cut, sections)| {
             self.bytes_done += cut.bytes.len() as u64;
             let fragment = &self.trace.recording.fragments[cut.fragment];
-            let (lane, tally) = (&mut self.lanes[lane], &mut self.tally);
-            let mut seam = Seam { trace: self.trace, cut: &cut, fragment, lane, tally, chunks: Vec::new() };
+            let (lane, tally, scratch) = (&mut self.lanes[lane], &mut self.tally, &mut self.own_scratch);
+            let mut seam = Seam { trace: self.trace, cut: &cut, fragment, lane, tally, scratch, chunks: Vec::new() };
             sections.into_iter().for_each(|section| seam.join(section));
             if cut.is_last {
                 // A driver that lost the start of a buffer also flags it as truncated.
@@ -133,6 +142,7 @@ struct Seam<'a, 't> {
     fragment: &'t Fragment,
     lane: &'a mut Lane<'t>,
     tally: &'a mut Tally,
+    scratch: &'a mut Scratch,
     chunks: Vec<(usize, Chunk)>,
 }
 
@@ -149,14 +159,14 @@ impl<'t> Seam<'_, 't> {
             let decoded = match work {
                 Work::Done(decoded) => decoded,
                 Work::Undone(bytes) => self.carry_on(unit, id, &bytes),
-                Work::Guessed { bytes, warm, guess, rest } => {
-                    let mut head = self.carry_on(unit, id, &bytes[..warm]);
-                    if head.decoder == guess {
-                        self.deliver(unit, id, head.output, false);
+                Work::Guessed { head, guess, rest } => {
+                    let mut truth = self.carry_on(unit, id, &head);
+                    if truth.decoder == guess {
+                        self.deliver(unit, id, truth.output, false);
                         rest
                     } else {
-                        head.decoder.feed(&bytes[warm..], &mut head.output);
-                        head
+                        self.redo(id, head.len(), &mut truth);
+                        truth
                     }
                 }
             };
@@ -171,17 +181,31 @@ impl<'t> Seam<'_, 't> {
             Box::new(SourceDecoder::start(
                 self.trace.setting(self.cut.fragment, unit),
                 self.lane.follows_gap,
+                &mut self.scratch.paths,
                 &mut output,
             ))
         });
-        decoder.feed(bytes, &mut output);
+        decoder.feed(bytes, &mut self.scratch.paths, &mut output);
         Decoded { decoder, output, has_spare_buffer: false }
+    }
+
+    /// Decodes a source's bytes from `start` on, after a wrong guess.
+    fn redo(&mut self, id: TraceId, start: usize, Decoded { decoder, output, .. }: &mut Decoded<'t>) {
+        let Scratch { streams, paths } = self.scratch;
+        let bytes = match self.fragment.framing {
+            Framing::Raw(_) => self.cut.bytes,
+            Framing::Frames => {
+                streams.split(self.cut.bytes, self.cut.first_id);
+                streams.of(id)
+            }
+        };
+        decoder.feed(&bytes[start..], paths, output);
     }
 
     fn close(&mut self, precedes_gap: bool) {
         while let Some(((id, unit), decoder)) = self.lane.open.pop_first() {
             let mut output = Output::default();
-            decoder.finish(precedes_gap, &mut output);
+            decoder.finish(precedes_gap, &mut self.scratch.paths, &mut output);
             self.deliver(unit, id, output, false);
         }
     }

@@ -41,6 +41,14 @@ pub enum Kind {
     ExceptionReturn,
 }
 
+impl Kind {
+    /// Whether it is a branch whose target is not in the instruction.
+    #[inline]
+    pub fn is_indirect(self) -> bool {
+        matches!(self, Self::IndirectJump | Self::IndirectCall | Self::Return | Self::ExceptionReturn)
+    }
+}
+
 /// Where a direct branch goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {

@@ -129,7 +129,7 @@ impl Walker<'_, '_> {
     }
 
     /// The latest moment at which the code fits the elements as well as at any.
-    fn best_moment(&self, elements: &[Element]) -> Moment {
+    fn best_moment(&mut self, elements: &[Element]) -> Moment {
         let (setting, mut surroundings) = (self.setting, self.state.surroundings);
         surroundings.moment = setting.end();
         for element in elements {
@@ -152,9 +152,9 @@ impl Walker<'_, '_> {
         best.1
     }
 
-    fn misfit(&self, moment: Moment, elements: &[Element]) -> u64 {
+    fn misfit(&mut self, moment: Moment, elements: &[Element]) -> u64 {
         let (mut state, mut views, mut output) = (self.state.clone(), self.views.clone(), Output::default());
-        Walker { setting: self.setting, state: &mut state, views: &mut views, output: &mut output }
+        Walker { setting: self.setting, state: &mut state, views: &mut views, paths: self.paths, output: &mut output }
             .replay(moment, elements);
         output.tally.losses.values().map(|amount| amount.times + amount.atoms).sum()
     }

@@ -120,7 +120,7 @@ impl<'p> Walker<'_, 'p> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_time(&mut self, counter: u64) {
         let time = match self.setting.clock {
             Clock::None => return,
@@ -213,7 +213,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p View, (LossCause, Option<MappingId>)> {
-        let holds_target = |view: &&&View| view.offset_of(address).is_some() && view.table.isa() == isa;
+        let holds_target = |view: &&&View| view.offset_of(address).is_some() && view.isa == isa;
         if let Some(view) = self.views.recent.iter().find(holds_target) {
             return Ok(view);
         }

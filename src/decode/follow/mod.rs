@@ -3,10 +3,12 @@
 mod hold;
 mod locate;
 mod partial;
+mod paths;
 mod return_stack;
 mod setting;
 mod walk;
 
+pub use paths::PathCache;
 pub use setting::{Clock, Setting, ThreadSource};
 
 use self::hold::Hold;
@@ -85,8 +87,8 @@ impl<'p> Follower<'p> {
     }
 
     /// Lends the follower and an output to a source of elements.
-    pub fn follow(&mut self, output: &mut Output, source: impl FnOnce(&mut Walker<'_, 'p>)) {
-        source(&mut Walker { setting: &self.setting, state: &mut self.state, views: &mut self.views, output });
+    pub fn follow(&mut self, paths: &mut PathCache, output: &mut Output, source: impl FnOnce(&mut Walker<'_, 'p>)) {
+        source(&mut Walker { setting: &self.setting, state: &mut self.state, views: &mut self.views, paths, output });
     }
 }
 
@@ -95,6 +97,7 @@ pub struct Walker<'a, 'p> {
     setting: &'a Setting<'p>,
     state: &'a mut State,
     views: &'a mut ViewCache<'p>,
+    paths: &'a mut PathCache,
     output: &'a mut Output,
 }
 

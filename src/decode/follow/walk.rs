@@ -1,5 +1,6 @@
 //! The hot path: atoms, which lead from block to block, and the addresses between them.
 
+use super::paths::{Path, PathKey};
 use super::{Position, Walker};
 use crate::code::{Block, BlockId, View};
 use crate::decode::element::Atoms;
@@ -7,12 +8,40 @@ use crate::isa::{Kind, Target};
 use crate::queue::{LossCause, Packet, Run};
 
 impl<'p> Walker<'_, 'p> {
-    #[inline]
-    pub(super) fn walk(&mut self, Atoms { mut bits, mut count }: Atoms) {
+    #[inline(always)]
+    pub(super) fn walk(&mut self, atoms: Atoms) {
+        if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
+            && let Some(offset) = view.offset_of(target.address).filter(|_| target.isa == view.isa)
+            && let Some(path) = self.paths.get(PathKey::new(view, offset, atoms))
+        {
+            self.take_path(view, path, atoms);
+        } else {
+            self.walk_blocks(atoms);
+        }
+    }
+
+    #[inline(always)]
+    fn take_path(&mut self, view: &'p View, path: Path, Atoms { bits, count }: Atoms) {
+        let Path { first, last, instructions, .. } = path;
+        self.output.packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms: bits, count }));
+        self.output.tally.instructions += u64::from(instructions);
+        self.output.tally.atoms += u64::from(count);
+        self.state.position = match path.next_offset() {
+            Some(offset) => Position::At(view.target(offset)),
+            None => Position::AfterIndirect { view: view.id, block: last },
+        };
+    }
+
+    #[inline(never)]
+    fn walk_blocks(&mut self, Atoms { mut bits, mut count }: Atoms) {
         while count > 0 {
             let Some((view, first)) = self.block_for_atom() else { return self.drop_atoms(count) };
             let table = &*view.table;
             let (mut last, mut block, mut rest) = (first, table.block(first), bits);
+            let key = PathKey::new(view, block.offset(), Atoms { bits, count });
+            if let Some(path) = self.paths.get(key) {
+                return self.take_path(view, path, Atoms { bits, count });
+            }
             let (mut used, mut instructions) = (1, block.instructions());
             let mut next = block.next(rest & 1 == 1);
             while let Some(linked) = next
@@ -23,28 +52,19 @@ impl<'p> Walker<'_, 'p> {
                 instructions += block.instructions();
                 next = block.next(rest & 1 == 1);
             }
-            let atoms = bits & (u32::MAX >> (Atoms::MOST - used));
-            self.output.packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms, count: used }));
-            self.output.tally.instructions += u64::from(instructions);
-            self.output.tally.atoms += u64::from(used);
-            match next {
-                Some(block) => self.state.position = Position::In { view: view.id, block, done: 0 },
-                None => self.leave_block(view, last, block, rest & 1 == 1),
+            let path = Path::new(first, last, instructions, next.map(|next| table.block(next).offset()));
+            self.take_path(view, path, Atoms { bits: bits & (u32::MAX >> (Atoms::MOST - used)), count: used });
+            let executed = rest & 1 == 1;
+            if next.is_none() && !(executed && block.ending().kind.is_indirect()) {
+                self.leave_block_directly(view, block, executed);
+            } else if used == count {
+                self.paths.insert(key, path);
             }
             (bits, count) = (rest >> 1, count - used);
         }
     }
 
-    /// Moves past a waypoint whose edge has no link.
-    #[inline]
-    fn leave_block(&mut self, view: &'p View, id: BlockId, block: &'p Block, executed: bool) {
-        if executed && !matches!(block.ending().kind, Kind::Marker | Kind::Jump | Kind::Call) {
-            self.state.position = Position::AfterIndirect { view: view.id, block: id };
-        } else {
-            self.leave_block_directly(view, block, executed);
-        }
-    }
-
+    /// Moves past a direct branch, or one that was not taken, whose edge has no link.
     fn leave_block_directly(&mut self, view: &'p View, block: &'p Block, executed: bool) {
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
@@ -64,7 +84,7 @@ impl<'p> Walker<'_, 'p> {
         if let Some(view) = self.views.current() {
             match self.state.position {
                 Position::In { block, .. } if view.table.block(block).takes_an_atom() => return Some((view, block)),
-                Position::At(target) if target.isa == view.table.isa() => {
+                Position::At(target) if target.isa == view.isa => {
                     if let Some(block) = view.offset_of(target.address).and_then(|offset| view.table.block_at(offset))
                         && view.table.block(block).takes_an_atom()
                     {
@@ -93,7 +113,7 @@ impl<'p> Walker<'_, 'p> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn go_to(&mut self, target: Target) {
         if self.setting.has_return_stack || !matches!(self.state.position, Position::AfterIndirect { .. }) {
             self.prepare_to_go_to(target);

@@ -22,6 +22,11 @@ impl<'a> Cursor<'a> {
         Self { rest: bytes }
     }
 
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// How many bytes are still unread.
     #[inline]
     pub fn left(&self) -> usize {

@@ -15,6 +15,13 @@ pub struct Spot {
     offset: u32,
 }
 
+impl Spot {
+    /// Another offset in the same code.
+    pub fn at(self, offset: u32) -> Self {
+        Self { offset, ..self }
+    }
+}
+
 /// The block that a direct branch leads to in its own table.
 ///
 /// Such a branch is taken as often as ranges end with it, so it has no counter of its own.

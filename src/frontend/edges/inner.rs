@@ -1,92 +1,151 @@
 //! The hot path of a profile: counts runs that follow one another without any event between.
 //!
-//! A range is known by its first block and by how many waypoints it passes before its taken
-//! branch. Its counter also holds the block that the branch leads to, so the loop takes one step
-//! for each taken branch and never looks at the blocks.
+//! The same run comes again and again in the same situation. A small table counts such repeats,
+//! and a run is taken apart into ranges only when it enters or leaves the table.
 
 use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, direct_successor};
+use super::counts::Counts;
+use super::family::{Family, Open};
+use crate::base::boxed_array;
 use crate::code::{BlockId, Program, View};
 use crate::isa::Kind;
 use crate::queue::{Packet, Run};
 
-/// Ranges that pass fewer waypoints than this have their counters in an array.
-const NEAR: usize = 8;
+/// The binary logarithm of the number of runs in the table, which fits in a core's own cache.
+const INDEX_BITS: u32 = 13;
 
-/// A counter's `next` until its range has been looked at.
-const UNSEEN: u32 = 0;
-/// The waypoint is no branch, so the range goes on past it.
-const GOES_ON: u32 = u32::MAX;
-/// The branch's target is the start of the next run.
-const ELSEWHERE: u32 = u32::MAX - 1;
-
-#[derive(Clone, Copy, Default)]
-struct Counter {
-    /// The low half of the count.
-    count: u32,
-    /// The index of the target's block, or one of the constants above.
-    next: u32,
+/// A run, with all that decides what it adds to the counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Occasion {
+    /// The atoms, below a set bit that gives their number, and above that the family.
+    atoms_and_family: u64,
+    /// The index of the block that starts its first range.
+    start: u32,
+    /// How many waypoints that range has passed, or with [`BRANCHED`] the index of the block whose
+    /// indirect branch led here.
+    past: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct NearCounters([Counter; NEAR]);
+const BRANCHED: u32 = 1 << 31;
+const FAMILY_SHIFT: u32 = 33;
 
-/// The counters of one family of views.
-struct Family<'p> {
-    view: &'p View,
-    near: Vec<NearCounters>,
-    far: FxHashMap<(u32, u32), Counter>,
-    /// Ranges whose counter wrapped around, once for each time.
-    wrapped: Vec<(u32, u32)>,
-    /// By the block of the branch, and the family and block of its target.
-    indirect: FxHashMap<(BlockId, u32, BlockId), u64>,
+#[derive(Clone, Copy)]
+struct Recent {
+    occasion: Occasion,
+    leaves: Open,
+    /// How often it came since it was counted.
+    repeats: u64,
 }
 
 pub struct InnerCounter<'p> {
     program: &'p Program,
+    recent: Box<[Recent; 1 << INDEX_BITS]>,
     families: Vec<Option<Family<'p>>>,
     /// Ranges that ran off the end of their view: the family, and the first and last block.
     cut_off: FxHashMap<(usize, u32, BlockId), u64>,
 }
 
+impl Occasion {
+    /// No string of atoms is 0.
+    const NONE: Self = Self { atoms_and_family: 0, start: 0, past: 0 };
+
+    #[inline]
+    fn index(self) -> usize {
+        let place = u64::from(self.start) << 32 | u64::from(self.past);
+        let mixed =
+            self.atoms_and_family.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ place.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
+        (mixed >> (u64::BITS - INDEX_BITS)) as usize
+    }
+}
+
 impl<'p> InnerCounter<'p> {
     pub fn new(program: &'p Program) -> Self {
-        Self { program, families: Vec::new(), cut_off: FxHashMap::default() }
+        let recent = boxed_array(Recent { occasion: Occasion::NONE, leaves: Open::at(BlockId::FIRST), repeats: 0 });
+        Self { program, recent, families: Vec::new(), cut_off: FxHashMap::default() }
     }
 
     /// The first run starts at a taken branch's target, and the last ends in a taken branch. The
     /// branches into the first and out of the last are left to the caller.
     pub fn count(&mut self, packets: &[Packet]) {
         let mut runs = packets.iter().filter_map(|packet| if let Packet::Run(run) = packet { Some(run) } else { None });
-        let Some(mut run) = runs.next() else { return };
-        let mut view = self.program.view(run.view);
-        loop {
-            let (mut start, mut passed) = (run.first.index() as u32, 0);
-            let (index, family) = (view.family, family_of(&mut self.families, view));
-            let (last, next) = loop {
-                (start, passed) = family.count_run(run, start, passed);
-                let Some(next) = runs.next() else { return };
-                let last = std::mem::replace(&mut run, next);
-                if next.view != last.view {
-                    break (last.last, next);
-                }
-                if start == ELSEWHERE {
-                    *family.indirect.entry((last.last, index as u32, next.first)).or_default() += 1;
-                    start = next.first.index() as u32;
-                }
-            };
-            view = self.program.view(next.view);
-            if start == ELSEWHERE {
-                *family.indirect.entry((last, view.family as u32, next.first)).or_default() += 1;
-            } else if passed > 0 {
-                *self.cut_off.entry((index, start, last)).or_default() += 1;
+        let Some(mut previous) = runs.next() else { return };
+        let mut view = self.enter(previous);
+        let mut open = self.count_run(view, previous, previous.first.index() as u32, 0);
+        for run in runs {
+            if run.view != previous.view {
+                view = self.cross(view, previous, open, run);
+                open = Open::at(run.first);
             }
+            let branched = (run.first.index() as u32, BRANCHED | previous.last.index() as u32);
+            let (start, past) =
+                std::hint::select_unpredictable(open.awaits_target(), branched, (open.start, open.passed));
+            open = self.count_run(view, run, start, past);
+            previous = run;
         }
     }
 
-    pub fn into_counts(self) -> Counts<'p> {
+    #[inline(always)]
+    fn count_run(&mut self, view: &View, run: &Run, start: u32, past: u32) -> Open {
+        let atoms_and_family = u64::from(run.atoms) | 1 << run.count | (view.family as u64) << FAMILY_SHIFT;
+        let occasion = Occasion { atoms_and_family, start, past };
+        let recent = &mut self.recent[occasion.index()];
+        if recent.occasion != occasion {
+            return self.admit(occasion);
+        }
+        recent.repeats += 1;
+        recent.leaves
+    }
+
+    #[inline(never)]
+    fn admit(&mut self, occasion: Occasion) -> Open {
+        let leaves = self.take_apart(occasion, 1);
+        let evicted = std::mem::replace(&mut self.recent[occasion.index()], Recent { occasion, leaves, repeats: 0 });
+        if evicted.repeats > 0 {
+            self.take_apart(evicted.occasion, evicted.repeats);
+        }
+        leaves
+    }
+
+    #[inline]
+    fn take_apart(&mut self, Occasion { atoms_and_family, start, past }: Occasion, times: u64) -> Open {
+        let (index, mut open) = (atoms_and_family >> FAMILY_SHIFT, Open { start, passed: past });
+        let Some(family) = &mut self.families[index as usize] else { return open };
+        if let Some((from, to)) = past.checked_sub(BRANCHED).and_then(BlockId::at).zip(BlockId::at(start)) {
+            *family.indirect.entry((from, index as u32, to)).or_default() += times;
+            open.passed = 0;
+        }
+        family.count_run(open, atoms_and_family & ((1 << FAMILY_SHIFT) - 1), times)
+    }
+
+    #[inline]
+    fn enter(&mut self, run: &Run) -> &'p View {
+        let view = self.program.view(run.view);
+        if self.families.len() <= view.family {
+            self.families.resize_with(view.family + 1, || None);
+        }
+        self.families[view.family].get_or_insert_with(|| Family::new(view));
+        view
+    }
+
+    /// Counts the way from one view into another, and returns that.
+    #[inline(never)]
+    fn cross(&mut self, old: &View, previous: &Run, open: Open, run: &Run) -> &'p View {
+        let new = self.enter(run);
+        if let (true, Some(family)) = (open.awaits_target(), &mut self.families[old.family]) {
+            *family.indirect.entry((previous.last, new.family as u32, run.first)).or_default() += 1;
+        } else if open.passed > 0 {
+            *self.cut_off.entry((old.family, open.start, previous.last)).or_default() += 1;
+        }
+        new
+    }
+
+    pub fn into_counts(mut self) -> Counts<'p> {
+        for index in 0..self.recent.len() {
+            if let Recent { occasion, repeats: repeats @ 1.., .. } = self.recent[index] {
+                self.take_apart(occasion, repeats);
+            }
+        }
         let mut counts = Counts::default();
         let view_of = |family: usize| self.families[family].as_ref().map(|family| family.view);
         for family in self.families.iter().flatten() {
@@ -110,90 +169,4 @@ impl<'p> InnerCounter<'p> {
         }
         counts
     }
-}
-
-fn family_of<'f, 'p>(families: &'f mut Vec<Option<Family<'p>>>, view: &'p View) -> &'f mut Family<'p> {
-    if families.len() <= view.family {
-        families.resize_with(view.family + 1, || None);
-    }
-    families[view.family].get_or_insert_with(|| Family {
-        view,
-        near: Vec::new(),
-        far: FxHashMap::default(),
-        wrapped: Vec::new(),
-        indirect: FxHashMap::default(),
-    })
-}
-
-impl<'p> Family<'p> {
-    /// Takes and returns the open range: its first block, and the waypoints that it has passed.
-    #[inline(always)]
-    fn count_run(&mut self, run: &Run, mut start: u32, mut passed: u32) -> (u32, u32) {
-        let mut atoms = u64::from(run.atoms);
-        while atoms != 0 {
-            let not_taken = atoms.trailing_zeros();
-            atoms >>= not_taken + 1;
-            passed += not_taken;
-            let counter = self.near.get_mut(start as usize).and_then(|near| near.0.get_mut(passed as usize));
-            (start, passed) = match counter {
-                Some(Counter { count: count @ ..u32::MAX, next: next @ 1..GOES_ON }) => {
-                    *count += 1;
-                    (*next, 0)
-                }
-                _ => self.count_unusual(start, passed),
-            };
-        }
-        (start, passed + u32::from(run.count) + run.atoms.leading_zeros() - u32::BITS)
-    }
-
-    #[inline(never)]
-    fn count_unusual(&mut self, start: u32, passed: u32) -> (u32, u32) {
-        let counter = if (passed as usize) < NEAR && start < ELSEWHERE {
-            self.near.resize(self.near.len().max(start as usize + 1), NearCounters::default());
-            &mut self.near[start as usize].0[passed as usize]
-        } else {
-            self.far.entry((start, passed)).or_default()
-        };
-        if counter.next == UNSEEN {
-            counter.next = match last_block(self.view, start, passed).map(|id| self.view.table.block(id)) {
-                Some(last) if last.ending().kind == Kind::Marker => GOES_ON,
-                last => {
-                    last.and_then(|last| direct_successor(self.view, last)).map_or(ELSEWHERE, |id| id.index() as u32)
-                }
-            };
-        }
-        if counter.next == GOES_ON {
-            return (start, passed + 1);
-        }
-        counter.count = counter.count.wrapping_add(1);
-        if counter.count == 0 {
-            self.wrapped.push((start, passed));
-        }
-        (counter.next, 0)
-    }
-
-    fn add_ranges(&self, counts: &mut Counts<'p>) {
-        let near = (0..)
-            .zip(&self.near)
-            .flat_map(|(start, near)| (0..).zip(near.0).map(move |(passed, counter)| ((start, passed), counter)));
-        let counted = near.chain(self.far.iter().map(|(&range, &counter)| (range, counter)));
-        let counted =
-            counted.filter(|(_, counter)| counter.count > 0).map(|(range, counter)| (range, counter.count.into()));
-        let (view, table) = (self.view, &self.view.table);
-        for ((start, passed), count) in counted.chain(self.wrapped.iter().map(|&range| (range, 1 << u32::BITS))) {
-            let Some((first, last)) = BlockId::at(start).zip(last_block(view, start, passed)) else { continue };
-            let (first, last) = (counts.spot(view, table.block(first).offset()), table.block(last));
-            counts.ranges.push((first, last.last_offset(), count));
-            if let Some(target) = direct_successor(view, last) {
-                let ends =
-                    [last.last_offset(), table.block(target).offset()].map(|offset| Some(counts.spot(view, offset)));
-                counts.branches.push((ends[0], ends[1], count));
-            }
-        }
-    }
-}
-
-fn last_block(view: &View, start: u32, passed: u32) -> Option<BlockId> {
-    let table = &view.table;
-    (0..passed).try_fold(BlockId::at(start)?, |id, _| table.block_at(table.block(id).end_offset()))
 }

@@ -5,6 +5,7 @@
 //! in order, and its open ends are joined across chunks, interrupts and migrations.
 
 mod counts;
+mod family;
 mod inner;
 mod joiner;
 mod thinning;

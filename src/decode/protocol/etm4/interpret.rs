@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::packet::{self, CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
+use super::shortcut::{self, LeadingAtoms};
 use super::speculation::{Held, Speculation};
 use super::{Config, Parser};
 use crate::decode::element::{Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException};
@@ -62,34 +63,43 @@ impl engine::Interpreter for Interpreter {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn shortcut(&mut self, parser: &mut Parser, cursor: &mut Cursor, sink: &mut impl ElementSink) {
         let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
         // Copies, which can live in registers.
-        let (mut history, mut gathered, mut done) = (parser.history, self.gathered, *cursor);
-        let mut unused_address = self.unused_address;
-        loop {
-            let mut next = done;
-            let Ok(header) = next.byte() else { break };
-            if header >= packet::FIRST_ATOM_HEADER {
-                gather(&mut gathered, packet::atoms(header), sink);
-                unused_address = None;
-            } else if let Ok(address) = history.target_address(header, &mut next) {
+        let (mut addresses, mut time) = (parser.history.addresses, parser.history.time);
+        let (mut gathered, mut unused_address, mut rest) = (self.gathered, self.unused_address, cursor.rest());
+        while let Some(window) = rest.first_chunk::<{ shortcut::WINDOW }>() {
+            let word_at = |at: usize| window[at..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+            let LeadingAtoms { packets, bits, count } = shortcut::leading_atoms(word_at(0));
+            if u32::from(gathered.count) + count <= u32::from(Atoms::MOST) {
+                gathered.bits |= (bits << gathered.count) as u32;
+                gathered.count += count as u8;
+            } else {
+                window[..packets].iter().for_each(|&header| gather(&mut gathered, packet::atoms(header), sink));
+            }
+            unused_address = unused_address.filter(|_| packets == 0);
+            let (header, payload) = (window[packets], word_at(packets + 1));
+            if let Some(recipe) = shortcut::address_recipe(header, payload) {
+                let address = recipe.apply(payload, &mut addresses, state == ExecutionState::AArch32);
                 flush(&mut gathered, sink);
                 sink.push(Element::Address(address.target(state)));
-                unused_address = Some(address);
+                (unused_address, rest) = (Some(address), &rest[packets + 1 + recipe.size..]);
             } else if header == 0x02
-                && let Ok(time) = history.timestamp(&mut next)
+                && let Some((now, size)) = shortcut::timestamp(payload, time)
             {
                 flush(&mut gathered, sink);
-                sink.push(Element::Timestamp(time));
+                sink.push(Element::Timestamp(now));
+                (time, rest) = (now, &rest[packets + 1 + size..]);
             } else {
-                break;
+                rest = &rest[packets..];
+                if header < packet::FIRST_ATOM_HEADER {
+                    break;
+                }
             }
-            done = next;
         }
-        (parser.history, self.gathered, *cursor) = (history, gathered, done);
-        self.unused_address = unused_address;
+        (parser.history.addresses, parser.history.time, *cursor) = (addresses, time, Cursor::new(rest));
+        (self.gathered, self.unused_address) = (gathered, unused_address);
     }
 
     fn finish(&mut self, sink: &mut dyn ElementSink) {

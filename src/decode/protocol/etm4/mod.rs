@@ -5,6 +5,7 @@ mod describe;
 mod interpret;
 mod packet;
 mod parse;
+mod shortcut;
 mod speculation;
 
 pub use config::Config;

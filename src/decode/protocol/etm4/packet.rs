@@ -106,21 +106,7 @@ impl CodeAddress {
 /// Every header from this one up is an atom packet, and is all of that packet.
 pub const FIRST_ATOM_HEADER: u8 = 0xc0;
 
-#[inline]
-pub fn atoms(header: u8) -> Atoms {
-    const TABLE: [Atoms; 64] = {
-        let mut table = [Atoms { bits: 0, count: 0 }; 64];
-        let mut index = 0;
-        while index < table.len() {
-            table[index] = atom_pattern(FIRST_ATOM_HEADER + index as u8);
-            index += 1;
-        }
-        table
-    };
-    TABLE[usize::from(header & 0x3f)]
-}
-
-const fn atom_pattern(header: u8) -> Atoms {
+pub const fn atoms(header: u8) -> Atoms {
     let low = header as u32;
     let (bits, count) = match header {
         0xf6 | 0xf7 => (low & 1, 1),

@@ -21,36 +21,30 @@ enum AddressForm {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct History {
     /// The newest first.
-    addresses: [CodeAddress; 3],
-    time: u64,
+    pub addresses: [CodeAddress; 3],
+    pub time: u64,
     cycle_threshold: u32,
     state: Option<ExecutionState>,
 }
 
 impl History {
-    /// Reads the payload of a packet that holds only a target address. It fails for other headers.
-    #[inline(always)]
-    pub fn target_address(&mut self, header: u8, cursor: &mut Cursor) -> Result<CodeAddress, Stop> {
-        // An arm for each form, so that each is compiled for its constants.
-        match header {
-            0x95 => self.address(AddressForm::Short { is_t32: false }, cursor),
-            0x9a => self.address(AddressForm::Long32 { is_t32: false }, cursor),
-            0x90..=0x92 => self.address(AddressForm::Match(header & 3), cursor),
-            0x9d => self.address(AddressForm::Long64 { is_t32: false }, cursor),
-            0x96 => self.address(AddressForm::Short { is_t32: true }, cursor),
-            0x9b => self.address(AddressForm::Long32 { is_t32: true }, cursor),
-            0x9e => self.address(AddressForm::Long64 { is_t32: true }, cursor),
-            _ => Err(Stop::Malformed),
-        }
+    /// Reads the payload of a packet that holds only a target address.
+    fn target_address(&mut self, header: u8, cursor: &mut Cursor) -> Result<CodeAddress, Stop> {
+        let form = match header {
+            0x90..=0x92 => AddressForm::Match(header & 3),
+            0x95 | 0x96 => AddressForm::Short { is_t32: header == 0x96 },
+            0x9a | 0x9b => AddressForm::Long32 { is_t32: header == 0x9b },
+            0x9d | 0x9e => AddressForm::Long64 { is_t32: header == 0x9e },
+            _ => return Err(Stop::Malformed),
+        };
+        self.address(form, cursor)
     }
 
-    #[inline(always)]
-    pub fn timestamp(&mut self, cursor: &mut Cursor) -> Result<u64, Stop> {
+    fn timestamp(&mut self, cursor: &mut Cursor) -> Result<u64, Stop> {
         self.time = cursor.timestamp(self.time, 64)?;
         Ok(self.time)
     }
 
-    #[inline(always)]
     fn address(&mut self, form: AddressForm, cursor: &mut Cursor) -> Result<CodeAddress, Stop> {
         let [newest, older, oldest] = self.addresses;
         let word = cursor.peek_word();

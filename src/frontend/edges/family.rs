@@ -1,0 +1,133 @@
+//! The range and branch counters of one family of views.
+//!
+//! A range is known by its first block and by how many waypoints it passes before its taken
+//! branch. Its counter also holds the block that the branch leads to, so counting a run takes one
+//! step for each taken branch and never looks at the blocks.
+
+use rustc_hash::FxHashMap;
+
+use super::counts::{Counts, direct_successor};
+use crate::code::{BlockId, View};
+use crate::isa::Kind;
+
+/// Ranges that pass fewer waypoints than this have their counters in an array.
+const NEAR: usize = 4;
+
+/// A counter's `next` until its range has been looked at.
+const UNSEEN: u32 = 0;
+/// The waypoint is no branch, so the range goes on past it.
+const GOES_ON: u32 = u32::MAX;
+/// The branch's target is the start of the next run.
+const ELSEWHERE: u32 = u32::MAX - 1;
+
+/// A range that has not reached its taken branch.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Open {
+    /// The index of its first block.
+    pub start: u32,
+    pub passed: u32,
+}
+
+impl Open {
+    pub fn at(block: BlockId) -> Self {
+        Self { start: block.index() as u32, passed: 0 }
+    }
+
+    /// Whether it starts wherever an indirect branch leads.
+    #[inline]
+    pub fn awaits_target(self) -> bool {
+        self.start == ELSEWHERE
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counter {
+    count: u64,
+    /// The index of the target's block, or one of the constants above.
+    next: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct NearCounters([Counter; NEAR]);
+
+pub struct Family<'p> {
+    pub view: &'p View,
+    near: Vec<NearCounters>,
+    far: FxHashMap<Open, Counter>,
+    /// By the block of the branch, and the family and block of its target.
+    pub indirect: FxHashMap<(BlockId, u32, BlockId), u64>,
+}
+
+impl<'p> Family<'p> {
+    pub fn new(view: &'p View) -> Self {
+        Self { view, near: Vec::new(), far: FxHashMap::default(), indirect: FxHashMap::default() }
+    }
+
+    /// Counts a run `times` over, and returns the range that it leaves open. `atoms` lie below a
+    /// set bit that gives their number.
+    #[inline]
+    pub fn count_run(&mut self, mut open: Open, mut atoms: u64, times: u64) -> Open {
+        loop {
+            let not_taken = atoms.trailing_zeros();
+            atoms >>= not_taken + 1;
+            open.passed += not_taken;
+            if atoms == 0 {
+                return open;
+            }
+            open = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize)) {
+                Some(Counter { count, next: next @ 1..GOES_ON }) => {
+                    *count += times;
+                    Open { start: *next, passed: 0 }
+                }
+                _ => self.count_unusual(open, times),
+            };
+        }
+    }
+
+    #[inline(never)]
+    fn count_unusual(&mut self, open: Open, times: u64) -> Open {
+        let counter = if (open.passed as usize) < NEAR && !open.awaits_target() {
+            self.near.resize(self.near.len().max(open.start as usize + 1), NearCounters::default());
+            &mut self.near[open.start as usize].0[open.passed as usize]
+        } else {
+            self.far.entry(open).or_default()
+        };
+        if counter.next == UNSEEN {
+            counter.next = match last_block(self.view, open).map(|id| self.view.table.block(id)) {
+                Some(last) if last.ending().kind == Kind::Marker => GOES_ON,
+                last => {
+                    last.and_then(|last| direct_successor(self.view, last)).map_or(ELSEWHERE, |id| id.index() as u32)
+                }
+            };
+        }
+        if counter.next == GOES_ON {
+            return Open { passed: open.passed + 1, ..open };
+        }
+        counter.count += times;
+        Open { start: counter.next, passed: 0 }
+    }
+
+    /// Adds its ranges, and the direct branches that they end with.
+    pub fn add_ranges(&self, counts: &mut Counts<'p>) {
+        let near = (0..).zip(&self.near).flat_map(|(start, near)| {
+            (0..).zip(near.0).map(move |(passed, counter)| (Open { start, passed }, counter))
+        });
+        let all = near.chain(self.far.iter().map(|(&open, &counter)| (open, counter)));
+        let (view, table) = (self.view, &self.view.table);
+        for (open, Counter { count, next }) in all.filter(|(_, counter)| counter.count > 0) {
+            let Some((first, last)) = BlockId::at(open.start).zip(last_block(view, open)) else { continue };
+            let (first, last) = (counts.spot(view, table.block(first).offset()), table.block(last).last_offset());
+            counts.ranges.push((first, last, count));
+            if let Some(target) = BlockId::at(next).filter(|_| next != ELSEWHERE) {
+                counts.branches.push((Some(first.at(last)), Some(first.at(table.block(target).offset())), count));
+            }
+        }
+    }
+}
+
+fn last_block(view: &View, open: Open) -> Option<BlockId> {
+    let table = &view.table;
+    let first = BlockId::at(open.start).filter(|_| !open.awaits_target())?;
+    (0..open.passed).try_fold(first, |id, _| table.block_at(table.block(id).end_offset()))
+}
