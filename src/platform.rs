@@ -58,3 +58,17 @@ pub fn raw_stdin() -> io::Result<File> {
     use std::os::windows::io::AsHandle;
     Ok(io::stdin().as_handle().try_clone_to_owned()?.into())
 }
+
+/// Whether two names lead to one file.
+#[cfg(unix)]
+pub fn is_same_file(one: &std::fs::Metadata, other: &std::fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+/// Whether two names lead to one file, as far as its size and times tell.
+#[cfg(not(unix))]
+pub fn is_same_file(one: &std::fs::Metadata, other: &std::fs::Metadata) -> bool {
+    let identity = |file: &std::fs::Metadata| (file.len(), file.created().ok(), file.modified().ok());
+    identity(one) == identity(other)
+}

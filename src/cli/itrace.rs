@@ -3,7 +3,10 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
 
+use crate::decode::Trace;
 use crate::frontend::{BranchFilter, Sampling};
+use crate::output::script::SampleTime;
+use crate::queue::Order;
 
 /// Each option, and what it does.
 pub const OPTIONS: &[(&str, &str)] = &[
@@ -28,6 +31,22 @@ pub struct Itrace {
     pub sampling: Sampling,
     pub ignores_timestamps: bool,
     pub trusts_timestamps: bool,
+}
+
+impl Itrace {
+    pub fn order(&self, trace: &Trace) -> Order {
+        if self.ignores_timestamps { Order::Fragments } else { trace.natural_order() }
+    }
+
+    pub fn sample_time(&self, trace: &Trace) -> SampleTime {
+        if !trace.has_timestamps() || self.ignores_timestamps {
+            SampleTime::None
+        } else if trace.has_kernel_time() {
+            SampleTime::Traced
+        } else {
+            SampleTime::of_last_fragment(&trace.recording)
+        }
+    }
 }
 
 impl FromStr for Itrace {

@@ -1,6 +1,8 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod destination;
 mod dump;
+mod inject;
 mod input;
 mod itrace;
 mod outcome;
@@ -32,8 +34,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Script(script::Args),
+    Inject(inject::Args),
     Profile(profile::Args),
     Report(report::Args),
+    Merge(profile::merge::Args),
     Dump(dump::Args),
 }
 
@@ -45,7 +49,9 @@ pub fn main() -> ExitCode {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Cli { command, search } = Cli::parse_from(arguments);
     outcome::exit_code(match command {
+        Command::Inject(args) => inject::run(&args, &search),
         Command::Script(args) => script::run(&args, &search),
+        Command::Merge(args) => profile::merge::run(&args),
         Command::Profile(args) => profile::run(&args, &search),
         Command::Report(args) => report::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),

@@ -11,10 +11,10 @@ use crate::decode::Trace;
 use crate::frontend::Batcher;
 use crate::output::dump::Selection;
 use crate::output::events::EventOptions;
-use crate::output::script::{EventClass, FieldChange, FieldChoice, Filter, Layout, Lines, SampleTime};
+use crate::output::script::{EventClass, FieldChange, FieldChoice, Filter, Layout, Lines};
 use crate::output::write_batches;
 use crate::platform;
-use crate::queue::{Order, Tally};
+use crate::queue::Tally;
 use crate::workers::Workers;
 
 /// Print samples of the trace, a line each, as `perf script` does
@@ -64,7 +64,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, args.itrace.trusts_timestamps);
     let (layout, sampling) = (args.layout(&trace), args.itrace.sampling);
-    let order = if args.itrace.ignores_timestamps { Order::Fragments } else { trace.natural_order() };
+    let order = args.itrace.order(&trace);
     let mut out = platform::raw_stdout().context("standard output")?;
 
     let (written, tally) = Workers::scoped(args.input.run.jobs(), |workers| -> Result<(u64, Tally)> {
@@ -93,14 +93,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 impl Args {
     fn layout(&self, trace: &Trace) -> Layout {
         let recording = &trace.recording;
-        let time = if !trace.has_timestamps() || self.itrace.ignores_timestamps {
-            SampleTime::None
-        } else if trace.has_kernel_time() {
-            SampleTime::Traced
-        } else {
-            let last_aux = recording.fragments.iter().map(|fragment| fragment.moment).max();
-            SampleTime::Fixed(last_aux.filter(|_| recording.has_time).map_or(0, |moment| moment.0))
-        };
+        let time = self.itrace.sample_time(trace);
         let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
         let longest_name = events.map(|event| event.name.as_ref().map_or(0, Vec::len)).max().unwrap_or(0);
         let choice = FieldChoice::new(&self.fields, EventClass::Hardware);

@@ -11,7 +11,7 @@ mod stacks;
 pub use batch::{Batch, Batcher};
 pub use branch_history::{BranchHistory, TakenBranch};
 pub use cursor::Cursor;
-pub use edges::{BinaryCounts, count_edges};
+pub use edges::{BinaryCounts, BranchEnds, count_edges, count_like_simpleperf};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use sample::{BranchFilter, BranchSample, InstructionSample, SampleSink, Sampling};
 pub use stacks::{CallStacks, Frame, FrameKind, Landing, StackId, StackObserver};

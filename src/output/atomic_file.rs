@@ -17,32 +17,63 @@ pub struct WriteError {
     source: io::Error,
 }
 
-/// Has `write` fill a temporary file, which takes the place of `path` only if all goes well.
-///
-/// A link is followed, and a file that is replaced keeps its permissions. What cannot be replaced,
-/// such as a device or a pipe, is written directly. The file is not buffered.
+/// Has `write` fill a [`WholeFile`], and finishes it if all goes well.
 pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T, WriteError> {
-    replace(path, write).map_err(|source| WriteError { path: path.to_owned(), source })
+    let mut whole = WholeFile::create(path)?;
+    let result = write(whole.file()).map_err(WriteError::of(path))?;
+    whole.finish().map(|()| result)
 }
 
-fn replace<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
-    let old = match fs::metadata(path) {
-        Ok(old) => Some(old),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        Err(error) => return Err(error),
-    };
-    let target = follow_links(path);
-    // A link such as /dev/stdout can lead to a file that no longer has a name.
-    if old.as_ref().is_some_and(|old| !old.is_file() || !target.exists()) {
-        return write(&mut File::create(path)?);
+impl WriteError {
+    fn of(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |source| Self { path: path.to_owned(), source }
     }
-    let mut temporary = create_beside(&target)?;
-    if let Some(old) = old {
-        temporary.as_file().set_permissions(old.permissions())?;
+}
+
+/// A temporary file that takes the place of a path when it is finished, and otherwise vanishes.
+///
+/// A link is followed, and a file that is replaced keeps its permissions. What cannot be replaced,
+/// such as a device or a pipe, is written directly.
+pub enum WholeFile {
+    Direct(File),
+    Temporary { file: NamedTempFile, target: PathBuf },
+}
+
+impl WholeFile {
+    pub fn create(path: &Path) -> Result<Self, WriteError> {
+        Self::open(path).map_err(WriteError::of(path))
     }
-    let result = write(temporary.as_file_mut())?;
-    temporary.persist(target)?;
-    Ok(result)
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let old = match fs::metadata(path) {
+            Ok(old) => Some(old),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        let target = follow_links(path);
+        // A link such as /dev/stdout can lead to a file that no longer has a name.
+        if old.as_ref().is_some_and(|old| !old.is_file() || !target.exists()) {
+            return File::create(path).map(Self::Direct);
+        }
+        let file = create_beside(&target)?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(Self::Temporary { file, target })
+    }
+
+    /// It is not buffered.
+    pub fn file(&mut self) -> &mut File {
+        match self {
+            Self::Direct(file) => file,
+            Self::Temporary { file, .. } => file.as_file_mut(),
+        }
+    }
+
+    pub fn finish(self) -> Result<(), WriteError> {
+        let Self::Temporary { file, target } = self else { return Ok(()) };
+        file.persist(&target).map(drop).map_err(|failed| WriteError::of(&target)(failed.error))
+    }
 }
 
 /// Where a chain of links ends, whether or not a file is there yet.

@@ -5,13 +5,14 @@ pub mod calls;
 pub mod dump;
 pub mod events;
 mod findings;
+pub mod inject;
 mod ordered;
 pub mod profile;
 pub mod report;
 pub mod script;
 mod text;
 
-pub use atomic_file::write_whole;
+pub use atomic_file::{WholeFile, write_whole};
 pub use findings::{Finding, findings, input_findings};
 pub use ordered::{Renderer, write_batches};
 pub use text::Text;

@@ -17,33 +17,49 @@ pub trait Renderer<'p>: Send + 'p {
 pub fn write_batches<'p, R: Renderer<'p>>(
     workers: &Workers<'p>,
     new_renderer: impl FnMut() -> R,
-    mut batches: impl Iterator<Item = Batch<'p>>,
+    batches: impl Iterator<Item = Batch<'p>>,
     out: &mut impl Write,
 ) -> io::Result<u64> {
-    let shared = Arc::new((PerWorker::new(workers.count(), new_renderer), Spares::<Text>::default()));
-    let (mut under_way, mut written) = (VecDeque::<Pending<'p, Text>>::new(), 0);
+    let mut written = 0;
+    render_batches(workers, new_renderer, R::render, batches, |text: &mut Text| {
+        out.write_all(text.bytes())?;
+        written += text.len() as u64;
+        text.clear();
+        Ok(())
+    })?;
+    Ok(written)
+}
+
+/// Hands each batch's result to `take`, in order. A result is used again as `take` leaves it.
+pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
+    workers: &Workers<'p>,
+    new_renderer: impl FnMut() -> R,
+    render: fn(&mut R, Batch<'p>, &mut T),
+    mut batches: impl Iterator<Item = Batch<'p>>,
+    mut take: impl FnMut(&mut T) -> io::Result<()>,
+) -> io::Result<()> {
+    let shared = Arc::new((PerWorker::new(workers.count(), new_renderer), Spares::<T>::default()));
+    let mut under_way = VecDeque::<Pending<'p, T>>::new();
     loop {
         let batch = batches.next();
         let is_last = batch.is_none();
         if let Some(batch) = batch {
             let shared = Arc::clone(&shared);
             under_way.push_back(workers.start(move |worker| {
-                let mut text = shared.1.take().unwrap_or_default();
-                shared.0.get(worker).render(batch, &mut text);
-                text
+                let mut result = shared.1.take().unwrap_or_default();
+                render(&mut shared.0.get(worker), batch, &mut result);
+                result
             }));
         }
         while let is_due = (is_last || under_way.len() >= workers.backlog())
             && let Some(oldest) = under_way.pop_front_if(|oldest| is_due || oldest.is_ready())
         {
-            let mut text = oldest.wait();
-            out.write_all(text.bytes())?;
-            written += text.len() as u64;
-            text.clear();
-            shared.1.give(text);
+            let mut result = oldest.wait();
+            take(&mut result)?;
+            shared.1.give(result);
         }
         if is_last {
-            return Ok(written);
+            return Ok(());
         }
     }
 }

@@ -243,6 +243,11 @@ impl History {
         }
     }
 
+    /// The name as recorded, if a record gives one.
+    pub fn recorded_name(&self, thread: &Thread) -> Option<&[u8]> {
+        self.names.get(thread.name.0 as usize).map(|name| &**name)
+    }
+
     pub fn mapping(&self, id: MappingId) -> &Arc<Mapping> {
         &self.mappings[id.0 as usize]
     }

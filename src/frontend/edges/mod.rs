@@ -8,9 +8,11 @@ mod counts;
 mod family;
 mod inner;
 mod joiner;
+mod like_simpleperf;
 mod thinning;
 
-pub use counts::BinaryCounts;
+pub use counts::{BinaryCounts, BranchEnds};
+pub use like_simpleperf::count_like_simpleperf;
 
 use self::joiner::Joiner;
 use self::thinning::Thinning;

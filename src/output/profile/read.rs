@@ -2,7 +2,6 @@
 
 use std::iter::Peekable;
 
-use super::counts::tally;
 use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE, Format, Origin, ProfileText};
 use crate::base::{BuildId, Escaped};
 
@@ -94,11 +93,11 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
                 let fields: Vec<_> = line.split_ascii_whitespace().take(6).collect();
                 let key = (hex(fields.get(1)?)?, hex(fields.get(2)?)?);
                 match fields[..] {
-                    ["F", _, _, count] => tally(&mut profile.ranges, key, count.parse().ok()?),
+                    ["F", _, _, count] => profile.ranges.add(key, count.parse().ok()?),
                     ["B", _, _, count, mispredicted] => {
-                        tally(&mut profile.branches, key, count.parse().ok()?);
+                        profile.branches.add(key, count.parse().ok()?);
                         if let mispredicted @ 1.. = mispredicted.parse().ok()? {
-                            tally(&mut profile.mispredictions, key, mispredicted);
+                            profile.mispredictions.add(key, mispredicted);
                         }
                     }
                     _ => return None,
@@ -114,7 +113,7 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
         let mut profile = ProfileText::new(Format::Llvm);
         for _ in 0..self.length("the start of an autofdo, llvm or bolt profile")? {
             let (range, count) = self.take("a range, `START-END:COUNT`", |line| counted_pair(line, "-"))?;
-            tally(&mut profile.ranges, range, count);
+            profile.ranges.add(range, count);
         }
         let mut length = self.length("the length of the list after the ranges")?;
         let has_addresses = self.peek().is_some_and(|next| match length {
@@ -127,13 +126,13 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
                 let (address, count) = self.take("`ADDRESS:COUNT`", |line| {
                     line.split_once(':').and_then(|(address, count)| hex(address).zip(count.parse().ok()))
                 })?;
-                tally(&mut profile.addresses, address, count);
+                profile.addresses.add(address, count);
             }
             length = self.length("the number of branches")?;
         }
         for _ in 0..length {
             let (branch, count) = self.take("a branch, `FROM->TO:COUNT`", |line| counted_pair(line, "->"))?;
-            tally(&mut profile.branches, branch, count);
+            profile.branches.add(branch, count);
         }
         Ok(profile)
     }

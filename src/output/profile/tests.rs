@@ -2,27 +2,37 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::base::BuildId;
+use crate::frontend::BranchEnds;
 use crate::image::Segment;
 
 const FORMATS: [Format; 4] =
     [Format::Autofdo(Origin::File), Format::Autofdo(Origin::FirstLoad), Format::Llvm, Format::Bolt];
 
-/// A program laid out as lld does it, where every convention gives another number.
-fn program() -> BinaryProfile {
-    let code =
-        Segment { address: 0x21_1700, file_offset: 0x1700, file_size: 0x900, memory_size: 0x900, executable: true };
-    let layout = BinaryLayout { first_load_address: 0x20_0000, executable_segments: vec![code] };
-    BinaryProfile::new("/bin/loop".into(), BuildId::new(&[0xab, 0xcd]), layout)
+/// Counts by ELF address.
+#[derive(Clone, Debug, Default)]
+struct Ran {
+    ranges: Vec<((u64, u64), u64)>,
+    branches: Vec<(BranchEnds, u64)>,
+}
+
+impl Ran {
+    /// In a program laid out as lld does it, where every convention gives another number.
+    fn to_text(&self, format: Format) -> ProfileText {
+        let code =
+            Segment { address: 0x21_1700, file_offset: 0x1700, file_size: 0x900, memory_size: 0x900, executable: true };
+        let layout = BinaryLayout { first_load_address: 0x20_0000, executable_segments: vec![code] };
+        let counts = layout.profile(format, &self.ranges, &self.branches);
+        ProfileText { name: Some("/bin/loop".into()), build_id: BuildId::new(&[0xab, 0xcd]), ..counts }
+    }
 }
 
 /// A function that is called from outside, loops, and returns.
-fn looping() -> BinaryProfile {
-    let mut profile = program();
-    profile.add_branch(None, Some(0x21_1700), 1);
-    profile.add_range(0x21_1700, 0x21_1710, 9);
-    profile.add_branch(Some(0x21_1710), Some(0x21_1700), 8);
-    profile.add_branch(Some(0x21_1710), None, 1);
-    profile
+fn looping() -> Ran {
+    let (start, end) = (Some(0x21_1700), Some(0x21_1710));
+    Ran {
+        ranges: vec![((0x21_1700, 0x21_1710), 9)],
+        branches: vec![((None, start), 1), ((end, start), 8), ((end, None), 1)],
+    }
 }
 
 fn written(text: &ProfileText) -> String {
@@ -53,19 +63,17 @@ fn each_consumer_gets_its_own_addresses_and_only_autofdo_gets_comments() {
 
 #[test]
 fn addresses_outside_the_code_are_outside_the_binary() {
-    let mut profile = program();
-    profile.add_range(0x20_0000, 0x20_0004, 1);
-    profile.add_branch(Some(0x20_0004), Some(0x21_1700), 2);
-    profile.add_branch(None, Some(0x21_1700), 3);
+    let branches = vec![((Some(0x20_0004), Some(0x21_1700)), 2), ((None, Some(0x21_1700)), 3)];
+    let profile = Ran { ranges: vec![((0x20_0000, 0x20_0004), 1)], branches };
     assert_eq!(written(&profile.to_text(Format::Llvm)), "0\n1\n0->700:5\n");
 }
 
 #[test]
 fn simpleperfs_layout_holds_several_binaries_in_order_of_path() {
     for format in [Format::Autofdo(Origin::File), Format::Bolt] {
-        let other = BinaryProfile { name: "/a".into(), build_id: None, ..looping() }.to_text(format);
+        let other = ProfileText { name: Some("/a".into()), build_id: None, ..looping().to_text(format) };
         let mut out = Vec::new();
-        write_like_simpleperf(&[looping().to_text(format), other.clone()], &mut out).unwrap();
+        write_like_simpleperf(vec![&looping().to_text(format), &other], &mut out).unwrap();
         assert_eq!(read_profiles(&out).unwrap(), [other, looping().to_text(format)]);
     }
 }
@@ -93,9 +101,9 @@ fn sums_stop_at_the_greatest_count() {
 #[test]
 fn other_formats_and_other_builds_are_not_added() {
     let mut sum = looping().to_text(FORMATS[0]);
-    let rebuilt = BinaryProfile { build_id: BuildId::new(&[1]), ..looping() };
+    let rebuilt = ProfileText { build_id: BuildId::new(&[1]), ..sum.clone() };
     assert!(matches!(sum.add(looping().to_text(FORMATS[1])), Err(MergeError::OtherFormat { .. })));
-    assert!(matches!(sum.add(rebuilt.to_text(FORMATS[0])), Err(MergeError::OtherBuild { .. })));
+    assert!(matches!(sum.add(rebuilt), Err(MergeError::OtherBuild { .. })));
     assert_eq!(sum, looping().to_text(FORMATS[0]));
 }
 
@@ -116,14 +124,32 @@ fn errors_name_the_line() {
     }
 }
 
-fn any_profile() -> impl Strategy<Value = BinaryProfile> {
+#[test]
+fn a_file_name_is_harmless_and_says_which_binary_it_is_of() {
+    let long = "é".repeat(300);
+    for (path, stem) in [
+        ("/lib/libstdc++.so.6", "libstdc++.so.6"),
+        ("[kernel.kallsyms]", "vmlinux"),
+        ("[vdso]", "vdso"),
+        ("/tmp/..", "_"),
+        ("/tmp/-rf $(x)\\y", "rf___x__y"),
+        (&long, &"_".repeat(160)),
+    ] {
+        let profile = ProfileText { name: Some(path.into()), build_id: None, ..looping().to_text(Format::Bolt) };
+        let id = BinaryId::of(&profile).unwrap();
+        assert_eq!(BinaryId::in_file_name(&id.file_name(path, Format::Bolt), Format::Bolt), Some((id, stem)));
+    }
+    assert_eq!(BinaryId::in_file_name("shard.12.bolt", Format::Bolt), None);
+}
+
+fn any_profile() -> impl Strategy<Value = Ran> {
     let address = || 0x21_1700_u64..0x21_1708;
     let step = (address(), address(), proptest::option::of(address()), 1_u64..1000);
     proptest::collection::vec(step, 1..20).prop_map(|steps| {
-        let mut profile = program();
+        let mut profile = Ran::default();
         for (first, last, target, count) in steps {
-            profile.add_range(first, last, count);
-            profile.add_branch(Some(last), target, count);
+            profile.ranges.push(((first, last), count));
+            profile.branches.push(((Some(last), target), count));
         }
         profile
     })
@@ -135,7 +161,8 @@ proptest! {
     #[test]
     fn merged_shards_equal_one_run(first in any_profile(), second in any_profile()) {
         let mut whole = first.clone();
-        whole.add(&second);
+        whole.ranges.extend(&second.ranges);
+        whole.branches.extend(&second.branches);
         for format in FORMATS {
             let mut merged = read_one(&written(&first.to_text(format)));
             merged.add(read_one(&written(&second.to_text(format)))).unwrap();

@@ -1,11 +1,12 @@
 //! A profile in one consumer's terms, and its text.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 
-use super::counts::tally;
+use super::counts::Counts;
+use super::naming::stem;
 use crate::base::BuildId;
+use crate::output::Text;
 
 /// What AutoFDO's addresses count from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +27,20 @@ pub enum Format {
     Bolt,
 }
 
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Autofdo(Origin::File) => "autofdo",
-            Self::Autofdo(Origin::FirstLoad) => "autofdo with the older address convention",
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Autofdo(_) => "autofdo",
             Self::Llvm => "llvm",
             Self::Bolt => "bolt",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = if *self == Self::Autofdo(Origin::FirstLoad) { " with --legacy-addresses" } else { "" };
+        write!(f, "{}{origin}", self.extension())
     }
 }
 
@@ -42,18 +49,18 @@ pub const FIRST_LOAD_NOTE: &str = "addresses: relative to the first PT_LOAD";
 pub const BUILD_ID_NOTE: &str = "build_id: 0x";
 
 /// The profile of one binary, with addresses as its format writes them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProfileText {
     pub format: Format,
     /// Escaped. Only AutoFDO's text has room for the name and the build ID.
     pub name: Option<String>,
     pub build_id: Option<BuildId>,
-    pub(super) ranges: BTreeMap<(u64, u64), u64>,
+    pub(super) ranges: Counts<(u64, u64)>,
     /// AutoFDO's samples of single addresses, which only other tools write.
-    pub(super) addresses: BTreeMap<u64, u64>,
-    pub(super) branches: BTreeMap<(u64, u64), u64>,
+    pub(super) addresses: Counts<u64>,
+    pub(super) branches: Counts<(u64, u64)>,
     /// BOLT's count of those branches that were mispredicted, which only other tools write.
-    pub(super) mispredictions: BTreeMap<(u64, u64), u64>,
+    pub(super) mispredictions: Counts<(u64, u64)>,
 }
 
 /// Why two profiles cannot be added up.
@@ -71,10 +78,10 @@ impl ProfileText {
             format,
             name: None,
             build_id: None,
-            ranges: BTreeMap::new(),
-            addresses: BTreeMap::new(),
-            branches: BTreeMap::new(),
-            mispredictions: BTreeMap::new(),
+            ranges: Counts::default(),
+            addresses: Counts::default(),
+            branches: Counts::default(),
+            mispredictions: Counts::default(),
         }
     }
 
@@ -92,69 +99,101 @@ impl ProfileText {
         }
         self.build_id = self.build_id.or(other.build_id);
         // One build can have many paths. Taking the least keeps the sum the same in any order.
-        self.name = self.name.take().into_iter().chain(other.name).min();
-        other.addresses.into_iter().for_each(|(key, count)| tally(&mut self.addresses, key, count));
-        for (sums, counts) in [
-            (&mut self.ranges, other.ranges),
-            (&mut self.branches, other.branches),
-            (&mut self.mispredictions, other.mispredictions),
-        ] {
-            counts.into_iter().for_each(|(key, count)| tally(sums, key, count));
-        }
+        self.name = self.name.take().into_iter().chain(other.name).min_by_key(|name| (stem(name), name.clone()));
+        self.ranges.add_all(other.ranges);
+        self.addresses.add_all(other.addresses);
+        self.branches.add_all(other.branches);
+        self.mispredictions.add_all(other.mispredictions);
         Ok(())
     }
 
-    /// Writes what the format's consumer takes unedited. `out` should be buffered.
+    /// Writes what the format's consumer takes unedited.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        self.write_counts(out)?;
+        let mut printer = Printer { text: Text::default(), out };
+        self.print_counts(&mut printer)?;
         // The other consumers refuse comments.
-        if matches!(self.format, Format::Autofdo(_)) { self.write_notes(out) } else { Ok(()) }
+        if matches!(self.format, Format::Autofdo(_)) {
+            self.print_notes(&mut printer.text);
+        }
+        printer.flush()
     }
 
-    fn write_counts(&self, out: &mut impl Write) -> io::Result<()> {
+    fn print_counts(&self, printer: &mut Printer<'_, impl Write>) -> io::Result<()> {
+        let (ranges, branches) = (self.ranges.sums(), self.branches.sums());
         if self.format == Format::Bolt {
-            for ((first, last), count) in &self.ranges {
-                writeln!(out, "F {first:x} {last:x} {count}")?;
-            }
-            for (branch @ (from, to), count) in &self.branches {
-                writeln!(out, "B {from:x} {to:x} {count} {}", self.mispredictions.get(branch).unwrap_or(&0))?;
-            }
-            return Ok(());
+            let mispredictions = self.mispredictions.sums();
+            ranges.iter().try_for_each(|&range| printer.pair(["F ", " ", " ", "\n"], range))?;
+            return branches.iter().try_for_each(|&branch| {
+                match mispredictions.binary_search_by_key(&branch.0, |entry| entry.0) {
+                    Ok(at) => printer.pair(["B ", " ", " ", &format!(" {}\n", mispredictions[at].1)], branch),
+                    Err(_) => printer.pair(["B ", " ", " ", " 0\n"], branch),
+                }
+            });
         }
-        writeln!(out, "{}", self.ranges.len())?;
-        self.ranges.iter().try_for_each(|((first, last), count)| writeln!(out, "{first:x}-{last:x}:{count}"))?;
+        writeln!(printer.text, "{}", ranges.len());
+        ranges.iter().try_for_each(|&range| printer.pair(["", "-", ":", "\n"], range))?;
         if self.format != Format::Llvm {
-            writeln!(out, "{}", self.addresses.len())?;
-            self.addresses.iter().try_for_each(|(address, count)| writeln!(out, "{address:x}:{count}"))?;
+            let addresses = self.addresses.sums();
+            writeln!(printer.text, "{}", addresses.len());
+            addresses.iter().for_each(|(address, count)| writeln!(printer.text, "{address:x}:{count}"));
         }
-        writeln!(out, "{}", self.branches.len())?;
-        self.branches.iter().try_for_each(|((from, to), count)| writeln!(out, "{from:x}->{to:x}:{count}"))
+        writeln!(printer.text, "{}", branches.len());
+        branches.iter().try_for_each(|&branch| printer.pair(["", "->", ":", "\n"], branch))
     }
 
-    fn write_notes(&self, out: &mut impl Write) -> io::Result<()> {
+    fn print_notes(&self, text: &mut Text) {
         if self.format == Format::Autofdo(Origin::FirstLoad) {
-            writeln!(out, "// {FIRST_LOAD_NOTE}")?;
+            writeln!(text, "// {FIRST_LOAD_NOTE}");
         }
-        let Some(name) = &self.name else { return Ok(()) };
-        let build_id = self.build_id.map(|id| id.to_string()).unwrap_or_default();
-        writeln!(out, "// {BUILD_ID_NOTE}{build_id:0<40}\n// {name}")
+        if let Some(name) = &self.name {
+            let build_id = self.build_id.map(|id| id.to_string()).unwrap_or_default();
+            writeln!(text, "// {BUILD_ID_NOTE}{build_id:0<40}\n// {name}");
+        }
     }
 }
 
 /// Writes any number of profiles into one text, each followed by its build ID and path, as
 /// `simpleperf inject` does.
-pub fn write_like_simpleperf(profiles: &[ProfileText], out: &mut impl Write) -> io::Result<()> {
+pub fn write_like_simpleperf(mut profiles: Vec<&ProfileText>, out: &mut impl Write) -> io::Result<()> {
+    let mut printer = Printer { text: Text::default(), out };
     if profiles.len() > 1 {
-        writeln!(out, "// Several binaries follow. Give the consumer one at a time.")?;
+        printer.text.push("// Several binaries follow. Give the consumer one at a time.\n");
     }
-    let mut by_path: Vec<_> = profiles.iter().collect();
-    by_path.sort_by_key(|profile| &profile.name);
-    for profile in by_path {
-        profile.write_counts(out)?;
-        profile.write_notes(out)?;
+    profiles.sort_by_key(|profile| &profile.name);
+    for profile in profiles {
+        profile.print_counts(&mut printer)?;
+        profile.print_notes(&mut printer.text);
         if profile.format != Format::Bolt {
-            writeln!(out)?;
+            printer.text.push("\n");
         }
     }
-    Ok(())
+    printer.flush()
+}
+
+struct Printer<'o, W> {
+    text: Text,
+    out: &'o mut W,
+}
+
+impl<W: Write> Printer<'_, W> {
+    const BUFFER_SIZE: usize = 1 << 16;
+
+    /// Prints two addresses and their count, with `around` before, between and after the three.
+    #[inline(always)]
+    fn pair(&mut self, around: [&str; 4], ((first, second), count): ((u64, u64), u64)) -> io::Result<()> {
+        self.text.push(around[0]);
+        self.text.push_hex(first);
+        self.text.push(around[1]);
+        self.text.push_hex(second);
+        self.text.push(around[2]);
+        self.text.push(itoa::Buffer::new().format(count));
+        self.text.push(around[3]);
+        if self.text.len() < Self::BUFFER_SIZE { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.write_all(self.text.bytes())?;
+        self.text.clear();
+        Ok(())
+    }
 }

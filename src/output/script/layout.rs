@@ -2,6 +2,7 @@
 
 use super::{Field, FieldChoice, Fields};
 use crate::frontend::Sampling;
+use crate::input::Recording;
 
 /// What the time column shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +16,11 @@ pub enum SampleTime {
 }
 
 impl SampleTime {
+    pub fn of_last_fragment(recording: &Recording) -> Self {
+        let last_aux = recording.fragments.iter().map(|fragment| fragment.moment).max();
+        Self::Fixed(last_aux.filter(|_| recording.has_time).map_or(0, |moment| moment.0))
+    }
+
     #[inline]
     pub fn of(self, traced: u64) -> Option<u64> {
         match self {

@@ -1,0 +1,81 @@
+//! `csdecode inject`.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::destination::{STANDARD_STREAM, refuse_to_overwrite};
+use super::input::{InputArgs, SearchArgs, open_recording, shown};
+use super::itrace::Itrace;
+use super::outcome::{Usage, conclude, note, require_trace};
+use super::progress::Progress;
+use crate::decode::Trace;
+use crate::frontend::Batcher;
+use crate::output::WholeFile;
+use crate::output::inject::{Form, Injection, Options};
+use crate::platform;
+use crate::workers::Workers;
+
+/// Write a perf.data that has samples in place of the trace, as `perf inject` does
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  csdecode inject -i etm.data -o samples.data --itrace=i500009il --strip")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// The file to write, or - for standard output in perf's pipe format
+    #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
+    output: PathBuf,
+
+    /// Which samples to make; ? lists the letters
+    #[arg(long, value_name = "OPTS", required = true, num_args = 0..=1, default_missing_value = "ib", overrides_with = "itrace")]
+    itrace: Itrace,
+
+    /// Leave out the recording's ordinary samples
+    #[arg(long)]
+    strip: bool,
+}
+
+pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
+    let to_stdout = args.output == Path::new(STANDARD_STREAM);
+    if to_stdout && io::stdout().is_terminal() {
+        bail!(Usage("a perf.data is not written to a terminal; name a file with -o".into()));
+    }
+    refuse_to_overwrite(&args.input.input, &args.output)?;
+    let recording = open_recording(&args.input.input)?;
+    require_trace(&recording)?;
+    let trace = args.input.run.trace(recording, search, args.itrace.trusts_timestamps);
+    if to_stdout {
+        return args.inject(&trace, Form::Pipe, &mut platform::raw_stdout().context("standard output")?);
+    }
+    let can_seek = fs::metadata(&args.output).map_or(true, |old| old.is_file());
+    let mut output = WholeFile::create(&args.output)?;
+    args.inject(&trace, if can_seek { Form::File } else { Form::Pipe }, output.file())?;
+    Ok(output.finish()?)
+}
+
+impl Args {
+    fn inject(&self, trace: &Trace, form: Form, file: &mut File) -> Result<()> {
+        let sampling = self.itrace.sampling;
+        let options = Options { sampling, time: self.itrace.sample_time(trace), strip: self.strip };
+        let injection = Injection::new(&trace.recording, &trace.program, options)
+            .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
+        let (samples, tally) = Workers::scoped(self.input.run.jobs(), |workers| {
+            let mut drain = trace.drain(workers, self.itrace.order(trace));
+            let (mut batcher, mut progress) = (Batcher::new(&trace.program, sampling), Progress::new(&trace.recording));
+            let batches = std::iter::from_fn(|| {
+                progress.update(drain.supply().bytes_done());
+                batcher.next(&mut drain)
+            });
+            injection.write(workers, batches, form, file).map(|samples| (samples, drain.supply().tally().clone()))
+        })
+        .with_context(|| format!("cannot write {}", shown(&self.output)))?;
+        conclude(trace, &tally, self.input.run.strict)?;
+        if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
+            note(format_args!("--itrace made no samples of the {} instructions decoded", tally.instructions));
+        }
+        Ok(())
+    }
+}

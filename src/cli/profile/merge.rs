@@ -1,0 +1,99 @@
+//! `csdecode merge`.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+
+use super::lists::{Skipped, expand_lists, read_text};
+use super::output::OutputArgs;
+use crate::base::Escaped;
+use crate::cli::input::shown;
+use crate::output::profile::{BinaryId, ProfileSet, ProfileText, read_profiles};
+use crate::platform;
+
+/// Add up profiles that `csdecode profile` or simpleperf wrote earlier
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  csdecode merge shards/ -o profiles/")]
+pub struct Args {
+    /// A profile, a folder of them at any depth, - for standard input, or @LIST for a file with a path on each line
+    #[arg(value_name = "PROFILE", required_unless_present = "input")]
+    profiles: Vec<PathBuf>,
+
+    /// The same as PROFILE
+    #[arg(short, long, value_name = "PROFILE")]
+    input: Vec<PathBuf>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Exit with status 1 if an input cannot be read, rather than skip it
+    #[arg(long)]
+    strict: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let files = args.files()?;
+    let (mut sums, mut skipped) = (ProfileSet::default(), Skipped::new(args.strict || files.len() == 1));
+    for (path, listed) in files {
+        let named = || shown(&path).to_string();
+        let profiles = listed.map_err(anyhow::Error::from).and_then(|()| Ok(read_profiles(&read_text(&path)?)?));
+        for mut profile in skipped.unless_ok(profiles.with_context(named))?.into_iter().flatten() {
+            let binary = identify(&mut profile, &path);
+            if profile.name.as_deref().is_none_or(|name| args.output.chooses(name)) {
+                // Which of two formats is the wrong one is not for the order of the inputs to decide.
+                sums.add(binary, profile).with_context(named)?;
+            }
+        }
+    }
+    skipped.conclude()?;
+    sums.adopt_unnamed()?;
+    let Some(format) = sums.format() else {
+        bail!("the profile is empty: the inputs have no counts, or --binary matches none of their binaries");
+    };
+    args.output.check(format)?;
+    args.output.write(&sums, |_| 0)
+}
+
+/// Which binary a profile is of, by its own comments or else by the name of its file.
+fn identify(profile: &mut ProfileText, path: &Path) -> Option<BinaryId> {
+    BinaryId::of(profile).or_else(|| {
+        let (binary, stem) = BinaryId::in_file_name(path.file_name()?.to_str()?, profile.format)?;
+        profile.name = Some(Escaped(stem.as_bytes()).to_string());
+        Some(binary)
+    })
+}
+
+impl Args {
+    /// Every file to read, and every folder that cannot be listed.
+    fn files(&self) -> Result<Vec<(PathBuf, io::Result<()>)>> {
+        let mut files = Vec::new();
+        for path in expand_lists(&[&self.profiles[..], &self.input].concat())? {
+            if path.is_dir() { self.walk(path, &mut files) } else { files.push((path, Ok(()))) }
+        }
+        if files.is_empty() {
+            bail!("no inputs: the folders hold no files");
+        }
+        Ok(files)
+    }
+
+    /// Passes over hidden files, which include half-written ones, and over the output of an earlier
+    /// merge, which would count twice. Links to folders are not followed.
+    fn walk(&self, folder: PathBuf, files: &mut Vec<(PathBuf, io::Result<()>)>) {
+        let mut entries = match fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+            Ok(entries) => entries,
+            Err(error) => return files.push((folder, Err(error))),
+        };
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
+        let output = self.output.output.metadata().ok();
+        for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+            let path = entry.path();
+            match path.metadata() {
+                Ok(file) if output.as_ref().is_some_and(|output| platform::is_same_file(output, &file)) => {}
+                Ok(file) if file.is_dir() && !path.is_symlink() => self.walk(path, files),
+                Ok(file) if file.is_file() => files.push((path, Ok(()))),
+                other => files.push((path, other.and(Err(io::Error::other("it is not an ordinary file"))))),
+            }
+        }
+    }
+}

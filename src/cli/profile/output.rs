@@ -1,0 +1,113 @@
+//! Which binaries' profiles are written, and where.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::io;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use regex::Regex;
+
+use crate::cli::destination::{self, STANDARD_STREAM};
+use crate::cli::input::shown;
+use crate::cli::outcome::Usage;
+use crate::output::profile::{BinaryId, Format, ProfileSet, ProfileText, write_like_simpleperf};
+use crate::output::write_whole;
+use crate::platform;
+
+/// How many binaries a message names.
+const MOST_NAMES: usize = 5;
+const UNNAMED: &str = "(a profile that names no binary)";
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// Only binaries whose recorded path matches; the kernel also goes by vmlinux
+    #[arg(long, value_name = "REGEX")]
+    binary: Option<Regex>,
+
+    /// The file for a single binary's profile, or DIR/ for a file per binary
+    #[arg(short, long, value_name = "FILE|DIR/", default_value = STANDARD_STREAM)]
+    pub output: PathBuf,
+
+    /// Give the text of `simpleperf inject`, which may hold several binaries
+    #[arg(long)]
+    pub like_simpleperf: bool,
+}
+
+pub fn list_some(names: &[&str]) -> String {
+    match names.split_at_checked(MOST_NAMES) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+impl OutputArgs {
+    pub fn check(&self, format: Format) -> Result<(), Usage> {
+        if self.like_simpleperf && format == Format::Llvm {
+            return Err(Usage("--like-simpleperf is only for the autofdo and bolt formats".into()));
+        }
+        Ok(())
+    }
+
+    pub fn refuse_to_overwrite(&self, input: &Path) -> Result<()> {
+        destination::refuse_to_overwrite(input, &self.output)
+    }
+
+    pub fn chooses(&self, name: &str) -> bool {
+        let alias = name.starts_with("[kernel.kallsyms]").then_some("vmlinux");
+        self.binary
+            .as_ref()
+            .is_none_or(|regex| regex.is_match(name) || alias.is_some_and(|alias| regex.is_match(alias)))
+    }
+
+    fn is_folder(&self) -> bool {
+        let last = self.output.as_os_str().as_encoded_bytes().last();
+        last.is_some_and(|&byte| path::is_separator(byte.into()))
+            || (self.output != Path::new(STANDARD_STREAM) && self.output.is_dir())
+    }
+
+    /// `heat` orders the binaries in a message.
+    pub fn write(&self, profiles: &ProfileSet, heat: impl Fn(&BinaryId) -> u64) -> Result<()> {
+        let mut all: Vec<_> = profiles.iter().collect();
+        match all[..] {
+            _ if self.is_folder() => self.write_folder(&all),
+            _ if self.like_simpleperf => {
+                self.write_file(|file| write_like_simpleperf(all.iter().map(|&(_, profile)| profile).collect(), file))
+            }
+            [(_, only)] => self.write_file(|file| only.write(file)),
+            _ => {
+                all.sort_by_key(|&(binary, _)| Reverse(binary.map(&heat)));
+                let names: Vec<_> = all.iter().map(|(_, profile)| profile.name.as_deref().unwrap_or(UNNAMED)).collect();
+                bail!(
+                    "a profile is of one binary, but there are {}: {}; choose one with --binary REGEX, \
+                     or write a file for each with -o DIR/",
+                    names.len(),
+                    list_some(&names)
+                )
+            }
+        }
+    }
+
+    fn write_file(&self, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+        if self.output == Path::new(STANDARD_STREAM) {
+            platform::raw_stdout().and_then(|mut file| write(&mut file)).context("cannot write the output")
+        } else {
+            Ok(write_whole(&self.output, write)?)
+        }
+    }
+
+    fn write_folder(&self, profiles: &[(Option<&BinaryId>, &ProfileText)]) -> Result<()> {
+        let name = |&(binary, profile): &(Option<&BinaryId>, &ProfileText)| {
+            Some(binary?.file_name(profile.name.as_deref()?, profile.format))
+        };
+        let names: Vec<_> = profiles.iter().map(name).collect::<Option<_>>().context(
+            "some profiles do not say which binary they are of, so they have no name in a folder; \
+             add them up on their own, with -o FILE",
+        )?;
+        fs::create_dir_all(&self.output).with_context(|| format!("cannot create {}", shown(&self.output)))?;
+        for (name, (_, profile)) in names.iter().zip(profiles) {
+            write_whole(&self.output.join(name), |file| profile.write(file))?;
+        }
+        Ok(())
+    }
+}

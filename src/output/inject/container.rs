@@ -1,0 +1,113 @@
+//! What goes around the records: a file's header and sections, or the records that a pipe has instead.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+
+use super::events::OutputEvent;
+use super::features::Sections;
+use super::record::{HEADER_SIZE, pair, push_record, push_words};
+use crate::input::{Feature, RecordKind};
+use crate::output::Text;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
+const FILE_HEADER_SIZE: u64 = 104;
+const PIPE_HEADER_SIZE: u64 = 16;
+const SECTION_SIZE: u64 = 16;
+const BUFFER_SIZE: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Its header is written last, so it needs a file that can seek.
+    File,
+    Pipe,
+}
+
+pub struct Container<'f> {
+    out: BufWriter<&'f mut File>,
+    unfinished: Option<FileLayout>,
+}
+
+struct FileLayout {
+    entry_size: u64,
+    entries_at: u64,
+    records_at: u64,
+    features: Sections,
+}
+
+impl<'f> Container<'f> {
+    pub fn start(file: &'f mut File, form: Form, events: &[OutputEvent], features: Sections) -> io::Result<Self> {
+        let mut start = Text::default();
+        let unfinished = match form {
+            Form::File => Some(start_file(&mut start, events, features)),
+            Form::Pipe => {
+                start_pipe(&mut start, events, &features);
+                None
+            }
+        };
+        let mut out = BufWriter::with_capacity(BUFFER_SIZE, file);
+        out.write_all(start.bytes())?;
+        Ok(Self { out, unfinished })
+    }
+
+    pub fn records(&mut self) -> &mut impl Write {
+        &mut self.out
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        let Some(FileLayout { entry_size, entries_at, records_at, features }) = self.unfinished else {
+            return self.out.flush();
+        };
+        let records_end = self.out.stream_position()?;
+        let (mut text, mut feature_bits) = (Text::default(), 0);
+        let mut section_at = records_end + SECTION_SIZE * features.len() as u64;
+        for (feature, section) in &features {
+            push_words(&mut text, [section_at, section.len() as u64]);
+            section_at += section.len() as u64;
+            feature_bits |= 1 << feature.0;
+        }
+        features.values().for_each(|section| text.push(section));
+        self.out.write_all(text.bytes())?;
+
+        text.clear();
+        push_words(&mut text, [MAGIC, FILE_HEADER_SIZE, entry_size, entries_at, records_at - entries_at]);
+        push_words(&mut text, [records_at, records_end - records_at, 0, 0, feature_bits, 0, 0, 0]);
+        self.out.rewind()?;
+        self.out.write_all(text.bytes())?;
+        self.out.flush()
+    }
+}
+
+fn start_file(out: &mut Text, events: &[OutputEvent], features: Sections) -> FileLayout {
+    out.fill(0, FILE_HEADER_SIZE as usize);
+    events.iter().flat_map(|event| &event.ids).for_each(|&id| push_words(out, [id]));
+    let (entries_at, mut ids_at) = (out.len() as u64, FILE_HEADER_SIZE);
+    for event in events {
+        let ids_size = size_of_val(&event.ids[..]) as u64;
+        out.push(&event.attr);
+        push_words(out, [ids_at, ids_size]);
+        ids_at += ids_size;
+    }
+    let entry_size = events[0].attr.len() as u64 + SECTION_SIZE;
+    FileLayout { entry_size, entries_at, records_at: out.len() as u64, features }
+}
+
+/// A section that is too large for a record is left out, as perf leaves it out.
+fn start_pipe(out: &mut Text, events: &[OutputEvent], features: &Sections) {
+    push_words(out, [MAGIC, PIPE_HEADER_SIZE]);
+    for event in events {
+        let room = (usize::from(u16::MAX) - HEADER_SIZE - event.attr.len()) / 8;
+        let ids = event.ids.iter().take(room).flat_map(|id| id.to_le_bytes());
+        push_record(out, RecordKind::ATTR, 0, &event.attr.iter().copied().chain(ids).collect::<Vec<_>>());
+    }
+    let has_own_records = |feature| matches!(feature, Feature::TRACING_DATA | Feature::BUILD_ID);
+    for (feature, section) in features.iter().filter(|&(&feature, _)| !has_own_records(feature)) {
+        push_record(out, RecordKind::FEATURE, 0, &[&u64::from(feature.0).to_le_bytes(), &section[..]].concat());
+    }
+    if let Some(formats) = features.get(&Feature::TRACING_DATA) {
+        let size = formats.len().next_multiple_of(8);
+        push_record(out, RecordKind::TRACING_DATA, 0, &pair(size as u32, 0).to_le_bytes());
+        out.push(formats);
+        out.fill(0, size - formats.len());
+    }
+    out.push(features.get(&Feature::BUILD_ID).map_or(&[][..], Vec::as_slice));
+}

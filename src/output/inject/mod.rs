@@ -1,0 +1,66 @@
+//! A perf.data file in which samples take the place of the trace.
+//!
+//! Workers encode the samples. One thread puts the recording's own records between them, so that a
+//! reader that knows nothing of trace still gives each sample the right name and binary.
+
+mod container;
+mod events;
+mod features;
+mod reader_state;
+mod record;
+mod samples;
+mod timeline;
+
+use std::fs::File;
+use std::io;
+
+pub use container::Form;
+pub use events::Options;
+
+use self::container::Container;
+use self::events::OutputEvents;
+use self::samples::{Encoded, Encoder};
+use self::timeline::Timeline;
+use super::ordered::render_batches;
+use crate::code::Program;
+use crate::frontend::Batch;
+use crate::input::{PerfData, Recording};
+use crate::workers::Workers;
+
+/// A recording that is being rewritten.
+pub struct Injection<'p> {
+    recording: &'p Recording,
+    perf: &'p PerfData,
+    program: &'p Program,
+    events: OutputEvents,
+}
+
+impl<'p> Injection<'p> {
+    /// `None` unless the recording is a perf.data file.
+    pub fn new(recording: &'p Recording, program: &'p Program, options: Options) -> Option<Self> {
+        let perf = recording.perf.as_ref()?;
+        Some(Self { recording, perf, program, events: OutputEvents::new(recording, perf, options) })
+    }
+
+    /// Returns how many samples were made from the trace.
+    pub fn write(
+        &'p self,
+        workers: &Workers<'p>,
+        batches: impl Iterator<Item = Batch<'p>>,
+        form: Form,
+        file: &mut File,
+    ) -> io::Result<u64> {
+        let features = features::of(self.recording, self.perf, &self.events);
+        let mut container = Container::start(file, form, &self.events.list, features)?;
+        let mut timeline = Timeline::new(self.recording, self.perf, self.program, &self.events);
+        let mut samples = 0;
+        let write = |encoded: &mut Encoded<'p>| {
+            samples += encoded.samples;
+            timeline.write(encoded, container.records())
+        };
+        render_batches(workers, || Encoder::new(&self.events), Encoder::encode, batches, write)?;
+        timeline.finish(container.records())?;
+        container.finish()?;
+        Ok(samples)
+    }
+}

@@ -1,0 +1,158 @@
+//! Encodes samples as records, and notes what a reader has to know before each.
+
+use std::mem;
+
+use super::events::OutputEvents;
+use super::record::{MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
+use crate::base::{ExceptionLevel, MappingKind};
+use crate::code::{Site, View};
+use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
+use crate::input::RecordKind;
+use crate::output::Text;
+use crate::queue::{Context, Loss};
+
+const BRANCH_WORDS: usize = 3;
+const MESSAGE_SIZE: usize = 64;
+
+/// The records of one batch.
+#[derive(Default)]
+pub struct Encoded<'p> {
+    pub bytes: Text,
+    pub cues: Vec<Cue<'p>>,
+    pub samples: u64,
+}
+
+/// Says that the records from `at` on are of this thread and time, and use this code.
+pub struct Cue<'p> {
+    pub at: usize,
+    pub context: Context,
+    pub time: u64,
+    pub view: Option<&'p View>,
+}
+
+pub struct Encoder<'p> {
+    events: &'p OutputEvents,
+    encoded: Encoded<'p>,
+    context: Context,
+    time: u64,
+    /// What has had a cue since the context or the time changed.
+    cued: Vec<Option<&'p View>>,
+}
+
+impl Origin {
+    #[inline]
+    pub fn of(context: &Context, time: u64) -> Self {
+        Self { pid: context.thread.pid, tid: context.thread.tid, time, cpu: Some(context.cpu) }
+    }
+}
+
+impl<'p> Encoder<'p> {
+    pub fn new(events: &'p OutputEvents) -> Self {
+        Self { events, encoded: Encoded::default(), context: Context::UNKNOWN, time: 0, cued: Vec::new() }
+    }
+
+    pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut Encoded<'p>) {
+        encoded.bytes.clear();
+        encoded.cues.clear();
+        encoded.samples = 0;
+        self.cued.clear();
+        mem::swap(&mut self.encoded, encoded);
+        batch.play(self);
+        mem::swap(&mut self.encoded, encoded);
+    }
+
+    #[inline]
+    fn cue(&mut self, view: Option<&'p View>) {
+        let identity = |view: Option<&View>| view.map(std::ptr::from_ref);
+        if !self.cued.iter().rev().any(|&cued| identity(cued) == identity(view)) {
+            // The list only saves work, so it may forget.
+            if self.cued.len() == 16 {
+                self.cued.clear();
+            }
+            self.cued.push(view);
+            self.encoded.cues.push(Cue { at: self.encoded.bytes.len(), context: self.context, time: self.time, view });
+        }
+    }
+
+    /// Appends a sample up to its period. `more_words` are to follow.
+    #[inline]
+    fn sample(&mut self, id: u64, site: Option<Site<'p>>, target: Option<u64>, period: u64, more_words: usize) {
+        self.cue(site.map(|site| site.view));
+        let is_user = match site {
+            Some(site) => matches!(site.view.placement.mapping().kind, MappingKind::User),
+            None => self.context.level == ExceptionLevel::El0,
+        };
+        let (origin, has_time) = (Origin::of(&self.context, self.time), self.events.has_time());
+        let size = 8 * (6 + usize::from(has_time) + usize::from(target.is_some()) + more_words);
+        let header = header(RecordKind::SAMPLE, if is_user { MISC_USER } else { MISC_KERNEL }, size as u16);
+        let out = &mut self.encoded.bytes;
+        push_words(out, [header, id, address(site), origin.thread_word()]);
+        if has_time {
+            push_words(out, [origin.time]);
+        }
+        if let Some(target) = target {
+            push_words(out, [target]);
+        }
+        push_words(out, [origin.cpu_word(), period]);
+        self.encoded.samples += 1;
+    }
+}
+
+#[inline]
+fn address(site: Option<Site<'_>>) -> u64 {
+    site.map_or(0, |site| site.address().0)
+}
+
+impl<'p> SampleSink<'p> for Encoder<'p> {
+    #[inline]
+    fn attribute(&mut self, context: &Context, time: u64) {
+        // Samples without a time come after all of the recording's own records.
+        let time = self.events.time.of(time).unwrap_or(u64::MAX);
+        if (self.context, self.time) != (*context, time) {
+            (self.context, self.time) = (*context, time);
+            self.cued.clear();
+        }
+    }
+
+    #[inline]
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
+        let id = self.events.instructions_id;
+        if self.events.sampling.history.is_none() {
+            return self.sample(id, Some(sample.site), None, sample.period, 0);
+        }
+        for branch in sample.history.newest_first() {
+            self.cue(Some(branch.from.view));
+            self.cue(Some(branch.to.view));
+        }
+        let depth = sample.history.newest_first().len();
+        self.sample(id, Some(sample.site), None, sample.period, 1 + BRANCH_WORDS * depth);
+        // perf puts a hardware index after the depth, which AutoFDO 0.19 cannot read.
+        push_words(&mut self.encoded.bytes, [depth as u64]);
+        for branch in sample.history.newest_first() {
+            push_words::<BRANCH_WORDS>(&mut self.encoded.bytes, [branch.from.address().0, branch.to.address().0, 0]);
+        }
+    }
+
+    #[inline]
+    fn branch(&mut self, sample: &BranchSample<'p>) {
+        self.cue(sample.to.map(|to| to.view));
+        self.sample(self.events.branches_id, sample.from, Some(address(sample.to)), 1, 0);
+    }
+
+    /// An AUXTRACE_ERROR record, in the form that has a time.
+    fn loss(&mut self, loss: &Loss) {
+        const INSTRUCTION_TRACE: u32 = 1;
+        const WITH_TIME: u32 = 1;
+        let Context { thread, cpu, .. } = self.context;
+        let (pid, tid) = (thread.pid.0.cast_unsigned(), thread.tid.0.cast_unsigned());
+        let time = if self.events.has_time() { self.time } else { 0 };
+        let mut body = Text::default();
+        push_words(&mut body, [pair(INSTRUCTION_TRACE, 0), pair(cpu.0, pid), pair(tid, WITH_TIME)]);
+        push_words(&mut body, [loss.address.0, time]);
+        let mut message = loss.cause.to_string().into_bytes();
+        message.truncate(MESSAGE_SIZE - 1);
+        message.resize(MESSAGE_SIZE, 0);
+        body.push(message);
+        push_record(&mut self.encoded.bytes, RecordKind::AUXTRACE_ERROR, 0, body.bytes());
+    }
+}
