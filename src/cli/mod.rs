@@ -2,6 +2,7 @@
 
 mod destination;
 mod dump;
+mod info;
 mod inject;
 mod input;
 mod itrace;
@@ -10,6 +11,7 @@ mod profile;
 mod progress;
 mod replay;
 mod report;
+mod report_events;
 mod script;
 mod script_events;
 
@@ -38,6 +40,7 @@ enum Command {
     Profile(profile::Args),
     Report(report::Args),
     Merge(profile::merge::Args),
+    Info(info::Args),
     Dump(dump::Args),
 }
 
@@ -54,6 +57,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Merge(args) => profile::merge::run(&args),
         Command::Profile(args) => profile::run(&args, &search),
         Command::Report(args) => report::run(&args, &search),
+        Command::Info(args) => info::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),
     })
 }

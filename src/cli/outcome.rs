@@ -36,22 +36,28 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
 
 /// Fails, with the reason, if the recording has no CoreSight trace.
 pub fn require_trace(recording: &Recording) -> Result<()> {
-    if recording.has_trace() {
-        return Ok(());
-    }
-    recording.defects.iter().for_each(note);
-    match recording.foreign_trace {
-        Some(foreign) => bail!("no CoreSight trace: {foreign}"),
-        None if recording.units.is_empty() => {
-            bail!("no trace: the recording describes no CoreSight trace unit; record with `perf record -e cs_etm//`")
+    let Some(reason) = why_no_trace(recording) else { return Ok(()) };
+    conclude_input(recording, false)?;
+    bail!(reason)
+}
+
+pub fn why_no_trace(recording: &Recording) -> Option<String> {
+    Some(match recording.foreign_trace {
+        _ if recording.has_trace() => return None,
+        Some(foreign) => format!("no CoreSight trace: {foreign}"),
+        None if recording.perf.is_none() => {
+            "no trace: the snapshot has no buffer that a core's trace unit feeds".into()
         }
-        None => bail!("no trace: the recording has no AUX data; the program never ran, or no sink took its trace"),
-    }
+        None if recording.units.is_empty() => {
+            "no trace: the recording describes no CoreSight trace unit; record with `perf record -e cs_etm//`".into()
+        }
+        None => "no trace: the recording has no AUX data; the program never ran, or no sink took its trace".into(),
+    })
 }
 
 /// Reports the losses of a finished decode. Fails if they are all there was, or if `strict`.
 pub fn conclude(trace: &Trace, tally: &Tally, strict: bool) -> Result<()> {
-    let findings = findings(&trace.recording, &trace.program, tally);
+    let findings = findings(trace, tally);
     summarise(&findings, tally);
     if tally.instructions == 0 {
         bail!("no instruction could be decoded: {}", failed_stage(trace, tally));
@@ -73,7 +79,7 @@ pub fn conclude_input(recording: &Recording, strict: bool) -> Result<()> {
 }
 
 fn summarise(findings: &[Finding], tally: &Tally) {
-    let all_atoms = tally.atoms + tally.losses.values().map(|amount| amount.atoms).sum::<u64>();
+    let all_atoms = tally.atoms + tally.lost_atoms();
     for (index, finding) in findings.iter().enumerate().take(MOST_FINDINGS) {
         let amount = match finding.amount {
             None => String::new(),
@@ -106,7 +112,7 @@ pub fn failed_stage(trace: &Trace, tally: &Tally) -> &'static str {
     let declared_bytes: u64 = tally.bytes.iter().filter(|((_, id), _)| is_declared(*id)).map(|(_, bytes)| bytes).sum();
     if declared_bytes == 0 {
         "the frames hold no bytes under the trace ID of any CPU"
-    } else if tally.losses.values().any(|amount| amount.atoms > 0) {
+    } else if tally.lost_atoms() > 0 {
         "the trace was read, but none of the code that it ran could be"
     } else if tally.synced_sources == 0 {
         "the trace has no sync point (A-sync) to start from"

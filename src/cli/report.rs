@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::input::{InputArgs, SearchArgs, open_recording};
 use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
+use super::report_events::EventArgs;
 use crate::decode::Trace;
 use crate::output::report::{Report, RowOrder, SortKey};
 use crate::platform;
@@ -29,6 +30,9 @@ pub struct Args {
     /// Print a JSON object for each row, one a line
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    events: EventArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
@@ -36,6 +40,9 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         bail!(Usage(format!("--sort names {} twice", key.name())));
     }
     let recording = open_recording(&args.input.input)?;
+    if args.events.apply_to(&recording) {
+        return args.events.report(&recording, args.json, args.input.run.strict);
+    }
     require_trace(&recording)?;
     let mut out = BufWriter::new(platform::raw_stdout().context("standard output")?);
     report_trace(args, &args.input.run.trace(recording, search, false), &mut out)

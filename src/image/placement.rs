@@ -140,6 +140,13 @@ impl Placement {
         })
     }
 
+    /// The file that gives its code, or else its symbols, as one for another architecture does.
+    pub fn file(&self) -> Result<&Arc<Image>, &Missing> {
+        let for_symbols =
+            self.resolved().finding.described_by.as_ref().filter(|_| self.catalogue.hints.any_architecture);
+        self.image().or_else(|missing| for_symbols.ok_or(missing))
+    }
+
     /// The largest contiguous readable span around `address`, within the mapping.
     pub fn code_at(&self, address: Address) -> Option<Code> {
         if !self.mapping.contains(address) {

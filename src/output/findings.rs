@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 
 use crate::base::TraceId;
 use crate::code::Program;
+use crate::decode::Trace;
 use crate::decode::frames::is_source;
 use crate::input::{Recording, SinkId};
 use crate::process::MappingId;
 use crate::queue::{LossAmount, LossCause, Tally};
 
 /// One kind of loss.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Finding {
     /// A short name for scripts.
     pub cause: &'static str,
     /// The binary that is to blame, if one is.
     pub binary: Option<String>,
     /// `None` if the loss is in the input, rather than in following its trace.
+    #[serde(flatten)]
     pub amount: Option<LossAmount>,
     pub what: String,
     pub advice: Option<String>,
@@ -32,8 +34,18 @@ pub fn input_findings(recording: &Recording) -> Vec<Finding> {
 }
 
 /// All losses: those of the input first, then the largest.
-pub fn findings(recording: &Recording, program: &Program, tally: &Tally) -> Vec<Finding> {
+pub fn findings(trace: &Trace, tally: &Tally) -> Vec<Finding> {
+    let Trace { recording, program, .. } = trace;
     let mut findings = input_findings(recording);
+
+    if let unsure @ 1.. = trace.fragments_of_unsure_threads(tally) {
+        let what = format!(
+            "in {unsure} of {} fragments several threads ran on a CPU, and the trace has neither context IDs nor \
+             kernel time to tell them apart, so it is all charged to the last one",
+            recording.fragments.len()
+        );
+        findings.push(of_input("unsure-thread", what, Some("record with `cs_etm/contextid/` or with --per-thread")));
+    }
 
     let undeclared: Vec<_> =
         tally.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();
@@ -60,7 +72,7 @@ pub fn findings(recording: &Recording, program: &Program, tally: &Tally) -> Vec<
 }
 
 /// Whether a trace ID could be a source's, though the recording names no such source.
-pub fn is_undeclared(recording: &Recording, sink: SinkId, id: TraceId) -> bool {
+fn is_undeclared(recording: &Recording, sink: SinkId, id: TraceId) -> bool {
     let declared = &recording.sinks[sink.0 as usize];
     is_source(id)
         && !declared.units.iter().any(|unit| recording.units[unit.0 as usize].trace_id == Some(id))

@@ -5,11 +5,13 @@ pub mod calls;
 pub mod dump;
 pub mod events;
 mod findings;
+pub mod info;
 pub mod inject;
 mod ordered;
 pub mod profile;
 pub mod report;
 pub mod script;
+mod table;
 mod text;
 
 pub use atomic_file::{WholeFile, write_whole};

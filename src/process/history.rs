@@ -220,6 +220,12 @@ impl History {
         as_of(&self.scheduled, cpu, moment)
     }
 
+    /// The threads that came onto a CPU after the start of a period, and up to its end.
+    pub fn switched_in(&self, cpu: Cpu, period: Period) -> impl Iterator<Item = Tid> {
+        let later = self.scheduled.range((Excluded((cpu, period.first)), Unbounded));
+        later.take_while(move |(key, _)| **key <= (cpu, period.last)).map(|(_, &tid)| tid)
+    }
+
     pub fn has_switches(&self) -> bool {
         self.has_switches
     }

@@ -84,10 +84,12 @@ impl std::fmt::Display for LossCause {
 /// The losses of one cause, in one mapping if the code is to blame.
 pub type LossKey = (LossCause, Option<MappingId>);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct LossAmount {
+    #[serde(rename = "places")]
     pub times: u64,
     /// Atoms that could not be followed. Each stands for a branch, or in ETMv3 an instruction.
+    #[serde(rename = "branches")]
     pub atoms: u64,
 }
 
@@ -107,6 +109,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn lost_atoms(&self) -> u64 {
+        self.losses.values().map(|amount| amount.atoms).sum()
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.instructions += other.instructions;
         self.atoms += other.atoms;

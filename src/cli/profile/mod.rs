@@ -141,7 +141,7 @@ impl Args {
     fn add_one_of_many(&self, path: &Path, counted: Counted, total: &mut Total) -> Result<()> {
         let Counted { trace, tally, .. } = &counted;
         require_trace(&trace.recording)?;
-        if !findings(&trace.recording, &trace.program, tally).is_empty() {
+        if !findings(trace, tally).is_empty() {
             note(format_args!("in {}:", shown(path)));
         }
         total.add(counted, self.run.strict)

@@ -34,7 +34,7 @@ pub(super) use scan::read;
 pub use side_band::{CpuMode, FileIdentity, MapRecord};
 pub(super) use stream::read_pipe;
 pub use stream::{Arrival, HeldRecord, Stream};
-pub use tracepoint::{Format, Formats, Notation, Number, Value};
+pub use tracepoint::{Format, FormatField, Formats, Notation, Number, Value};
 
 use self::clock::Clock;
 use self::records::Run;
@@ -84,10 +84,9 @@ impl PerfData {
         places.into_iter().map(|(moment, raw)| TimedRecord::at(moment, raw, &self.events))
     }
 
-    /// The ordinary samples, in the same order.
-    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
-        let records = (self.sample_count > 0).then(|| self.in_time_order(&|_| false));
-        records.into_iter().flatten().filter_map(|record| record.sample)
+    /// The ordinary samples, in the order of the file.
+    pub fn unsorted_samples(&self) -> impl Iterator<Item = Sample<'_>> {
+        self.records().filter_map(|record| record.sample).take(self.sample_count as usize)
     }
 
     /// The formats of the recording's tracepoints.

@@ -3,6 +3,8 @@
 use crate::input::{Event, Format, Formats, RecordKind, Recording, SampleType};
 use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields};
 
+pub const TASK_RECORDS: [RecordKind; 3] = [RecordKind::COMM, RecordKind::FORK, RecordKind::EXIT];
+
 /// The options of `script` that bear on the recording's own events.
 #[derive(Clone, Debug, Default)]
 pub struct EventOptions {
@@ -27,9 +29,8 @@ impl EventOptions {
     pub(super) fn shows(&self, kind: RecordKind) -> bool {
         match kind {
             RecordKind::MMAP | RecordKind::MMAP2 => self.shows_mappings,
-            RecordKind::COMM | RecordKind::FORK | RecordKind::EXIT => self.shows_tasks,
             RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE => self.shows_switches,
-            _ => false,
+            _ => self.shows_tasks && TASK_RECORDS.contains(&kind),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::iter::Peekable;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::details::Machine;
-use super::kinds::Kind;
+use super::kinds::{Kind, TASK_RECORDS};
 use super::line::LineStyle;
 use super::seen::{Origin, SeenSample, thread_at};
 use super::{EventOptions, json};
@@ -14,6 +14,7 @@ use crate::code::Program;
 use crate::input::{PerfData, RecordKind, Recording, Sample, TimedRecord};
 use crate::output::Text;
 use crate::output::script::{Field, Fields, Filter};
+use crate::process::Thread;
 
 /// Borrows nothing, so that a live pipe's history can grow between two records.
 pub struct EventPrinter {
@@ -23,6 +24,8 @@ pub struct EventPrinter {
     /// The last reading of each counter that is read with samples.
     readings: FxHashMap<(u64, Option<Tid>), u64>,
     cgroups: FxHashMap<u64, String>,
+    /// Threads that have exited. Unless there is trace, perf shows them by their ID from then on.
+    exited: Option<FxHashSet<Tid>>,
 }
 
 impl EventPrinter {
@@ -35,7 +38,14 @@ impl EventPrinter {
             machine: Machine::of(&perf.features),
             data_source_width: 0,
         };
-        Self { options: options.clone(), kinds, style, readings: FxHashMap::default(), cgroups: FxHashMap::default() }
+        Self {
+            options: options.clone(),
+            kinds,
+            style,
+            readings: FxHashMap::default(),
+            cgroups: FxHashMap::default(),
+            exited: perf.mode.is_none().then(FxHashSet::default),
+        }
     }
 
     /// The fields that were asked for by name, and that no event recorded.
@@ -47,6 +57,15 @@ impl EventPrinter {
     /// Appends a record's lines, if it has any and passes the filter.
     pub fn print(&mut self, text: &mut Text, scene: (&PerfData, &Program, &Filter), record: &TimedRecord<'_>) {
         let (perf, program, filter) = scene;
+        if let Some(exited) = self.exited.as_mut().filter(|_| TASK_RECORDS.contains(&record.raw.kind))
+            && let Some((_, tid)) = record.subject()
+        {
+            if record.raw.kind == RecordKind::EXIT {
+                exited.insert(tid)
+            } else {
+                exited.remove(&tid)
+            };
+        }
         if let Some(sample) = &record.sample {
             self.print_counters(text, scene, sample);
         } else if let Some((id, path)) = record.raw.cgroup() {
@@ -58,7 +77,7 @@ impl EventPrinter {
             let (trailer, subject) = (record.trailer, record.subject());
             let [thread, named] = [trailer.thread.or(subject), subject.or(trailer.thread)]
                 .map(|ids| thread_at(&program.history, ids, record.moment));
-            let (fields, name) = (kind.fields.unwrap_or_default(), program.history.name(&named));
+            let (fields, name) = (kind.fields.unwrap_or_default(), self.name(program, &named));
             let origin = Origin { fields, thread, name, cpu: trailer.cpu, time: trailer.time };
             match passes(filter, &origin) {
                 false => {}
@@ -66,6 +85,11 @@ impl EventPrinter {
                 true => self.style.record(text, &origin, kind.shows_call_chain, &record.raw),
             }
         }
+    }
+
+    fn name(&self, program: &Program, thread: &Thread) -> String {
+        let has_exited = self.exited.as_ref().is_some_and(|exited| exited.contains(&thread.tid));
+        if has_exited { format!(":{}", thread.tid.0) } else { program.history.name(thread) }
     }
 
     /// A sample that reads counters stands for one sample of each, with its increase as the period.
@@ -90,7 +114,7 @@ impl EventPrinter {
         let kind = &self.kinds[sample.event];
         let Some(fields) = kind.fields else { return };
         let thread = thread_at(&program.history, sample.thread, sample.moment);
-        let origin = Origin { fields, thread, name: program.history.name(&thread), cpu: sample.cpu, time: sample.time };
+        let origin = Origin { fields, thread, name: self.name(program, &thread), cpu: sample.cpu, time: sample.time };
         let cgroup = sample.cgroup.and_then(|id| self.cgroups.get(&id)).map(String::as_str);
         let seen = SeenSample { origin, program, kind, sample, cgroup };
         match passes(filter, &seen.origin) & (!filter.tests_locations() || filter.passes_location(seen.location())) {
@@ -126,7 +150,8 @@ impl<'a> OtherEvents<'a> {
         let perf = recording.perf.as_ref().filter(|_| options.shows_anything_of(recording))?;
         let printer = EventPrinter::new(perf, options);
         let names_cgroups = printer.kinds.iter().filter_map(|kind| kind.fields).any(|fields| fields.has(Field::Cgroup));
-        let is_wanted = |kind| options.shows(kind) || names_cgroups && kind == RecordKind::CGROUP;
+        let is_wanted =
+            |kind| options.shows(kind) || TASK_RECORDS.contains(&kind) || names_cgroups && kind == RecordKind::CGROUP;
         let records: Box<dyn Iterator<Item = _> + Send> = Box::new(perf.in_time_order(&is_wanted));
         Some(Self { printer, scene: (perf, program, filter), records: records.peekable() })
     }

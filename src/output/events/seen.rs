@@ -8,7 +8,7 @@ use crate::code::Program;
 use crate::input::{CpuMode, Notation, Number, Sample, Value};
 use crate::output::script::Fields;
 use crate::output::script::columns::Location;
-use crate::process::{History, Thread};
+use crate::process::{History, MappingId, Thread};
 
 /// Numbers from here up in a call chain are not addresses: they say whose the next addresses are.
 const FIRST_MARKER: u64 = -4095_i64 as u64;
@@ -26,6 +26,23 @@ pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: Moment) -> 
     }
     thread.pid = pid;
     thread
+}
+
+fn mapping_at(history: &History, thread: &Thread, moment: Moment, mode: CpuMode, at: Address) -> Option<MappingId> {
+    let in_kernel = || history.kernel_region(at, moment);
+    let in_process = || history.user_region(thread.process, at, moment);
+    let region = match mode {
+        CpuMode::Kernel => in_kernel(),
+        CpuMode::User => in_process(),
+        CpuMode::Unknown => in_process().or_else(in_kernel),
+        CpuMode::Hypervisor | CpuMode::GuestKernel | CpuMode::GuestUser => None,
+    };
+    region.map(|region| region.mapping)
+}
+
+/// The mapping that holds a sample's `ip`.
+pub fn sampled_mapping(history: &History, sample: &Sample<'_>) -> Option<MappingId> {
+    mapping_at(history, &thread_at(history, sample.thread, sample.moment), sample.moment, sample.cpu_mode(), sample.ip?)
 }
 
 /// The start of every line.
@@ -47,16 +64,8 @@ pub struct SeenSample<'a> {
 
 impl<'a> SeenSample<'a> {
     fn locate_in(&self, mode: CpuMode, address: Address) -> Location<'a> {
-        let (history, moment) = (&self.program.history, self.sample.moment);
-        let in_kernel = || history.kernel_region(address, moment);
-        let in_process = || history.user_region(self.origin.thread.process, address, moment);
-        let region = match mode {
-            CpuMode::Kernel => in_kernel(),
-            CpuMode::User => in_process(),
-            CpuMode::Unknown => in_process().or_else(in_kernel),
-            CpuMode::Hypervisor | CpuMode::GuestKernel | CpuMode::GuestUser => None,
-        };
-        Location { address, placement: region.map(|region| &**self.program.placement(region.mapping)) }
+        let mapping = mapping_at(&self.program.history, &self.origin.thread, self.sample.moment, mode, address);
+        Location { address, placement: mapping.map(|mapping| &**self.program.placement(mapping)) }
     }
 
     /// An address that may be on either side of a system call.

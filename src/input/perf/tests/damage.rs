@@ -110,7 +110,7 @@ proptest! {
         if let Ok(recording) = read(file.clone()) {
             prop_assert!(recording.fragments.iter().map(Fragment::len).sum::<usize>() <= file.len());
             let data = recording.perf.unwrap();
-            prop_assert_eq!(data.samples().count() as u64, data.sample_count);
+            prop_assert_eq!(data.unsorted_samples().count() as u64, data.sample_count);
         }
     }
 }

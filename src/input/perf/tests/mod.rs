@@ -43,5 +43,5 @@ fn story() -> Builder {
 fn assert_is_the_story(recording: &Recording) {
     assert_eq!(fragments(recording), ["0..64", "64..96", "96..256"]);
     assert_eq!(texts(recording), ["first", "/bin/app", "second"]);
-    assert_eq!(recording.perf.as_ref().unwrap().samples().count(), 1);
+    assert_eq!(recording.perf.as_ref().unwrap().unsorted_samples().count(), 1);
 }

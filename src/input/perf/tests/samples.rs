@@ -27,7 +27,10 @@ fn every_field_is_read_by_the_layout_of_the_samples_own_event() {
     ];
     let recording = builder.at(9).sample(0x50).plain(RecordKind::SAMPLE, &words(&fields.concat())).read();
     let data = recording.perf.unwrap();
-    let [full, plain] = data.samples().collect::<Vec<_>>()[..] else { panic!("two samples") };
+    let [full, plain] = data.in_time_order(&|_| false).filter_map(|record| record.sample).collect::<Vec<_>>()[..]
+    else {
+        panic!("two samples")
+    };
     assert_eq!((plain.event, plain.ip, plain.moment), (0, Some(Address(0x50)), Moment(9)));
     assert_eq!((full.event, full.thread, full.cpu, full.period), (1, Some((Pid(5), Tid(6))), Some(Cpu(3)), 4000));
     assert_eq!((full.address, full.stream_id, full.counters.time_enabled), (Some(Address(0x2000)), Some(8), Some(900)));

@@ -1,0 +1,77 @@
+//! The binaries that the trace and the samples need, and what became of each.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Census;
+use crate::base::Escaped;
+use crate::code::Program;
+use crate::decode::Trace;
+use crate::output::events::sampled_mapping;
+use crate::process::MappingId;
+use crate::queue::Tally;
+
+#[derive(Default, Serialize)]
+pub struct Binary {
+    pub name: String,
+    /// The one in the recording.
+    pub build_id: Option<String>,
+    /// The file that was used.
+    pub found: Option<String>,
+    /// Why none was.
+    pub problem: Option<String>,
+    pub instructions: u64,
+    pub branches: u64,
+    /// Branches in the trace that could not be followed for the lack of it, or for its not fitting.
+    pub lost_branches: u64,
+    /// Ordinary samples whose `ip` is in it.
+    pub samples: u64,
+    #[serde(skip)]
+    pub advice: Option<String>,
+}
+
+/// Those on which most depends come first.
+pub fn needed(trace: &Trace, census: &Census, tally: &Tally) -> Vec<Binary> {
+    let (program, mut by_mapping) = (&trace.program, BTreeMap::<MappingId, [u64; 4]>::new());
+    for (mapping, decoded) in census.by_mapping(program) {
+        let [instructions, branches, ..] = by_mapping.entry(mapping).or_default();
+        *instructions += decoded.instructions;
+        *branches += decoded.branches;
+    }
+    for (mapping, amount) in tally.losses.iter().filter_map(|(&(_, mapping), amount)| Some((mapping?, amount))) {
+        let [_, _, lost_branches, _] = by_mapping.entry(mapping).or_default();
+        *lost_branches += amount.atoms;
+    }
+    let samples = trace.recording.perf.iter().flat_map(|perf| perf.unsorted_samples());
+    for mapping in samples.filter_map(|sample| sampled_mapping(&program.history, &sample)) {
+        let [.., samples] = by_mapping.entry(mapping).or_default();
+        *samples += 1;
+    }
+
+    let mut binaries = BTreeMap::new();
+    for (mapping, [instructions, branches, lost_branches, samples]) in by_mapping {
+        let new = describe(program, mapping);
+        let sum = binaries.entry((new.name.clone(), new.build_id.clone(), new.found.clone())).or_insert(new);
+        sum.instructions += instructions;
+        sum.branches += branches;
+        sum.lost_branches += lost_branches;
+        sum.samples += samples;
+    }
+    let mut binaries: Vec<_> = binaries.into_values().collect();
+    binaries.sort_by_key(|binary| std::cmp::Reverse((binary.branches + binary.lost_branches, binary.samples)));
+    binaries
+}
+
+fn describe(program: &Program, mapping: MappingId) -> Binary {
+    let placement = program.placement(mapping);
+    let image = placement.file();
+    Binary {
+        name: placement.name().into(),
+        build_id: placement.mapping().build_id.map(|id| id.to_string()),
+        found: image.ok().map(|image| Escaped(image.path().as_os_str().as_encoded_bytes()).to_string()),
+        problem: image.err().map(ToString::to_string),
+        advice: image.err().map(|missing| missing.advice(placement.mapping())),
+        ..Binary::default()
+    }
+}

@@ -1,0 +1,54 @@
+//! Counts what ran in each mapping and on each CPU.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::base::Cpu;
+use crate::code::{Program, ViewId};
+use crate::process::MappingId;
+use crate::queue::{Packet, QueueId, Turn};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Decoded {
+    pub instructions: u64,
+    /// Taken or not.
+    pub branches: u64,
+}
+
+#[derive(Default)]
+pub struct Census {
+    by_view: FxHashMap<(ViewId, Cpu), Decoded>,
+    cpus: FxHashMap<QueueId, Cpu>,
+}
+
+impl Census {
+    pub fn take(&mut self, turn: &mut Turn<'_>) {
+        let cpu = self.cpus.entry(turn.chunk.queue).or_default();
+        for packet in turn {
+            let (view, instructions, branches) = match *packet {
+                Packet::Run(run) => (run.view, run.instructions, run.count),
+                Packet::Part(part) => (part.view, part.instructions, 0),
+                Packet::Context(context) => {
+                    *cpu = context.cpu;
+                    continue;
+                }
+                _ => continue,
+            };
+            let sum = self.by_view.entry((view, *cpu)).or_default();
+            sum.instructions += u64::from(instructions);
+            sum.branches += u64::from(branches);
+        }
+    }
+
+    /// A mapping may come up several times.
+    pub(super) fn by_mapping(&self, program: &Program) -> impl Iterator<Item = (MappingId, Decoded)> {
+        self.by_view.iter().map(|(&(view, _), &decoded)| (program.view(view).mapping, decoded))
+    }
+
+    pub(super) fn instructions_by_cpu(&self) -> BTreeMap<Cpu, u64> {
+        let mut sums = BTreeMap::new();
+        self.by_view.iter().for_each(|(&(_, cpu), decoded)| *sums.entry(cpu).or_default() += decoded.instructions);
+        sums
+    }
+}

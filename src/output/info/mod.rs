@@ -1,0 +1,196 @@
+//! What is in a recording, and why its output may be empty. The names of the fields are the keys of the JSON.
+
+mod binaries;
+mod census;
+mod text;
+
+use serde::Serialize;
+
+use self::binaries::Binary;
+pub use self::census::Census;
+use super::Finding;
+use crate::base::{Escaped, Protocol, TraceId};
+use crate::decode::Trace;
+use crate::decode::frames::is_source;
+use crate::input::{Feature, Fragment, Mode, Recorder, Recording, SinkId, UnitId};
+use crate::queue::Tally;
+
+#[derive(Serialize)]
+pub struct Info<'a> {
+    recording: Provenance,
+    events: Vec<EventInfo>,
+    trace: TraceInfo,
+    units: Vec<UnitInfo>,
+    sources: Vec<SourceInfo>,
+    binaries: Vec<Binary>,
+    losses: &'a [Finding],
+    /// Why no instruction was decoded, if none was.
+    why_empty: Option<String>,
+    advice: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Provenance {
+    recorder: &'static str,
+    version: Option<String>,
+    host: Option<String>,
+    kernel: Option<String>,
+    architecture: Option<String>,
+    command: Vec<String>,
+    mode: Option<&'static str>,
+    snapshot_mode: bool,
+}
+
+#[derive(Serialize)]
+struct EventInfo {
+    name: String,
+    samples: u64,
+}
+
+#[derive(Serialize)]
+struct TraceInfo {
+    bytes: u64,
+    fragments: usize,
+    /// The bytes before each source's first sync point in each fragment.
+    unsynced_bytes: u64,
+    instructions: u64,
+    branches: u64,
+    lost_branches: u64,
+    /// What the timestamps count: `kernel`, `counter` or `none`.
+    time: &'static str,
+    /// Trace of another kind than CoreSight's.
+    foreign: Option<String>,
+}
+
+#[derive(Serialize)]
+struct UnitInfo {
+    cpu: u32,
+    protocol: &'static str,
+    trace_id: Option<u8>,
+    options: Vec<&'static str>,
+    instructions: u64,
+}
+
+/// The bytes under one trace ID in one sink.
+#[derive(Serialize)]
+struct SourceInfo {
+    sink: u32,
+    trace_id: u8,
+    bytes: u64,
+    /// `cpu`, `other` for a known source that is not decoded, `padding` or `undeclared`.
+    kind: &'static str,
+    cpu: Option<u32>,
+    name: Option<String>,
+}
+
+impl<'a> Info<'a> {
+    pub fn new(
+        trace: &Trace,
+        census: &Census,
+        tally: &Tally,
+        losses: &'a [Finding],
+        why_empty: Option<String>,
+    ) -> Self {
+        let (recording, by_cpu) = (&trace.recording, census.instructions_by_cpu());
+        let units = recording.units.iter().map(|unit| UnitInfo {
+            cpu: unit.cpu.0,
+            protocol: unit.protocol.name(),
+            trace_id: unit.trace_id.map(|id| id.0),
+            options: options(&unit.protocol),
+            instructions: by_cpu.get(&unit.cpu).copied().unwrap_or(0),
+        });
+        let binaries = binaries::needed(trace, census, tally);
+        let mut advice: Vec<String> = Vec::new();
+        let of_binaries = binaries.iter().filter(|binary| binary.samples > 0).map(|binary| &binary.advice);
+        for step in losses.iter().map(|loss| &loss.advice).chain(of_binaries).flatten() {
+            if !advice.contains(step) {
+                advice.push(step.clone());
+            }
+        }
+        Self {
+            recording: provenance(recording),
+            events: events(recording),
+            trace: TraceInfo {
+                bytes: recording.fragments.iter().map(|fragment| Fragment::len(fragment) as u64).sum(),
+                fragments: recording.fragments.len(),
+                unsynced_bytes: tally.unsynced_bytes,
+                instructions: tally.instructions,
+                branches: tally.atoms,
+                lost_branches: tally.lost_atoms(),
+                time: match (trace.has_timestamps(), trace.has_kernel_time()) {
+                    (false, _) => "none",
+                    (true, false) => "counter",
+                    (true, true) => "kernel",
+                },
+                foreign: recording.foreign_trace.map(|foreign| foreign.to_string()),
+            },
+            units: units.collect(),
+            sources: tally.bytes.iter().map(|(&(sink, id), &bytes)| source(recording, sink, id, bytes)).collect(),
+            binaries,
+            losses,
+            why_empty,
+            advice,
+        }
+    }
+}
+
+fn provenance(recording: &Recording) -> Provenance {
+    let (perf, string) = (recording.perf.as_ref(), |bytes: &[u8]| Escaped(bytes).to_string());
+    let text = |feature| perf?.features.text(feature).map(string);
+    Provenance {
+        recorder: match recording.recorder {
+            Recorder::Perf => "perf",
+            Recorder::Simpleperf => "simpleperf",
+            Recorder::Snapshot => "Arm snapshot",
+        },
+        version: perf.and_then(|perf| perf.features.recorder_version()).map(string),
+        host: text(Feature::HOSTNAME),
+        kernel: text(Feature::OS_RELEASE),
+        architecture: text(Feature::ARCH),
+        command: perf.iter().flat_map(|perf| perf.features.command_line()).map(string).collect(),
+        mode: perf.and_then(|perf| perf.mode).map(|mode| match mode {
+            Mode::PerThread => "per-thread",
+            Mode::PerCpu => "per-cpu",
+            Mode::SystemWide => "system-wide",
+        }),
+        snapshot_mode: perf.is_some_and(|perf| perf.is_snapshot),
+    }
+}
+
+fn events(recording: &Recording) -> Vec<EventInfo> {
+    let Some(perf) = &recording.perf else { return Vec::new() };
+    let formats = perf.formats();
+    let mut events: Vec<_> =
+        perf.events.iter().map(|event| EventInfo { name: event.shown_name(&formats), samples: 0 }).collect();
+    perf.unsorted_samples().for_each(|sample| events[sample.event].samples += 1);
+    events
+}
+
+/// Under the names that `perf record -e cs_etm/NAME/` knows them by.
+fn options(protocol: &Protocol) -> Vec<&'static str> {
+    let all = [
+        (protocol.has_context_id(), "contextid1"),
+        (protocol.has_thread_in_vmid(), "contextid2"),
+        (protocol.has_timestamps(), "timestamp"),
+        (protocol.has_cycle_counts(), "cycacc"),
+        (protocol.has_return_stack(), "retstack"),
+        (protocol.has_branch_broadcast(), "branch_broadcast"),
+    ];
+    all.into_iter().filter(|option| option.0).map(|(_, name)| name).collect()
+}
+
+fn source(recording: &Recording, sink: SinkId, id: TraceId, bytes: u64) -> SourceInfo {
+    let declared = &recording.sinks[sink.0 as usize];
+    let mut units = declared.units.iter().map(|&UnitId(unit)| &recording.units[unit as usize]);
+    let cpu = units
+        .find(|unit| unit.trace_id.unwrap_or_default() == id && (unit.trace_id.is_some() || declared.units.len() == 1));
+    let other = declared.other_sources.iter().find(|source| source.0 == id);
+    let kind = match (cpu, other) {
+        (Some(_), _) => "cpu",
+        (_, Some(_)) => "other",
+        _ if is_source(id) => "undeclared",
+        _ => "padding",
+    };
+    let name = other.map(|(_, name)| Escaped(name.as_bytes()).to_string());
+    SourceInfo { sink: sink.0, trace_id: id.0, bytes, kind, cpu: cpu.map(|unit| unit.cpu.0), name }
+}
