@@ -15,6 +15,8 @@ pub const OPTIONS: &[(&str, &str)] = &[
     ("c", "a sample for every call and exception"),
     ("r", "a sample for every return"),
     ("l[N]", "the last N taken branches on each instruction sample [default: 64, at most 1024]"),
+    ("g[N]", "a call chain of up to N addresses on each instruction sample [default: 16, at most 1024]"),
+    ("sN", "skip the first N samples"),
     ("e", "a line for every loss"),
     ("Z", "ignore timestamps: no time column, and the order of the buffers"),
     ("T", "take timestamps for kernel time"),
@@ -22,13 +24,16 @@ pub const OPTIONS: &[(&str, &str)] = &[
 
 const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_HISTORY: u64 = 64;
-const LONGEST_HISTORY: u64 = 1024;
+const DEFAULT_CALL_CHAIN: u64 = 16;
+const GREATEST_DEPTH: u64 = 1024;
 /// Far more instructions than any trace has, and far from overflowing a count.
 const LONGEST_PERIOD: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Itrace {
     pub sampling: Sampling,
+    pub call_chain: Option<NonZeroUsize>,
+    pub skip: u64,
     pub ignores_timestamps: bool,
     pub trusts_timestamps: bool,
 }
@@ -62,12 +67,9 @@ impl FromStr for Itrace {
                 'b' => branches = true,
                 'c' => calls = true,
                 'r' => returns = true,
-                'l' => {
-                    let depth = Some(number(&mut rest)?.unwrap_or(DEFAULT_HISTORY)).filter(|&n| n <= LONGEST_HISTORY);
-                    let depth = depth.and_then(|depth| NonZeroUsize::new(depth as usize));
-                    itrace.sampling.history =
-                        Some(depth.ok_or(format!("'l' takes a number from 1 to {LONGEST_HISTORY}"))?);
-                }
+                'l' => itrace.sampling.history = Some(depth(&mut rest, letter, DEFAULT_HISTORY)?),
+                'g' => itrace.call_chain = Some(depth(&mut rest, letter, DEFAULT_CALL_CHAIN)?),
+                's' => itrace.skip = number(&mut rest)?.ok_or("'s' takes a number of samples")?,
                 'e' => itrace.sampling.losses = true,
                 'Z' => itrace.ignores_timestamps = true,
                 'T' => itrace.trusts_timestamps = true,
@@ -91,6 +93,12 @@ fn number(rest: &mut &str) -> Result<Option<u64>, String> {
     let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
     *rest = after;
     (!digits.is_empty()).then(|| digits.parse().map_err(|_| format!("{digits} is too large"))).transpose()
+}
+
+fn depth(rest: &mut &str, letter: char, default: u64) -> Result<NonZeroUsize, String> {
+    let depth = Some(number(rest)?.unwrap_or(default)).filter(|&depth| depth <= GREATEST_DEPTH);
+    let depth = depth.and_then(|depth| NonZeroUsize::new(depth as usize));
+    depth.ok_or_else(|| format!("'{letter}' takes a number from 1 to {GREATEST_DEPTH}"))
 }
 
 fn period(rest: &mut &str) -> Result<NonZeroU64, String> {

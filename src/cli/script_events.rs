@@ -11,7 +11,7 @@ use crate::code::Program;
 use crate::input::{Arrival, Change, Input, PerfData, Recording, Rounds, Stream, open_live};
 use crate::output::Text;
 use crate::output::events::{EventOptions, EventPrinter, OtherEvents, write_header};
-use crate::output::script::Filter;
+use crate::output::script::{Filter, Interlude};
 use crate::platform;
 use crate::process::History;
 

@@ -215,6 +215,9 @@ impl<'t> Seam<'_, 't> {
         let (ring, units) = (self.fragment.ring, self.trace.recording.units.len() as u32);
         let queue = QueueId(if self.fragment.per_thread { units + ring.0 } else { unit.0 });
         let spares = has_spare_buffer.then(|| Arc::clone(&self.trace.spares));
-        self.chunks.push((unit.0 as usize, Chunk { queue, ring, trace_id, packets: output.packets, spares }));
+        self.chunks.push((
+            unit.0 as usize,
+            Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, spares },
+        ));
     }
 }

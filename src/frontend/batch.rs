@@ -3,11 +3,11 @@
 //! This is the serial step. It only skims each packet, to know every queue's cursor at the points
 //! where a batch takes the queue up.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use super::cursor::ParkedCounts;
 use super::{Cursor, SampleSink, Sampling};
 use crate::code::Program;
 use crate::input::RingId;
@@ -51,8 +51,7 @@ pub struct Batcher<'p> {
     program: &'p Program,
     sampling: Sampling,
     queues: Vec<Queue<'p>>,
-    /// The sampling counts that are not in a cursor. There is one for each queue and ring.
-    counts: FxHashMap<(usize, RingId), u64>,
+    counts: ParkedCounts,
     has_ended: bool,
 }
 
@@ -68,7 +67,7 @@ struct Queue<'p> {
 
 impl<'p> Batcher<'p> {
     pub fn new(program: &'p Program, sampling: Sampling) -> Self {
-        Self { program, sampling, queues: Vec::new(), counts: FxHashMap::default(), has_ended: false }
+        Self { program, sampling, queues: Vec::new(), counts: ParkedCounts::default(), has_ended: false }
     }
 
     /// The next batch, which may be empty.
@@ -136,11 +135,9 @@ impl<'p> Batcher<'p> {
         }
         let queue = &mut self.queues[index];
         (queue.history_at, queue.batch_chunk) = (0, None);
-        // With a branch history, the count restarts at every fragment anyway.
-        if queue.ring != chunk.ring && !queue.cursor.history.is_kept() {
-            self.counts.insert((index, queue.ring), queue.cursor.counted);
-            queue.cursor.counted = self.counts.remove(&(index, chunk.ring)).unwrap_or(0);
-            (queue.ring, queue.batch_cursor) = (chunk.ring, None);
+        if queue.ring != chunk.ring {
+            self.counts.change_ring(&mut queue.cursor, mem::replace(&mut queue.ring, chunk.ring), chunk);
+            queue.batch_cursor = None;
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The frontend's place in one queue, and the samples that each packet makes there.
 
+use rustc_hash::FxHashMap;
+
 use super::{BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge};
 use crate::code::Program;
-use crate::queue::{Context, Packet, Part, Range, Run};
+use crate::input::RingId;
+use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run};
 
 /// Its context changes only when it takes a context packet, however far the decoder has got.
 #[derive(Clone)]
@@ -15,6 +18,21 @@ pub struct Cursor<'p> {
     pub(super) counted: u64,
     behind: Behind,
     pub(super) history: BranchHistory<'p>,
+}
+
+/// The sampling counts that are not in a cursor. There is one for each queue and ring.
+#[derive(Default)]
+pub(super) struct ParkedCounts(FxHashMap<(QueueId, RingId), u64>);
+
+impl ParkedCounts {
+    /// Readies a cursor, whose last chunk was from the ring `left`, for the next.
+    pub fn change_ring(&mut self, cursor: &mut Cursor<'_>, left: RingId, next: &Chunk) {
+        // With a branch history, the count restarts at every fragment anyway.
+        if !cursor.history.is_kept() {
+            self.0.insert((next.queue, left), cursor.counted);
+            cursor.counted = self.0.remove(&(next.queue, next.ring)).unwrap_or(0);
+        }
+    }
 }
 
 /// What came before the next range.
@@ -51,14 +69,6 @@ impl<'p> Cursor<'p> {
     pub fn new(program: &'p Program, sampling: Sampling) -> Self {
         let history = BranchHistory::new(sampling.history.filter(|_| sampling.period.is_some()));
         Self { program, sampling, context: Context::UNKNOWN, time: 0, counted: 0, behind: Behind::Nothing, history }
-    }
-
-    pub fn context(&self) -> &Context {
-        &self.context
-    }
-
-    pub fn time(&self) -> u64 {
-        self.time
     }
 
     /// Takes a packet and makes its samples.

@@ -5,6 +5,8 @@ mod branch_history;
 mod cursor;
 mod edges;
 mod flags;
+mod pace;
+mod player;
 mod sample;
 mod stacks;
 
@@ -13,5 +15,7 @@ pub use branch_history::{BranchHistory, TakenBranch};
 pub use cursor::Cursor;
 pub use edges::{BinaryCounts, BranchEnds, count_edges, count_like_simpleperf};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
-pub use sample::{BranchFilter, BranchSample, InstructionSample, SampleSink, Sampling};
+pub use pace::Pace;
+pub use player::{Audience, Background, Player};
+pub use sample::{BranchFilter, BranchSample, InstructionSample, Sample, SampleSink, Sampling};
 pub use stacks::{CallStacks, Frame, FrameKind, Landing, StackId, StackObserver};

@@ -71,3 +71,22 @@ pub trait SampleSink<'p> {
     fn branch(&mut self, sample: &BranchSample<'p>);
     fn loss(&mut self, loss: &Loss);
 }
+
+/// Any one thing that a sink takes.
+#[derive(Clone, Copy)]
+pub enum Sample<'a, 'p> {
+    Instruction(&'a InstructionSample<'a, 'p>),
+    Branch(&'a BranchSample<'p>),
+    Loss(&'a Loss),
+}
+
+impl<'p> Sample<'_, 'p> {
+    #[inline(always)]
+    pub fn give_to(self, sink: &mut impl SampleSink<'p>) {
+        match self {
+            Self::Instruction(sample) => sink.instruction(sample),
+            Self::Branch(sample) => sink.branch(sample),
+            Self::Loss(loss) => sink.loss(loss),
+        }
+    }
+}

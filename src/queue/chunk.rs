@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Packet;
-use crate::base::TraceId;
+use crate::base::{Moment, TraceId};
 use crate::input::RingId;
 use crate::workers::Spares;
 
@@ -22,6 +22,8 @@ pub type PacketSpares = Spares<Vec<Packet>>;
 pub struct Chunk<P = Packet> {
     pub queue: QueueId,
     pub ring: RingId,
+    /// The moment of its fragment's AUX record.
+    pub recorded: Moment,
     pub trace_id: TraceId,
     pub packets: Vec<P>,
     /// Where `packets` goes afterwards, if it came from there.

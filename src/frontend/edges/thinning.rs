@@ -93,5 +93,12 @@ fn thin(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chu
         }
         remnants.extend(tail.iter().copied().map(Remnant::Packet));
     }
-    Chunk { queue: chunk.queue, ring: chunk.ring, trace_id: chunk.trace_id, packets: remnants, spares: None }
+    Chunk {
+        queue: chunk.queue,
+        ring: chunk.ring,
+        recorded: chunk.recorded,
+        trace_id: chunk.trace_id,
+        packets: remnants,
+        spares: None,
+    }
 }

@@ -13,7 +13,7 @@ use crate::base::{Escaped, Tid};
 use crate::code::Program;
 use crate::input::{PerfData, RecordKind, Recording, Sample, TimedRecord};
 use crate::output::Text;
-use crate::output::script::{Field, Fields, Filter};
+use crate::output::script::{Field, Fields, Filter, Interlude};
 use crate::process::Thread;
 
 /// Borrows nothing, so that a live pipe's history can grow between two records.
@@ -155,15 +155,17 @@ impl<'a> OtherEvents<'a> {
         let records: Box<dyn Iterator<Item = _> + Send> = Box::new(perf.in_time_order(&is_wanted));
         Some(Self { printer, scene: (perf, program, filter), records: records.peekable() })
     }
+}
 
+impl Interlude for OtherEvents<'_> {
     /// The time of the next event, which is 0 if the recording has no times. `None` after the last.
-    pub fn next_time(&mut self) -> Option<u64> {
+    fn next_time(&mut self) -> Option<u64> {
         let has_time = self.scene.0.events.has_time();
         self.records.peek().map(|record| if has_time { record.moment.0 } else { 0 })
     }
 
     /// Appends the next event's lines. It has none if the filter holds it back.
-    pub fn write_next(&mut self, text: &mut Text) {
+    fn write_next(&mut self, text: &mut Text) {
         if let Some(record) = self.records.next() {
             self.printer.print(text, self.scene, &record);
         }

@@ -2,11 +2,12 @@
 
 use super::{Field, Fields};
 use crate::base::{Address, Cpu};
-use crate::code::Site;
+use crate::code::{Program, Site};
 use crate::frontend::BranchFlags;
 use crate::image::Placement;
 use crate::output::Text;
 use crate::process::{History, Thread};
+use crate::queue::{Context, Loss};
 
 /// An address, with the mapping that holds it if one does.
 #[derive(Clone, Copy)]
@@ -15,9 +16,14 @@ pub struct Location<'a> {
     pub placement: Option<&'a Placement>,
 }
 
-impl Location<'_> {
+impl<'p> Location<'p> {
     /// The other end of a branch at the start or end of trace.
     pub const NOWHERE: Self = Self { address: Address(0), placement: None };
+
+    /// One end of a branch.
+    pub fn of_end(site: Option<Site<'p>>) -> Self {
+        site.map_or(Self::NOWHERE, Self::from)
+    }
 }
 
 impl<'p> From<Site<'p>> for Location<'p> {
@@ -148,4 +154,19 @@ pub fn opcode(text: &mut Text, fields: Fields, bytes: &[u8]) {
             text.push([b' ', digit(byte >> 4), digit(byte & 15)]);
         }
     }
+}
+
+/// A whole line, in the layout of perf's own for errors in trace.
+pub fn loss(text: &mut Text, program: &Program, context: &Context, time: Option<u64>, loss: &Loss) {
+    text.push(" instruction trace error type 1");
+    if let Some(time) = time {
+        write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
+    }
+    let (Context { thread, cpu, .. }, Loss { address, cause, .. }) = (context, loss);
+    write!(text, " cpu {} pid {} tid {}", cpu.0, thread.pid.0, thread.tid.0);
+    write!(text, " ip {address:#x} code {}: {cause}", cause.name());
+    if let Some(mapping) = loss.mapping {
+        write!(text, " ({})", program.placement(mapping).name());
+    }
+    text.push("\n");
 }

@@ -94,6 +94,8 @@ impl Field {
 pub struct Fields(u64);
 
 impl Fields {
+    pub const BRANCH_STACKS: Self = Self::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
+
     pub const fn of(fields: &[Field]) -> Self {
         let (mut bits, mut index) = (0, 0);
         while index < fields.len() {
@@ -212,6 +214,11 @@ impl FieldChoice {
     /// Whether the events are left out altogether, as by `-F sw:`.
     pub fn hides_events(&self) -> bool {
         self.base.is_some() && self.named() == Fields::default()
+    }
+
+    /// Whether any field but `flags` was added or removed.
+    pub fn is_adjusted(&self) -> bool {
+        self.added.with(self.removed).without(Fields::of(&[Field::Flags])) != Fields::default()
     }
 
     /// The fields that were asked for by name.

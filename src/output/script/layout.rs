@@ -1,5 +1,7 @@
 //! What is the same for every line of a run.
 
+use std::num::NonZeroUsize;
+
 use super::{Field, FieldChoice, Fields};
 use crate::frontend::Sampling;
 use crate::input::Recording;
@@ -42,6 +44,10 @@ pub struct Layout {
     pub branches_name: String,
     /// The length of the longest name of any event.
     pub name_width: usize,
+    /// What a binary's name is padded to, before `callindent`.
+    pub dso_width: usize,
+    /// The most addresses in an instruction sample's call chain.
+    pub call_chain: Option<NonZeroUsize>,
 }
 
 const DEFAULT_FIELDS: Fields = {
@@ -64,8 +70,22 @@ impl Layout {
         let name_width = longest_name
             .max(sampling.period.map_or(0, |_| instructions_name.len()))
             .max(sampling.branches.map_or(0, |_| branches_name.len()));
-        let fields = choice.applied_to(DEFAULT_FIELDS);
+        // As in perf, a branch's target has to be asked for once the fields are changed.
+        let unasked = Fields::of(if choice.is_adjusted() { &[Field::Addr] } else { &[] });
+        let fields = choice.applied_to(DEFAULT_FIELDS.without(unasked));
+        let sampling =
+            if choice.hides_events() { Sampling { losses: sampling.losses, ..Sampling::default() } } else { sampling };
         let fields = if time == SampleTime::None { fields.without(Fields::of(&[Field::Time])) } else { fields };
-        Self { sampling, fields, time, nanoseconds: false, instructions_name, branches_name, name_width }
+        Self {
+            sampling,
+            fields,
+            time,
+            nanoseconds: false,
+            instructions_name,
+            branches_name,
+            name_width,
+            dso_width: 0,
+            call_chain: None,
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use super::columns::{self, Location};
 use super::location_cache::LocationCache;
 use super::prefix::Prefix;
-use super::{Field, Fields, Layout};
+use super::{Field, Fields, Format, Layout};
 use crate::code::{Program, Site};
 use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
 use crate::output::{Renderer, Text};
@@ -14,7 +14,6 @@ use crate::queue::{Context, Loss};
 /// CPUs whose numbers are this far apart share a prefix.
 const PREFIXES: usize = 256;
 
-const STACKS: Fields = Fields::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
 const OPCODES: Fields = Fields::of(&[Field::Insn, Field::Insnlen]);
 
 pub struct Lines<'p> {
@@ -57,7 +56,7 @@ impl<'p> Lines<'p> {
     #[inline(never)]
     fn rare_columns(&mut self, sample: &InstructionSample<'_, 'p>) {
         let fields = self.layout.fields;
-        if fields.has_any(STACKS) {
+        if fields.has_any(Fields::BRANCH_STACKS) {
             for branch in sample.history.newest_first() {
                 columns::stack_entry(&mut self.text, fields, branch.from.into(), branch.to.into());
                 self.text.push("/-/-/-/0//- ");
@@ -91,7 +90,7 @@ impl<'p> SampleSink<'p> for Lines<'p> {
             self.text.push(" ");
             self.location(Some(&sample.site));
         }
-        if fields.has_any(STACKS.with(OPCODES)) {
+        if fields.has_any(Fields::BRANCH_STACKS.with(OPCODES)) {
             self.rare_columns(sample);
         }
         self.text.push("\n");
@@ -118,26 +117,14 @@ impl<'p> SampleSink<'p> for Lines<'p> {
         self.text.push("\n");
     }
 
-    /// The line has the layout of perf's own for errors in trace.
     fn loss(&mut self, loss: &Loss) {
-        let (Context { thread, cpu, .. }, text) = (self.context, &mut self.text);
-        text.push(" instruction trace error type 1");
-        if let Some(time) = self.layout.time.of(self.time) {
-            write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
-        }
-        let (address, cause) = (loss.address, loss.cause);
-        write!(
-            text,
-            " cpu {} pid {} tid {} ip {address:#x} code {}: {cause}",
-            cpu.0,
-            thread.pid.0,
-            thread.tid.0,
-            cause.name()
-        );
-        if let Some(mapping) = loss.mapping {
-            write!(text, " ({})", self.program.placement(mapping).name());
-        }
-        text.push("\n");
+        columns::loss(&mut self.text, self.program, &self.context, self.layout.time.of(self.time), loss);
+    }
+}
+
+impl<'p> Format<'p> for Lines<'p> {
+    fn text(&mut self) -> &mut Text {
+        &mut self.text
     }
 }
 

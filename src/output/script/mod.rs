@@ -1,14 +1,31 @@
 //! Samples as the lines of `perf script`.
 
 pub(super) mod columns;
+mod disasm;
 mod fields;
 mod filter;
+mod format;
+mod gate;
+mod indent;
+mod json;
 mod layout;
 mod lines;
+mod listing;
 mod location_cache;
+mod memo;
 mod prefix;
+mod rich;
+mod sequence;
+mod source;
+mod tail;
 
-pub use fields::{EventClass, Field, FieldChange, FieldChoice, Fields};
+pub use fields::{EventClass, FIELDS, Field, FieldChange, FieldChoice, Fields};
 pub use filter::{Criteria, Filter};
+pub use format::Format;
+pub use gate::Filtered;
+pub use json::JsonLines;
 pub use layout::{Layout, SampleTime};
 pub use lines::Lines;
+pub use rich::RichLines;
+pub use sequence::{Excerpt, Interlude, Sequence};
+pub use source::Sources;

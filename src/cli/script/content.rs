@@ -1,0 +1,192 @@
+//! The options that say which samples are made and what their lines show.
+
+use std::fmt::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Error;
+
+use crate::cli::itrace::{self, Itrace};
+use crate::cli::outcome::Usage;
+use crate::decode::Trace;
+use crate::output::script::{EventClass, FIELDS, Field, FieldChange, FieldChoice, Fields, Layout, Sources};
+
+/// What `--call-trace` pads the binary's name to.
+const CALL_TRACE_DSO_WIDTH: usize = 50;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Samples and fields")]
+pub struct ContentArgs {
+    /// Which samples to make; ? lists the letters [default: c]
+    #[arg(long, value_name = "OPTS", num_args = 0..=1, default_missing_value = "", overrides_with = "itrace")]
+    itrace: Option<String>,
+
+    /// The columns, as a list or as +field and -field; ? lists them
+    #[arg(short = 'F', long, value_name = "LIST", allow_hyphen_values = true)]
+    fields: Vec<String>,
+
+    /// Show every instruction, with its bytes or disassembled
+    #[arg(long, value_name = "FORM", num_args = 0..=1, default_missing_value = "raw", group = "preset")]
+    insn_trace: Option<InstructionForm>,
+
+    /// Show calls, indented by their depth
+    #[arg(long, group = "preset")]
+    call_trace: bool,
+
+    /// Show calls and returns, indented by their depth
+    #[arg(long, group = "preset")]
+    call_ret_trace: bool,
+
+    /// Show only each thread's last N samples of trace, among those that pass the filters
+    #[arg(long, value_name = "N")]
+    pub last: Option<NonZeroUsize>,
+
+    /// Write a JSON object on each line
+    #[arg(long)]
+    pub json: bool,
+
+    /// Show times in nanoseconds
+    #[arg(long)]
+    ns: bool,
+
+    /// Leave call chains out
+    #[arg(short = 'G', long)]
+    pub hide_call_graph: bool,
+
+    /// Give inlined functions their own frames in call chains [default]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+
+    /// Give them none
+    #[arg(long, overrides_with = "inline")]
+    no_inline: bool,
+
+    /// Show the whole path in srcline
+    #[arg(long)]
+    full_source_path: bool,
+
+    /// Look for the files of srccode in this folder first; may be repeated
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum InstructionForm {
+    Raw,
+    Disasm,
+}
+
+/// What the options come to, whatever the recording.
+pub struct Content {
+    pub itrace: Itrace,
+    pub fields: Vec<FieldChange>,
+    pub nanoseconds: bool,
+}
+
+impl ContentArgs {
+    /// The answer to `--itrace=?` or `-F ?`.
+    pub fn reference(&self) -> Option<String> {
+        let mut rows = Vec::new();
+        if self.itrace.as_deref() == Some("?") {
+            rows.extend(itrace::OPTIONS.iter().copied());
+        }
+        if self.fields.iter().any(|list| list == "?") {
+            rows.extend(FIELDS.iter().map(|&(_, name, meaning)| (name, meaning)));
+        }
+        let width = rows.iter().map(|(name, _)| name.len()).max()?;
+        Some(rows.iter().fold(String::new(), |mut text, (name, meaning)| {
+            let _cannot_fail = writeln!(text, "{name:width$}  {meaning}");
+            text
+        }))
+    }
+
+    /// The letters and the fields that an option such as `--call-trace` stands for.
+    fn preset(&self) -> Option<(&'static str, &'static str)> {
+        match self.insn_trace {
+            Some(InstructionForm::Raw) => Some(("i1e", "+insn,-event,-period")),
+            Some(InstructionForm::Disasm) => Some(("i1e", "+disasm,-event,-period")),
+            None if self.call_trace => Some(("ce", "+callindent,-ip,-addr,-event,-period")),
+            None if self.call_ret_trace => Some(("cre", "+callindent,+flags,-ip,-addr,-event,-period")),
+            None => None,
+        }
+    }
+
+    pub fn content(&self) -> Result<Content, Usage> {
+        let (letters, fields) = self.preset().unzip();
+        let letters = format!("{},{}", letters.unwrap_or_default(), self.itrace.as_deref().unwrap_or_default());
+        let lists = fields.into_iter().chain(self.fields.iter().map(String::as_str));
+        Ok(Content {
+            itrace: letters.parse().map_err(|reason| Usage(format!("--itrace: {reason}")))?,
+            fields: lists.map(str::parse).collect::<Result<_, _>>().map_err(|reason| Usage(format!("-F: {reason}")))?,
+            nanoseconds: self.ns || fields.is_some(),
+        })
+    }
+
+    pub fn sources(&self) -> Sources {
+        let folders = self.source_dir.clone();
+        Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() }
+    }
+
+    pub fn layout(&self, content: &Content, trace: &Trace) -> Layout {
+        let (recording, itrace) = (&trace.recording, &content.itrace);
+        let time = itrace.sample_time(trace);
+        let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
+        let longest_name = events.map(|event| event.name.as_ref().map_or(0, Vec::len)).max().unwrap_or(0);
+        let choice = content.choice();
+        let layout = Layout::new(itrace.sampling, &choice, time, &recording.trace_modifiers, longest_name);
+        let also_in_json = choice.applied_to(Fields::of(&[Field::Pid, Field::Flags, Field::Addr]));
+        Layout {
+            fields: if self.json { layout.fields.with(also_in_json) } else { layout.fields },
+            nanoseconds: content.nanoseconds,
+            call_chain: itrace.call_chain.filter(|_| !self.hide_call_graph && itrace.sampling.period.is_some()),
+            dso_width: if self.call_trace { CALL_TRACE_DSO_WIDTH } else { 0 },
+            ..layout
+        }
+    }
+}
+
+impl Content {
+    /// The fields of the trace's samples.
+    pub fn choice(&self) -> FieldChoice {
+        FieldChoice::new(&self.fields, EventClass::Hardware)
+    }
+
+    /// What was asked for that the trace's samples cannot have, and why not.
+    pub fn shortfalls(&self, trace: &Trace, layout: &Layout) -> Vec<Error> {
+        let (named, sampling) = (self.choice().named(), layout.sampling);
+        let has_cycles = trace.recording.units.iter().any(|unit| unit.protocol.has_cycle_counts());
+        let has_history = sampling.period.is_some() && sampling.history.is_some();
+        let beyond_the_trace = [
+            (
+                named.has(Field::Time) && !trace.has_timestamps(),
+                "-F time: the trace has no timestamps; record with `-e cs_etm/timestamp/`",
+            ),
+            (
+                named.has(Field::Ipc) && !has_cycles,
+                "-F ipc: the trace has no cycle counts; record with `-e cs_etm/cycacc/`",
+            ),
+        ];
+        let misuses = [
+            (named.has(Field::Time) && self.itrace.ignores_timestamps, "-F time: --itrace=Z leaves the timestamps out"),
+            (
+                named.has_any(Fields::BRANCH_STACKS) && !has_history,
+                "-F brstack needs instruction samples with a branch history, such as --itrace=i1000l",
+            ),
+            (
+                named.has(Field::Callindent) && sampling.branches.is_none(),
+                "-F callindent needs branch samples, such as --itrace=cr",
+            ),
+            (
+                named.has(Field::Srcline) && !layout.fields.has(Field::Ip),
+                "-F srcline is shown with ip, which is not among the fields",
+            ),
+            (
+                self.itrace.call_chain.is_some() && sampling.period.is_none(),
+                "--itrace=g needs instruction samples, such as --itrace=i1000g",
+            ),
+        ];
+        let applying = |(applies, message): (bool, &'static str)| applies.then_some(message);
+        let misuses = misuses.into_iter().filter_map(applying).map(|message| Usage(message.into()).into());
+        misuses.chain(beyond_the_trace.into_iter().filter_map(applying).map(Error::msg)).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! `csdecode script`.
+
+mod content;
+mod filters;
+mod samples;
+mod times;
+
+use std::io::Write;
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, bail};
+
+use self::content::{Content, ContentArgs};
+use self::filters::FilterArgs;
+use self::samples::Job;
+use super::input::{InputArgs, SearchArgs, open_recording, shown};
+use super::outcome::{Usage, conclude, note, require_trace};
+use super::script_events::{EventArgs, Request, open_input};
+use crate::decode::Trace;
+use crate::input::{Feature, Recording};
+use crate::output::Text;
+use crate::output::dump::Selection;
+use crate::output::events::{EventOptions, OtherEvents, write_header};
+use crate::output::script::{Excerpt, Filter, Interlude, Layout, SampleTime};
+use crate::platform;
+use crate::queue::Tally;
+use crate::workers::Workers;
+
+/// Print samples of the trace, a line each, as `perf script` does
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  csdecode script --call-trace --tid 1234
+  csdecode script --insn-trace=disasm -F +srccode --last 50
+  csdecode script -i perf.data --itrace=i4 -F comm,tid,ip,sym | grep main")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// List the records and trace packets instead, as `csdecode dump` does
+    #[arg(short = 'D', long)]
+    dump_raw_trace: bool,
+
+    #[command(flatten)]
+    content: ContentArgs,
+
+    #[command(flatten)]
+    filters: FilterArgs,
+
+    #[command(flatten)]
+    events: EventArgs,
+}
+
+pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
+    if let Some(reference) = args.content.reference() {
+        return std::io::stdout().write_all(reference.as_bytes()).context("cannot write the output");
+    }
+    let (content, strict) = (args.content.content()?, args.input.run.strict);
+    if args.dump_raw_trace {
+        return super::dump::list(&open_recording(&args.input.input)?, &Selection::default(), strict);
+    }
+    let input = open_input(&args.input.input)?;
+    let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
+    let options = EventOptions {
+        fields: content.fields.clone(),
+        nanoseconds: content.nanoseconds,
+        hides_call_chains: args.content.hide_call_graph,
+        json: args.content.json,
+        ..args.events.options()
+    };
+    let request = Request { args: &args.events, options, filter: &filter, strict };
+    if request.is_without_trace(&input) {
+        if args.content.last.is_some() {
+            bail!(Usage("--last counts samples of trace, and here there are none; pipe into `tail` instead".into()));
+        }
+        return request.run(input, search);
+    }
+    require_trace(&input.recording)?;
+    let trace = args.input.run.trace(input.recording, search, content.itrace.trusts_timestamps);
+    args.print(&trace, &content, &filter, request.options)
+}
+
+impl Args {
+    fn print(&self, trace: &Trace, content: &Content, filter: &Filter, options: EventOptions) -> Result<()> {
+        let (layout, sources) = (self.content.layout(content, trace), self.content.sources());
+        self.check(trace, content, &layout)?;
+        let mut out = platform::raw_stdout().context("standard output")?;
+        if self.events.header {
+            let mut text = Text::default();
+            write_header(&mut text, &trace.recording);
+            out.write_all(text.bytes()).context("cannot write the output")?;
+        }
+
+        let options = EventOptions { name_width: layout.name_width, ..options };
+        let mut events = OtherEvents::new(&trace.recording, &trace.program, filter, &options);
+        let events = events.as_mut().map(|events| events as &mut dyn Interlude);
+        let order = content.itrace.order(trace);
+        let excerpt = Excerpt { skip: content.itrace.skip, last: self.content.last };
+        let job = Job { trace, order, layout: &layout, filter, sources: &sources, excerpt, json: self.content.json };
+        let written = Workers::scoped(self.input.run.jobs(), |workers| job.run(workers, events, &mut out));
+        let (written, tally) = written.context("cannot write the output")?;
+
+        conclude(trace, &tally, self.input.run.strict)?;
+        if let Some((first, others)) = sources.missing().split_first() {
+            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            note(format_args!(
+                "cannot read the source file {}{others}; name its folder with --source-dir",
+                shown(first)
+            ));
+        }
+        let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
+        if makes_samples && written == 0 {
+            note(format_args!("no samples: {}", why_nothing(&job, &tally)));
+        } else if makes_samples {
+            filter.unmatched().for_each(|option| note(format_args!("nothing matched {option}")));
+        }
+        Ok(())
+    }
+
+    /// Refuses what the trace cannot give. Where ordinary samples might give it, a note is enough.
+    fn check(&self, trace: &Trace, content: &Content, layout: &Layout) -> Result<()> {
+        match layout.time {
+            SampleTime::None if self.filters.time.is_some() => bail!(
+                "--time: the samples have no time, since the trace has no timestamps or --itrace=Z leaves them out"
+            ),
+            SampleTime::Fixed(_) if self.filters.time.is_some() => {
+                bail!("--time: the trace's timestamps are not known to be kernel time; if they are, add T to --itrace")
+            }
+            _ => {}
+        }
+        let has_ordinary_samples = trace.recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
+        for shortfall in content.shortfalls(trace, layout) {
+            if !has_ordinary_samples {
+                return Err(shortfall);
+            }
+            note(shortfall);
+        }
+        Ok(())
+    }
+}
+
+/// The times of the first and the last record that has one.
+fn time_span(recording: &Recording) -> Option<RangeInclusive<u64>> {
+    let sample_times =
+        recording.perf.iter().flat_map(|perf| [0, 1].map(|index| perf.features.word(Feature::SAMPLE_TIMES, index)));
+    let moments = recording
+        .side_band
+        .iter()
+        .map(|record| record.moment)
+        .chain(recording.fragments.iter().map(|fragment| fragment.moment));
+    let times =
+        moments.map(|moment| moment.0).chain(sample_times.flatten()).filter(|&time| time != 0 && recording.has_time);
+    Some(times.clone().min()?..=times.max()?)
+}
+
+fn why_nothing(job: &Job<'_>, tally: &Tally) -> String {
+    let sampling = job.layout.sampling;
+    let unmatched: Vec<_> = job.filter.unmatched().collect();
+    match sampling.period {
+        Some(period) if sampling.branches.is_none() && period.get() > tally.instructions => format!(
+            "the period of {period} is too long for the {} instructions decoded; try --itrace=i1",
+            tally.instructions
+        ),
+        _ if job.excerpt.skip > 0 => format!("none is left to show after the {} that --itrace skips", job.excerpt.skip),
+        _ if !unmatched.is_empty() => format!("nothing matched {}", unmatched.join(", ")),
+        _ if !job.filter.is_open() => "none passes all the filters at once".into(),
+        _ if sampling.branches.is_some() => "the trace has no branch of the kind that --itrace asks for".into(),
+        _ => "the period is too long for the instructions of any one CPU; try --itrace=i1".into(),
+    }
+}

@@ -1,0 +1,90 @@
+//! Writes the samples of a trace, by the quickest way that gives what was asked for.
+
+use std::io::{self, Write};
+
+use crate::cli::progress::Progress;
+use crate::decode::Trace;
+use crate::frontend::{Batcher, Player};
+use crate::output::script::{
+    Excerpt, Field, Fields, Filter, Filtered, Format, Interlude, JsonLines, Layout, Lines, RichLines, Sequence, Sources,
+};
+use crate::output::{Renderer, write_batches};
+use crate::queue::{Order, Tally};
+use crate::workers::Workers;
+
+/// The fields that depend on earlier samples.
+const SEQUENTIAL: Fields = Fields::of(&[Field::Callindent, Field::Srccode, Field::Ipc]);
+/// The other fields that [`Lines`] lacks.
+const RICH: Fields = Fields::of(&[Field::Srcline, Field::Disasm]);
+
+pub struct Job<'p> {
+    pub trace: &'p Trace,
+    pub order: Order,
+    pub layout: &'p Layout,
+    pub filter: &'p Filter,
+    pub sources: &'p Sources,
+    pub excerpt: Excerpt,
+    pub json: bool,
+}
+
+/// How many bytes were written, and the totals of the decode.
+type Written = io::Result<(u64, Tally)>;
+
+impl<'p> Job<'p> {
+    pub fn run(&self, workers: &Workers<'p>, events: Option<&mut dyn Interlude>, out: &mut impl Write) -> Written {
+        let (program, layout, sources) = (&self.trace.program, self.layout, self.sources);
+        if self.json {
+            self.write(workers, || JsonLines::new(program, layout, sources), events, out)
+        } else if layout.fields.has_any(RICH.with(SEQUENTIAL)) || layout.call_chain.is_some() {
+            self.write(workers, || RichLines::new(program, layout, sources), events, out)
+        } else if self.filter.is_open() && events.is_none() && !self.is_sequential() {
+            self.in_parallel(workers, || Lines::new(program, layout.clone()), out)
+        } else {
+            self.write(workers, || Lines::new(program, layout.clone()), events, out)
+        }
+    }
+
+    fn is_sequential(&self) -> bool {
+        self.layout.fields.has_any(SEQUENTIAL) || self.layout.call_chain.is_some() || self.excerpt != Excerpt::default()
+    }
+
+    fn write<F: Format<'p>>(
+        &self,
+        workers: &Workers<'p>,
+        format: impl Fn() -> F,
+        events: Option<&mut dyn Interlude>,
+        out: &mut impl Write,
+    ) -> Written {
+        let (program, layout) = (&self.trace.program, self.layout);
+        if events.is_none() && !self.is_sequential() {
+            return self.in_parallel(workers, || Filtered::new(program, self.filter, format()), out);
+        }
+        let events = events.map(|events| events as &mut dyn Interlude);
+        let mut sequence = Sequence::new((program, layout, self.filter), self.excerpt, format(), events, out);
+        let keeps_stacks = layout.call_chain.is_some() || layout.fields.has(Field::Callindent);
+        let mut player = Player::new(program, layout.sampling, keeps_stacks);
+        let (mut drain, mut progress) = (self.trace.drain(workers, self.order), Progress::new(&self.trace.recording));
+        while !sequence.has_failed() && drain.turn(|turn| player.take_turn(turn, &mut sequence)).is_some() {
+            progress.update(drain.supply().bytes_done());
+        }
+        player.finish(&mut sequence);
+        Ok((sequence.finish()?, drain.supply().tally().clone()))
+    }
+
+    fn in_parallel<R: Renderer<'p>>(
+        &self,
+        workers: &Workers<'p>,
+        renderer: impl FnMut() -> R,
+        out: &mut impl Write,
+    ) -> Written {
+        let trace = self.trace;
+        let (mut drain, mut batcher) =
+            (trace.drain(workers, self.order), Batcher::new(&trace.program, self.layout.sampling));
+        let mut progress = Progress::new(&trace.recording);
+        let batches = std::iter::from_fn(|| {
+            progress.update(drain.supply().bytes_done());
+            batcher.next(&mut drain)
+        });
+        Ok((write_batches(workers, renderer, batches, out)?, drain.supply().tally().clone()))
+    }
+}

@@ -1,0 +1,52 @@
+//! Sets a queue's cycle counts against its instructions.
+
+use std::fmt;
+
+/// Its text is the instructions per cycle, cut off after two decimals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    pub instructions: u64,
+    pub cycles: u64,
+}
+
+impl fmt::Display for Pace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hundredths = u128::from(self.instructions) * 100 / u128::from(self.cycles.max(1));
+        write!(f, "{}.{:02}", hundredths / 100, hundredths % 100)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Meter {
+    /// Instructions since the last count. `None` if some of those that the next count covers were not seen.
+    uncounted: Option<u64>,
+    /// What has been counted since the last instruction sample, and since the last branch sample.
+    unreported: [Pace; 2],
+}
+
+impl Meter {
+    #[inline]
+    pub fn run(&mut self, instructions: u32) {
+        if let Some(uncounted) = &mut self.uncounted {
+            *uncounted += u64::from(instructions);
+        }
+    }
+
+    pub fn count(&mut self, cycles: u32) {
+        let Some(instructions) = self.uncounted.replace(0) else { return };
+        for pace in &mut self.unreported {
+            pace.instructions += instructions;
+            pace.cycles += u64::from(cycles);
+        }
+    }
+
+    pub fn interrupt(&mut self) {
+        self.uncounted = None;
+    }
+
+    #[inline]
+    pub fn report(&mut self, on_branch: bool) -> Option<Pace> {
+        let pace = &mut self.unreported[usize::from(on_branch)];
+        (pace.instructions > 0 && pace.cycles > 0).then(|| std::mem::take(pace))
+    }
+}

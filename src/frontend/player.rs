@@ -1,0 +1,171 @@
+//! Makes all samples on one thread, for what needs the whole trace before each of them.
+
+use std::mem;
+
+use super::cursor::ParkedCounts;
+use super::pace::Meter;
+use super::{BranchSample, CallStacks, Cursor, Frame, InstructionSample, Pace, Sample, SampleSink, Sampling};
+use crate::base::Moment;
+use crate::code::Program;
+use crate::input::RingId;
+use crate::queue::{Chunk, Context, Loss, Packet, QueueId, Run, Turn};
+
+/// What led up to a sample.
+#[derive(Clone, Copy)]
+pub struct Background<'a, 'p> {
+    /// Outermost first. A branch has already had its effect on them.
+    pub frames: &'a [Frame<'p>],
+    /// The cycle counts since the queue's last sample of the same kind.
+    pub pace: Option<Pace>,
+    /// When the sample's fragment was recorded.
+    pub recorded: Moment,
+}
+
+/// Takes samples, like a [`SampleSink`], but with their background.
+pub trait Audience<'p> {
+    fn attribute(&mut self, context: &Context, time: u64);
+    fn take(&mut self, sample: Sample<'_, 'p>, background: Background<'_, 'p>);
+}
+
+pub struct Player<'p> {
+    program: &'p Program,
+    sampling: Sampling,
+    stacks: Option<CallStacks<'p>>,
+    queues: Vec<Queue<'p>>,
+    counts: ParkedCounts,
+}
+
+struct Queue<'p> {
+    cursor: Cursor<'p>,
+    ring: RingId,
+    recorded: Moment,
+    meter: Meter,
+}
+
+struct Relay<'a, 'p, A> {
+    audience: &'a mut A,
+    frames: &'a [Frame<'p>],
+    meter: &'a mut Meter,
+    recorded: Moment,
+}
+
+impl<'p> Player<'p> {
+    /// Without `keeps_stacks`, samples have no frames.
+    pub fn new(program: &'p Program, sampling: Sampling, keeps_stacks: bool) -> Self {
+        let stacks = keeps_stacks.then(|| CallStacks::new(program));
+        Self { program, sampling, stacks, queues: Vec::new(), counts: ParkedCounts::default() }
+    }
+
+    /// Plays as much of a turn as makes a bounded amount of output.
+    pub fn take_turn(&mut self, turn: &mut Turn<'_>, audience: &mut impl Audience<'p>) {
+        const MOST_PACKETS: usize = 256;
+        let id = turn.chunk.queue;
+        if turn.index() == 0 {
+            self.open(turn.chunk);
+        }
+        for packet in turn.take(MOST_PACKETS) {
+            self.play(id, packet, audience);
+        }
+    }
+
+    pub fn finish(mut self, audience: &mut impl Audience<'p>) {
+        for (id, Queue { cursor, meter, recorded, .. }) in (0..).zip(&mut self.queues) {
+            let frames = self.stacks.as_ref().map_or(&[][..], |stacks| stacks.frames(QueueId(id)));
+            cursor.finish(&mut Relay { audience, frames, meter, recorded: *recorded });
+        }
+    }
+
+    fn open(&mut self, chunk: &Chunk) {
+        let (ring, recorded) = (chunk.ring, chunk.recorded);
+        while self.queues.len() <= chunk.queue.index() {
+            let cursor = Cursor::new(self.program, self.sampling);
+            self.queues.push(Queue { cursor, ring, recorded, meter: Meter::default() });
+        }
+        let queue = &mut self.queues[chunk.queue.index()];
+        queue.recorded = recorded;
+        self.counts.change_ring(&mut queue.cursor, mem::replace(&mut queue.ring, ring), chunk);
+    }
+
+    #[inline]
+    fn play(&mut self, id: QueueId, packet: &Packet, audience: &mut impl Audience<'p>) {
+        let (program, sampling, queue) = (self.program, &self.sampling, &mut self.queues[id.index()]);
+        queue.measure(packet);
+        match (packet, &mut self.stacks) {
+            (Packet::Run(run), stacks) if !queue.has_samples_in(run, sampling) => {
+                if let Some(stacks) = stacks {
+                    run.ranges(program).for_each(|range| _ = stacks.range(id, &range, &mut ()));
+                }
+                queue.cursor.skim(packet);
+            }
+            (_, None) => queue.play(packet, &[], audience),
+            (Packet::Run(run), Some(stacks)) => {
+                // The stack changes between ranges, so each is played as a run of its own.
+                for range in run.ranges(program) {
+                    let (block, instructions, atoms) = (range.id, range.instructions, range.executed.into());
+                    let one = Run { view: run.view, first: block, last: block, instructions, atoms, count: 1 };
+                    queue.play(&Packet::Run(one), stacks.range(id, &range, &mut ()), audience);
+                }
+            }
+            (Packet::Part(part), Some(stacks)) => {
+                queue.play(packet, stacks.range(id, &part.range(program), &mut ()), audience);
+            }
+            (_, Some(stacks)) => {
+                queue.play(packet, stacks.frames(id), audience);
+                stacks.event(id, packet, &mut ());
+            }
+        }
+    }
+}
+
+impl<'p> Queue<'p> {
+    #[inline]
+    fn has_samples_in(&self, run: &Run, sampling: &Sampling) -> bool {
+        sampling.branches.is_some()
+            || self.cursor.history.is_kept()
+            || sampling.period.is_some_and(|period| self.cursor.counted + u64::from(run.instructions) >= period.get())
+    }
+
+    #[inline]
+    fn measure(&mut self, packet: &Packet) {
+        match packet {
+            Packet::Run(run) => self.meter.run(run.instructions),
+            Packet::Part(part) => self.meter.run(part.instructions),
+            Packet::Cycles(cycles) => self.meter.count(*cycles),
+            Packet::Pause | Packet::Loss(_) => self.meter.interrupt(),
+            Packet::Context(next) if next.thread.tid != self.cursor.context.thread.tid => self.meter = Meter::default(),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn play(&mut self, packet: &Packet, frames: &[Frame<'p>], audience: &mut impl Audience<'p>) {
+        self.cursor.play(packet, &mut Relay { audience, frames, meter: &mut self.meter, recorded: self.recorded });
+    }
+}
+
+impl<'p, A: Audience<'p>> Relay<'_, 'p, A> {
+    #[inline]
+    fn pass(&mut self, sample: Sample<'_, 'p>, pace: Option<Pace>) {
+        self.audience.take(sample, Background { frames: self.frames, pace, recorded: self.recorded });
+    }
+}
+
+impl<'p, A: Audience<'p>> SampleSink<'p> for Relay<'_, 'p, A> {
+    fn attribute(&mut self, context: &Context, time: u64) {
+        self.audience.attribute(context, time);
+    }
+
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
+        let pace = self.meter.report(false);
+        self.pass(Sample::Instruction(sample), pace);
+    }
+
+    fn branch(&mut self, sample: &BranchSample<'p>) {
+        let pace = self.meter.report(true);
+        self.pass(Sample::Branch(sample), pace);
+    }
+
+    fn loss(&mut self, loss: &Loss) {
+        self.pass(Sample::Loss(loss), None);
+    }
+}

@@ -1,0 +1,52 @@
+//! An instruction as assembly, from the bytes that were decoded.
+
+use capstone::arch::{BuildsCapstone, arm, arm64};
+use capstone::{Capstone, CsResult};
+
+use crate::code::Site;
+use crate::isa::{self, Isa, Waypoints};
+
+/// How far into a block an IT instruction is looked for, which bounds the work for each instruction.
+const LONGEST_SEARCH: u32 = 1024;
+
+thread_local! {
+    static A64: CsResult<Capstone> = Capstone::new().arm64().mode(arm64::ArchMode::Arm).build();
+    static A32: CsResult<Capstone> = Capstone::new().arm().mode(arm::ArchMode::Arm).build();
+    static T32: CsResult<Capstone> = Capstone::new().arm().mode(arm::ArchMode::Thumb).build();
+}
+
+/// An instruction that the disassembler does not know is shown as its bytes.
+pub fn disassemble(site: &Site<'_>) -> String {
+    let text = match site.view.table.isa() {
+        Isa::A64 => A64.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
+        Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
+        Isa::T32 => T32.with(|engine| last_of(engine.as_ref().ok()?, site, governing_it(site).unwrap_or(site.offset))),
+    };
+    text.unwrap_or_else(|| site.bytes().iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "))
+}
+
+/// Disassembles from the offset `start` up to the site.
+fn last_of(engine: &Capstone, site: &Site<'_>, start: u32) -> Option<String> {
+    let code = site.view.table.code().get(start as usize..site.offset as usize + site.bytes().len())?;
+    let instructions = engine.disasm_all(code, site.view.address(start).0).ok()?;
+    let last = instructions.last().filter(|last| last.address() == site.address().0)?;
+    Some(format!("{} {}", last.mnemonic()?, last.op_str()?))
+}
+
+/// The offset of the IT instruction that gives a T32 instruction its condition.
+fn governing_it(site: &Site<'_>) -> Option<u32> {
+    if site.index > LONGEST_SEARCH {
+        return None;
+    }
+    let table = &site.view.table;
+    let (mut offset, mut governor) = (table.block(site.block).offset(), None);
+    for index in 0..site.index {
+        let code = table.code().get(offset as usize..)?;
+        let instruction = isa::classify(Isa::T32, code, site.view.address(offset), Waypoints::default())?;
+        if index + u32::from(instruction.it_block_len) >= site.index {
+            governor = Some(offset);
+        }
+        offset += u32::from(instruction.size);
+    }
+    governor
+}

@@ -1,0 +1,127 @@
+//! Applies a filter to samples of trace, asking it once for each thread and each instruction.
+
+use std::mem;
+
+use super::Filter;
+use super::columns::Location;
+use super::format::Format;
+use super::memo::{LocationKey, Memo, location_key};
+use crate::code::Program;
+use crate::frontend::{Batch, BranchSample, InstructionSample, Sample, SampleSink};
+use crate::output::{Renderer, Text};
+use crate::queue::{Context, Loss};
+
+pub struct Gate<'p> {
+    program: &'p Program,
+    filter: &'p Filter,
+    is_open: bool,
+    tests_locations: bool,
+    contexts: Memo<Context, bool>,
+    locations: Memo<LocationKey, bool>,
+    /// Whose the next samples are, and their time.
+    pub context: Context,
+    pub time: u64,
+    /// `None` until a sample needs it, since only a sample counts as a match.
+    context_passes: Option<bool>,
+}
+
+impl<'p> Gate<'p> {
+    pub fn new(program: &'p Program, filter: &'p Filter) -> Self {
+        Self {
+            program,
+            filter,
+            is_open: filter.is_open(),
+            tests_locations: filter.tests_locations(),
+            contexts: Memo::default(),
+            locations: Memo::default(),
+            context: Context::UNKNOWN,
+            time: 0,
+            context_passes: None,
+        }
+    }
+
+    #[inline]
+    pub fn attribute(&mut self, context: &Context, time: u64) {
+        if self.context != *context {
+            (self.context, self.context_passes) = (*context, None);
+        }
+        self.time = time;
+    }
+
+    #[inline]
+    pub fn passes(&mut self, sample: Sample<'_, 'p>) -> bool {
+        self.is_open || (self.passes_context() & self.filter.passes_time(self.time) & self.passes_location(sample))
+    }
+
+    #[inline]
+    fn passes_context(&mut self) -> bool {
+        let (Context { thread, cpu, .. }, filter) = (self.context, self.filter);
+        let ask = || {
+            filter.passes_thread(thread.pid, thread.tid, &self.program.history.name(&thread)) & filter.passes_cpu(cpu)
+        };
+        *self.context_passes.get_or_insert_with(|| self.contexts.get(self.context, ask))
+    }
+
+    #[inline]
+    fn passes_location(&mut self, sample: Sample<'_, 'p>) -> bool {
+        let location = match sample {
+            _ if !self.tests_locations => return true,
+            Sample::Instruction(sample) => sample.site.into(),
+            Sample::Branch(sample) => Location::of_end(sample.from),
+            // Any code may have run in the hole.
+            Sample::Loss(_) => return true,
+        };
+        self.locations.get(location_key(location), || self.filter.passes_location(location))
+    }
+}
+
+/// A format that is given only the samples that pass a filter.
+pub struct Filtered<'p, F> {
+    gate: Gate<'p>,
+    format: F,
+    /// Whether the format knows whose the next samples are.
+    is_attributed: bool,
+}
+
+impl<'p, F: Format<'p>> Filtered<'p, F> {
+    pub fn new(program: &'p Program, filter: &'p Filter, format: F) -> Self {
+        Self { gate: Gate::new(program, filter), format, is_attributed: false }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, sample: Sample<'_, 'p>) {
+        if self.gate.passes(sample) {
+            if !mem::replace(&mut self.is_attributed, true) {
+                self.format.attribute(&self.gate.context, self.gate.time);
+            }
+            sample.give_to(&mut self.format);
+        }
+    }
+}
+
+impl<'p, F: Format<'p>> SampleSink<'p> for Filtered<'p, F> {
+    fn attribute(&mut self, context: &Context, time: u64) {
+        self.gate.attribute(context, time);
+        self.is_attributed = false;
+    }
+
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
+        self.take(Sample::Instruction(sample));
+    }
+
+    fn branch(&mut self, sample: &BranchSample<'p>) {
+        self.take(Sample::Branch(sample));
+    }
+
+    fn loss(&mut self, loss: &Loss) {
+        self.take(Sample::Loss(loss));
+    }
+}
+
+impl<'p, F: Format<'p>> Renderer<'p> for Filtered<'p, F> {
+    fn render(&mut self, batch: Batch<'p>, text: &mut Text) {
+        mem::swap(self.format.text(), text);
+        batch.play(self);
+        mem::swap(self.format.text(), text);
+    }
+}

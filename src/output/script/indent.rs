@@ -1,0 +1,51 @@
+//! The `callindent` field: the function that a branch enters or leaves, indented by its depth.
+
+use super::columns::Location;
+use super::memo::{LocationKey, TextMemo, location_key};
+use crate::frontend::{BranchFilter, BranchFlags, BranchSample, TraceEdge};
+use crate::output::Text;
+
+/// Deeper calls are indented no further, so that runaway recursion does not square the output.
+const DEEPEST: usize = 1024;
+
+#[derive(Default)]
+pub struct Indent {
+    names: TextMemo<LocationKey>,
+    /// The column's width. It follows the text in big steps, so that what comes after mostly lines up.
+    width: usize,
+}
+
+/// Whether a filter takes the branch for its kind alone.
+fn is_among(filter: BranchFilter, flags: BranchFlags) -> bool {
+    filter.passes(BranchFlags { edge: TraceEdge::None, ..flags })
+}
+
+/// The depth of the function that a branch names. `open_calls` are those left after the branch.
+pub fn depth(sample: &BranchSample<'_>, open_calls: usize) -> usize {
+    open_calls + usize::from(is_among(BranchFilter::Returns, sample.flags))
+}
+
+impl Indent {
+    pub fn write(&mut self, out: &mut Text, sample: &BranchSample<'_>, open_calls: usize) {
+        let flags = sample.flags;
+        let named = if flags.edge == TraceEdge::Start || is_among(BranchFilter::Calls, flags) {
+            sample.to
+        } else {
+            sample.from.filter(|_| flags.edge == TraceEdge::End || is_among(BranchFilter::Returns, flags))
+        };
+        let start = out.len();
+        if let Some(site) = named {
+            out.fill(b' ', 4 * depth(sample, open_calls).min(DEEPEST));
+            let location = Location::from(site);
+            self.names.write(out, location_key(location), |text| match site.view.placement.symbol(location.address) {
+                Some(symbol) => text.push(symbol.name),
+                None => text.push_hex_column(location.address.0),
+            });
+        }
+        let len = out.len() - start;
+        if len > self.width || (len > 0 && len + 52 < self.width) {
+            self.width = (len + 4).next_multiple_of(32);
+        }
+        out.fill(b' ', self.width - len);
+    }
+}

@@ -1,0 +1,40 @@
+//! The `srccode` field: a line of source, whenever a thread moves to another.
+
+use rustc_hash::FxHashMap;
+
+use super::Sources;
+use super::columns::Location;
+use super::memo::{LocationKey, Memo, TextMemo, location_key};
+use crate::base::Tid;
+use crate::image::SourceLine;
+use crate::output::Text;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct LineId(usize);
+
+#[derive(Default)]
+pub struct Listing {
+    /// A number for each line that has been met and can be read.
+    ids: FxHashMap<SourceLine, LineId>,
+    lines: Memo<LocationKey, Option<LineId>>,
+    texts: TextMemo<usize>,
+    last_shown: FxHashMap<Tid, LineId>,
+}
+
+impl Listing {
+    pub fn write(&mut self, out: &mut Text, sources: &Sources, tid: Tid, location: Location<'_>) {
+        let identify = || {
+            let (line, next) =
+                (location.source_line().filter(|line| sources.text(line).is_some())?, LineId(self.ids.len()));
+            Some(*self.ids.entry(line).or_insert(next))
+        };
+        let Some(id) = self.lines.get(location_key(location), identify) else { return };
+        if self.last_shown.insert(tid, id) != Some(id) {
+            self.texts.write(out, id.0, |text| {
+                if let Some(line) = location.source_line() {
+                    writeln!(text, "|{:<8} {}", line.line, sources.text(&line).unwrap_or_default());
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Lines with any field. [`Lines`](super::Lines) writes the common ones faster.
+
+use super::columns::{self, Location};
+use super::disasm::disassemble;
+use super::format::{Caller, Format, Notes};
+use super::indent::Indent;
+use super::listing::Listing;
+use super::memo::{LocationKey, SiteKey, TextMemo, location_key, site_key};
+use super::{Field, Fields, Layout, Sources};
+use crate::code::{Program, Site};
+use crate::frontend::{BranchSample, InstructionSample, Pace, SampleSink};
+use crate::image::SourceLine;
+use crate::output::Text;
+use crate::queue::{Context, Loss};
+
+pub struct RichLines<'p> {
+    program: &'p Program,
+    layout: &'p Layout,
+    sources: &'p Sources,
+    text: Text,
+    notes: Notes<'p>,
+    context: Context,
+    time: u64,
+    /// The columns up to the time, or nothing if they are out of date.
+    stamp: Text,
+    threads: TextMemo<Context>,
+    locations: TextMemo<LocationKey>,
+    source_lines: TextMemo<LocationKey>,
+    frames: TextMemo<(LocationKey, bool)>,
+    opcodes: TextMemo<SiteKey>,
+    indent: Indent,
+    listing: Listing,
+}
+
+impl<'p> RichLines<'p> {
+    pub fn new(program: &'p Program, layout: &'p Layout, sources: &'p Sources) -> Self {
+        Self {
+            program,
+            layout,
+            sources,
+            text: Text::default(),
+            notes: Notes::default(),
+            context: Context::UNKNOWN,
+            time: 0,
+            stamp: Text::default(),
+            threads: TextMemo::default(),
+            locations: TextMemo::default(),
+            source_lines: TextMemo::default(),
+            frames: TextMemo::default(),
+            opcodes: TextMemo::default(),
+            indent: Indent::default(),
+            listing: Listing::default(),
+        }
+    }
+
+    fn has(&self, field: Field) -> bool {
+        self.layout.fields.has(field)
+    }
+
+    fn stamp(&mut self, pads_name: bool) {
+        let (layout, Context { thread, cpu, .. }) = (self.layout, self.context);
+        if self.stamp.len() == 0 {
+            let who = |text: &mut Text| columns::who(text, layout.fields, &self.program.history, &thread, cpu);
+            self.threads.write(&mut self.stamp, self.context, who);
+            if let Some(time) = layout.time.of(self.time).filter(|_| self.has(Field::Time)) {
+                columns::time(&mut self.stamp, time, layout.nanoseconds);
+            }
+        }
+        let stamp = self.stamp.bytes();
+        self.text.push(if pads_name || !self.has(Field::Comm) { stamp } else { stamp.trim_ascii_start() });
+    }
+
+    fn location(&mut self, location: Location<'p>) {
+        self.locations.write(&mut self.text, location_key(location), |text| {
+            text.push_hex_column(location.address.0);
+            columns::description(text, self.layout.fields, location);
+        });
+    }
+
+    fn source_line(&mut self, location: Location<'p>) {
+        if self.has(Field::Srcline) && self.has(Field::Ip) {
+            self.source_lines.write(&mut self.text, location_key(location), |text| {
+                write_source_line(text, self.sources, location, location.source_line().as_ref());
+            });
+        }
+    }
+
+    fn call_chain(&mut self, location: Location<'p>) {
+        self.text.push("\n");
+        for &caller in [Caller::at(location)].iter().chain(&self.notes.callers) {
+            let render = |text: &mut Text| write_frames(text, self.layout.fields, self.sources, caller);
+            self.frames.write(&mut self.text, caller.key(), render);
+        }
+    }
+
+    fn opcode(&mut self, site: Option<&Site<'p>>) {
+        let fields = self.layout.fields;
+        match site {
+            Some(site) if fields.has(Field::Disasm) => self.opcodes.write(&mut self.text, site_key(site), |text| {
+                columns::opcode(text, fields, site.bytes());
+                write!(text, "\t\t{}", disassemble(site));
+            }),
+            _ => columns::opcode(&mut self.text, fields, site.map_or(&[], Site::bytes)),
+        }
+    }
+
+    fn pace(&mut self) {
+        if let Some(pace @ Pace { instructions, cycles }) = self.notes.pace {
+            write!(self.text, " \t IPC: {pace} ({instructions}/{cycles}) ");
+        }
+    }
+
+    /// The binary before `callindent`, where no address follows to show it.
+    fn lone_binary(&mut self, location: Location<'p>) {
+        if self.has(Field::Dso) && !self.has(Field::Ip) && !self.has(Field::Addr) {
+            self.text.push("(");
+            self.text
+                .push_left(location.placement.map_or("[unknown]", |placement| placement.name()), self.layout.dso_width);
+            self.text.push(")\t");
+        }
+    }
+
+    fn end_line(&mut self, location: Location<'p>) {
+        self.text.push("\n");
+        if self.has(Field::Srccode) {
+            self.listing.write(&mut self.text, self.sources, self.context.thread.tid, location);
+        }
+    }
+}
+
+fn write_source_line(text: &mut Text, sources: &Sources, location: Location<'_>, line: Option<&SourceLine>) {
+    if let Some(column) = sources.column(location, line) {
+        write!(text, "\n  {column}");
+    }
+}
+
+fn write_frames(text: &mut Text, fields: Fields, sources: &Sources, caller: Caller<'_>) {
+    let (location, symbol) = (caller.location, caller.symbol());
+    for frame in sources.frames(caller.within(), fields.has(Field::Srcline)) {
+        text.push("\t");
+        text.push_hex_column(location.address.0);
+        if fields.has(Field::Sym) {
+            write!(text, " {}", frame.inlined.as_deref().or(symbol.map(|(name, _)| name)).unwrap_or("[unknown]"));
+            if let Some((_, offset)) = symbol.filter(|_| fields.has(Field::Symoff)) {
+                write!(text, "+{offset:#x}");
+            }
+        }
+        if frame.inlined.is_none() {
+            columns::description(text, fields.without(Fields::of(&[Field::Sym])), location);
+        }
+        if fields.has(Field::Srcline) {
+            write_source_line(text, sources, location, frame.line.as_ref());
+        }
+        text.push(if frame.inlined.is_some() { " (inlined)\n" } else { "\n" });
+    }
+}
+
+impl<'p> SampleSink<'p> for RichLines<'p> {
+    fn attribute(&mut self, context: &Context, time: u64) {
+        if (self.context, self.time) != (*context, time) {
+            (self.context, self.time) = (*context, time);
+            self.stamp.clear();
+        }
+    }
+
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
+        let (layout, location) = (self.layout, sample.site.into());
+        let has_chain = layout.call_chain.is_some() && self.has(Field::Ip);
+        self.stamp(!has_chain);
+        columns::what(&mut self.text, layout.fields, sample.period, &layout.instructions_name, layout.name_width);
+        if self.has(Field::Flags) {
+            columns::flags(&mut self.text, sample.flags());
+        }
+        if has_chain {
+            self.call_chain(location);
+        } else if self.has(Field::Ip) {
+            self.text.push(" ");
+            self.location(location);
+            self.source_line(location);
+        }
+        if layout.fields.has_any(Fields::BRANCH_STACKS) {
+            for branch in sample.history.newest_first() {
+                columns::stack_entry(&mut self.text, layout.fields, branch.from.into(), branch.to.into());
+                self.text.push("/-/-/-/0//- ");
+            }
+        }
+        self.opcode(Some(&sample.site));
+        self.pace();
+        self.end_line(location);
+    }
+
+    fn branch(&mut self, sample: &BranchSample<'p>) {
+        let (layout, from) = (self.layout, Location::of_end(sample.from));
+        self.stamp(true);
+        columns::what(&mut self.text, layout.fields, 1, &layout.branches_name, layout.name_width);
+        if self.has(Field::Flags) {
+            columns::flags(&mut self.text, Some(sample.flags));
+        }
+        if self.has(Field::Callindent) {
+            self.lone_binary(from);
+            self.indent.write(&mut self.text, sample, self.notes.depth);
+        }
+        if self.has(Field::Ip) {
+            self.text.push(" ");
+            self.location(from);
+        }
+        if self.has(Field::Addr) {
+            self.text.push(" => ");
+            self.location(Location::of_end(sample.to));
+        }
+        self.pace();
+        self.source_line(from);
+        self.opcode(sample.from.as_ref());
+        self.end_line(from);
+    }
+
+    fn loss(&mut self, loss: &Loss) {
+        columns::loss(&mut self.text, self.program, &self.context, self.layout.time.of(self.time), loss);
+    }
+}
+
+impl<'p> Format<'p> for RichLines<'p> {
+    fn text(&mut self) -> &mut Text {
+        &mut self.text
+    }
+
+    fn notes(&mut self) -> Option<&mut Notes<'p>> {
+        Some(&mut self.notes)
+    }
+}
