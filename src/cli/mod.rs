@@ -4,6 +4,7 @@ mod destination;
 mod dump;
 mod info;
 mod inject;
+mod export;
 mod input;
 mod itrace;
 mod outcome;
@@ -41,6 +42,7 @@ enum Command {
     Report(report::Args),
     Merge(profile::merge::Args),
     Info(info::Args),
+    Export(export::Args),
     Dump(dump::Args),
 }
 
@@ -58,6 +60,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Profile(args) => profile::run(&args, &search),
         Command::Report(args) => report::run(&args, &search),
         Command::Info(args) => info::run(&args, &search),
+        Command::Export(args) => export::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),
     })
 }

@@ -4,6 +4,7 @@ mod atomic_file;
 pub mod calls;
 pub mod dump;
 pub mod events;
+pub mod export;
 mod findings;
 pub mod info;
 pub mod inject;

@@ -1,0 +1,264 @@
+//! A row for each thread, with a slice for each time that it was in a function.
+
+use std::io::{self, Write};
+
+use super::pace::Pace;
+use super::perfetto::{Encoder, Stamp, TrackId};
+use crate::base::Pid;
+use crate::code::Program;
+use crate::frontend::{Frame, StackId, StackObserver};
+use crate::output::calls::{CallSink, Detail, PlaceId, Places, Spread};
+use crate::process::{History, Thread};
+use crate::queue::{Context, LossCause, Packet, QueueId, Range};
+
+/// How many bytes are worth a write.
+const WRITE_SIZE: usize = 1 << 18;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Clock {
+    /// Kernel time, from the trace's timestamps
+    Time,
+    /// The thread's own instructions, shown as a nanosecond each
+    Instructions,
+}
+
+pub struct Timeline<'p> {
+    history: &'p History,
+    clock: Clock,
+    writer: Writer<'p>,
+    /// By stack.
+    rows: Vec<Row>,
+    queues: Vec<Queue>,
+    queue: usize,
+    row: usize,
+    last_track: TrackId,
+}
+
+#[derive(Default)]
+struct Queue {
+    pace: Pace<Event>,
+    row: Option<usize>,
+}
+
+/// Its open slices are those of `callers`, and within them that of `leaf`.
+#[derive(Default)]
+struct Row {
+    track: TrackId,
+    thread: Option<Thread>,
+    callers: Vec<PlaceId>,
+    leaf: Option<PlaceId>,
+    instructions: u64,
+    /// The queue that holds its latest events.
+    queue: usize,
+}
+
+struct Event {
+    change: Change,
+    track: TrackId,
+    instructions: u64,
+}
+
+enum Change {
+    Begin(PlaceId),
+    End,
+    Loss(LossCause),
+    /// The thread ran until here.
+    Stop,
+}
+
+struct Writer<'p> {
+    places: Places<'p>,
+    encoder: Encoder,
+    /// By track, the time of its last event.
+    times: Vec<u64>,
+}
+
+impl Writer<'_> {
+    fn write(&mut self, time: u64, Event { change, track, instructions }: Event) {
+        self.times.resize(self.times.len().max(track as usize + 1), 0);
+        // Perfetto sorts by time, so a step back would tear slices apart.
+        let latest = &mut self.times[track as usize];
+        *latest = time.max(*latest);
+        let stamp = Stamp { track, time: *latest, instructions };
+        match change {
+            Change::Begin(place) => {
+                self.encoder.begin(stamp, place.index(), || self.places.all()[place.index()].function_name());
+            }
+            Change::End => self.encoder.end(stamp),
+            Change::Loss(cause) => self.encoder.instant(stamp, format!("trace lost: {cause}")),
+            Change::Stop => {}
+        }
+    }
+}
+
+impl<'p> Timeline<'p> {
+    pub fn new(program: &'p Program, clock: Clock) -> Self {
+        let places = Places::new(program, Detail::Function);
+        let writer = Writer { places, encoder: Encoder::default(), times: Vec::new() };
+        let (rows, queues) = Default::default();
+        Self { history: &program.history, clock, writer, rows, queues, queue: 0, row: 0, last_track: 0 }
+    }
+
+    /// Writes what is ready, if there is enough of it.
+    pub fn write_some(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let bytes = &mut self.writer.encoder.bytes;
+        if bytes.len() >= WRITE_SIZE {
+            out.write_all(bytes)?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    /// Ends the slices that are still open at their thread's last instruction, and writes the rest.
+    pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
+        for queue in 0..self.queues.len() {
+            self.queue = queue;
+            self.stop();
+            self.release(queue, None);
+        }
+        for Row { track, callers, leaf, instructions, .. } in self.rows {
+            for _ in callers.into_iter().chain(leaf) {
+                self.writer.write(0, Event { change: Change::End, track, instructions });
+            }
+        }
+        out.write_all(&self.writer.encoder.bytes)
+    }
+
+    fn release(&mut self, queue: usize, limit: Option<u64>) {
+        self.queues[queue].pace.guess(limit, |time, event| self.writer.write(time, event));
+    }
+
+    /// Moves a row to the current queue. What it did on another must be written first.
+    fn claim(&mut self, row: usize) {
+        let earlier = std::mem::replace(&mut self.rows[row].queue, self.queue);
+        if earlier != self.queue {
+            self.release(earlier, self.queues[self.queue].pace.time());
+        }
+    }
+
+    fn record(&mut self, row: usize, change: Change) {
+        let Row { track, instructions, .. } = self.rows[row];
+        let event = Event { change, track, instructions };
+        if self.clock == Clock::Instructions {
+            return self.writer.write(instructions, event);
+        }
+        self.claim(row);
+        self.queues[self.queue].pace.hold(event);
+        if self.queues[self.queue].pace.is_full() {
+            self.release(self.queue, None);
+        }
+    }
+
+    /// Notes how far the queue's thread has got, unless it has gone on elsewhere since.
+    fn stop(&mut self) {
+        if let Some(row) = self.queues[self.queue].row.take().filter(|&row| self.rows[row].queue == self.queue) {
+            self.record(row, Change::Stop);
+        }
+    }
+
+    #[inline]
+    fn set_leaf(&mut self, row: usize, leaf: Option<PlaceId>) {
+        let old = std::mem::replace(&mut self.rows[row].leaf, leaf);
+        if old != leaf {
+            old.inspect(|_| self.record(row, Change::End));
+            leaf.inspect(|&place| self.record(row, Change::Begin(place)));
+        }
+    }
+
+    #[inline]
+    fn run(&mut self, place: PlaceId, instructions: u32) {
+        self.claim(self.row);
+        self.set_leaf(self.row, Some(place));
+        self.rows[self.row].instructions += u64::from(instructions);
+        let queue = &mut self.queues[self.queue];
+        queue.pace.run(instructions.into());
+        queue.row = Some(self.row);
+    }
+
+    /// Names the current row, after giving it a new track if its thread is another process's.
+    fn introduce(&mut self, Context { thread, cpu, .. }: Context) {
+        let old = self.rows[self.row].thread.replace(thread);
+        if old.is_none_or(|old| old.process != thread.process) {
+            self.set_leaf(self.row, None);
+        }
+        let row = &mut self.rows[self.row];
+        if old.is_none_or(|old| old.process != thread.process && old.pid != thread.pid) {
+            // The next number is for the process.
+            self.last_track += 2;
+            row.track = self.last_track - 1;
+        }
+        let (encoder, name) = (&mut self.writer.encoder, self.history.name(&thread));
+        if thread.tid.0 <= 0 {
+            return encoder.describe_track(row.track, format!("{name} on CPU {}", cpu.0));
+        }
+        let pid = if thread.pid.0 > 0 { thread.pid } else { Pid(thread.tid.0) };
+        if pid.0 == thread.tid.0 {
+            encoder.describe_process(row.track + 1, pid, name.clone());
+        }
+        encoder.describe_thread(row.track, pid, thread.tid, name);
+    }
+}
+
+impl<'p> StackObserver<'p> for Timeline<'p> {
+    fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
+        let caller = self.writer.places.of_frame(frame);
+        self.set_leaf(stack.index(), Some(caller));
+        let row = &mut self.rows[stack.index()];
+        row.callers.extend(row.leaf.take());
+    }
+
+    fn pop(&mut self, stack: StackId) {
+        self.set_leaf(stack.index(), None);
+        let row = &mut self.rows[stack.index()];
+        row.leaf = row.callers.pop();
+    }
+}
+
+impl<'p> CallSink<'p> for Timeline<'p> {
+    fn queue(&mut self, queue: QueueId) {
+        self.queue = queue.index();
+        self.queues.resize_with(self.queues.len().max(self.queue + 1), Queue::default);
+    }
+
+    fn attribute(&mut self, stack: StackId, _: &Context) {
+        self.row = stack.index();
+        let queue = self.queue;
+        self.rows.resize_with(self.rows.len().max(self.row + 1), || Row { queue, ..Row::default() });
+    }
+
+    #[inline]
+    fn range(&mut self, range: &Range<'p>) {
+        match self.writer.places.of_range(range) {
+            Spread::Within(place) => self.run(place, range.instructions),
+            Spread::Across(span) => {
+                for (place, instructions) in self.writer.places.stretches(span).collect::<Vec<_>>() {
+                    self.run(place, instructions);
+                }
+            }
+        }
+    }
+
+    fn event(&mut self, packet: &Packet) {
+        match *packet {
+            Packet::Timestamp(time) => {
+                self.queues[self.queue].pace.reach(time, |time, event| self.writer.write(time, event));
+            }
+            Packet::Context(context) => {
+                self.stop();
+                if self.rows[self.row].thread != Some(context.thread) {
+                    self.introduce(context);
+                }
+            }
+            Packet::Pause => {
+                self.stop();
+                self.queues[self.queue].pace.note_gap();
+            }
+            Packet::Loss(loss) => {
+                self.set_leaf(self.row, None);
+                self.record(self.row, Change::Loss(loss.cause));
+                self.queues[self.queue].pace.note_gap();
+            }
+            _ => {}
+        }
+    }
+}
