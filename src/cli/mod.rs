@@ -2,9 +2,9 @@
 
 mod destination;
 mod dump;
+mod export;
 mod info;
 mod inject;
-mod export;
 mod input;
 mod itrace;
 mod outcome;
