@@ -18,8 +18,15 @@ use support::story::Setup;
 use support::trace::{Protocol, Timestamps, Unit};
 use support::workload::Workload;
 
-const JOBS: [(&str, &str); 3] =
-    [("i4", "script --itrace=i4"), ("b", "script --itrace=b"), ("sparse", "script --itrace=i500009il")];
+/// `SCRATCH` stands for a temporary folder.
+const JOBS: [(&str, &str); 6] = [
+    ("i4", "script --itrace=i4"),
+    ("b", "script --itrace=b"),
+    ("sparse", "script --itrace=i500009il"),
+    ("profile", "profile --format autofdo -o SCRATCH/profiles/"),
+    ("report", "report --sort sym"),
+    ("inject", "inject --itrace=i500009il --strip -o SCRATCH/injected.data"),
+];
 
 const PROTOCOLS: [(&str, Protocol); 4] =
     [("etm4", Protocol::Etm4), ("ete", Protocol::Ete), ("etm3", Protocol::Etm3), ("ptm", Protocol::Ptm)];
