@@ -5,11 +5,51 @@
 
 use crate::base::Address;
 pub use crate::base::{ExceptionClass, ExceptionLevel};
-use crate::isa::Target;
+use crate::isa::{Isa, Target};
 
 /// Takes elements as a protocol decoder makes them.
 pub trait ElementSink {
     fn push(&mut self, element: Element);
+
+    /// Takes the commonest elements in bulk. `isa` is A64, or A32 for both sets of AArch32.
+    fn push_strides(&mut self, strides: &[Stride], isa: Isa) {
+        strides.iter().for_each(|stride| stride.push_into(self, isa));
+    }
+
+    /// If not, a timestamp may be left out when only strides lie between it and the next.
+    fn needs_every_timestamp(&self) -> bool {
+        true
+    }
+}
+
+/// Atoms, and the element after them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stride {
+    pub atoms: AtomString,
+    pub end: StrideEnd,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum StrideEnd {
+    #[default]
+    Nothing,
+    /// Bit 0 says that AArch32 code is T32.
+    Address(Address),
+    Timestamp(u64),
+}
+
+impl Stride {
+    #[inline(always)]
+    pub fn push_into(&self, sink: &mut (impl ElementSink + ?Sized), isa: Isa) {
+        if self.atoms != AtomString::EMPTY {
+            sink.push(Element::Atoms(self.atoms.into()));
+        }
+        match self.end {
+            StrideEnd::Nothing => {}
+            StrideEnd::Address(address) => sink.push(Element::Address(Target::interworking(address, isa))),
+            StrideEnd::Timestamp(time) => sink.push(Element::Timestamp(time)),
+        }
+    }
 }
 
 impl ElementSink for Vec<Element> {
@@ -58,6 +98,35 @@ pub struct Atoms {
 
 impl Atoms {
     pub const MOST: u8 = 32;
+}
+
+/// [`Atoms`] as one number: their bits, below a set bit that gives their count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AtomString(pub u64);
+
+impl AtomString {
+    pub const EMPTY: Self = Self(1);
+}
+
+impl Default for AtomString {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl From<Atoms> for AtomString {
+    #[inline]
+    fn from(atoms: Atoms) -> Self {
+        Self(u64::from(atoms.bits) | 1 << atoms.count)
+    }
+}
+
+impl From<AtomString> for Atoms {
+    #[inline]
+    fn from(string: AtomString) -> Self {
+        let count = (string.0 | 1).ilog2();
+        Self { bits: (string.0 ^ 1 << count) as u32, count: count as u8 }
+    }
 }
 
 /// Why the trace itself has a hole.

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use super::follow::{Clock, Setting, ThreadSource};
+use super::follow::{Clock, Setting, ThreadSource, Timing};
 use super::supply::Decoding;
 use crate::base::Moment;
 use crate::code::Program;
@@ -30,6 +30,7 @@ pub struct Trace {
     fragment_starts: Vec<Moment>,
     has_timestamps: bool,
     has_kernel_time: bool,
+    timing: Timing,
 }
 
 impl Trace {
@@ -48,9 +49,17 @@ impl Trace {
             has_timestamps,
             has_kernel_time: has_timestamps && counts_kernel_time,
             spares: Arc::default(),
+            timing: Timing::Exact,
             recording,
             options,
         }
+    }
+
+    /// Leaves out the timestamps that only a sample would need.
+    #[must_use]
+    pub fn without_sample_times(mut self) -> Self {
+        self.timing = Timing::EventsOnly;
+        self
     }
 
     pub fn has_timestamps(&self) -> bool {
@@ -130,6 +139,7 @@ impl Trace {
             protocol,
             has_return_stack: protocol.has_return_stack(),
             clock,
+            timing: self.timing,
             period: Period { first: self.fragment_starts[fragment_index], last: fragment.moment },
             threads,
             ring_owner: tid.filter(|_| fragment.per_thread),

@@ -56,6 +56,19 @@ pub struct Target {
     pub isa: Isa,
 }
 
+impl Target {
+    /// Where an address leads whose bit 0 chooses T32, unless `isa` is A64.
+    #[inline]
+    pub fn interworking(address: Address, isa: Isa) -> Self {
+        let isa = match isa {
+            Isa::A64 => Isa::A64,
+            Isa::A32 | Isa::T32 if address.0 & 1 == 1 => Isa::T32,
+            Isa::A32 | Isa::T32 => Isa::A32,
+        };
+        Self { address: Address(address.0 & !1), isa }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
     /// In bytes: 2 or 4.

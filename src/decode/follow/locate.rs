@@ -103,6 +103,17 @@ impl<'p> ViewCache<'p> {
         self.current
     }
 
+    /// Makes a remembered view the current one. It must be under the same context.
+    pub fn switch(&mut self, target: Target) -> Option<&'p View> {
+        let view = self.holding(target)?;
+        self.current = Some(view);
+        Some(view)
+    }
+
+    fn holding(&self, Target { address, isa }: Target) -> Option<&'p View> {
+        self.recent.iter().copied().find(|view| view.offset_of(address).is_some() && view.isa == isa)
+    }
+
     pub fn leave(&mut self) {
         self.current = None;
     }
@@ -213,8 +224,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p View, (LossCause, Option<MappingId>)> {
-        let holds_target = |view: &&&View| view.offset_of(address).is_some() && view.isa == isa;
-        if let Some(view) = self.views.recent.iter().find(holds_target) {
+        if let Some(view) = self.views.holding(Target { address, isa }) {
             return Ok(view);
         }
         let region = self.region_at(address).map_err(|cause| (cause, None))?;

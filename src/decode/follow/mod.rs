@@ -9,15 +9,15 @@ mod setting;
 mod walk;
 
 pub use paths::PathCache;
-pub use setting::{Clock, Setting, ThreadSource};
+pub use setting::{Clock, Setting, ThreadSource, Timing};
 
 use self::hold::Hold;
 use self::locate::{Surroundings, ViewCache};
 use self::return_stack::ReturnStack;
-use super::element::{Element, ElementSink, Gap};
+use super::element::{Element, ElementSink, Gap, Stride};
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
-use crate::isa::Target;
+use crate::isa::{Isa, Target};
 use crate::process::MappingId;
 use crate::queue::{Context, Loss, LossCause, LossKey, Packet, Tally};
 
@@ -110,6 +110,14 @@ impl ElementSink for Walker<'_, '_> {
             Element::Timestamp(counter) if self.state.hold.is_off() => self.set_time(counter),
             _ => self.hold_or_apply(element),
         }
+    }
+
+    fn push_strides(&mut self, strides: &[Stride], isa: Isa) {
+        self.stride(strides, isa);
+    }
+
+    fn needs_every_timestamp(&self) -> bool {
+        self.setting.timing == Timing::Exact || !self.state.hold.is_off()
     }
 }
 

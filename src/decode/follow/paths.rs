@@ -1,7 +1,7 @@
 //! Remembers where recent strings of atoms led, so that a hot path costs one look-up.
 
 use crate::code::{BlockId, View};
-use crate::decode::element::Atoms;
+use crate::decode::element::AtomString;
 
 /// The binary logarithm of the number of entries. They fit in a core's own cache, so only paths
 /// that recur within some thousands of branches are found again.
@@ -11,8 +11,7 @@ const INDEX_BITS: u32 = 13;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PathKey {
     place: u64,
-    /// The atoms, below a set bit that gives their number.
-    atoms: u64,
+    atoms: AtomString,
 }
 
 #[derive(Clone, Copy)]
@@ -28,13 +27,13 @@ pub struct PathCache(Box<[(PathKey, Path); 1 << INDEX_BITS]>);
 
 impl PathKey {
     #[inline(always)]
-    pub fn new(view: &View, offset: u32, atoms: Atoms) -> Self {
-        Self { place: (view.family as u64) << 32 | u64::from(offset), atoms: u64::from(atoms.bits) | 1 << atoms.count }
+    pub fn new(view: &View, offset: u32, atoms: AtomString) -> Self {
+        Self { place: (view.family as u64) << 32 | u64::from(offset), atoms }
     }
 
     #[inline(always)]
     fn index(self) -> usize {
-        let mixed = self.place.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.atoms.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
+        let mixed = self.place.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.atoms.0.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
         (mixed >> (u64::BITS - INDEX_BITS)) as usize
     }
 }
@@ -54,7 +53,7 @@ impl Path {
 impl Default for PathCache {
     fn default() -> Self {
         // No string of atoms is 0, so this matches nothing.
-        let unused = (PathKey { place: 0, atoms: 0 }, Path::new(BlockId::FIRST, BlockId::FIRST, 0, None));
+        let unused = (PathKey { place: 0, atoms: AtomString(0) }, Path::new(BlockId::FIRST, BlockId::FIRST, 0, None));
         Self(crate::base::boxed_array(unused))
     }
 }

@@ -13,6 +13,7 @@ pub struct Setting<'p> {
     pub protocol: &'p Protocol,
     pub has_return_stack: bool,
     pub clock: Clock,
+    pub timing: Timing,
     /// From the sink's previous fragment to this one's AUX record.
     pub period: Period,
     pub threads: ThreadSource,
@@ -38,6 +39,16 @@ impl Clock {
     pub fn picks_moment(self) -> bool {
         matches!(self, Self::Kernel { dates_records: true, .. })
     }
+}
+
+/// Which timestamps are queued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timing {
+    #[default]
+    Exact,
+    /// Every exception, context and discontinuity has its time, but the ranges between them need not.
+    /// Their runs are then longer, and recur more often.
+    EventsOnly,
 }
 
 /// What says which thread runs.

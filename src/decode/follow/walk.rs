@@ -3,16 +3,60 @@
 use super::paths::{Path, PathKey};
 use super::{Position, Walker};
 use crate::code::{Block, BlockId, View};
-use crate::decode::element::Atoms;
-use crate::isa::{Kind, Target};
+use crate::decode::element::{Atoms, Stride, StrideEnd};
+use crate::isa::{Isa, Kind, Target};
 use crate::queue::{LossCause, Packet, Run};
 
 impl<'p> Walker<'_, 'p> {
+    #[inline(never)]
+    pub(super) fn stride(&mut self, mut strides: &[Stride], isa: Isa) {
+        // Anything else needs more of each address than where the next path starts.
+        let is_plain = isa == Isa::A64 && !self.setting.has_return_stack;
+        loop {
+            if is_plain && self.state.hold.is_off() {
+                strides = self.take_known_paths(strides);
+            }
+            let Some(stride) = strides.split_off_first() else { return };
+            stride.push_into(self, isa);
+        }
+    }
+
+    /// Takes strides for as long as their paths are remembered, and returns the rest.
+    #[inline(always)]
+    fn take_known_paths<'s>(&mut self, strides: &'s [Stride]) -> &'s [Stride] {
+        let Position::At(Target { mut address, isa: Isa::A64 }) = self.state.position else { return strides };
+        let Some(mut view) = self.views.current().filter(|view| view.isa == Isa::A64) else { return strides };
+        let (paths, packets) = (&*self.paths, &mut self.output.packets);
+        let (mut all_instructions, mut all_atoms, mut rest) = (0, 0, strides);
+        while let [stride, later @ ..] = rest {
+            let Some(offset) = view.offset_of(address) else {
+                let Some(other) = self.views.switch(Target { address, isa: Isa::A64 }) else { break };
+                view = other;
+                continue;
+            };
+            let Some(path) = paths.get(PathKey::new(view, offset, stride.atoms)) else { break };
+            address = match (stride.end, path.next_offset()) {
+                (StrideEnd::Address(target), None) => Target::interworking(target, Isa::A64).address,
+                (StrideEnd::Nothing, Some(next)) => view.address(next),
+                _ => break,
+            };
+            let (Path { first, last, instructions, .. }, Atoms { bits, count }) = (path, stride.atoms.into());
+            packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms: bits, count }));
+            all_instructions += u64::from(instructions);
+            all_atoms += u64::from(count);
+            rest = later;
+        }
+        self.output.tally.instructions += all_instructions;
+        self.output.tally.atoms += all_atoms;
+        self.state.position = Position::At(Target { address, isa: Isa::A64 });
+        rest
+    }
+
     #[inline(always)]
     pub(super) fn walk(&mut self, atoms: Atoms) {
         if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
             && let Some(offset) = view.offset_of(target.address).filter(|_| target.isa == view.isa)
-            && let Some(path) = self.paths.get(PathKey::new(view, offset, atoms))
+            && let Some(path) = self.paths.get(PathKey::new(view, offset, atoms.into()))
         {
             self.take_path(view, path, atoms);
         } else {
@@ -38,7 +82,7 @@ impl<'p> Walker<'_, 'p> {
             let Some((view, first)) = self.block_for_atom() else { return self.drop_atoms(count) };
             let table = &*view.table;
             let (mut last, mut block, mut rest) = (first, table.block(first), bits);
-            let key = PathKey::new(view, block.offset(), Atoms { bits, count });
+            let key = PathKey::new(view, block.offset(), Atoms { bits, count }.into());
             if let Some(path) = self.paths.get(key) {
                 return self.take_path(view, path, Atoms { bits, count });
             }

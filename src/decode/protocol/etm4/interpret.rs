@@ -3,10 +3,12 @@
 use std::mem;
 
 use super::packet::{self, CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
-use super::shortcut::{self, LeadingAtoms};
+use super::shortcut;
 use super::speculation::{Held, Speculation};
 use super::{Config, Parser};
-use crate::decode::element::{Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException};
+use crate::decode::element::{
+    AtomString, Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, Stride, StrideEnd, TracedException,
+};
 use crate::decode::protocol::cursor::{Cursor, Stop};
 use crate::decode::protocol::engine;
 
@@ -63,43 +65,28 @@ impl engine::Interpreter for Interpreter {
         }
     }
 
-    #[inline(never)]
     fn shortcut(&mut self, parser: &mut Parser, cursor: &mut Cursor, sink: &mut impl ElementSink) {
         let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
-        // Copies, which can live in registers.
-        let (mut addresses, mut time) = (parser.history.addresses, parser.history.time);
-        let (mut gathered, mut unused_address, mut rest) = (self.gathered, self.unused_address, cursor.rest());
-        while let Some(window) = rest.first_chunk::<{ shortcut::WINDOW }>() {
-            let word_at = |at: usize| window[at..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
-            let LeadingAtoms { packets, bits, count } = shortcut::leading_atoms(word_at(0));
-            if u32::from(gathered.count) + count <= u32::from(Atoms::MOST) {
-                gathered.bits |= (bits << gathered.count) as u32;
-                gathered.count += count as u8;
-            } else {
-                window[..packets].iter().for_each(|&header| gather(&mut gathered, packet::atoms(header), sink));
+        if !shortcut::can_start(cursor) {
+            return;
+        }
+        let isa = CodeAddress::default().target(state).isa;
+        let mut strides = [Stride::default(); shortcut::BATCH];
+        loop {
+            let (before, history) = (cursor.left(), &mut parser.history);
+            let every_timestamp = sink.needs_every_timestamp();
+            let batch = shortcut::read(cursor, history, &mut self.gathered, state, every_timestamp, &mut strides);
+            let last_address = batch.iter().rposition(|stride| matches!(stride.end, StrideEnd::Address(_)));
+            self.unused_address = last_address.map(|_| history.addresses[0]).or(self.unused_address);
+            let since = &batch[last_address.map_or(0, |at| at + 1)..];
+            if self.gathered.count > 0 || since.iter().any(|stride| stride.atoms != AtomString::EMPTY) {
+                self.unused_address = None;
             }
-            unused_address = unused_address.filter(|_| packets == 0);
-            let (header, payload) = (window[packets], word_at(packets + 1));
-            if let Some(recipe) = shortcut::address_recipe(header, payload) {
-                let address = recipe.apply(payload, &mut addresses, state == ExecutionState::AArch32);
-                flush(&mut gathered, sink);
-                sink.push(Element::Address(address.target(state)));
-                (unused_address, rest) = (Some(address), &rest[packets + 1 + recipe.size..]);
-            } else if header == 0x02
-                && let Some((now, size)) = shortcut::timestamp(payload, time)
-            {
-                flush(&mut gathered, sink);
-                sink.push(Element::Timestamp(now));
-                (time, rest) = (now, &rest[packets + 1 + size..]);
-            } else {
-                rest = &rest[packets..];
-                if header < packet::FIRST_ATOM_HEADER {
-                    break;
-                }
+            sink.push_strides(batch, isa);
+            if cursor.left() == before || !shortcut::can_start(cursor) {
+                return;
             }
         }
-        (parser.history.addresses, parser.history.time, *cursor) = (addresses, time, Cursor::new(rest));
-        (self.gathered, self.unused_address) = (gathered, unused_address);
     }
 
     fn finish(&mut self, sink: &mut dyn ElementSink) {
