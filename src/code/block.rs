@@ -38,17 +38,6 @@ pub struct Ending {
     pub target_isa: Isa,
 }
 
-const KINDS: [Kind; 8] = [
-    Kind::Plain,
-    Kind::Marker,
-    Kind::Jump,
-    Kind::Call,
-    Kind::IndirectJump,
-    Kind::IndirectCall,
-    Kind::Return,
-    Kind::ExceptionReturn,
-];
-
 /// The fields are atomic so that threads share blocks without a lock. All but the links are
 /// written once, before the block's ID is given out.
 #[derive(Debug, bytemuck::Zeroable)]
@@ -100,7 +89,7 @@ impl Block {
     pub fn ending(&self) -> Ending {
         let [kind, is_conditional, size, isa] = self.ending.load(Relaxed).to_le_bytes();
         let target_isa = [Isa::A64, Isa::A32, Isa::T32, Isa::T32][usize::from(isa & 3)];
-        Ending { kind: KINDS[usize::from(kind & 7)], is_conditional: is_conditional != 0, size, target_isa }
+        Ending { kind: Kind::ALL[usize::from(kind & 7)], is_conditional: is_conditional != 0, size, target_isa }
     }
 
     #[inline]
@@ -126,13 +115,5 @@ impl Block {
     /// Where a direct branch goes, which may be outside the table's code.
     pub fn target_offset(&self) -> i32 {
         self.target_offset.load(Relaxed).cast_signed()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn kinds_are_listed_in_the_order_of_their_numbers() {
-        assert!((0..).zip(super::KINDS).all(|(number, kind)| kind as u8 == number));
     }
 }

@@ -52,7 +52,7 @@ pub struct BlockTable {
 impl BlockTable {
     /// `misalignment` is the code's address modulo 4. Fails if no address space is left.
     pub(super) fn new(code: Bytes, misalignment: u64, options: TableOptions) -> Option<Self> {
-        let slot_shift = if options.isa == Isa::T32 { 1 } else { 2 };
+        let slot_shift = options.isa.alignment_shift();
         let slots = code.len() >> slot_shift;
         Some(Self {
             starts: bytemuck::try_zeroed_slice_box(slots).ok()?,
@@ -72,6 +72,12 @@ impl BlockTable {
     #[inline]
     pub fn isa(&self) -> Isa {
         self.options.isa
+    }
+
+    /// Indexed by [`BlockId::index`].
+    #[inline]
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
     }
 
     #[inline]

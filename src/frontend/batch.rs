@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cursor::ParkedCounts;
-use super::{Cursor, SampleSink, Sampling};
+use super::{Cursor, Dense, DenseSink, SampleSink, Sampling};
 use crate::code::Program;
 use crate::input::RingId;
 use crate::queue::{Chunk, Drain, Packet, Supply, Turn};
@@ -36,12 +36,18 @@ struct Step {
 }
 
 impl<'p> Batch<'p> {
-    pub fn play(mut self, sink: &mut impl SampleSink<'p>) {
+    pub fn play<S: SampleSink<'p>>(self, sink: &mut S) {
+        self.play_with(sink, |cursor, packets, sink| packets.iter().for_each(|packet| cursor.play(packet, sink)));
+    }
+
+    pub fn play_densely(self, dense: &mut Dense, sink: &mut impl DenseSink<'p>) {
+        self.play_with(sink, |cursor, packets, sink| dense.play(cursor, packets, sink));
+    }
+
+    fn play_with<S: SampleSink<'p>>(mut self, sink: &mut S, mut play: impl FnMut(&mut Cursor<'p>, &[Packet], &mut S)) {
         for Step { cursor, chunk, packets } in self.steps {
-            let cursor = &mut self.cursors[cursor as usize];
-            for packet in &self.chunks[chunk as usize].packets[packets.start as usize..packets.end as usize] {
-                cursor.play(packet, sink);
-            }
+            let packets = &self.chunks[chunk as usize].packets[packets.start as usize..packets.end as usize];
+            play(&mut self.cursors[cursor as usize], packets, sink);
         }
         self.ending.iter().for_each(|cursor| cursor.finish(sink));
     }

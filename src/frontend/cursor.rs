@@ -10,13 +10,13 @@ use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run};
 /// Its context changes only when it takes a context packet, however far the decoder has got.
 #[derive(Clone)]
 pub struct Cursor<'p> {
-    program: &'p Program,
+    pub(super) program: &'p Program,
     sampling: Sampling,
     pub(super) context: Context,
-    time: u64,
+    pub(super) time: u64,
     /// Instructions since the last instruction sample. It is less than the period.
     pub(super) counted: u64,
-    behind: Behind,
+    pub(super) behind: Behind,
     pub(super) history: BranchHistory<'p>,
 }
 
@@ -37,7 +37,7 @@ impl ParkedCounts {
 
 /// What came before the next range.
 #[derive(Clone, Copy)]
-enum Behind {
+pub(super) enum Behind {
     Nothing,
     Discontinuity,
     Range {
@@ -50,7 +50,7 @@ enum Behind {
 }
 
 #[derive(Clone, Copy)]
-enum LastPacket {
+pub(super) enum LastPacket {
     Run(Run),
     Part(Part),
 }
@@ -199,7 +199,7 @@ impl<'p> Cursor<'p> {
 
     /// Makes the sample of the branch that led to a range from an earlier packet.
     #[inline]
-    fn sample_arrival(&self, range: &Range<'p>, sink: &mut impl SampleSink<'p>) {
+    pub(super) fn sample_arrival(&self, range: &Range<'p>, sink: &mut impl SampleSink<'p>) {
         let to = range.first();
         match self.behind {
             Behind::Nothing => {}

@@ -42,22 +42,25 @@ pub enum TraceEdge {
 }
 
 impl BranchKind {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 9] = {
+        use BranchKind::{Call, Conditional, Interrupt, InterruptReturn, Jump, Return, Syscall, SyscallReturn, Trap};
+        [Jump, Conditional, Call, Return, Syscall, SyscallReturn, Trap, Interrupt, InterruptReturn]
+    };
+
     #[inline]
     pub(super) fn of(ending: Ending) -> Option<Self> {
-        const BY_KIND: [Option<BranchKind>; 8] = [
-            None,
-            None,
-            Some(BranchKind::Jump),
-            Some(BranchKind::Call),
-            Some(BranchKind::Return),
-            Some(BranchKind::Call),
-            Some(BranchKind::Return),
-            Some(BranchKind::InterruptReturn),
-        ];
-        if ending.kind == Kind::Jump && ending.is_conditional {
-            Some(Self::Conditional)
-        } else {
-            BY_KIND[ending.kind as usize]
+        Self::of_instruction(ending.kind, ending.is_conditional)
+    }
+
+    #[inline]
+    pub(super) fn of_instruction(kind: Kind, is_conditional: bool) -> Option<Self> {
+        match kind {
+            Kind::Plain | Kind::Marker => None,
+            Kind::Jump => Some(if is_conditional { Self::Conditional } else { Self::Jump }),
+            Kind::Call | Kind::IndirectCall => Some(Self::Call),
+            Kind::IndirectJump | Kind::Return => Some(Self::Return),
+            Kind::ExceptionReturn => Some(Self::InterruptReturn),
         }
     }
 

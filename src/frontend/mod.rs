@@ -3,6 +3,7 @@
 mod batch;
 mod branch_history;
 mod cursor;
+mod dense;
 mod edges;
 mod flags;
 mod pace;
@@ -13,6 +14,7 @@ mod stacks;
 pub use batch::{Batch, Batcher};
 pub use branch_history::{BranchHistory, TakenBranch};
 pub use cursor::Cursor;
+pub use dense::{Dense, DenseSink, NearBranch};
 pub use edges::{BinaryCounts, BranchEnds, count_edges, count_like_simpleperf};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use pace::Pace;

@@ -14,6 +14,14 @@ pub enum Isa {
     T32,
 }
 
+impl Isa {
+    /// The binary logarithm of the size of its shortest instruction.
+    #[inline]
+    pub(crate) fn alignment_shift(self) -> u32 {
+        if self == Self::T32 { 1 } else { 2 }
+    }
+}
+
 /// The optional waypoints that a trace unit traces, beside branches and ISB.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Waypoints {
@@ -42,6 +50,12 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 8] = {
+        use Kind::{Call, ExceptionReturn, IndirectCall, IndirectJump, Jump, Marker, Plain, Return};
+        [Plain, Marker, Jump, Call, IndirectJump, IndirectCall, Return, ExceptionReturn]
+    };
+
     /// Whether it is a branch whose target is not in the instruction.
     #[inline]
     pub fn is_indirect(self) -> bool {

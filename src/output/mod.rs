@@ -18,4 +18,4 @@ mod text;
 pub use atomic_file::{WholeFile, write_whole};
 pub use findings::{Finding, findings, input_findings};
 pub use ordered::{Renderer, write_batches};
-pub use text::Text;
+pub use text::{Text, hex_column};

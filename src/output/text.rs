@@ -37,6 +37,13 @@ fn hex16(value: u64) -> (u128, usize) {
     (digits, (value | 1).leading_zeros() as usize / 4)
 }
 
+/// As C's `%16x`.
+#[inline]
+pub fn hex_column(value: u64) -> [u8; 16] {
+    let (digits, zeros) = hex16(value);
+    (digits ^ BLANKS[zeros]).to_le_bytes()
+}
+
 impl Text {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
@@ -56,23 +63,45 @@ impl Text {
         self.len = self.len.min(len);
     }
 
+    /// The text, and after it bytes that mean nothing.
+    #[inline]
+    pub fn bytes_and_room(&self) -> &[u8] {
+        &self.room
+    }
+
+    /// The bytes after the text, which [`Self::advance`] makes part of it.
+    #[inline]
+    pub fn room(&mut self) -> &mut [u8] {
+        &mut self.room[self.len..]
+    }
+
+    #[inline]
+    pub fn advance(&mut self, len: usize) {
+        self.len += len;
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, len: usize) {
+        if self.room.len() < self.len + len {
+            self.grow(len);
+        }
+    }
+
     #[cold]
     fn grow(&mut self, more: usize) {
         self.room.resize((2 * self.len).max(self.len + more + 256), 0);
     }
 
     #[inline]
-    fn room(&mut self, len: usize) -> &mut [u8] {
-        if self.room.len() < self.len + len {
-            self.grow(len);
-        }
+    fn next(&mut self, len: usize) -> &mut [u8] {
+        self.reserve(len);
         &mut self.room[self.len..self.len + len]
     }
 
     #[inline]
     pub fn push(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        self.room(bytes.len()).copy_from_slice(bytes);
+        self.next(bytes.len()).copy_from_slice(bytes);
         self.len += bytes.len();
     }
 
@@ -81,7 +110,7 @@ impl Text {
     pub fn push_from<const USUAL: usize>(&mut self, source: &Self, start: usize, len: usize) {
         match source.room.get(start..start + USUAL) {
             Some(padded) if len <= USUAL => {
-                self.room(USUAL).copy_from_slice(padded);
+                self.next(USUAL).copy_from_slice(padded);
                 self.len += len;
             }
             _ => self.push_unusual(&source.room[start..start + len]),
@@ -93,18 +122,16 @@ impl Text {
         self.push(bytes);
     }
 
-    /// As C's `%16x`.
     #[inline]
     pub fn push_hex_column(&mut self, value: u64) {
-        let (digits, zeros) = hex16(value);
-        self.push((digits ^ BLANKS[zeros]).to_le_bytes());
+        self.push(hex_column(value));
     }
 
     /// As C's `%x`.
     #[inline]
     pub fn push_hex(&mut self, value: u64) {
         let (digits, zeros) = hex16(value);
-        self.room(16).copy_from_slice(&(digits >> (8 * zeros)).to_le_bytes());
+        self.next(16).copy_from_slice(&(digits >> (8 * zeros)).to_le_bytes());
         self.len += 16 - zeros;
     }
 
@@ -128,7 +155,7 @@ impl Text {
 
     #[inline]
     pub fn fill(&mut self, byte: u8, count: usize) {
-        self.room(count).fill(byte);
+        self.next(count).fill(byte);
         self.len += count;
     }
 

@@ -81,6 +81,17 @@ impl<'p> Range<'p> {
 }
 
 impl Run {
+    /// Each block in the run's view, and whether its atom is an E atom.
+    #[inline(always)]
+    pub fn blocks<'p>(&self, view: &'p View) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
+        let (blocks, mut next, mut atoms) = (view.table.blocks(), self.first.index(), self.atoms);
+        (0..u32::from(self.count)).map(move |_| {
+            let (block, executed) = (&blocks[next], atoms & 1 == 1);
+            (next, atoms) = (block.next(executed).map_or(0, BlockId::index), atoms >> 1);
+            (block, executed)
+        })
+    }
+
     #[inline]
     pub fn ranges<'p>(&self, program: &'p Program) -> impl Iterator<Item = Range<'p>> + use<'p> {
         let (view, mut next, mut atoms) = (program.view(self.view), self.first, self.atoms);

@@ -66,7 +66,9 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     inputs.iter().try_for_each(|input| args.output.refuse_to_overwrite(input))?;
 
     let mut total = Total::default();
-    let count = |recording: Recording, jobs| args.count(args.run.trace(recording, search, false), format, jobs);
+    let count = |recording: Recording, jobs| {
+        args.count(args.run.trace(recording, search, false).without_sample_times(), format, jobs)
+    };
     if let [only] = &inputs[..] {
         let recording = open_recording(only)?;
         require_trace(&recording)?;

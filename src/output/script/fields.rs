@@ -96,6 +96,7 @@ pub struct Fields(u64);
 impl Fields {
     pub const BRANCH_STACKS: Self = Self::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
 
+    #[inline]
     pub const fn of(fields: &[Field]) -> Self {
         let (mut bits, mut index) = (0, 0);
         while index < fields.len() {

@@ -2,12 +2,15 @@
 
 use std::mem;
 
+use super::bulk::{self, FlagsColumns};
 use super::columns::{self, Location};
 use super::location_cache::LocationCache;
 use super::prefix::Prefix;
 use super::{Field, Fields, Format, Layout};
-use crate::code::{Program, Site};
-use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
+use crate::code::{Program, Site, View};
+use crate::frontend::{
+    Batch, BranchFlags, BranchSample, Dense, DenseSink, InstructionSample, NearBranch, SampleSink, TraceEdge,
+};
 use crate::output::{Renderer, Text};
 use crate::queue::{Context, Loss};
 
@@ -22,13 +25,21 @@ pub struct Lines<'p> {
     text: Text,
     locations: LocationCache,
     prefixes: Box<[Prefix; PREFIXES]>,
+    flags: FlagsColumns,
+    /// `None` if the lines are not plain enough to be written in bulk.
+    dense: Option<Dense>,
     context: Context,
     time: u64,
 }
 
 impl<'p> Lines<'p> {
     pub fn new(program: &'p Program, layout: Layout) -> Self {
+        let fields = layout.fields;
+        let flags_need_more = fields.has(Field::Flags) && layout.sampling.period.is_some();
+        let is_plain = fields.has(Field::Ip) && !fields.has_any(OPCODES) && !flags_need_more;
         Self {
+            dense: Dense::new(&layout.sampling).filter(|_| is_plain),
+            flags: FlagsColumns::default(),
             program,
             layout,
             text: Text::default(),
@@ -42,13 +53,14 @@ impl<'p> Lines<'p> {
     #[inline(always)]
     fn location(&mut self, site: Option<&Site<'p>>) {
         match site {
-            Some(site) => self.locations.write(&mut self.text, self.layout.fields, site),
+            Some(site) => self.locations.write(&mut self.text, self.layout.fields, site.view, site.offset),
             None => self.nowhere(),
         }
     }
 
     #[cold]
     fn nowhere(&mut self) {
+        self.text.push(" ");
         self.text.push_hex_column(0);
         columns::description(&mut self.text, self.layout.fields, Location::NOWHERE);
     }
@@ -87,7 +99,6 @@ impl<'p> SampleSink<'p> for Lines<'p> {
             columns::flags(&mut self.text, sample.flags());
         }
         if fields.has(Field::Ip) {
-            self.text.push(" ");
             self.location(Some(&sample.site));
         }
         if fields.has_any(Fields::BRANCH_STACKS.with(OPCODES)) {
@@ -104,11 +115,10 @@ impl<'p> SampleSink<'p> for Lines<'p> {
             columns::flags(&mut self.text, Some(sample.flags));
         }
         if fields.has(Field::Ip) {
-            self.text.push(" ");
             self.location(sample.from.as_ref());
         }
         if fields.has(Field::Addr) {
-            self.text.push(" => ");
+            self.text.push(" =>");
             self.location(sample.to.as_ref());
         }
         if fields.has_any(OPCODES) {
@@ -122,6 +132,41 @@ impl<'p> SampleSink<'p> for Lines<'p> {
     }
 }
 
+/// A line that cannot be written in bulk is written alone, which readies its text for the next time.
+impl<'p> DenseSink<'p> for Lines<'p> {
+    #[inline]
+    fn instructions(&mut self, view: &'p View, mut offsets: &[u32]) {
+        let prefix = &self.prefixes[self.context.cpu.0 as usize % PREFIXES].instructions;
+        loop {
+            offsets = bulk::instructions(&mut self.text, prefix, &self.locations.entries(view), offsets);
+            let Some(&offset) = offsets.split_off_first() else { return };
+            self.text.push(prefix.bytes());
+            self.locations.write(&mut self.text, self.layout.fields, view, offset);
+            self.text.push("\n");
+        }
+    }
+
+    #[inline]
+    fn branches(&mut self, view: &'p View, mut branches: &[NearBranch]) {
+        let (fields, prefix) = (self.layout.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
+        loop {
+            branches =
+                bulk::branches(&mut self.text, prefix, &self.locations.entries(view), (fields, &self.flags), branches);
+            let Some(&NearBranch { from, to, kind }) = branches.split_off_first() else { return };
+            self.text.push(prefix.bytes());
+            if fields.has(Field::Flags) {
+                columns::flags(&mut self.text, Some(BranchFlags { kind, edge: TraceEdge::None }));
+            }
+            self.locations.write(&mut self.text, fields, view, from);
+            if fields.has(Field::Addr) {
+                self.text.push(" =>");
+                self.locations.write(&mut self.text, fields, view, to);
+            }
+            self.text.push("\n");
+        }
+    }
+}
+
 impl<'p> Format<'p> for Lines<'p> {
     fn text(&mut self) -> &mut Text {
         &mut self.text
@@ -131,7 +176,13 @@ impl<'p> Format<'p> for Lines<'p> {
 impl<'p> Renderer<'p> for Lines<'p> {
     fn render(&mut self, batch: Batch<'p>, text: &mut Text) {
         mem::swap(&mut self.text, text);
-        batch.play(self);
+        match self.dense.take() {
+            Some(mut dense) => {
+                batch.play_densely(&mut dense, self);
+                self.dense = Some(dense);
+            }
+            None => batch.play(self),
+        }
         mem::swap(&mut self.text, text);
     }
 }

@@ -1,61 +1,110 @@
-//! Each instruction's `sym+off (dso)`, rendered once and kept with its block.
+//! Each instruction's ` ip sym+off (dso)`, rendered once.
+//!
+//! The text is shared by every process that maps the code. Where one has it at another address
+//! than the first, the address is written over.
 
-use super::{Fields, columns};
-use crate::code::Site;
-use crate::output::Text;
+use std::ops::Range;
 
-/// Past this many bytes the cache starts afresh.
-const MOST_BYTES: usize = 24 << 20;
+use super::Fields;
+use super::columns::{self, Location};
+use crate::base::Address;
+use crate::code::View;
+use crate::output::{Text, hex_column};
+
+/// Past this many bytes of text the cache starts afresh.
+const MOST_BYTES: usize = 10 << 20;
+
+/// How many bytes are copied for an entry, however few of them it has.
+pub const USUAL_ENTRY: usize = 96;
+
+/// Where an entry has its address.
+const ADDRESS: Range<usize> = 1..17;
 
 #[derive(Default)]
 pub struct LocationCache {
-    /// By family of views and by block, the place in `spans` of the block's first instruction, or 0.
-    blocks: Vec<Vec<u32>>,
-    spans: Vec<Span>,
+    /// By family of views.
+    families: Vec<Option<Family>>,
+    /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
     text: Text,
 }
 
-/// A place in the text. Nothing is rendered at 0.
-#[derive(Clone, Copy, Default)]
-struct Span {
-    start: u32,
-    len: u32,
+struct Family {
+    /// The address of the code in the entries.
+    start: Address,
+    /// For each place that an instruction can start at, the start and length of its entry, or
+    /// zeros. Only the pages in use are backed by memory.
+    spans: Vec<[u32; 2]>,
+}
+
+/// The entries of one view.
+pub struct Entries<'c> {
+    spans: &'c [[u32; 2]],
+    text: &'c [u8],
+    shift: u32,
+    /// The view's address, if it is not the one in the entries.
+    moved_to: Option<Address>,
+}
+
+impl Entries<'_> {
+    /// Writes the entry for an offset, if it is rendered and is no longer than usual, and gives its length.
+    #[inline(always)]
+    pub fn write(&self, out: &mut [u8; USUAL_ENTRY], offset: u32) -> Option<usize> {
+        let [start, len] = self.spans.get((offset >> self.shift) as usize)?.map(|number| number as usize);
+        if !(1..=USUAL_ENTRY).contains(&len) {
+            return None;
+        }
+        out.copy_from_slice(self.text.get(start..start + USUAL_ENTRY)?);
+        if let Some(start) = self.moved_to {
+            out[ADDRESS].copy_from_slice(&hex_column(start.plus(offset.into()).0));
+        }
+        Some(len)
+    }
 }
 
 impl LocationCache {
-    /// Appends the address and its description. `fields` must be the same in every call.
     #[inline(always)]
-    pub fn write(&mut self, out: &mut Text, fields: Fields, site: &Site<'_>) {
-        out.push_hex_column(site.address().0);
-        let first = self.blocks.get(site.view.family).and_then(|blocks| blocks.get(site.block.index()));
-        let span = match first.filter(|&&first| first != 0).map(|&first| self.spans[(first + site.index) as usize]) {
-            Some(span) if span.start != 0 => span,
-            _ => self.render(fields, *site),
-        };
-        out.push_from::<80>(&self.text, span.start as usize, span.len as usize);
+    pub fn entries(&self, view: &View) -> Entries<'_> {
+        let family = self.families.get(view.family).and_then(Option::as_ref);
+        Entries {
+            spans: family.map_or(&[], |family| &family.spans),
+            text: self.text.bytes_and_room(),
+            shift: view.isa.alignment_shift(),
+            moved_to: family.filter(|family| family.start != view.start).map(|_| view.start),
+        }
     }
 
-    #[cold]
-    fn render(&mut self, fields: Fields, site: Site<'_>) -> Span {
-        if self.spans.is_empty() || self.text.len() + size_of_val(&self.spans[..]) > MOST_BYTES {
-            self.blocks.clear();
-            self.spans = vec![Span::default()];
+    /// Appends an entry without its line feed. `fields` must be the same in every call.
+    #[inline]
+    pub fn write(&mut self, out: &mut Text, fields: Fields, view: &View, offset: u32) {
+        match out.room().first_chunk_mut().and_then(|room| self.entries(view).write(room, offset)) {
+            Some(len) => out.advance(len - 1),
+            None => self.write_unusual(out, fields, view, offset),
+        }
+    }
+
+    #[inline(never)]
+    fn write_unusual(&mut self, out: &mut Text, fields: Fields, view: &View, offset: u32) {
+        if self.text.len() > MOST_BYTES {
+            self.families.clear();
             self.text.clear();
+        }
+        self.families.resize_with(self.families.len().max(view.family + 1), || None);
+        let shift = view.isa.alignment_shift();
+        let family = self.families[view.family]
+            .get_or_insert_with(|| Family { start: view.start, spans: vec![[0; 2]; (view.len as usize >> shift) + 1] });
+        let (span, address) = (&mut family.spans[(offset >> shift) as usize], view.address(offset));
+        if span[1] == 0 {
+            let start = self.text.len();
             self.text.push(" ");
+            self.text.push_hex_column(family.start.plus(offset.into()).0);
+            columns::description(&mut self.text, fields, Location { address, placement: Some(&view.placement) });
+            self.text.push("\n");
+            self.text.reserve(USUAL_ENTRY);
+            *span = [start as u32, (self.text.len() - start) as u32];
         }
-        let (family, block) = (site.view.family, site.block.index());
-        self.blocks.resize(self.blocks.len().max(family + 1), Vec::new());
-        let blocks = &mut self.blocks[family];
-        blocks.resize(blocks.len().max(block + 1), 0);
-        if blocks[block] == 0 {
-            blocks[block] = self.spans.len() as u32;
-            let instructions = site.view.table.block(site.block).instructions();
-            self.spans.resize(self.spans.len() + instructions as usize, Span::default());
-        }
-        let start = self.text.len();
-        columns::description(&mut self.text, fields, site.into());
-        let span = Span { start: start as u32, len: (self.text.len() - start) as u32 };
-        self.spans[(blocks[block] + site.index) as usize] = span;
-        span
+        let [start, len] = span.map(|number| number as usize);
+        out.push(" ");
+        out.push_hex_column(address.0);
+        out.push(&self.text.bytes()[start + ADDRESS.end..start + len - 1]);
     }
 }

@@ -1,5 +1,6 @@
 //! Samples as the lines of `perf script`.
 
+mod bulk;
 pub(super) mod columns;
 mod disasm;
 mod fields;

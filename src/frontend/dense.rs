@@ -1,0 +1,184 @@
+//! Samples in bulk, for when nearly every range makes one and all are of one kind.
+//!
+//! Whether a range makes a sample is as hard to predict as the traced program's branches. So each
+//! range writes its candidates down, and only a count says which of them stand.
+
+use super::cursor::{Behind, LastPacket};
+use super::{BranchFilter, BranchFlags, BranchKind, Cursor, SampleSink, Sampling, TraceEdge};
+use crate::code::{Block, View};
+use crate::isa::{Isa, Kind};
+use crate::queue::{Packet, Run};
+
+/// How many samples are gathered before the sink gets them.
+const GATHERED: usize = 256;
+/// Room for one more run's worth after that, and a size that an index can be masked to.
+const ROOM: usize = 512;
+
+/// A taken branch between two offsets of one view.
+#[derive(Clone, Copy)]
+pub struct NearBranch {
+    pub from: u32,
+    pub to: u32,
+    pub kind: BranchKind,
+}
+
+/// Takes samples that have the attribution it was last given, and no branch history.
+pub trait DenseSink<'p>: SampleSink<'p> {
+    fn instructions(&mut self, view: &'p View, offsets: &[u32]);
+    fn branches(&mut self, view: &'p View, branches: &[NearBranch]);
+}
+
+/// Plays packets as [`Cursor::play`] does, but gives most samples in bulk.
+pub struct Dense(Gatherer);
+
+enum Gatherer {
+    Instructions { step: u32, offsets: Box<[u32; ROOM]> },
+    Branches { wanted: WantedKinds, branches: Box<[NearBranch; ROOM]> },
+}
+
+/// By a block's kind and whether it is conditional: its samples' kind, and 1 if they are wanted.
+struct WantedKinds([(BranchKind, u8); 16]);
+
+impl WantedKinds {
+    fn new(filter: BranchFilter) -> Self {
+        Self(std::array::from_fn(|index| {
+            let kind = BranchKind::of_instruction(Kind::ALL[index / 2], index % 2 == 1);
+            let wanted = kind.filter(|&kind| filter.passes(BranchFlags { kind, edge: TraceEdge::None }));
+            wanted.map_or((BranchKind::Jump, 0), |kind| (kind, 1))
+        }))
+    }
+
+    #[inline(always)]
+    fn of(&self, block: &Block) -> (BranchKind, u8) {
+        let ending = block.ending();
+        self.0[ending.kind as usize * 2 + usize::from(ending.is_conditional)]
+    }
+}
+
+impl Dense {
+    pub fn new(sampling: &Sampling) -> Option<Self> {
+        Some(Self(match (sampling.period, sampling.branches, sampling.history) {
+            (Some(period), None, None) => {
+                let step = 4 * u32::from(u16::try_from(period.get()).ok()?);
+                Gatherer::Instructions { step, offsets: Box::new([0; ROOM]) }
+            }
+            (None, Some(filter), _) => {
+                let unused = NearBranch { from: 0, to: 0, kind: BranchKind::Jump };
+                Gatherer::Branches { wanted: WantedKinds::new(filter), branches: Box::new([unused; ROOM]) }
+            }
+            _ => return None,
+        }))
+    }
+
+    #[inline]
+    pub(super) fn play<'p>(&mut self, cursor: &mut Cursor<'p>, mut packets: &[Packet], sink: &mut impl DenseSink<'p>) {
+        while let [packet, later @ ..] = packets {
+            let Packet::Run(run) = packet else {
+                cursor.play(packet, sink);
+                packets = later;
+                continue;
+            };
+            let view = cursor.program.view(run.view);
+            sink.attribute(&cursor.context, cursor.time);
+            let played = match &mut self.0 {
+                Gatherer::Instructions { .. } if view.isa == Isa::T32 => {
+                    cursor.play(packet, sink);
+                    packets = later;
+                    continue;
+                }
+                Gatherer::Instructions { step, offsets } => instructions(cursor, view, packets, *step, offsets, sink),
+                Gatherer::Branches { wanted, branches: found } => {
+                    run.ranges(cursor.program).take(1).for_each(|first| cursor.sample_arrival(&first, sink));
+                    branches(view, packets, wanted, found, sink)
+                }
+            };
+            if let Packet::Run(last) = packets[played - 1] {
+                cursor.behind = Behind::Range { packet: LastPacket::Run(last), owner: None, diversion: None };
+            }
+            packets = &packets[played..];
+        }
+    }
+}
+
+/// The runs in `view` that the packets start with.
+#[inline(always)]
+fn runs_in<'a>(view: &View, packets: &'a [Packet]) -> impl Iterator<Item = &'a Run> {
+    let id = view.id;
+    packets.iter().map_while(move |packet| {
+        if let Packet::Run(run) = packet
+            && run.view == id
+        {
+            Some(run)
+        } else {
+            None
+        }
+    })
+}
+
+/// Samples the leading runs in a view of 4-byte instructions, and tells how many they were.
+#[inline(always)]
+fn instructions<'p>(
+    cursor: &mut Cursor<'p>,
+    view: &'p View,
+    packets: &[Packet],
+    step: u32,
+    offsets: &mut [u32; ROOM],
+    sink: &mut impl DenseSink<'p>,
+) -> usize {
+    // How many bytes into the next range the next sample is.
+    let mut ahead = step - 4 - 4 * cursor.counted as u32;
+    let (mut count, mut played) = (0, 0);
+    for run in runs_in(view, packets) {
+        for (block, _) in run.blocks(view) {
+            let (start, len) = (block.offset(), 4 * block.instructions());
+            for _ in 0..2 {
+                offsets[count % ROOM] = start + ahead;
+                count += usize::from(ahead < len);
+                ahead += std::hint::select_unpredictable(ahead < len, step, 0);
+            }
+            while ahead < len {
+                if count >= GATHERED {
+                    sink.instructions(view, &offsets[..std::mem::take(&mut count)]);
+                }
+                offsets[count % ROOM] = start + ahead;
+                (count, ahead) = (count + 1, ahead + step);
+            }
+            ahead -= len;
+        }
+        played += 1;
+        if count >= GATHERED {
+            break;
+        }
+    }
+    sink.instructions(view, &offsets[..count]);
+    cursor.counted = ((step - 4 - ahead) / 4).into();
+    played
+}
+
+/// Samples the branches within and between the leading runs in a view, and tells how many they were.
+#[inline(always)]
+fn branches<'p>(
+    view: &'p View,
+    packets: &[Packet],
+    wanted: &WantedKinds,
+    found: &mut [NearBranch; ROOM],
+    sink: &mut impl DenseSink<'p>,
+) -> usize {
+    let (mut count, mut played) = (0, 0);
+    let (mut from, mut kind, mut stands) = (0, BranchKind::Jump, 0);
+    for run in runs_in(view, packets) {
+        for (block, executed) in run.blocks(view) {
+            found[count % ROOM] = NearBranch { from, to: block.offset(), kind };
+            count += usize::from(stands);
+            (from, (kind, stands)) = (block.last_offset(), wanted.of(block));
+            stands &= u8::from(executed);
+        }
+        played += 1;
+        // What a return from an exception is called depends on where it lands.
+        if count >= GATHERED || kind == BranchKind::InterruptReturn {
+            break;
+        }
+    }
+    sink.branches(view, &found[..count]);
+    played
+}

@@ -1,0 +1,84 @@
+//! Writes many plain lines with one prefix, by copies of fixed sizes.
+//!
+//! Each function stops at the first line that it cannot write so, and returns what is left.
+
+use super::location_cache::{Entries, USUAL_ENTRY};
+use super::{Field, Fields, columns};
+use crate::frontend::{BranchFlags, BranchKind, NearBranch, TraceEdge};
+use crate::output::Text;
+
+const USUAL_PREFIX: usize = 96;
+const FLAGS_WIDTH: usize = 24;
+const ARROW: [u8; 3] = *b" =>";
+
+/// The most that writing one line touches.
+const LINE_ROOM: usize = USUAL_PREFIX + FLAGS_WIDTH + ARROW.len() + 2 * USUAL_ENTRY;
+
+/// The `flags` column of each kind of branch.
+pub struct FlagsColumns([[u8; FLAGS_WIDTH]; BranchKind::ALL.len()]);
+
+impl Default for FlagsColumns {
+    fn default() -> Self {
+        Self(BranchKind::ALL.map(|kind| {
+            let mut text = Text::default();
+            columns::flags(&mut text, Some(BranchFlags { kind, edge: TraceEdge::None }));
+            text.bytes().try_into().unwrap_or([b' '; FLAGS_WIDTH])
+        }))
+    }
+}
+
+/// Writes a line for each item with `rest`, which gets the room after the prefix and tells how much it used.
+#[inline(always)]
+fn lines<'i, T>(
+    out: &mut Text,
+    prefix: &Text,
+    mut items: &'i [T],
+    mut rest: impl FnMut(&mut [u8], &T) -> Option<usize>,
+) -> &'i [T] {
+    let (Some(padded), prefix_len @ ..=USUAL_PREFIX) =
+        (prefix.bytes_and_room().first_chunk::<USUAL_PREFIX>(), prefix.len())
+    else {
+        return items;
+    };
+    out.reserve(items.len() * LINE_ROOM);
+    let (room, mut used) = (out.room(), 0);
+    while let [item, later @ ..] = items
+        && let Some(line) = room.get_mut(used..used + LINE_ROOM)
+    {
+        line[..USUAL_PREFIX].copy_from_slice(padded);
+        let Some(len) = rest(&mut line[prefix_len..][..LINE_ROOM - USUAL_PREFIX], item) else { break };
+        (used, items) = (used + prefix_len + len, later);
+    }
+    out.advance(used);
+    items
+}
+
+#[inline(always)]
+pub fn instructions<'i>(out: &mut Text, prefix: &Text, entries: &Entries<'_>, offsets: &'i [u32]) -> &'i [u32] {
+    lines(out, prefix, offsets, |room, &offset| entries.write(room.first_chunk_mut()?, offset))
+}
+
+#[inline(always)]
+pub fn branches<'i>(
+    out: &mut Text,
+    prefix: &Text,
+    entries: &Entries<'_>,
+    (fields, flags): (Fields, &FlagsColumns),
+    branches: &'i [NearBranch],
+) -> &'i [NearBranch] {
+    let (has_flags, has_target) = (fields.has(Field::Flags), fields.has(Field::Addr));
+    lines(out, prefix, branches, |room, branch| {
+        let mut len = 0;
+        if has_flags {
+            room[..FLAGS_WIDTH].copy_from_slice(&flags.0[branch.kind as usize]);
+            len = FLAGS_WIDTH;
+        }
+        len += entries.write(room[len..].first_chunk_mut()?, branch.from)?;
+        if has_target {
+            room[len - 1..][..ARROW.len()].copy_from_slice(&ARROW);
+            len += ARROW.len() - 1;
+            len += entries.write(room[len..].first_chunk_mut()?, branch.to)?;
+        }
+        Some(len)
+    })
+}
