@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "OPTS", required = true, num_args = 0..=1, default_missing_value = "ib", overrides_with = "itrace")]
     itrace: Itrace,
 
-    /// Leave out the recording's ordinary samples
+    /// Of the recording's own records, keep only those of threads and mappings
     #[arg(long)]
     strip: bool,
 }

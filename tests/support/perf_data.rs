@@ -126,7 +126,11 @@ impl PerfData {
     }
 
     pub fn kernel_mmap(&mut self, start: u64, length: u64) {
-        let body = bytes![-1_i32, 0_i32, start, length, start, padded("[kernel.kallsyms]_text", 8)];
+        self.kernel_space_mmap(start, length, start, "[kernel.kallsyms]_text");
+    }
+
+    pub fn kernel_space_mmap(&mut self, start: u64, length: u64, offset: u64, path: &str) {
+        let body = bytes![-1_i32, 0_i32, start, length, offset, padded(path, 8)];
         self.side_band(1, MISC_KERNEL, body, Origin { pid: -1, ..Origin::default() }, TRACKING_EVENT);
     }
 

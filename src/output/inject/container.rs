@@ -13,6 +13,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const FILE_HEADER_SIZE: u64 = 104;
 const PIPE_HEADER_SIZE: u64 = 16;
 const SECTION_SIZE: u64 = 16;
+const CPU_TOPOLOGY: Feature = Feature(13);
 const BUFFER_SIZE: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,8 +100,9 @@ fn start_pipe(out: &mut Text, events: &[OutputEvent], features: &Sections) {
         let ids = event.ids.iter().take(room).flat_map(|id| id.to_le_bytes());
         push_record(out, RecordKind::ATTR, 0, &event.attr.iter().copied().chain(ids).collect::<Vec<_>>());
     }
-    let has_own_records = |feature| matches!(feature, Feature::TRACING_DATA | Feature::BUILD_ID);
-    for (feature, section) in features.iter().filter(|&(&feature, _)| !has_own_records(feature)) {
+    // Two have records of their own. The topology's length tells its version, so it cannot be padded.
+    let is_plain = |feature| !matches!(feature, Feature::TRACING_DATA | Feature::BUILD_ID | CPU_TOPOLOGY);
+    for (feature, section) in features.iter().filter(|&(&feature, _)| is_plain(feature)) {
         push_record(out, RecordKind::FEATURE, 0, &[&u64::from(feature.0).to_le_bytes(), &section[..]].concat());
     }
     if let Some(formats) = features.get(&Feature::TRACING_DATA) {

@@ -28,7 +28,7 @@ const FIRST_ID: u64 = 1 << 40;
 pub struct Options {
     pub sampling: Sampling,
     pub time: SampleTime,
-    /// Whether to leave out the recording's ordinary samples.
+    /// Whether to keep, of the recording's own records, only those of threads and mappings.
     pub strip: bool,
 }
 
@@ -44,6 +44,7 @@ pub struct OutputEvents {
     pub list: Vec<OutputEvent>,
     pub sampling: Sampling,
     pub time: SampleTime,
+    pub strip: bool,
     pub instructions_id: u64,
     pub branches_id: u64,
     /// Where the recording's own events start in the list.
@@ -61,7 +62,7 @@ impl OutputEvents {
         let mut unused_ids = (FIRST_ID..).filter(|&id| perf.events.index_of_id(id).is_none());
         let mut new_id = || unused_ids.next().unwrap_or_default();
         let (instructions_id, branches_id) = (new_id(), new_id());
-        let mut events = Self { list: Vec::new(), sampling, time, instructions_id, branches_id, first_kept: 0 };
+        let mut events = Self { list: Vec::new(), sampling, time, strip, instructions_id, branches_id, first_kept: 0 };
 
         let modifiers = &recording.trace_modifiers;
         if let Some(period) = sampling.period {

@@ -21,7 +21,9 @@ pub struct ReaderState<'p> {
 impl<'p> ReaderState<'p> {
     pub fn read(&mut self, &SideBand { pid, tid, ref change, .. }: &'p SideBand) {
         match change {
-            Change::Map(mapping) if matches!(mapping.kind, MappingKind::User) => self.map(pid, mapping),
+            Change::Map(mapping) if matches!(mapping.kind, MappingKind::User) => {
+                self.map(pid, mapping);
+            }
             Change::Name { name, is_exec } => {
                 self.name(pid, tid, name);
                 if *is_exec {
@@ -41,20 +43,23 @@ impl<'p> ReaderState<'p> {
         }
     }
 
-    pub fn name(&mut self, pid: Pid, tid: Tid, name: &'p [u8]) {
-        self.names.insert(tid, (pid, name));
+    /// Returns whether the thread had a name.
+    pub fn name(&mut self, pid: Pid, tid: Tid, name: &'p [u8]) -> bool {
+        self.names.insert(tid, (pid, name)).is_some()
     }
 
     pub fn knows_name(&self, pid: Pid, tid: Tid, name: &[u8]) -> bool {
         self.names.get(&tid) == Some(&(pid, name))
     }
 
-    pub fn map(&mut self, pid: Pid, mapping: &'p Mapping) {
+    /// Returns whether it covers anything.
+    pub fn map(&mut self, pid: Pid, mapping: &'p Mapping) -> bool {
         let (start, end) = (mapping.start.0, mapping.start.0.saturating_add(mapping.len));
-        let space = self.spaces.entry(pid).or_default();
+        let (space, mut covers) = (self.spaces.entry(pid).or_default(), false);
         while let Some((&old_start, &(old_end, old))) = space.range(..end).next_back()
             && old_end > start
         {
+            covers = true;
             if old_start < start {
                 space.insert(old_start, (start, old));
             } else {
@@ -67,6 +72,7 @@ impl<'p> ReaderState<'p> {
         if start < end {
             space.insert(start, (end, mapping));
         }
+        covers
     }
 
     /// Whether it takes the `len` bytes at `start` for those of `mapping`.

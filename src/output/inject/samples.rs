@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::events::OutputEvents;
-use super::record::{MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
+use super::record::{HEADER_SIZE, MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
 use crate::base::{ExceptionLevel, MappingKind};
 use crate::code::{Site, View};
 use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
@@ -28,6 +28,7 @@ pub struct Cue<'p> {
     pub context: Context,
     pub time: u64,
     pub view: Option<&'p View>,
+    pub has_branch_stack: bool,
 }
 
 pub struct Encoder<'p> {
@@ -35,8 +36,23 @@ pub struct Encoder<'p> {
     encoded: Encoded<'p>,
     context: Context,
     time: u64,
-    /// What has had a cue since the context or the time changed.
+    has_branch_stack: bool,
+    /// What has had a cue since one of those three changed.
     cued: Vec<Option<&'p View>>,
+}
+
+/// Adds to the time of each sample among records that an [`Encoder`] made with times.
+pub fn delay(mut records: &mut [u8], nanoseconds: u64) {
+    const TIME_AT: usize = 32;
+    while let Some(&[kind, .., low, high]) = records.first_chunk::<HEADER_SIZE>()
+        && let Some(record) = records.split_off_mut(..usize::from(u16::from_le_bytes([low, high])))
+    {
+        if let Some(time) =
+            record[TIME_AT..].first_chunk_mut().filter(|_| RecordKind(kind.into()) == RecordKind::SAMPLE)
+        {
+            *time = u64::from_le_bytes(*time).saturating_add(nanoseconds).to_le_bytes();
+        }
+    }
 }
 
 impl Origin {
@@ -48,7 +64,14 @@ impl Origin {
 
 impl<'p> Encoder<'p> {
     pub fn new(events: &'p OutputEvents) -> Self {
-        Self { events, encoded: Encoded::default(), context: Context::UNKNOWN, time: 0, cued: Vec::new() }
+        Self {
+            events,
+            encoded: Encoded::default(),
+            context: Context::UNKNOWN,
+            time: 0,
+            has_branch_stack: false,
+            cued: Vec::new(),
+        }
     }
 
     pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut Encoded<'p>) {
@@ -62,6 +85,13 @@ impl<'p> Encoder<'p> {
     }
 
     #[inline]
+    fn set_has_branch_stack(&mut self, has_branch_stack: bool) {
+        if mem::replace(&mut self.has_branch_stack, has_branch_stack) != has_branch_stack {
+            self.cued.clear();
+        }
+    }
+
+    #[inline]
     fn cue(&mut self, view: Option<&'p View>) {
         let identity = |view: Option<&View>| view.map(std::ptr::from_ref);
         if !self.cued.iter().rev().any(|&cued| identity(cued) == identity(view)) {
@@ -70,7 +100,8 @@ impl<'p> Encoder<'p> {
                 self.cued.clear();
             }
             self.cued.push(view);
-            self.encoded.cues.push(Cue { at: self.encoded.bytes.len(), context: self.context, time: self.time, view });
+            let Self { context, time, has_branch_stack, .. } = *self;
+            self.encoded.cues.push(Cue { at: self.encoded.bytes.len(), context, time, view, has_branch_stack });
         }
     }
 
@@ -120,11 +151,12 @@ impl<'p> SampleSink<'p> for Encoder<'p> {
         if self.events.sampling.history.is_none() {
             return self.sample(id, Some(sample.site), None, sample.period, 0);
         }
+        let depth = sample.history.newest_first().len();
+        self.set_has_branch_stack(depth > 0);
         for branch in sample.history.newest_first() {
             self.cue(Some(branch.from.view));
             self.cue(Some(branch.to.view));
         }
-        let depth = sample.history.newest_first().len();
         self.sample(id, Some(sample.site), None, sample.period, 1 + BRANCH_WORDS * depth);
         // perf puts a hardware index after the depth, which AutoFDO 0.19 cannot read.
         push_words(&mut self.encoded.bytes, [depth as u64]);
@@ -135,6 +167,7 @@ impl<'p> SampleSink<'p> for Encoder<'p> {
 
     #[inline]
     fn branch(&mut self, sample: &BranchSample<'p>) {
+        self.set_has_branch_stack(false);
         self.cue(sample.to.map(|to| to.view));
         self.sample(self.events.branches_id, sample.from, Some(address(sample.to)), 1, 0);
     }

@@ -8,14 +8,19 @@ use std::io::{self, Write};
 use std::iter::Peekable;
 use std::{slice, vec};
 
+use rustc_hash::FxHashSet;
+
 use super::events::OutputEvents;
 use super::reader_state::ReaderState;
-use super::record::{HEADER_SIZE, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words};
-use super::samples::{Cue, Encoded};
-use crate::base::{Mapping, MappingKind, Moment, Pid, Tid};
+use super::record::{
+    HEADER_SIZE, MISC_KERNEL, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words,
+};
+use super::samples::{Cue, Encoded, delay};
+use crate::base::{MappingKind, Moment, Pid, Tid};
 use crate::code::Program;
 use crate::input::{PerfData, RawRecord, RecordKind, Recording, SampleType, SideBand, TimedRecord};
 use crate::output::Text;
+use crate::output::script::SampleTime;
 
 const NAME_ROOM: usize = 16;
 const READ_AND_EXECUTE: u32 = 5;
@@ -38,6 +43,11 @@ pub struct Timeline<'p> {
     /// What those of `records` do that change a name or a mapping.
     changes: Peekable<slice::Iter<'p, SideBand>>,
     reader: ReaderState<'p>,
+    /// The processes that have had a sample with branches, and whether any has had one without.
+    with_branch_stacks: FxHashSet<Pid>,
+    had_bare_sample: bool,
+    /// Nanoseconds that are added to the samples' time.
+    delay: u64,
     body: Text,
     /// Records to be written before the next sample.
     due: Text,
@@ -45,11 +55,23 @@ pub struct Timeline<'p> {
 
 fn stays(record: &TimedRecord<'_>, events: &OutputEvents) -> bool {
     match record.raw.kind {
+        RecordKind::MMAP | RecordKind::MMAP2 | RecordKind::COMM | RecordKind::FORK | RecordKind::EXIT => true,
+        // AutoFDO 0.19 logs an error for every record of a newer type.
+        _ if events.strip => false,
         RecordKind::AUX | RecordKind::ITRACE_START | RecordKind::AUX_OUTPUT_HW_ID => false,
         RecordKind::SAMPLE => record.sample.is_some() && events.keeps_samples(),
         RecordKind::READ | RecordKind::CALLCHAIN_DEFERRED => events.keeps_samples(),
         kind => kind.is_from_kernel(),
     }
+}
+
+fn write_samples(records: &[u8], nanoseconds: u64, out: &mut impl Write) -> io::Result<()> {
+    if nanoseconds == 0 {
+        return out.write_all(records);
+    }
+    let mut later = records.to_vec();
+    delay(&mut later, nanoseconds);
+    out.write_all(&later)
 }
 
 impl<'p> Timeline<'p> {
@@ -69,6 +91,9 @@ impl<'p> Timeline<'p> {
             records: records.into_iter().peekable(),
             changes: recording.side_band.iter().peekable(),
             reader: ReaderState::default(),
+            with_branch_stacks: FxHashSet::default(),
+            had_bare_sample: false,
+            delay: 0,
             body: Text::default(),
             due: Text::default(),
         }
@@ -77,20 +102,21 @@ impl<'p> Timeline<'p> {
     pub fn write(&mut self, encoded: &Encoded<'p>, out: &mut impl Write) -> io::Result<()> {
         let (bytes, mut written) = (encoded.bytes.bytes(), 0);
         for cue in &encoded.cues {
-            let until = Moment(if self.moments_are_times { cue.time } else { u64::MAX });
+            let until = Moment(if self.moments_are_times { cue.time.saturating_add(self.delay) } else { u64::MAX });
             while let Some(change) = self.changes.next_if(|change| change.moment <= until) {
                 self.reader.read(change);
             }
+            let earlier_delay = self.delay;
             self.restate(cue);
             if self.due.len() > 0 || self.records.peek().is_some_and(|record| record.moment <= until) {
-                out.write_all(&bytes[written..cue.at])?;
+                write_samples(&bytes[written..cue.at], earlier_delay, out)?;
                 written = cue.at;
                 self.copy_until(until, out)?;
                 out.write_all(self.due.bytes())?;
                 self.due.clear();
             }
         }
-        out.write_all(&bytes[written..])
+        write_samples(&bytes[written..], self.delay, out)
     }
 
     pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
@@ -136,28 +162,55 @@ impl<'p> Timeline<'p> {
             && tid != Tid(0)
             && !self.reader.knows_name(pid, tid, name)
         {
-            self.reader.name(pid, tid, name);
-            self.add(RecordKind::COMM, &origin, |body| push_string(body, name, NAME_ROOM));
+            let replaces = self.reader.name(pid, tid, name);
+            self.advance_if(replaces);
+            self.add(RecordKind::COMM, MISC_USER, &origin, |body| push_string(body, name, NAME_ROOM));
         }
-        if let Some(view) = cue.view
-            && let mapping @ Mapping { kind: MappingKind::User, .. } = &**view.placement.mapping()
-            && !self.reader.knows_code(pid, view.start, view.len.into(), mapping)
+        let Some(view) = cue.view else { return };
+        let (mapping, needs_separator) = (&**view.placement.mapping(), self.needs_separator(cue));
+        let place = [mapping.start.0, mapping.len, mapping.file_offset];
+        if !matches!(mapping.kind, MappingKind::User) {
+            if needs_separator {
+                self.add(RecordKind::MMAP, MISC_KERNEL, &Origin { pid: Pid(-1), tid: Tid(0), ..origin }, |body| {
+                    push_words(body, place);
+                    push_string(body, &mapping.path, PATH_ROOM);
+                });
+            }
+        } else if let is_new = !self.reader.knows_code(pid, view.start, view.len.into(), mapping)
+            && (is_new || needs_separator)
         {
-            self.reader.map(pid, mapping);
-            self.add(RecordKind::MMAP2, &origin, |body| {
-                push_words(body, [mapping.start.0, mapping.len, mapping.file_offset]);
+            let replaces = self.reader.map(pid, mapping);
+            self.advance_if(is_new && replaces);
+            self.add(RecordKind::MMAP2, MISC_USER, &origin, |body| {
+                push_words(body, place);
                 push_words(body, [0, 0, 0, pair(READ_AND_EXECUTE, PRIVATE)]);
                 push_string(body, &mapping.path, PATH_ROOM);
             });
         }
     }
 
+    /// Where all samples have one made-up time, a reader that goes by time alone could not tell
+    /// those before a replacement from those after it. So each replacement takes a nanosecond.
+    fn advance_if(&mut self, replaces: bool) {
+        self.delay += u64::from(replaces && matches!(self.events.time, SampleTime::Fixed(_)));
+    }
+
+    /// llvm-profgen takes samples without branches that come just before the first with any for
+    /// that one's call stack, and then fails. A mapping in between keeps them apart. It may be
+    /// reading only some of the processes, so each gets one.
+    fn needs_separator(&mut self, cue: &Cue<'p>) -> bool {
+        let pid = cue.context.thread.pid;
+        let is_first = cue.has_branch_stack && self.with_branch_stacks.insert(pid);
+        self.had_bare_sample |= !cue.has_branch_stack;
+        is_first && self.had_bare_sample
+    }
+
     /// Adds a record that starts with its thread.
-    fn add(&mut self, kind: RecordKind, origin: &Origin, fields: impl FnOnce(&mut Text)) {
+    fn add(&mut self, kind: RecordKind, misc: u16, origin: &Origin, fields: impl FnOnce(&mut Text)) {
         self.body.clear();
         push_words(&mut self.body, [origin.thread_word()]);
         fields(&mut self.body);
-        self.events.push_trailer(&mut self.body, origin);
-        push_record(&mut self.due, kind, MISC_USER, self.body.bytes());
+        self.events.push_trailer(&mut self.body, &Origin { time: origin.time.saturating_add(self.delay), ..*origin });
+        push_record(&mut self.due, kind, misc, self.body.bytes());
     }
 }

@@ -1,0 +1,188 @@
+#!/usr/bin/env bash
+# usage: tests/recipes.sh CSDECODE
+# Follows docs/profiles.md with the real tools on the emulated fixtures: makes each profile, checks in the
+# consumer's own output how often a function was entered, builds or rewrites the program with it, and runs that.
+# The Debian packages that it needs are listed in .ci/run.
+set -euo pipefail
+
+csdecode=$(realpath "${1:?usage: tests/recipes.sh CSDECODE}")
+fixtures=$(realpath "$(dirname "$0")/../fixtures")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export HOME=$work
+# BOLT's tools are one program that goes by the name it is called by, which Debian's -19 hides.
+PATH=/usr/lib/llvm-19/bin:$PATH
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+# Shows a tool's messages only if it fails.
+quietly() {
+    "$@" >log 2>&1 || { cat log >&2 && fail "$*"; }
+}
+
+# usage: choose FIXTURE BINARY FUNCTION
+# Sets what the recipes below work on. The true number of entries comes from QEMU's execution log.
+choose() {
+    fixture=$1 path=$2 function=$3
+    name=$(basename "$path")
+    sysroot=$fixtures/$fixture/sysroot
+    binary=$sysroot$path
+    recording=(-i "$fixtures/$fixture/perf.data" --symfs "$sysroot")
+    entries=$(awk -v f="$function" '$4 == f { print $2 + $3 }' "$fixtures/$fixture/truth/functions.txt")
+}
+
+profile() {
+    "$csdecode" profile "${recording[@]}" --binary "^$path\$" "$@"
+}
+
+# usage: expect WHAT COUNT OPERATOR EXPECTED
+expect() {
+    test "${2:-0}" "$3" "$4" || fail "$1: $function in $name has ${2:-no} entries, not $3 $4"
+    echo "ok: $1: $function in $name has $2 entries"
+}
+
+# The entries in a sample profile in LLVM's text format.
+llvm_entries() {
+    grep -a "^$function:" "$1" | cut -d: -f3
+}
+
+last_line_count() {
+    awk -v f="$function:" '/^[^ ]/ { inside = index($0, f) == 1 } inside && /^ [0-9.]+: [0-9]/ { n = $2 } END { print n }' "$1"
+}
+
+# The entries in BOLT's own format: the branches from elsewhere to the function's offset 0.
+bolt_entries() {
+    awk -v f="$function" '$5 == f && $6 == "0" && $2 != f { sum += $8 } END { print sum }' "$1"
+}
+
+run_program() {
+    qemu-aarch64 -L /usr/aarch64-linux-gnu "$1/usr/bin/$fixture" 30
+}
+
+# usage: expect_same_output WHAT SYSROOT
+expect_same_output() {
+    local before after
+    before=$(run_program "$sysroot")
+    after=$(run_program "$2")
+    [[ -n $after && $after == "$before" ]] || fail "$1: the new $name printed '$after', not '$before'"
+    echo "ok: $1: the new $name runs"
+    rm -r "$2"
+}
+
+llvm_profgen() {
+    profile --format llvm -o app.llvm
+    quietly llvm-profgen --binary "$binary" --unsymbolized-profile app.llvm --format text -o app.prof
+    expect llvm-profgen "$(llvm_entries app.prof)" -eq "$entries"
+}
+
+# usage: clang_rebuild SOURCE
+clang_rebuild() {
+    local use=-fprofile-sample-use=$work/app.prof source=$1
+    (cd "$fixtures/.." && clang --target=aarch64-linux-gnu -O2 -g -ffreestanding -fdebug-info-for-profiling "$use" \
+        -S -emit-llvm -o "$work/app.ll" "fixtures/programs/$source")
+    # LLVM adds 1 to every count, to tell a cold function from one without a profile.
+    grep -q "\"function_entry_count\", i64 $((entries + 1))[,}]" app.ll || fail "clang did not use the profile of $name"
+    "$fixtures/programs/build.sh" "$fixture" "$work/new" "$use"
+    expect_same_output clang new
+}
+
+# AutoFDO 0.19 reads no DWARF 5. The version of the debug information does not change the code.
+with_dwarf_4() {
+    quietly llvm-dwarfdump --debug-info "$binary"
+    if grep -q 'version = 0x0005' log; then
+        "$fixtures/programs/build.sh" "$fixture" "$work/dwarf4" -gdwarf-4
+        echo "$work/dwarf4$path"
+    else
+        echo "$binary"
+    fi
+}
+
+create_llvm_prof_from_text() {
+    profile --format autofdo --legacy-addresses -o app.autofdo
+    quietly create_llvm_prof --binary "$(with_dwarf_4)" --profiler text --profile app.autofdo --format text --out auto.prof
+    # AutoFDO counts no entries from the PLT or another binary, so this is the count of the function's last line.
+    expect create_llvm_prof "$(last_line_count auto.prof)" -eq "$entries"
+}
+
+gcc_rebuild() {
+    quietly create_gcov --binary "$binary" --profiler text --profile app.autofdo --gcov app.gcov --gcov_version 2
+    quietly dump_gcov --gcov_version 2 app.gcov
+    expect create_gcov "$(grep -a "^$function total:" log | sed 's/.*head://')" -eq "$entries"
+    perl "$fixtures/../docs/gcov-for-gcc12.pl" <app.gcov >gcc12.gcov
+    "$fixtures/programs/build.sh" "$fixture" "$work/new" -fauto-profile="$work/gcc12.gcov" \
+        -fdump-tree-optimized="$work/gcc.dump"
+    grep -q "^;; Function $function .*(hot)" gcc.dump || fail "GCC did not find $function hot"
+    expect_same_output gcc new
+}
+
+bolt() {
+    profile --format bolt -o app.bolt
+    quietly perf2bolt --pa -p app.bolt -o app.fdata "$binary"
+    expect perf2bolt "$(bolt_entries app.fdata)" -eq "$entries"
+    cp -r "$sysroot" new && rm "new$path"
+    quietly llvm-bolt "$binary" -o "new$path" --data app.fdata --reorder-blocks ext-tsp --reorder-functions cdsort
+    expect_same_output llvm-bolt new
+}
+
+# Samples give estimates, so these only check that the function is there.
+inject() {
+    "$csdecode" inject "${recording[@]}" --itrace=i211il --strip -o samples.data
+    quietly perf report -i samples.data --symfs "$sysroot" --no-branch-stack --sort symbol --stdio
+    grep -q "\] $function\b" log || fail "perf report does not show $function"
+    quietly llvm-profgen --binary "$binary" --perfdata samples.data --format text -o sampled.prof
+    expect "inject, llvm-profgen" "$(llvm_entries sampled.prof)" -gt 0
+
+    "$csdecode" script "${recording[@]}" --itrace=i211il --show-mmap-events -F ip,brstack | grep / >samples.txt
+    quietly llvm-profgen --binary "$binary" --perfscript samples.txt --format text -o scripted.prof
+    expect "script, llvm-profgen" "$(llvm_entries scripted.prof)" -eq "$(llvm_entries sampled.prof)"
+}
+
+# These two cannot place the code of lld's binaries from a perf.data.
+inject_for_gnu_ld() {
+    quietly create_llvm_prof --binary "$binary" --profile samples.data --format text --out sampled.prof
+    expect "inject, create_llvm_prof" "$(llvm_entries sampled.prof)" -gt 0
+    quietly perf2bolt -p samples.data -o sampled.fdata "$binary"
+    expect "inject, perf2bolt" "$(bolt_entries sampled.fdata)" -gt 0
+}
+
+fleet() {
+    mkdir recordings
+    for machine in 1 2 3 4 5; do cp "$fixtures/$fixture/perf.data" "recordings/$machine.data"; done
+    printf '%s\n' recordings/*.data |
+        parallel --will-cite -N 2 "$csdecode" profile --symfs "$sysroot" -j 1 --format llvm -o 'shards/{#}/' -i {}
+    "$csdecode" merge shards/ -o merged/
+    "$csdecode" profile --symfs "$sysroot" --format llvm -o whole/ -i recordings/*.data
+    diff -r merged whole || fail "merged shards differ from one run"
+    quietly llvm-profgen --binary "$binary" --unsymbolized-profile merged/"$name".*.llvm --format text -o fleet.prof
+    expect "parallel, merge" "$(llvm_entries fleet.prof)" -eq $((5 * entries))
+}
+
+echo "A static program from GCC and GNU ld"
+choose sort /usr/bin/sort partition
+llvm_profgen
+create_llvm_prof_from_text
+gcc_rebuild
+bolt
+inject
+inject_for_gnu_ld
+
+echo "A PIE from clang and lld, whose function is called from the library"
+choose checksum /usr/bin/checksum count_vowel
+llvm_profgen
+clang_rebuild checksum.c
+bolt
+create_llvm_prof_from_text
+inject
+
+echo "A shared library from clang and lld"
+choose checksum /usr/lib/libdigest.so crc_byte
+llvm_profgen
+clang_rebuild digest.c
+create_llvm_prof_from_text
+bolt
+inject
+fleet
