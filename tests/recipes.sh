@@ -50,8 +50,8 @@ llvm_entries() {
     grep -a "^$function:" "$1" | cut -d: -f3
 }
 
-last_line_count() {
-    awk -v f="$function:" '/^[^ ]/ { inside = index($0, f) == 1 } inside && /^ [0-9.]+: [0-9]/ { n = $2 } END { print n }' "$1"
+first_line_count() {
+    grep -a -A1 "^$function:" "$1" | awk 'NR == 2 { print $2 }'
 }
 
 # The entries in BOLT's own format: the branches from elsewhere to the function's offset 0.
@@ -104,8 +104,8 @@ with_dwarf_4() {
 create_llvm_prof_from_text() {
     profile --format autofdo --legacy-addresses -o app.autofdo
     quietly create_llvm_prof --binary "$(with_dwarf_4)" --profiler text --profile app.autofdo --format text --out auto.prof
-    # AutoFDO counts no entries from the PLT or another binary, so this is the count of the function's last line.
-    expect create_llvm_prof "$(last_line_count auto.prof)" -eq "$entries"
+    # AutoFDO counts no entries from the PLT or another binary, so this is the count of the function's first line.
+    expect create_llvm_prof "$(first_line_count auto.prof)" -eq "$entries"
 }
 
 gcc_rebuild() {
