@@ -12,7 +12,6 @@ use super::itrace::Itrace;
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::progress::Progress;
 use crate::decode::Trace;
-use crate::frontend::Batcher;
 use crate::output::WholeFile;
 use crate::output::inject::{Form, Injection, Options};
 use crate::platform;
@@ -58,18 +57,16 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 
 impl Args {
     fn inject(&self, trace: &Trace, form: Form, file: &mut File) -> Result<()> {
-        let sampling = self.itrace.sampling;
-        let options = Options { sampling, time: self.itrace.sample_time(trace), strip: self.strip };
+        let Itrace { sampling, call_chain, skip, .. } = self.itrace;
+        let options = Options { sampling, call_chain, skip, time: self.itrace.sample_time(trace), strip: self.strip };
         let injection = Injection::new(&trace.recording, &trace.program, options)
             .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
         let (samples, tally) = Workers::scoped(self.input.run.jobs(), |workers| {
             let mut drain = trace.drain(workers, self.itrace.order(trace));
-            let (mut batcher, mut progress) = (Batcher::new(&trace.program, sampling), Progress::new(&trace.recording));
-            let batches = std::iter::from_fn(|| {
-                progress.update(drain.supply().bytes_done());
-                batcher.next(&mut drain)
-            });
-            injection.write(workers, batches, form, file).map(|samples| (samples, drain.supply().tally().clone()))
+            let mut progress = Progress::new(&trace.recording);
+            let written =
+                injection.write(workers, &mut drain, |decoding| progress.update(decoding.bytes_done()), form, file);
+            written.map(|samples| (samples, drain.supply().tally().clone()))
         })
         .with_context(|| format!("cannot write {}", shown(&self.output)))?;
         conclude(trace, &tally, self.input.run.strict)?;

@@ -43,9 +43,12 @@ fn calling(unit: Unit) -> Story {
 fn the_samples_read_back_as_script_prints_them_from_a_file_and_from_a_pipe() {
     for timestamps in [Timestamps::KernelTime, Timestamps::OwnClock, Timestamps::Off] {
         let recorded = calling(Unit { timestamps, ..Unit::default() }).exit(1).record();
-        for (itrace, fields) in
-            [("i7", "-F +pid --ns"), ("i7l4", "-F ip,period,brstack"), ("b", "-F comm,event,ip,sym")]
-        {
+        for (itrace, fields) in [
+            ("i7", "-F +pid --ns"),
+            ("i7l4", "-F ip,period,brstack"),
+            ("b", "-F comm,event,ip,sym"),
+            ("i5g3l2s9", "-F ip,sym,brstack"),
+        ] {
             let expected = recorded.script(&format!("--itrace={itrace} {fields}")).clean().lines();
             inject(&recorded, &format!("--itrace={itrace}"));
             assert_same_lines(&recorded.script(&format!("-i out.data {fields}")).clean().lines(), &expected, itrace);

@@ -3,6 +3,8 @@
 //! All of them start a sample with an identifier, whatever the recorder did, so that a reader can
 //! tell them apart. Records other than samples belong to the first.
 
+use std::num::NonZeroUsize;
+
 use super::record::{Origin, pair, push_words};
 use crate::frontend::Sampling;
 use crate::input::{Event, PerfData, Recording, SampleType};
@@ -27,6 +29,10 @@ const FIRST_ID: u64 = 1 << 40;
 #[derive(Clone, Copy)]
 pub struct Options {
     pub sampling: Sampling,
+    /// The most addresses in an instruction sample's call chain.
+    pub call_chain: Option<NonZeroUsize>,
+    /// How many samples to leave out at the start.
+    pub skip: u64,
     pub time: SampleTime,
     /// Whether to keep, of the recording's own records, only those of threads and mappings.
     pub strip: bool,
@@ -42,9 +48,7 @@ pub struct OutputEvent {
 
 pub struct OutputEvents {
     pub list: Vec<OutputEvent>,
-    pub sampling: Sampling,
-    pub time: SampleTime,
-    pub strip: bool,
+    pub options: Options,
     pub instructions_id: u64,
     pub branches_id: u64,
     /// Where the recording's own events start in the list.
@@ -52,7 +56,8 @@ pub struct OutputEvents {
 }
 
 impl OutputEvents {
-    pub fn new(recording: &Recording, perf: &PerfData, Options { sampling, time, strip }: Options) -> Self {
+    pub fn new(recording: &Recording, perf: &PerfData, options: Options) -> Self {
+        let Options { sampling, call_chain, time, strip, .. } = options;
         let kept: &[Event] = if strip || perf.sample_count == 0 { &[] } else { &perf.events };
         let time = match time {
             // Ordinary samples are only attributed rightly if the records around them keep their times.
@@ -62,12 +67,19 @@ impl OutputEvents {
         let mut unused_ids = (FIRST_ID..).filter(|&id| perf.events.index_of_id(id).is_none());
         let mut new_id = || unused_ids.next().unwrap_or_default();
         let (instructions_id, branches_id) = (new_id(), new_id());
-        let mut events = Self { list: Vec::new(), sampling, time, strip, instructions_id, branches_id, first_kept: 0 };
+        let mut events = Self {
+            list: Vec::new(),
+            options: Options { time, ..options },
+            instructions_id,
+            branches_id,
+            first_kept: 0,
+        };
 
         let modifiers = &recording.trace_modifiers;
         if let Some(period) = sampling.period {
             let history = if sampling.history.is_some() { SampleType::BRANCH_STACK.0 } else { 0 };
-            events.add_made("instructions", modifiers, INSTRUCTIONS, period.get(), history, instructions_id);
+            let chain = if call_chain.is_some() { SampleType::CALLCHAIN.0 } else { 0 };
+            events.add_made("instructions", modifiers, INSTRUCTIONS, period.get(), chain | history, instructions_id);
         }
         // A file needs an event even if it holds only losses.
         if sampling.branches.is_some() || sampling.period.is_none() {
@@ -100,7 +112,7 @@ impl OutputEvents {
 
     #[inline]
     pub fn has_time(&self) -> bool {
-        self.time != SampleTime::None
+        self.options.time != SampleTime::None
     }
 
     pub fn keeps_samples(&self) -> bool {

@@ -26,7 +26,7 @@ pub fn of(recording: &Recording, perf: &PerfData, events: &OutputEvents) -> Sect
     let cpus = recording.units.iter().map(|unit| unit.cpu.0.saturating_add(1)).max().unwrap_or(1);
     sections.entry(Feature::NR_CPUS).or_insert_with(|| pair(cpus, cpus).to_le_bytes().into());
     sections.insert(Feature::EVENT_DESC, descriptions(&events.list));
-    if events.sampling.period.is_some() && events.sampling.history.is_some() {
+    if events.options.sampling.period.is_some() && events.options.sampling.history.is_some() {
         sections.insert(BRANCH_STACK, Vec::new());
     }
     sections

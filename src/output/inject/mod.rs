@@ -6,6 +6,7 @@
 mod container;
 mod events;
 mod features;
+mod in_sequence;
 mod reader_state;
 mod record;
 mod samples;
@@ -19,12 +20,14 @@ pub use events::Options;
 
 use self::container::Container;
 use self::events::OutputEvents;
+use self::in_sequence::InSequence;
 use self::samples::{Encoded, Encoder};
 use self::timeline::Timeline;
 use super::ordered::render_batches;
 use crate::code::Program;
-use crate::frontend::Batch;
+use crate::frontend::{Batcher, Player};
 use crate::input::{PerfData, Recording};
+use crate::queue::{Drain, Supply};
 use crate::workers::Workers;
 
 /// A recording that is being rewritten.
@@ -42,11 +45,12 @@ impl<'p> Injection<'p> {
         Some(Self { recording, perf, program, events: OutputEvents::new(recording, perf, options) })
     }
 
-    /// Returns how many samples were made from the trace.
-    pub fn write(
+    /// Calls `watch` now and then. Returns how many samples were made from the trace.
+    pub fn write<S: Supply>(
         &'p self,
         workers: &Workers<'p>,
-        batches: impl Iterator<Item = Batch<'p>>,
+        drain: &mut Drain<S>,
+        mut watch: impl FnMut(&S),
         form: Form,
         file: &mut File,
     ) -> io::Result<u64> {
@@ -54,11 +58,25 @@ impl<'p> Injection<'p> {
         let mut container = Container::start(file, form, &self.events.list, features)?;
         let mut timeline = Timeline::new(self.recording, self.perf, self.program, &self.events);
         let mut samples = 0;
-        let write = |encoded: &mut Encoded<'p>| {
+        let mut write = |encoded: &mut Encoded<'p>| {
             samples += encoded.samples;
-            timeline.write(encoded, container.records())
+            timeline.write(encoded, container.records()).map(|()| encoded.clear())
         };
-        render_batches(workers, || Encoder::new(&self.events), Encoder::encode, batches, write)?;
+        let Options { sampling, call_chain, skip, .. } = self.events.options;
+        if call_chain.is_some() || skip > 0 {
+            let mut player = Player::new(self.program, sampling, call_chain.is_some());
+            let mut audience = InSequence::new(Encoder::new(&self.events), call_chain.map_or(0, usize::from), skip);
+            while drain.turn(|turn| player.take_turn(turn, &mut audience)).is_some() {
+                write(&mut audience.encoder.encoded)?;
+                watch(drain.supply());
+            }
+            player.finish(&mut audience);
+            write(&mut audience.encoder.encoded)?;
+        } else {
+            let mut batcher = Batcher::new(self.program, sampling);
+            let batches = std::iter::from_fn(|| batcher.next(drain).inspect(|_| watch(drain.supply())));
+            render_batches(workers, || Encoder::new(&self.events), Encoder::encode, batches, write)?;
+        }
         timeline.finish(container.records())?;
         container.finish()?;
         Ok(samples)

@@ -22,6 +22,14 @@ pub struct Encoded<'p> {
     pub samples: u64,
 }
 
+impl Encoded<'_> {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.cues.clear();
+        self.samples = 0;
+    }
+}
+
 /// Says that the records from `at` on are of this thread and time, and use this code.
 pub struct Cue<'p> {
     pub at: usize,
@@ -33,7 +41,9 @@ pub struct Cue<'p> {
 
 pub struct Encoder<'p> {
     events: &'p OutputEvents,
-    encoded: Encoded<'p>,
+    pub encoded: Encoded<'p>,
+    /// That of the next instruction sample, or empty if they have none.
+    pub call_chain: Vec<u64>,
     context: Context,
     time: u64,
     has_branch_stack: bool,
@@ -67,6 +77,7 @@ impl<'p> Encoder<'p> {
         Self {
             events,
             encoded: Encoded::default(),
+            call_chain: Vec::new(),
             context: Context::UNKNOWN,
             time: 0,
             has_branch_stack: false,
@@ -75,9 +86,6 @@ impl<'p> Encoder<'p> {
     }
 
     pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut Encoded<'p>) {
-        encoded.bytes.clear();
-        encoded.cues.clear();
-        encoded.samples = 0;
         self.cued.clear();
         mem::swap(&mut self.encoded, encoded);
         batch.play(self);
@@ -91,8 +99,12 @@ impl<'p> Encoder<'p> {
         }
     }
 
+    pub fn level(&self) -> ExceptionLevel {
+        self.context.level
+    }
+
     #[inline]
-    fn cue(&mut self, view: Option<&'p View>) {
+    pub fn cue(&mut self, view: Option<&'p View>) {
         let identity = |view: Option<&View>| view.map(std::ptr::from_ref);
         if !self.cued.iter().rev().any(|&cued| identity(cued) == identity(view)) {
             // The list only saves work, so it may forget.
@@ -138,7 +150,7 @@ impl<'p> SampleSink<'p> for Encoder<'p> {
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
         // Samples without a time come after all of the recording's own records.
-        let time = self.events.time.of(time).unwrap_or(u64::MAX);
+        let time = self.events.options.time.of(time).unwrap_or(u64::MAX);
         if (self.context, self.time) != (*context, time) {
             (self.context, self.time) = (*context, time);
             self.cued.clear();
@@ -147,17 +159,22 @@ impl<'p> SampleSink<'p> for Encoder<'p> {
 
     #[inline]
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
-        let id = self.events.instructions_id;
-        if self.events.sampling.history.is_none() {
-            return self.sample(id, Some(sample.site), None, sample.period, 0);
-        }
         let depth = sample.history.newest_first().len();
         self.set_has_branch_stack(depth > 0);
         for branch in sample.history.newest_first() {
             self.cue(Some(branch.from.view));
             self.cue(Some(branch.to.view));
         }
-        self.sample(id, Some(sample.site), None, sample.period, 1 + BRANCH_WORDS * depth);
+        let (chain_len, has_history) = (self.call_chain.len(), self.events.options.sampling.history.is_some());
+        let more_words = usize::from(chain_len > 0) + chain_len + usize::from(has_history) + BRANCH_WORDS * depth;
+        self.sample(self.events.instructions_id, Some(sample.site), None, sample.period, more_words);
+        if chain_len > 0 {
+            push_words(&mut self.encoded.bytes, [chain_len as u64]);
+            self.call_chain.iter().for_each(|&word| push_words(&mut self.encoded.bytes, [word]));
+        }
+        if !has_history {
+            return;
+        }
         // perf puts a hardware index after the depth, which AutoFDO 0.19 cannot read.
         push_words(&mut self.encoded.bytes, [depth as u64]);
         for branch in sample.history.newest_first() {

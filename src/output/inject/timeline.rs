@@ -57,7 +57,7 @@ fn stays(record: &TimedRecord<'_>, events: &OutputEvents) -> bool {
     match record.raw.kind {
         RecordKind::MMAP | RecordKind::MMAP2 | RecordKind::COMM | RecordKind::FORK | RecordKind::EXIT => true,
         // AutoFDO 0.19 logs an error for every record of a newer type.
-        _ if events.strip => false,
+        _ if events.options.strip => false,
         RecordKind::AUX | RecordKind::ITRACE_START | RecordKind::AUX_OUTPUT_HW_ID => false,
         RecordKind::SAMPLE => record.sample.is_some() && events.keeps_samples(),
         RecordKind::READ | RecordKind::CALLCHAIN_DEFERRED => events.keeps_samples(),
@@ -192,7 +192,7 @@ impl<'p> Timeline<'p> {
     /// Where all samples have one made-up time, a reader that goes by time alone could not tell
     /// those before a replacement from those after it. So each replacement takes a nanosecond.
     fn advance_if(&mut self, replaces: bool) {
-        self.delay += u64::from(replaces && matches!(self.events.time, SampleTime::Fixed(_)));
+        self.delay += u64::from(replaces && matches!(self.events.options.time, SampleTime::Fixed(_)));
     }
 
     /// llvm-profgen takes samples without branches that come just before the first with any for
