@@ -19,4 +19,6 @@ mod queues;
 mod recordings;
 mod round_trip;
 mod samples;
+mod script_fields;
+mod script_filters;
 mod truth;

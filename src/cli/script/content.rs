@@ -42,7 +42,7 @@ pub struct ContentArgs {
     pub last: Option<NonZeroUsize>,
 
     /// Write a JSON object on each line
-    #[arg(long)]
+    #[arg(long, conflicts_with = "header")]
     pub json: bool,
 
     /// Show times in nanoseconds

@@ -21,7 +21,7 @@ use crate::input::{Feature, Recording};
 use crate::output::Text;
 use crate::output::dump::Selection;
 use crate::output::events::{EventOptions, OtherEvents, write_header};
-use crate::output::script::{Excerpt, Filter, Interlude, Layout, SampleTime};
+use crate::output::script::{Excerpt, Fields, Filter, Interlude, Layout, SampleTime};
 use crate::platform;
 use crate::queue::Tally;
 use crate::workers::Workers;
@@ -128,6 +128,12 @@ impl Args {
             _ => {}
         }
         let has_ordinary_samples = trace.recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
+        for field in content.choice().named().without(Fields::OF_TRACE).iter().filter(|_| !has_ordinary_samples) {
+            note(format_args!(
+                "-F {} shows nothing: only ordinary samples have it, and the recording has none",
+                field.name()
+            ));
+        }
         for shortfall in content.shortfalls(trace, layout) {
             if !has_ordinary_samples {
                 return Err(shortfall);

@@ -15,7 +15,7 @@ use crate::workers::Workers;
 /// The fields that depend on earlier samples.
 const SEQUENTIAL: Fields = Fields::of(&[Field::Callindent, Field::Srccode, Field::Ipc]);
 /// The other fields that [`Lines`] lacks.
-const RICH: Fields = Fields::of(&[Field::Srcline, Field::Disasm]);
+const RICH: Fields = Fields::of(&[Field::Srcline, Field::Disasm, Field::Misc]);
 
 pub struct Job<'p> {
     pub trace: &'p Trace,

@@ -28,6 +28,7 @@ pub enum Field {
     Disasm,
     Callindent,
     Ipc,
+    // From here on they are for ordinary samples.
     Trace,
     Misc,
     DataSrc,
@@ -94,6 +95,8 @@ impl Field {
 pub struct Fields(u64);
 
 impl Fields {
+    /// Those that a sample of trace can have.
+    pub const OF_TRACE: Self = Self(((1 << Field::Trace as u8) - 1) | 1 << Field::Misc as u8);
     pub const BRANCH_STACKS: Self = Self::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
 
     #[inline]

@@ -5,7 +5,7 @@ use std::mem;
 use super::Filter;
 use super::columns::Location;
 use super::format::Format;
-use super::memo::{LocationKey, Memo, location_key};
+use super::memo::{Memo, Remember, SiteMemo};
 use crate::code::Program;
 use crate::frontend::{Batch, BranchSample, InstructionSample, Sample, SampleSink};
 use crate::output::{Renderer, Text};
@@ -17,7 +17,7 @@ pub struct Gate<'p> {
     is_open: bool,
     tests_locations: bool,
     contexts: Memo<Context, bool>,
-    locations: Memo<LocationKey, bool>,
+    locations: SiteMemo<bool>,
     /// Whose the next samples are, and their time.
     pub context: Context,
     pub time: u64,
@@ -33,7 +33,7 @@ impl<'p> Gate<'p> {
             is_open: filter.is_open(),
             tests_locations: filter.tests_locations(),
             contexts: Memo::default(),
-            locations: Memo::default(),
+            locations: SiteMemo::default(),
             context: Context::UNKNOWN,
             time: 0,
             context_passes: None,
@@ -64,14 +64,15 @@ impl<'p> Gate<'p> {
 
     #[inline]
     fn passes_location(&mut self, sample: Sample<'_, 'p>) -> bool {
-        let location = match sample {
+        let site = match sample {
             _ if !self.tests_locations => return true,
-            Sample::Instruction(sample) => sample.site.into(),
-            Sample::Branch(sample) => Location::of_end(sample.from),
+            Sample::Instruction(sample) => &sample.site,
+            Sample::Branch(BranchSample { from: Some(from), .. }) => from,
+            Sample::Branch(_) => return self.filter.passes_location(Location::NOWHERE),
             // Any code may have run in the hole.
             Sample::Loss(_) => return true,
         };
-        self.locations.get(location_key(location), || self.filter.passes_location(location))
+        self.locations.get(site, || self.filter.passes_location((*site).into()))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::columns::Location;
 use super::disasm::disassemble;
 use super::format::{Caller, Format, Notes};
-use super::memo::{LocationKey, SiteKey, TextMemo, location_key, site_key};
+use super::memo::{LocationKey, SiteTexts, TextMemo};
 use super::{Field, Fields, Layout, Sources, indent};
 use crate::code::{Program, Site};
 use crate::frontend::{BranchFlags, BranchSample, InstructionSample, Pace, SampleSink, TraceEdge};
@@ -19,8 +19,8 @@ pub struct JsonLines<'p> {
     context: Context,
     time: u64,
     threads: TextMemo<Context>,
-    instructions: TextMemo<SiteKey>,
-    places: TextMemo<LocationKey>,
+    instructions: SiteTexts,
+    places: SiteTexts,
     frames: TextMemo<(LocationKey, bool)>,
 }
 
@@ -115,8 +115,8 @@ impl<'p> JsonLines<'p> {
             context: Context::UNKNOWN,
             time: 0,
             threads: TextMemo::default(),
-            instructions: TextMemo::default(),
-            places: TextMemo::default(),
+            instructions: SiteTexts::default(),
+            places: SiteTexts::default(),
             frames: TextMemo::default(),
         }
     }
@@ -162,7 +162,7 @@ impl<'p> JsonLines<'p> {
             }
         }
         if let Some(site) = site {
-            self.instructions.write(text, site_key(site), |text| describe(text, fields, self.sources, site));
+            self.instructions.write(text, site, |text| describe(text, fields, self.sources, site));
         }
     }
 
@@ -175,7 +175,7 @@ impl<'p> JsonLines<'p> {
             (true, true) => &[Field::Sym, Field::Symoff, Field::Dso, Field::Dsoff],
         };
         self.text.push(key);
-        self.places.write(&mut self.text, location_key(location), |text| {
+        self.places.write(&mut self.text, &site, |text| {
             text.push("{");
             place(text, fields.with(Fields::of(implied)), Caller::at(location), None);
             close(text, "},");

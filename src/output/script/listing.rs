@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::Sources;
 use super::columns::Location;
-use super::memo::{LocationKey, Memo, TextMemo, location_key};
+use super::memo::{Remember, SiteMemo, TextMemo};
 use crate::base::Tid;
+use crate::code::Site;
 use crate::image::SourceLine;
 use crate::output::Text;
 
@@ -16,19 +17,20 @@ struct LineId(usize);
 pub struct Listing {
     /// A number for each line that has been met and can be read.
     ids: FxHashMap<SourceLine, LineId>,
-    lines: Memo<LocationKey, Option<LineId>>,
+    lines: SiteMemo<Option<LineId>>,
     texts: TextMemo<usize>,
     last_shown: FxHashMap<Tid, LineId>,
 }
 
 impl Listing {
-    pub fn write(&mut self, out: &mut Text, sources: &Sources, tid: Tid, location: Location<'_>) {
+    pub fn write(&mut self, out: &mut Text, sources: &Sources, tid: Tid, site: &Site<'_>) {
+        let location = Location::from(*site);
         let identify = || {
             let (line, next) =
                 (location.source_line().filter(|line| sources.text(line).is_some())?, LineId(self.ids.len()));
             Some(*self.ids.entry(line).or_insert(next))
         };
-        let Some(id) = self.lines.get(location_key(location), identify) else { return };
+        let Some(id) = self.lines.get(site, identify) else { return };
         if self.last_shown.insert(tid, id) != Some(id) {
             self.texts.write(out, id.0, |text| {
                 if let Some(line) = location.source_line() {

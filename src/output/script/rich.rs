@@ -5,8 +5,9 @@ use super::disasm::disassemble;
 use super::format::{Caller, Format, Notes};
 use super::indent::Indent;
 use super::listing::Listing;
-use super::memo::{LocationKey, SiteKey, TextMemo, location_key, site_key};
+use super::memo::{LocationKey, SiteTexts, TextMemo, location_key};
 use super::{Field, Fields, Layout, Sources};
+use crate::base::ExceptionLevel;
 use crate::code::{Program, Site};
 use crate::frontend::{BranchSample, InstructionSample, Pace, SampleSink};
 use crate::image::SourceLine;
@@ -23,11 +24,14 @@ pub struct RichLines<'p> {
     time: u64,
     /// The columns up to the time, or nothing if they are out of date.
     stamp: Text,
+    /// The columns `period` and `event`, by whether the sample is a branch and by its period.
+    events: TextMemo<(bool, u64)>,
     threads: TextMemo<Context>,
     locations: TextMemo<LocationKey>,
     source_lines: TextMemo<LocationKey>,
     frames: TextMemo<(LocationKey, bool)>,
-    opcodes: TextMemo<SiteKey>,
+    opcodes: SiteTexts,
+    bodies: SiteTexts,
     indent: Indent,
     listing: Listing,
 }
@@ -43,11 +47,13 @@ impl<'p> RichLines<'p> {
             context: Context::UNKNOWN,
             time: 0,
             stamp: Text::default(),
+            events: TextMemo::default(),
             threads: TextMemo::default(),
             locations: TextMemo::default(),
             source_lines: TextMemo::default(),
             frames: TextMemo::default(),
-            opcodes: TextMemo::default(),
+            opcodes: SiteTexts::default(),
+            bodies: SiteTexts::default(),
             indent: Indent::default(),
             listing: Listing::default(),
         }
@@ -58,9 +64,14 @@ impl<'p> RichLines<'p> {
     }
 
     fn stamp(&mut self, pads_name: bool) {
-        let (layout, Context { thread, cpu, .. }) = (self.layout, self.context);
+        let (layout, Context { thread, cpu, level }) = (self.layout, self.context);
         if self.stamp.len() == 0 {
-            let who = |text: &mut Text| columns::who(text, layout.fields, &self.program.history, &thread, cpu);
+            let who = |text: &mut Text| {
+                columns::who(text, layout.fields, &self.program.history, &thread, cpu);
+                if layout.fields.has(Field::Misc) {
+                    text.push_left(if level == ExceptionLevel::El0 { "U" } else { "K" }, 6);
+                }
+            };
             self.threads.write(&mut self.stamp, self.context, who);
             if let Some(time) = layout.time.of(self.time).filter(|_| self.has(Field::Time)) {
                 columns::time(&mut self.stamp, time, layout.nanoseconds);
@@ -70,10 +81,32 @@ impl<'p> RichLines<'p> {
         self.text.push(if pads_name || !self.has(Field::Comm) { stamp } else { stamp.trim_ascii_start() });
     }
 
+    fn what(&mut self, is_branch: bool, period: u64) {
+        let layout = self.layout;
+        let event = if is_branch { &layout.branches_name } else { &layout.instructions_name };
+        let render = |text: &mut Text| columns::what(text, layout.fields, period, event, layout.name_width);
+        self.events.write(&mut self.text, (is_branch, period), render);
+    }
+
     fn location(&mut self, location: Location<'p>) {
-        self.locations.write(&mut self.text, location_key(location), |text| {
-            text.push_hex_column(location.address.0);
-            columns::description(text, self.layout.fields, location);
+        let render = |text: &mut Text| write_location(text, self.layout.fields, location);
+        self.locations.write(&mut self.text, location_key(location), render);
+    }
+
+    /// The columns from `ip` on, with `disasm` unless a branch history comes between.
+    fn body(&mut self, site: &Site<'p>, with_opcode: bool) {
+        let (fields, location) = (self.layout.fields, Location::from(*site));
+        self.bodies.write(&mut self.text, site, |text| {
+            if fields.has(Field::Ip) {
+                text.push(" ");
+                write_location(text, fields, location);
+                if fields.has(Field::Srcline) {
+                    write_source_line(text, self.sources, location, location.source_line().as_ref());
+                }
+            }
+            if with_opcode {
+                write_opcode(text, fields, site);
+            }
         });
     }
 
@@ -96,10 +129,9 @@ impl<'p> RichLines<'p> {
     fn opcode(&mut self, site: Option<&Site<'p>>) {
         let fields = self.layout.fields;
         match site {
-            Some(site) if fields.has(Field::Disasm) => self.opcodes.write(&mut self.text, site_key(site), |text| {
-                columns::opcode(text, fields, site.bytes());
-                write!(text, "\t\t{}", disassemble(site));
-            }),
+            Some(site) if fields.has(Field::Disasm) => {
+                self.opcodes.write(&mut self.text, site, |text| write_opcode(text, fields, site))
+            }
             _ => columns::opcode(&mut self.text, fields, site.map_or(&[], Site::bytes)),
         }
     }
@@ -120,11 +152,23 @@ impl<'p> RichLines<'p> {
         }
     }
 
-    fn end_line(&mut self, location: Location<'p>) {
+    fn end_line(&mut self, site: Option<&Site<'p>>) {
         self.text.push("\n");
-        if self.has(Field::Srccode) {
-            self.listing.write(&mut self.text, self.sources, self.context.thread.tid, location);
+        if let Some(site) = site.filter(|_| self.has(Field::Srccode)) {
+            self.listing.write(&mut self.text, self.sources, self.context.thread.tid, site);
         }
+    }
+}
+
+fn write_location(text: &mut Text, fields: Fields, location: Location<'_>) {
+    text.push_hex_column(location.address.0);
+    columns::description(text, fields, location);
+}
+
+fn write_opcode(text: &mut Text, fields: Fields, site: &Site<'_>) {
+    columns::opcode(text, fields, site.bytes());
+    if fields.has(Field::Disasm) {
+        write!(text, "\t\t{}", disassemble(site));
     }
 }
 
@@ -167,32 +211,33 @@ impl<'p> SampleSink<'p> for RichLines<'p> {
         let (layout, location) = (self.layout, sample.site.into());
         let has_chain = layout.call_chain.is_some() && self.has(Field::Ip);
         self.stamp(!has_chain);
-        columns::what(&mut self.text, layout.fields, sample.period, &layout.instructions_name, layout.name_width);
+        self.what(false, sample.period);
         if self.has(Field::Flags) {
             columns::flags(&mut self.text, sample.flags());
         }
+        let has_history = layout.fields.has_any(Fields::BRANCH_STACKS);
         if has_chain {
             self.call_chain(location);
-        } else if self.has(Field::Ip) {
-            self.text.push(" ");
-            self.location(location);
-            self.source_line(location);
+        } else {
+            self.body(&sample.site, !has_history);
         }
-        if layout.fields.has_any(Fields::BRANCH_STACKS) {
+        if has_history {
             for branch in sample.history.newest_first() {
                 columns::stack_entry(&mut self.text, layout.fields, branch.from.into(), branch.to.into());
                 self.text.push("/-/-/-/0//- ");
             }
         }
-        self.opcode(Some(&sample.site));
+        if has_chain || has_history {
+            self.opcode(Some(&sample.site));
+        }
         self.pace();
-        self.end_line(location);
+        self.end_line(Some(&sample.site));
     }
 
     fn branch(&mut self, sample: &BranchSample<'p>) {
-        let (layout, from) = (self.layout, Location::of_end(sample.from));
+        let from = Location::of_end(sample.from);
         self.stamp(true);
-        columns::what(&mut self.text, layout.fields, 1, &layout.branches_name, layout.name_width);
+        self.what(true, 1);
         if self.has(Field::Flags) {
             columns::flags(&mut self.text, Some(sample.flags));
         }
@@ -211,7 +256,7 @@ impl<'p> SampleSink<'p> for RichLines<'p> {
         self.pace();
         self.source_line(from);
         self.opcode(sample.from.as_ref());
-        self.end_line(from);
+        self.end_line(sample.from.as_ref());
     }
 
     fn loss(&mut self, loss: &Loss) {

@@ -56,6 +56,7 @@ impl<'p> Location<'p> {
 impl Sources {
     /// `file:line`.
     pub fn name(&self, SourceLine { path, line }: &SourceLine) -> String {
+        let path = path.strip_prefix(".").unwrap_or(path);
         let shown = path.file_name().filter(|_| !self.full_paths).unwrap_or(path.as_os_str());
         format!("{}:{line}", Escaped(shown.as_encoded_bytes()))
     }
