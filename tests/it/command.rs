@@ -11,7 +11,7 @@ use crate::support::story::Story;
 
 pub const CSDECODE: &str = env!("CARGO_BIN_EXE_csdecode");
 /// Only there so that a hang fails a test rather than stall the run.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A folder with a `perf.data` and a `sysroot`.
 pub enum Recorded {

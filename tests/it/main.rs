@@ -12,6 +12,7 @@ mod failure;
 mod golden;
 mod inject;
 mod losses;
+mod manual;
 mod noise;
 mod profile_files;
 mod protocols;
