@@ -207,9 +207,9 @@ impl PerfData {
         file
     }
 
-    /// What is left when the recorder is killed: no size for the data, and no features.
+    /// What is left when the recorder is killed: no size for the data, and features that are only announced.
     pub fn to_unfinished_file(&self) -> Vec<u8> {
-        [self.file_header(0, &[]), self.data.clone()].concat()
+        [self.file_header(0, &self.features().into_keys().collect::<Vec<_>>()), self.data.clone()].concat()
     }
 
     /// What `perf record -o -` writes.

@@ -50,6 +50,18 @@ fn section(fields: &mut Cursor<'_>) -> Option<Range<usize>> {
     Some(offset..offset.saturating_add(size))
 }
 
+/// Whether `sections`, which were read at the offset `at`, come from a table of features. Where the header's size
+/// is unset or wrong, records are there instead, and one of their fields can pass for an offset.
+fn is_table(at: usize, sections: &[Range<usize>]) -> bool {
+    // Sections follow the table, though a recorder may have left room for more entries.
+    let near = at.saturating_add(SECTION_SIZE)..at.saturating_add(1 << 13);
+    let is_near = |section: &Range<usize>| near.contains(&section.start);
+    // The first entry may be damaged, and simpleperf writes the sections in any order.
+    let has_successor =
+        |section: &Range<usize>| !section.is_empty() && sections.iter().any(|next| next.start == section.end);
+    sections.first().is_some_and(is_near) || sections.iter().any(|section| is_near(section) && has_successor(section))
+}
+
 impl Layout {
     pub fn read(file: &Bytes) -> Result<Self, InputError> {
         if let Some(layout) = Self::without_header(file) {
@@ -135,9 +147,8 @@ impl Layout {
         let listed = (0..8 * bits.len()).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 == 1);
         let mut table = Cursor::at(file, self.records.end);
         let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();
-        // Sections follow the table, though a recorder may have left room for more entries.
-        let near = self.records.end.saturating_add(SECTION_SIZE)..self.records.end.saturating_add(1 << 13);
-        let has_table = entries.iter().flat_map(|(_, range)| range).any(|range| near.contains(&range.start));
+        let sections: Vec<_> = entries.iter().filter_map(|(_, range)| range.clone()).collect();
+        let has_table = is_table(self.records.end, &sections);
         let cut = Defect::Cut { offset: file.len() as u64 };
         if has_table || (entries.is_empty() && !self.records.is_empty() && self.records.end == file.len()) {
             if entries.last().is_some_and(|(_, range)| range.as_ref().is_none_or(|range| range.end > file.len())) {

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use super::builder::{RECORDS_AT, read, words};
+use super::builder::{RECORDS_AT, read, record, words};
 use super::{assert_is_the_story, fragments, story, texts};
 use crate::input::{Defect, Fragment, RecordKind, Stream};
 
@@ -49,6 +49,20 @@ fn a_killed_recorder_leaves_everything_but_the_features() {
         let recording = read(file).unwrap();
         assert_is_the_story(&recording);
         assert_eq!(recording.defects, [Defect::Unfinished]);
+    }
+}
+
+#[test]
+fn records_are_not_taken_for_the_features_that_a_killed_recorder_announced() {
+    for padding in [0, 1] {
+        let mut story = story();
+        let like_an_entry = [vec![0; padding], vec![1000, 8]].concat();
+        story.records.insert(0, record(RecordKind(60), 0, &words(&like_an_entry)));
+        let mut file = story.file()[..RECORDS_AT + story.records.concat().len()].to_vec();
+        file[48..56].fill(0);
+        file[72..76].fill(0xfe);
+        let recording = read(file).unwrap();
+        assert_eq!((recording.fragments.len(), &recording.defects[..]), (3, &[Defect::Unfinished][..]));
     }
 }
 
