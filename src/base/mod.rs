@@ -4,6 +4,7 @@ mod bytes;
 mod core;
 mod mapping;
 mod numbers;
+pub mod saved_text;
 mod text;
 mod unit;
 

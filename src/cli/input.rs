@@ -9,7 +9,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::base::{Escaped, MappingKind};
 use crate::decode::{DecodeOptions, Trace};
-use crate::image::{Images, RecordedHints, SearchOptions};
+use crate::image::{Images, RecordedHints, SearchOptions, check_kallsyms};
 use crate::input::{self, Change, ModuleLayout, Recording};
 
 /// More threads than this only cost memory.
@@ -65,7 +65,7 @@ pub struct SearchArgs {
 
     /// A copy of the traced machine's /proc/kallsyms
     #[arg(long, global = true, value_name = "FILE")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(|path| path.metadata().map(|_| path)))]
+    #[arg(value_parser = PathBufValueParser::new().try_map(|path| check_kallsyms(&path).map(|()| path)))]
     kallsyms: Option<PathBuf>,
 
     /// Use a binary even though its build ID is not the recorded one

@@ -1,6 +1,7 @@
 //! Combines the sources of a kernel's code and symbols: kcore, vmlinux and kallsyms.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
@@ -43,6 +44,17 @@ impl Kallsyms {
             .or_else(|| self.recorded.clone())
             .or_else(|| self.search.cached(self.build_id, &["kallsyms"]).into_iter().find_map(regular))
     }
+}
+
+/// Refuses a kallsyms file that would name nothing. A pipe passes, since it can be read only once.
+pub fn check_kallsyms(path: &Path) -> io::Result<()> {
+    let metadata = path.metadata()?;
+    if (metadata.is_file() || metadata.is_dir()) && symbols::kallsyms_lines(&read_text(path)?).next().is_none() {
+        return Err(io::Error::other(
+            "it has no line `ADDRESS TYPE NAME` with an address other than 0; copy /proc/kallsyms as root",
+        ));
+    }
+    Ok(())
 }
 
 /// A kallsyms file, which may come from another boot of the same kernel.

@@ -20,6 +20,7 @@ mod tests;
 pub use catalogue::Images;
 pub use elf::Segment;
 pub use file::Image;
+pub use kernel::check_kallsyms;
 pub use lines::{SourceFrame, SourceLine};
 pub use missing::Missing;
 pub use options::{RecordedHints, SearchOptions};

@@ -70,3 +70,10 @@ pub fn assert_same_lines<T: AsRef<str>>(actual: &[T], expected: &[T], what: &str
         assert_eq!(line(actual, index), line(expected, index), "line {} of {what}", index + 1);
     }
 }
+
+/// `text` with other line ends, with a byte order mark, and in both kinds of UTF-16.
+pub fn as_editors_save(text: &str) -> [Vec<u8>; 4] {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let wide = |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect();
+    [text.replace('\n', "\r").into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes), windows.into()]
+}

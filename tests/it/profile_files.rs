@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::cast::{APP, KERNEL, LIBRARY, caller, handler_after, kernel_time, spinner, with_kernel};
+use crate::cast::{APP, KERNEL, LIBRARY, as_editors_save, caller, handler_after, kernel_time, spinner, with_kernel};
 use crate::command::{Outcome, Recorded};
 use crate::support::program::Program;
 use crate::support::story::Story;
@@ -54,6 +54,15 @@ fn recordings_are_summed_by_build_id_and_not_by_name() {
     found.sort();
     let ends = |found: &String| [&found[..3], found.rsplit(' ').next().unwrap()].join(" ");
     assert_eq!(found.iter().map(ends).collect::<Vec<_>>(), ["app 60", "lib 7", "lib 9"]);
+}
+
+#[test]
+fn how_a_list_was_saved_changes_nothing() {
+    let (recorded, options) = (fleet(), "--format bolt --binary app|copy -i");
+    let expected = profile(&recorded, &format!("{options} 2.data 3.data")).clean().stdout;
+    for list in as_editors_save("2.data\n3.data\n") {
+        assert_eq!(profile(recorded.put("list", &list), &format!("{options} @list")).clean().stdout, expected);
+    }
 }
 
 #[test]

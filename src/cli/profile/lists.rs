@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::base::saved_text;
 use crate::cli::destination::STANDARD_STREAM;
 use crate::cli::input::shown;
 use crate::cli::outcome::note;
@@ -21,10 +22,10 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     (&file).take(FIRST_READ).read_to_end(&mut text)?;
     ensure!(!text.starts_with(b"PERFILE2"), "it is a recording, which only `csdecode profile -i` takes");
-    ensure!(!text.contains(&0), "it is not text");
+    ensure!(saved_text::is_utf16(&text) || !text.contains(&0), "it is not text");
     file.take(LARGEST_TEXT).read_to_end(&mut text)?;
     ensure!(text.len() as u64 <= LARGEST_TEXT, "it is larger than 1 GiB");
-    Ok(text)
+    Ok(saved_text::decoded(&text).into_owned())
 }
 
 /// Replaces each `@LIST` with the paths on the lines of that file.
@@ -36,8 +37,7 @@ pub fn expand_lists(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
             continue;
         };
         let text = read_text(&platform::recorded_path(list)).with_context(|| shown(argument).to_string())?;
-        let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-        paths.extend(lines.filter(|line| !line.is_empty()).map(platform::recorded_path));
+        paths.extend(saved_text::lines(&text).map(platform::recorded_path));
     }
     ensure!(!paths.is_empty(), "no inputs: the list is empty");
     Ok(paths)

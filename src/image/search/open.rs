@@ -1,11 +1,12 @@
 //! Opens files whose paths come from a recording, and so may name anything.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use super::unpack;
-use crate::base::Bytes;
+use crate::base::{Bytes, saved_text};
 use crate::image::Missing;
 use crate::image::elf::present;
 use crate::image::file::Opened;
@@ -37,10 +38,14 @@ pub fn is_packed_module(path: &Path) -> bool {
 
 /// Reads a file that the user named, which may be a pipe or have no size.
 pub fn read_text(path: &Path) -> io::Result<Bytes> {
-    map_regular_file(path).or_else(|_| {
+    let saved = map_regular_file(path).or_else(|_| {
         let mut text = Vec::new();
         File::open(path)?.take(LONGEST_STREAM).read_to_end(&mut text)?;
-        Ok(Bytes::new(text))
+        io::Result::Ok(Bytes::new(text))
+    })?;
+    Ok(match saved_text::decoded(&saved) {
+        Cow::Borrowed(text) if text.len() == saved.len() => saved,
+        text => Bytes::new(text.into_owned()),
     })
 }
 

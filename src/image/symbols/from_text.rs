@@ -2,7 +2,7 @@
 
 use super::Spelling;
 use super::table::{Binding, Entry, Name, SymbolTable, end_of_next_page, sort_and_size};
-use crate::base::Bytes;
+use crate::base::{Bytes, saved_text};
 
 #[derive(Clone, Copy)]
 pub struct KallsymsLine<'a> {
@@ -30,7 +30,7 @@ fn shared(text: &Bytes, part: &[u8]) -> Option<Name> {
 
 /// Passes over lines that make no sense, and those whose address was hidden from the reader.
 pub fn kallsyms_lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
-    text.split(|&byte| byte == b'\n').filter_map(|line| {
+    saved_text::lines(text).filter_map(|line| {
         let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
         let address = hex(fields.next()?).filter(|&address| address != 0)?;
         Some(KallsymsLine { address, letter: *fields.next()?.first()?, name: fields.next()?, module: fields.next() })
@@ -62,10 +62,10 @@ pub fn of_kallsyms<'a>(text: &'a Bytes, lines: impl Iterator<Item = KallsymsLine
 /// Reads lines of `START SIZE NAME`.
 pub fn of_jit_map(text: &Bytes) -> SymbolTable {
     let entry = |line: &[u8]| {
-        let mut fields = line.trim_ascii().splitn(3, |&byte| byte == b' ');
+        let mut fields = line.splitn(3, |&byte| byte == b' ');
         Some(Entry::function(hex(fields.next()?)?, hex(fields.next()?)?, shared(text, fields.next()?)?))
     };
-    let mut entries: Vec<_> = text.split(|&byte| byte == b'\n').filter_map(entry).collect();
+    let mut entries: Vec<_> = saved_text::lines(text).filter_map(entry).collect();
     sort_and_size(&mut entries);
     SymbolTable::new(entries, Spelling::Mangled)
 }

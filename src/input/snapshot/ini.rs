@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::base::saved_text;
+
 /// Names of sections and keys are in lower case. Keys may repeat, and keep their order.
 #[derive(Debug, Default)]
 pub struct Ini {
@@ -16,17 +18,6 @@ pub struct Section {
 }
 
 static EMPTY: Section = Section { name: String::new(), entries: Vec::new() };
-
-fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
-}
 
 /// Also takes off a byte order mark, and the end-of-file mark of old editors.
 fn trim(text: &str) -> &str {
@@ -47,7 +38,9 @@ fn without_comment(line: &str) -> &str {
 impl Ini {
     pub fn parse(bytes: &[u8]) -> Self {
         let mut ini = Self::default();
-        for line in decode(bytes).split(['\n', '\r']).map(trim).map(without_comment) {
+        for line in
+            String::from_utf8_lossy(&saved_text::decoded(bytes)).split(['\n', '\r']).map(trim).map(without_comment)
+        {
             if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 let name = trim(name).to_lowercase();
                 ini.by_name.entry(name.clone()).or_insert(ini.sections.len());
