@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::TraceId;
+use crate::base::{MappingKind, TraceId};
 use crate::code::Program;
 use crate::decode::Trace;
 use crate::decode::frames::is_source;
@@ -90,8 +90,12 @@ fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> F
                 what = format!("{what}: {missing}");
                 advice = Some(missing.advice(placement.mapping()));
             }
-            Ok(_) if cause == LossCause::MissingCode => what.push_str(": the file does not hold all that was mapped"),
-            Ok(_) => {}
+            Ok(_) => {
+                if cause == LossCause::MissingCode {
+                    what.push_str(": the file does not hold all that was mapped");
+                }
+                advice = advice.or_else(|| Some(advice_on_wrong_code(&placement.mapping().kind).into()));
+            }
         }
     }
     Finding {
@@ -103,13 +107,18 @@ fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> F
     }
 }
 
+fn advice_on_wrong_code(kind: &MappingKind) -> &'static str {
+    match kind {
+        MappingKind::Kernel | MappingKind::Module => "a kernel patches itself, so record it with `perf record --kcore`",
+        MappingKind::Dump(_) => "check that the dump holds the code that ran, at the address in its .ini file",
+        MappingKind::User => "check that it is the file that ran",
+    }
+}
+
 fn general_advice(cause: LossCause) -> Option<&'static str> {
     Some(match cause {
         LossCause::Overflow => "trace less at once: fewer CPUs, an address filter, no cycle counts",
         LossCause::Truncated => "record with a larger buffer, as with `perf record -m,16M`",
-        LossCause::MissingCode | LossCause::Mismatch | LossCause::EndlessCode => {
-            "check that it is the file that ran; a kernel patches itself, so record it with `perf record --kcore`"
-        }
         LossCause::Unmapped => {
             "record as root to get the kernel's mapping; code that is generated at run time has none"
         }
@@ -117,6 +126,8 @@ fn general_advice(cause: LossCause) -> Option<&'static str> {
         LossCause::Guest => "record with the H modifier to leave guests out",
         LossCause::UnknownReturn => "supply the missing code, or record without `retstack`",
         LossCause::Untraced => "turn Q elements off in the trace unit",
+        // These depend on the kind of code.
+        LossCause::MissingCode | LossCause::Mismatch | LossCause::EndlessCode => return None,
         LossCause::Damage | LossCause::NoSync | LossCause::UnsupportedState => return None,
     })
 }

@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::cast::{APP, caller, ips, spinner};
+use crate::cast::{APP, LIBRARY, caller, ips, spinner, two_cpus};
 use crate::command::{Outcome, Recorded};
 use crate::support::frames::frames;
 use crate::support::story::Story;
+use crate::support::trace::Unit;
 
 fn one_round() -> Story {
     let (app, mut story) = (caller(), Story::default());
@@ -84,8 +85,75 @@ fn a_binary_is_found_in_the_build_id_cache() {
 
 #[test]
 fn a_run_without_samples_says_why() {
-    let outcome = one_round().record().script("--itrace=i1000i").exits(0).mentions("period");
-    assert_eq!(outcome.stdout, "");
+    let recorded = one_round().record();
+    for (arguments, reason) in [
+        ("--itrace=i1000i", "the period of 1000 is too long for the 6 instructions"),
+        ("--itrace=i1is10", "after the 10 that --itrace skips"),
+        ("--itrace=i1i --tid 7", "nothing matched --tid"),
+    ] {
+        fails_with(recorded.script(arguments), 0, reason);
+        fails_with(recorded.script(&format!("{arguments} --strict")), 0, reason);
+    }
+
+    let (app, mut story) = (spinner(APP, "main", 3), two_cpus(Unit::default()));
+    story.launch(1, "app", &app);
+    for cpu in [0, 1] {
+        story.cpu(cpu).thread(1).run(&app.start("main").blocks(2));
+    }
+    fails_with(story.record().script("--itrace=i10i"), 0, "too long for the instructions of any one CPU");
+}
+
+#[test]
+fn a_big_endian_file_is_refused_by_name() {
+    let mut file = one_round().data.to_file();
+    file[..8].reverse();
+    fails_with(one_round().record().put("perf.data", &file).script(""), 1, "big-endian");
+}
+
+#[test]
+fn trace_of_another_kind_is_named() {
+    const AUXTRACE_INFO: u32 = 70;
+    for (kind, name) in [(1_u64, "Intel PT"), (4, "SPE")] {
+        let mut story = one_round();
+        let (recorded, mut file) = (story.record(), story.data.to_file());
+        let words = file.as_chunks_mut::<8>().0;
+        let info = words.windows(2).position(|pair| pair[0][..4] == AUXTRACE_INFO.to_le_bytes() && pair[1][0] == 3);
+        words[info.unwrap() + 1] = kind.to_le_bytes();
+        let outcome = recorded.put("perf.data", &file).script("--show-task-events").mentions(name);
+        assert!(outcome.stdout.contains("PERF_RECORD_COMM"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn the_summary_of_many_losses_stays_short() {
+    let mut story = one_round();
+    for index in 0..20 {
+        let library = spinner(LIBRARY + index * 0x1000, "spin", 2);
+        story.load(1, &format!("/lib/{index}.so"), &library).cpu(0).pause().run(&library.start("spin").blocks(1));
+    }
+    story.files.retain(|path, _| path == "/bin/app");
+    let summary = story.record().script("--itrace=i1i").exits(0).mentions("14 more losses; `csdecode info`").stderr;
+    assert_eq!((summary.lines().count(), summary.matches("--symfs").count()), (7, 1));
+}
+
+#[test]
+fn strict_turns_a_loss_into_a_failure_in_every_command() {
+    let (sound, mut story) = (one_round().record(), one_round());
+    story.cpu(0).overflow().run(&caller().start("main").blocks(3));
+    let lossy = story.record();
+    for command in [
+        "script",
+        "report",
+        "dump --decoded",
+        "profile --format bolt",
+        "inject --itrace=i1 -o out",
+        "export --format folded -o out",
+    ] {
+        let command = format!("{command} --symfs sysroot");
+        sound.run(&format!("{command} --strict")).exits(0);
+        lossy.run(&command).exits(0).mentions("overflow");
+        lossy.run(&format!("{command} --strict")).exits(1).mentions("overflow").mentions("--strict");
+    }
 }
 
 #[test]

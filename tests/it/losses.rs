@@ -154,3 +154,31 @@ fn a_file_with_another_build_id_is_refused() {
     let outcome = story.record().script("--itrace=i1i").exits(1).mentions("/bin/app").mentions("build ID");
     assert_eq!(outcome.stdout, "");
 }
+
+#[test]
+fn losses_can_be_shown_alone_with_their_address_and_file() {
+    let lines = call_into_missing_library().0.record().script("--itrace=e").exits(0).lines();
+    let loss =
+        "instruction trace error type 1 cpu 0 pid 1 tid 1 ip 0xffff80000000 code missing-code: the code is missing";
+    assert_eq!(lines, [format!("{loss} (/lib/gone.so)")]);
+    assert_eq!(after_one_round(Unit::default()).0.script("--itrace=e"), [""; 0]);
+}
+
+#[test]
+fn an_address_outside_every_mapping_is_a_loss() {
+    let (mut story, round) = after_one_round(Unit::default());
+    story.cpu(0).pause().run(&spinner(LIBRARY, "stray", 2).start("stray").blocks(1)).pause().run(&round);
+    let recorded = story.record();
+    assert_loss(&recorded, &ips(&round.repeat(2)));
+    recorded.script("").mentions("no recorded mapping");
+}
+
+#[test]
+fn an_aux_record_without_its_trace_is_reported_unless_it_is_empty() {
+    let (mut story, round) = after_one_round(Unit::default());
+    let origin = story.flush(0).origin(1, 0);
+    story.data.aux(origin, 0x1000, 0, 0);
+    assert_eq!(story.script("--itrace=i1i -F ip --strict"), ips(&round));
+    story.data.aux(origin, 0x1000, 64, 0);
+    assert_eq!(story.record().script("--itrace=i1i -F ip --strict").exits(1).mentions("64 bytes").lines(), ips(&round));
+}

@@ -7,9 +7,11 @@ pub mod cast;
 pub mod command;
 
 mod attribution;
+mod binaries;
 mod dump;
 mod failure;
 mod golden;
+mod info;
 mod inject;
 mod losses;
 mod manual;
@@ -22,4 +24,5 @@ mod round_trip;
 mod samples;
 mod script_fields;
 mod script_filters;
+mod snapshots;
 mod truth;

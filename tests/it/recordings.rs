@@ -135,3 +135,14 @@ fn overlapping_snapshots_give_each_instruction_once() {
     take_snapshots(&mut story, &fragments, &[0..first + second, first + 32..first + second + third]);
     assert_same_lines(&story.script("--itrace=i1i -F ip"), &paths.concat(), "the samples");
 }
+
+#[test]
+fn trace_without_aux_records_is_decoded() {
+    let (mut story, fragments, paths) = three_fragments(false);
+    let mut offset = 0;
+    for fragment in &fragments {
+        story.data.auxtrace(Ring::Cpu(0), 0, offset, fragment);
+        offset += fragment.len() as u64;
+    }
+    assert_same_lines(&story.script("--itrace=i1i -F ip"), &paths.concat(), "the samples");
+}
