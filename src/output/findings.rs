@@ -6,7 +6,7 @@ use crate::base::{MappingKind, TraceId};
 use crate::code::Program;
 use crate::decode::Trace;
 use crate::decode::frames::is_source;
-use crate::input::{Recording, SinkId};
+use crate::input::{Defect, Recording, SinkId};
 use crate::process::MappingId;
 use crate::queue::{LossAmount, LossCause, Tally};
 
@@ -57,10 +57,14 @@ pub fn findings(trace: &Trace, tally: &Tally) -> Vec<Finding> {
         findings.push(of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")));
     }
 
+    let is_cut = recording.defects.iter().any(|defect| matches!(defect, Defect::Cut { .. }));
     // One binary is mapped by many processes, and is reported once.
     let mut grouped = BTreeMap::new();
     for (&(cause, mapping), amount) in &tally.losses {
-        let finding = explain(program, cause, mapping);
+        let mut finding = explain(program, cause, mapping);
+        if cause == LossCause::Truncated && is_cut {
+            finding.advice = Some("copy the file again, if the original is whole".into());
+        }
         let sum = grouped.entry(finding.what.clone()).or_insert(finding).amount.get_or_insert_default();
         sum.times += amount.times;
         sum.atoms += amount.atoms;

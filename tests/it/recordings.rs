@@ -99,7 +99,7 @@ fn a_cut_file_gives_everything_up_to_the_cut() {
     let lines = outcome.lines();
     assert!((7500..9000).contains(&lines.len()), "{} samples", lines.len());
     assert_same_lines(&lines, &path[..lines.len()], "the samples");
-    assert_ne!(outcome.stderr, "");
+    outcome.mentions("cut short").mentions("copy the file again");
     recorded.script("--itrace=i1i --strict").exits(1);
 }
 
