@@ -38,9 +38,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    if let Some(letter) = args.itrace.script_only_letter() {
-        return Err(Usage(format!("--itrace: '{letter}' is not supported by inject")).into());
-    }
     let to_stdout = args.output == Path::new(STANDARD_STREAM);
     if to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a perf.data is not written to a terminal; name a file with -o".into()));

@@ -39,11 +39,6 @@ pub struct Itrace {
 }
 
 impl Itrace {
-    /// The first of its letters that only `script` takes.
-    pub fn script_only_letter(&self) -> Option<char> {
-        self.call_chain.map(|_| 'g').or((self.skip > 0).then_some('s'))
-    }
-
     pub fn order(&self, trace: &Trace) -> Order {
         if self.ignores_timestamps { Order::Fragments } else { trace.natural_order() }
     }

@@ -63,6 +63,10 @@ impl Image {
         self.file.build_id()
     }
 
+    pub fn is_aarch32(&self) -> bool {
+        self.file.elf.as_ref().is_some_and(|elf| elf.machine == object::elf::EM_ARM)
+    }
+
     /// The file offset of an ELF address.
     pub fn file_offset(&self, elf_address: u64) -> Option<u64> {
         if self.segments().is_empty() {

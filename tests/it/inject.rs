@@ -46,7 +46,10 @@ fn the_samples_read_back_as_script_prints_them_from_a_file_and_from_a_pipe() {
         for (itrace, fields) in [
             ("i7", "-F +pid --ns"),
             ("i7l4", "-F ip,period,brstack"),
-            ("b", "-F comm,event,ip,sym"),
+            ("b", ""),
+            ("b", "-F +pid"),
+            ("b", "-F comm,event,ip,addr,sym,srcline,insn,insnlen"),
+            ("i5", "-F ip,disasm"),
             ("i5g3l2s9", "-F ip,sym,brstack"),
         ] {
             let expected = recorded.script(&format!("--itrace={itrace} {fields}")).clean().lines();

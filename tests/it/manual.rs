@@ -1,7 +1,7 @@
 //! Runs the `console` blocks of the README and of `docs/`, and compares their output with what the pages show.
 //!
 //! A line that starts with `$ ` is a command for `sh`, continued while its lines end in `\` or `|`. The lines after it
-//! are its standard output and standard error. `UPDATE_EXPECTED=1` rewrites them.
+//! are its standard output and standard error. `UPDATE_EXPECTED=1` rewrites them. A lone `cd` holds for the page.
 #![cfg(unix)]
 
 use std::path::{Path, PathBuf};
@@ -14,20 +14,27 @@ use crate::cast::assert_same_lines;
 use crate::command::{CSDECODE, Outcome, PATIENCE, fixtures};
 
 /// Stands in for the top of the repository, so that a page's commands can write files and read them again.
-struct Workspace(TempDir);
+struct Workspace {
+    top: TempDir,
+    current: PathBuf,
+}
 
 impl Workspace {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         copy_folder(&fixtures(), &folder.path().join("fixtures"));
-        Self(folder)
+        Self { current: folder.path().to_owned(), top: folder }
     }
 
-    fn run(&self, script: &str) -> String {
-        let (folder, inherited) = (self.0.path(), env::var_os("PATH").unwrap_or_default());
+    fn run(&mut self, script: &str) -> String {
+        if let Some(folder) = script.strip_prefix("cd ").filter(|folder| !folder.contains(' ')) {
+            self.current.push(folder);
+            return String::new();
+        }
+        let (folder, inherited) = (self.top.path(), env::var_os("PATH").unwrap_or_default());
         let path = Path::new(CSDECODE).parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("exec 2>&1\n{script}")).current_dir(folder).env_clear();
+        shell.arg("-c").arg(format!("exec 2>&1\n{script}")).current_dir(&self.current).env_clear();
         shell.env("PATH", env::join_paths(path).unwrap()).env("HOME", folder).env("TMPDIR", folder).env("LC_ALL", "C");
         let outcome = Outcome::from(assert_cmd::Command::from_std(shell).timeout(PATIENCE).output().unwrap());
         // A page may show a failure, but a command that the shell cannot run shows nothing about csdecode.
@@ -49,7 +56,7 @@ fn copy_folder(from: &Path, to: &Path) {
 
 /// The page with each command's present output. Blanks at the ends of lines are dropped, as editors drop them.
 fn refreshed(page: &str) -> Vec<String> {
-    let (workspace, mut fresh, mut is_in_block) = (Workspace::new(), Vec::new(), false);
+    let (mut workspace, mut fresh, mut is_in_block) = (Workspace::new(), Vec::new(), false);
     let mut lines = page.lines();
     while let Some(line) = lines.next() {
         if line.starts_with("```") || !is_in_block {

@@ -8,6 +8,7 @@ use crate::cast::{APP, assert_same_lines, caller};
 use crate::command::Recorded;
 use crate::support::story::Story;
 use crate::support::trace::Unit;
+use crate::truth::FIXTURES;
 
 const SOURCES: &str = "--source-dir ../programs";
 
@@ -24,7 +25,7 @@ fn objects(recorded: &Recorded, arguments: &str) -> Vec<Value> {
 
 #[test]
 fn call_chains_name_the_functions_that_the_emulator_had_on_its_stack() {
-    for fixture in ["pingpong", "sort", "checksum", "primes-etm3", "primes-ptm"].map(Recorded::fixture) {
+    for fixture in FIXTURES.map(Recorded::fixture) {
         let truth = fs::read_to_string(fixture.folder().join("truth/stacks.txt")).unwrap();
         let names =
             |row: &str| row.split(' ').map(|word| word.rsplit(':').next().unwrap()).collect::<Vec<_>>().join(" ");
@@ -33,7 +34,8 @@ fn call_chains_name_the_functions_that_the_emulator_had_on_its_stack() {
             let frames = sample["callchain"].as_array().unwrap().iter().map(|frame| frame["sym"].as_str().unwrap());
             format!("{} {} {}", sample["cpu"], sample["tid"], frames.collect::<Vec<_>>().join(" "))
         };
-        let mut actual: Vec<_> = objects(&fixture, "--itrace=i101g1024 --no-inline").iter().map(chain).collect();
+        let mut actual: Vec<_> =
+            objects(&fixture, "--itrace=i101g1024 --no-inline -F trace:").iter().map(chain).collect();
         // The truth is in order within each CPU.
         [&mut expected, &mut actual].into_iter().for_each(|rows| rows.sort_by_key(|row| row.as_bytes()[0]));
         assert_same_lines(&actual, &expected, &fixture.folder().display().to_string());
@@ -162,7 +164,6 @@ fn what_the_samples_cannot_have_is_refused_with_the_reason() {
     ] {
         assert_eq!(recorded.script(arguments).exits(status).mentions(reason).stdout, "");
     }
-    recorded.run("inject -o out --itrace=i1g").exits(2).mentions("'g'");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 pub mod choices;
 pub mod elf;
+pub mod events;
 pub mod frames;
 pub mod opcodes;
 pub mod path;

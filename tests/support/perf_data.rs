@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::events::{Event, tracing_data};
+
 pub const AUX_TRUNCATED: u64 = 1;
 pub const AUX_OVERWRITE: u64 = 2;
 pub const AUX_RAW: u64 = 0x100;
@@ -14,6 +16,7 @@ const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
 const PMU_TYPE: u32 = 9;
 const TRACE_EVENT: u64 = 100;
 const TRACKING_EVENT: u64 = 200;
+const FIRST_OTHER_EVENT: u64 = 300;
 const ATTRIBUTE_SIZE: usize = 128;
 const AUXTRACE_HEADER_SIZE: u64 = 48;
 
@@ -76,6 +79,9 @@ pub struct Layout {
     pub traces_kernel: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct EventId(usize);
+
 /// Records are written in the order of the calls.
 pub struct PerfData {
     layout: Layout,
@@ -83,11 +89,19 @@ pub struct PerfData {
     data: Vec<u8>,
     auxtrace_offsets: Vec<u64>,
     build_ids: Vec<u8>,
+    other_events: Vec<Event>,
 }
 
 impl PerfData {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, cpus: 1, data: Vec::new(), auxtrace_offsets: Vec::new(), build_ids: Vec::new() }
+        Self {
+            layout,
+            cpus: 1,
+            data: Vec::new(),
+            auxtrace_offsets: Vec::new(),
+            build_ids: Vec::new(),
+            other_events: Vec::new(),
+        }
     }
 
     pub fn record(&mut self, kind: u32, misc: u16, body: &[u8]) {
@@ -176,6 +190,24 @@ impl PerfData {
         self.data.extend(vec![0; size - trace.len()]);
     }
 
+    /// Only for timed recordings by perf.
+    pub fn add_event(&mut self, event: Event) -> EventId {
+        self.other_events.push(event);
+        EventId(self.other_events.len() - 1)
+    }
+
+    /// A sample of user code. `call_chain` is for an event that has them.
+    pub fn sample(&mut self, event: EventId, origin: Origin, ip: u64, period: u64, call_chain: &[u64]) {
+        let tail =
+            if call_chain.is_empty() { Vec::new() } else { bytes![call_chain.len() as u64, call_chain.to_vec()] };
+        self.record(9, MISC_USER, &bytes![sample_head(event, origin, ip, period), tail]);
+    }
+
+    pub fn tracepoint(&mut self, event: EventId, origin: Origin, fields: &[u8]) {
+        let raw_data = self.other_events[event.0].raw_data(origin.tid, fields);
+        self.record(9, MISC_KERNEL, &bytes![sample_head(event, origin, 0, 1), raw_data]);
+    }
+
     pub fn finish_round(&mut self) {
         self.record(68, 0, &[]);
     }
@@ -196,6 +228,7 @@ impl PerfData {
         if !self.build_ids.is_empty() {
             features.insert(2, self.build_ids.clone());
         }
+        features.extend(tracing_data(&self.other_events).map(|formats| (1, formats)));
         let mut file = self.file_header(self.data.len() as u64, &features.keys().copied().collect::<Vec<_>>());
         file.extend(&self.data);
         let mut offset = (file.len() + 16 * features.len()) as u64;
@@ -221,6 +254,10 @@ impl PerfData {
         for (bit, mut feature) in self.features() {
             feature.resize(feature.len().next_multiple_of(8), 0);
             pipe.extend(record(80, 0, &bytes![bit, feature]));
+        }
+        if let Some(mut formats) = tracing_data(&self.other_events) {
+            formats.resize(formats.len().next_multiple_of(8), 0);
+            pipe.extend(bytes![record(66, 0, &bytes![formats.len() as u64]), formats]);
         }
         pipe.extend(&self.data);
         pipe
@@ -259,26 +296,37 @@ impl PerfData {
     fn events(&self) -> Vec<(Vec<u8>, &'static str, u64)> {
         const IP_TID_CPU_IDENTIFIER: u64 = 1 | 2 | 1 << 7 | 1 << 16;
         const IP_TID_ID_CPU_PERIOD: u64 = 1 | 2 | 1 << 6 | 1 << 7 | 1 << 8;
+        const PERIOD: u64 = 1 << 8;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         const USER_ONLY: u64 = 1 << 5 | 1 << 6;
         const MMAP_COMM_TASK: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24;
         let is_perf = self.layout.recorder == Recorder::Perf;
         let sample_type =
             if is_perf { IP_TID_CPU_IDENTIFIER } else { IP_TID_ID_CPU_PERIOD } | u64::from(self.layout.timed) << 2;
-        let attribute = |kind: u32, config: u64, flags: u64| {
-            let mut attribute =
-                bytes![kind, ATTRIBUTE_SIZE as u32, config, 1_u64, sample_type, 4_u64, SAMPLE_ID_ALL | flags];
+        let attribute = |kind: u32, config: u64, flags: u64, more_fields: u64| {
+            let mut attribute = bytes![
+                kind,
+                ATTRIBUTE_SIZE as u32,
+                config,
+                1_u64,
+                sample_type | more_fields,
+                4_u64,
+                SAMPLE_ID_ALL | flags
+            ];
             attribute.resize(ATTRIBUTE_SIZE, 0);
             attribute
         };
         let (name, flags) = if self.layout.traces_kernel { ("cs_etm//", 0) } else { ("cs_etm//u", USER_ONLY) };
         if !is_perf {
-            return vec![(attribute(PMU_TYPE, 0, flags | MMAP_COMM_TASK), "cs-etm", TRACE_EVENT)];
+            return vec![(attribute(PMU_TYPE, 0, flags | MMAP_COMM_TASK, 0), "cs-etm", TRACE_EVENT)];
         }
-        vec![
-            (attribute(PMU_TYPE, 0, flags), name, TRACE_EVENT),
-            (attribute(1, 9, USER_ONLY | MMAP_COMM_TASK), "dummy:u", TRACKING_EVENT),
-        ]
+        let own = [
+            (attribute(PMU_TYPE, 0, flags, 0), name, TRACE_EVENT),
+            (attribute(1, 9, USER_ONLY | MMAP_COMM_TASK, 0), "dummy:u", TRACKING_EVENT),
+        ];
+        let other =
+            |(event, id): (&Event, u64)| (attribute(event.kind, event.config, 0, PERIOD | event.tail), event.name, id);
+        own.into_iter().chain(self.other_events.iter().zip(FIRST_OTHER_EVENT..).map(other)).collect()
     }
 
     /// The features of both forms, by bit: host, release, version, machine, CPUs, events and PMUs.
@@ -295,7 +343,7 @@ impl PerfData {
             (5, string("6.12.0")),
             machine,
             (7, bytes![self.cpus, self.cpus]),
-            (12, bytes![2_u32, ATTRIBUTE_SIZE as u32, events.concat()]),
+            (12, bytes![events.len() as u32, ATTRIBUTE_SIZE as u32, events.concat()]),
             (16, bytes![1_u32, PMU_TYPE, string("cs_etm")]),
         ])
     }
@@ -303,6 +351,10 @@ impl PerfData {
 
 fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
     bytes![kind, misc, 8 + body.len() as u16, body.to_vec()]
+}
+
+fn sample_head(EventId(index): EventId, origin: Origin, ip: u64, period: u64) -> Vec<u8> {
+    bytes![FIRST_OTHER_EVENT + index as u64, ip, origin.pid, origin.tid, origin.time, u64::from(origin.cpu), period]
 }
 
 fn padded(text: &str, alignment: usize) -> Vec<u8> {

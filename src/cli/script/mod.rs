@@ -7,6 +7,7 @@ mod times;
 
 use std::io::Write;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
@@ -21,7 +22,7 @@ use crate::input::{Feature, Recording};
 use crate::output::Text;
 use crate::output::dump::Selection;
 use crate::output::events::{EventOptions, OtherEvents, write_header};
-use crate::output::script::{Excerpt, Fields, Filter, Interlude, Layout, SampleTime};
+use crate::output::script::{Excerpt, Fields, Filter, Interlude, Layout, SampleTime, Sources};
 use crate::platform;
 use crate::queue::Tally;
 use crate::workers::Workers;
@@ -62,6 +63,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
     let options = EventOptions {
         fields: content.fields.clone(),
+        sources: args.content.sources().into(),
         nanoseconds: content.nanoseconds,
         hides_call_chains: args.content.hide_call_graph,
         json: args.content.json,
@@ -72,7 +74,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         if args.content.last.is_some() {
             bail!(Usage("--last counts samples of trace, and here there are none; pipe into `tail` instead".into()));
         }
-        return request.run(input, search);
+        return request.run(input, search).map(|()| note_missing(&request.options.sources));
     }
     require_trace(&input.recording)?;
     let trace = args.input.run.trace(input.recording, search, content.itrace.trusts_timestamps);
@@ -81,7 +83,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 
 impl Args {
     fn print(&self, trace: &Trace, content: &Content, filter: &Filter, options: EventOptions) -> Result<()> {
-        let (layout, sources) = (self.content.layout(content, trace), self.content.sources());
+        let (layout, sources) = (self.content.layout(content, trace), Arc::clone(&options.sources));
         self.check(trace, content, &layout)?;
         let mut out = platform::raw_stdout().context("standard output")?;
         if self.events.header {
@@ -100,13 +102,7 @@ impl Args {
         let (written, tally) = written.context("cannot write the output")?;
 
         conclude(trace, &tally, self.input.run.strict)?;
-        if let Some((first, others)) = sources.missing().split_first() {
-            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            note(format_args!(
-                "cannot read the source file {}{others}; name its folder with --source-dir",
-                shown(first)
-            ));
-        }
+        note_missing(&sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
         if makes_samples && written == 0 {
             note(format_args!("no samples: {}", why_nothing(&job, &tally)));
@@ -141,6 +137,13 @@ impl Args {
             note(shortfall);
         }
         Ok(())
+    }
+}
+
+fn note_missing(sources: &Sources) {
+    if let Some((first, others)) = sources.missing().split_first() {
+        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        note(format_args!("cannot read the source file {}{others}; name its folder with --source-dir", shown(first)));
     }
 }
 

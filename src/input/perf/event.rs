@@ -100,6 +100,12 @@ impl Event {
         self.flag(1)
     }
 
+    /// Whether it has a sample for each branch, with the target in `addr`, as `inject` writes them.
+    pub fn is_every_branch(&self) -> bool {
+        const BRANCH_INSTRUCTIONS: u64 = 4;
+        (self.pmu_type, self.config, self.period) == (Self::HARDWARE, BRANCH_INSTRUCTIONS, 1) && !self.is_frequency()
+    }
+
     pub fn is_frequency(&self) -> bool {
         self.flag(10)
     }

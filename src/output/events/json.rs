@@ -8,7 +8,7 @@ use crate::base::Escaped;
 use crate::input::{Change, Notation, Number, Registers, TimedRecord, Value};
 use crate::output::Text;
 use crate::output::script::columns::Location;
-use crate::output::script::{Field, Fields};
+use crate::output::script::{Field, Fields, disassemble_a64};
 
 /// The chosen fields of one line, or of one location in it.
 struct Object {
@@ -64,6 +64,21 @@ fn location(fields: Fields, location: Location<'_>) -> Json {
     object.members.into()
 }
 
+/// The elements of `callchain` that one address stands for.
+fn frames(seen: &SeenSample<'_>, at: Location<'_>) -> impl Iterator<Item = Json> {
+    let fields = seen.origin.fields;
+    seen.sources.frames(at, fields.has(Field::Srcline)).into_iter().map(move |frame| {
+        let mut object = Object { fields, members: Map::new() };
+        object.add_location(at);
+        object.add(Field::Srcline, || frame.line.map(|line| seen.sources.name(&line)));
+        if let Some(name) = frame.inlined {
+            object.add(Field::Sym, || name);
+            object.members.insert("inlined".into(), true.into());
+        }
+        object.members.into()
+    })
+}
+
 pub fn value(value: &Value<'_>) -> Json {
     let number = |&Number { value, notation }: &Number| match notation {
         Notation::Signed => json!(value as i64),
@@ -88,8 +103,18 @@ pub fn sample(text: &mut Text, machine: Machine, seen: &SeenSample<'_>) {
     if fields.has(Field::Ip) {
         object.add_location(seen.location());
     }
+    object.add(Field::Srcline, || seen.location().source_line().map(|line| seen.sources.name(&line)));
+    object.add(Field::Srccode, || seen.source_code().map(|(_, code)| code.to_string()));
+    if let Some(opcode) = seen.opcode() {
+        object.add(Field::Insnlen, || opcode.len());
+        object.add(Field::Insn, || format!("{:08x}", u32::from_be_bytes(opcode)));
+        object.add(Field::Disasm, || disassemble_a64(&opcode, sample.ip.unwrap_or_default()).trim_end().to_owned());
+    }
+    if let Some(target) = seen.target().filter(|target| target.address.0 != 0) {
+        object.members.insert("to".into(), location(fields, target));
+    }
     if seen.kind.shows_call_chain {
-        let frames = seen.call_chain().into_iter().map(|frame| location(fields, frame));
+        let frames = seen.call_chain().into_iter().flat_map(|at| frames(seen, at));
         object.members.insert("callchain".into(), frames.collect());
     }
     if fields.has_any(Fields::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff])) {
@@ -99,7 +124,7 @@ pub fn sample(text: &mut Text, machine: Machine, seen: &SeenSample<'_>) {
         });
         object.members.insert(Field::Brstack.name().into(), branches.collect());
     }
-    object.add(Field::Addr, || sample.address.map(|address| hex(address.0)));
+    object.add(Field::Addr, || sample.address.filter(|_| !seen.kind.is_branch).map(|address| hex(address.0)));
     object.add(Field::DataSrc, || sample.data_source.map(hex));
     for (field, weight) in [Field::Weight, Field::InsLat, Field::RetireLat].into_iter().zip(seen.weights()) {
         object.add(field, || weight);

@@ -1,7 +1,10 @@
 //! What is the same for all lines of one event: its name and its fields.
 
+use std::sync::Arc;
+
+use super::details::Machine;
 use crate::input::{Event, Format, Formats, RecordKind, Recording, SampleType};
-use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields};
+use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields, Sources};
 
 pub const TASK_RECORDS: [RecordKind; 3] = [RecordKind::COMM, RecordKind::FORK, RecordKind::EXIT];
 
@@ -9,6 +12,7 @@ pub const TASK_RECORDS: [RecordKind; 3] = [RecordKind::COMM, RecordKind::FORK, R
 #[derive(Clone, Debug, Default)]
 pub struct EventOptions {
     pub fields: Vec<FieldChange>,
+    pub sources: Arc<Sources>,
     pub nanoseconds: bool,
     pub hides_call_chains: bool,
     pub json: bool,
@@ -36,12 +40,14 @@ impl EventOptions {
 }
 
 /// The fields that only some events record, and the bits of which they need one.
-const OPTIONAL: [(Field, SampleType); 17] = [
+const OPTIONAL: [(Field, SampleType); 19] = [
     (Field::Pid, SampleType::TID),
     (Field::Tid, SampleType::TID),
     (Field::Cpu, SampleType::CPU),
     (Field::Time, SampleType::TIME),
     (Field::Ip, SampleType::IP),
+    (Field::Srcline, SampleType::IP),
+    (Field::Srccode, SampleType::IP),
     (Field::Addr, SampleType::ADDR),
     (Field::Trace, SampleType::RAW),
     (Field::DataSrc, SampleType::DATA_SRC),
@@ -56,6 +62,11 @@ const OPTIONAL: [(Field, SampleType); 17] = [
     (Field::CodePageSize, SampleType::CODE_PAGE_SIZE),
 ];
 
+/// These need the trace before a sample.
+const OF_TRACE_ONLY: Fields = Fields::of(&[Field::Callindent, Field::Ipc]);
+/// These need the instruction set, which an ordinary sample does not tell on a 32-bit Arm machine.
+pub const OF_OPCODE: Fields = Fields::of(&[Field::Insn, Field::Insnlen, Field::Disasm]);
+
 pub struct Kind {
     pub name: String,
     /// `None` if its samples are left out.
@@ -64,6 +75,8 @@ pub struct Kind {
     pub unrecorded: Fields,
     pub format: Option<Format>,
     pub shows_call_chain: bool,
+    /// Whether `addr` is the target of a branch at `ip`.
+    pub is_branch: bool,
     /// Whether `addr` is worth looking up among symbols.
     pub is_fault: bool,
     pub is_bpf_output: bool,
@@ -73,7 +86,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn new(event: &Event, formats: &Formats, options: &EventOptions) -> Self {
+    pub fn new(event: &Event, formats: &Formats, machine: Machine, options: &EventOptions) -> Self {
         let class = match event.pmu_type {
             Event::HARDWARE => EventClass::Hardware,
             Event::SOFTWARE => EventClass::Software,
@@ -83,15 +96,22 @@ impl Kind {
         };
         let has_call_chain = event.sample_type.has(SampleType::CALLCHAIN) && !options.hides_call_chains;
         let absent = OPTIONAL.iter().filter(|(_, bits)| !event.sample_type.has(*bits));
-        let absent = absent.fold(Fields::default(), |absent, &(field, _)| absent.with(Fields::of(&[field])));
+        let absent = absent.fold(OF_TRACE_ONLY, |absent, &(field, _)| absent.with(Fields::of(&[field])));
+        let has_opcodes = matches!(machine, Machine::Arm64) && event.sample_type.has(SampleType::IP);
+        let absent = if has_opcodes { absent } else { absent.with(OF_OPCODE) };
         let choice = FieldChoice::new(&options.fields, class);
-        let fields = choice.applied_to(defaults(class, has_call_chain)).without(absent);
+        let is_branch = event.is_every_branch();
+        let shows_target = is_branch && (options.json || !choice.is_adjusted());
+        let extras = [(Field::Pid, options.json), (Field::Addr, shows_target)].into_iter().filter(|extra| extra.1);
+        let defaults = extras.fold(defaults(class, has_call_chain), |all, (field, _)| all.with(Fields::of(&[field])));
+        let fields = choice.applied_to(defaults).without(absent);
         Self {
             name: event.shown_name(formats),
             fields: (!choice.hides_events()).then_some(fields),
             unrecorded: choice.named().without(fields),
             format: formats.get(event.config).filter(|_| class == EventClass::Tracepoint).cloned(),
             shows_call_chain: has_call_chain && fields.has(Field::Ip),
+            is_branch,
             is_fault: event
                 .software_name()
                 .is_some_and(|name| matches!(name, "page-faults" | "minor-faults" | "major-faults")),

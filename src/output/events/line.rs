@@ -1,13 +1,16 @@
 //! Ordinary samples and side-band records in the layout of `perf script`.
 
+use rustc_hash::FxHashMap;
+
 use super::details::{self, Machine};
 use super::memory_access;
 use super::seen::{Origin, SeenSample, shown_value};
-use crate::base::Escaped;
+use crate::base::{Escaped, Tid};
+use crate::image::SourceLine;
 use crate::input::{RawRecord, RecordKind};
 use crate::output::Text;
 use crate::output::dump::describe_record;
-use crate::output::script::{Field, Fields, columns};
+use crate::output::script::{Caller, Field, Fields, columns, disassemble_a64, write_frames, write_source_line};
 
 pub struct LineStyle {
     pub nanoseconds: bool,
@@ -15,6 +18,8 @@ pub struct LineStyle {
     pub machine: Machine,
     /// The `data_src` column is as wide as its widest entry so far.
     pub data_source_width: usize,
+    /// The line that `srccode` last showed for each thread.
+    pub source_lines: FxHashMap<Tid, SourceLine>,
 }
 
 impl LineStyle {
@@ -52,15 +57,18 @@ impl LineStyle {
         if fields.has(Field::Cgroup) {
             write!(text, " {}", seen.cgroup.unwrap_or("unknown"));
         }
-        if fields.has(Field::Ip) {
-            code(text, seen);
-        }
+        code(text, seen);
         self.registers(text, seen);
         if fields.has_any(Fields::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff])) {
             for branch in sample.branches.iter() {
                 columns::stack_entry(text, fields, seen.locate(branch.from), seen.locate(branch.to));
                 write!(text, "/{} ", details::branch_flags(branch.flags));
             }
+        }
+        let opcode = seen.opcode();
+        columns::opcode(text, fields, opcode.as_slice().as_flattened());
+        if let Some(opcode) = opcode.filter(|_| fields.has(Field::Disasm)) {
+            write!(text, "\t\t{}", disassemble_a64(&opcode, sample.ip.unwrap_or_default()));
         }
         if kind.is_bpf_output && fields.has(Field::BpfOutput) {
             text.push(" BPF output:");
@@ -77,12 +85,17 @@ impl LineStyle {
             }
         }
         text.push("\n");
+        if let Some((line, code)) = seen.source_code()
+            && self.source_lines.insert(seen.origin.thread.tid, line.clone()).as_ref() != Some(&line)
+        {
+            columns::source_code(text, &line, &code);
+        }
     }
 
     /// The columns about a sampled access to memory.
     fn access(&mut self, text: &mut Text, seen: &SeenSample<'_>) {
         let (fields, sample) = (seen.origin.fields, seen.sample);
-        if let Some(address) = sample.address.filter(|_| fields.has(Field::Addr)) {
+        if let Some(address) = sample.address.filter(|_| fields.has(Field::Addr) && !seen.kind.is_branch) {
             text.push_hex_column(address.0);
             if seen.kind.is_fault {
                 columns::description(text, fields, seen.locate(address));
@@ -119,17 +132,21 @@ fn tracepoint(text: &mut Text, seen: &SeenSample<'_>) {
     }
 }
 
-/// The sample's own location, or its call chain with a line for each frame.
+/// The sample's own location or its call chain, and a branch's target.
 fn code(text: &mut Text, seen: &SeenSample<'_>) {
-    let mut frame = |before, location: columns::Location<'_>| {
+    let fields = seen.origin.fields;
+    let own = (fields.has(Field::Ip) && !seen.kind.shows_call_chain).then(|| seen.location());
+    if seen.kind.shows_call_chain {
+        text.push("\n");
+        seen.call_chain().into_iter().for_each(|frame| write_frames(text, fields, seen.sources, Caller::at(frame)));
+    }
+    for (before, location) in [(" ", own), (" => ", seen.target())] {
+        let Some(location) = location else { continue };
         text.push(before);
         text.push_hex_column(location.address.0);
-        columns::description(text, seen.origin.fields, location);
-    };
-    if seen.kind.shows_call_chain {
-        seen.call_chain().into_iter().for_each(|location| frame("\n\t", location));
-        text.push("\n");
-    } else {
-        frame(" ", seen.location());
+        columns::description(text, fields, location);
+    }
+    if let Some(location) = own.filter(|_| fields.has(Field::Srcline)) {
+        write_source_line(text, seen.sources, location, location.source_line().as_ref());
     }
 }

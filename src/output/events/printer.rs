@@ -30,13 +30,14 @@ pub struct EventPrinter {
 
 impl EventPrinter {
     pub fn new(perf: &PerfData, options: &EventOptions) -> Self {
-        let formats = perf.formats();
-        let kinds: Vec<_> = perf.events.iter().map(|event| Kind::new(event, &formats, options)).collect();
+        let (formats, machine) = (perf.formats(), Machine::of(&perf.features));
+        let kinds: Vec<_> = perf.events.iter().map(|event| Kind::new(event, &formats, machine, options)).collect();
         let style = LineStyle {
             nanoseconds: options.nanoseconds,
             name_width: kinds.iter().map(|kind| kind.name.len()).fold(options.name_width, usize::max),
-            machine: Machine::of(&perf.features),
+            machine,
             data_source_width: 0,
+            source_lines: FxHashMap::default(),
         };
         Self {
             options: options.clone(),
@@ -116,7 +117,7 @@ impl EventPrinter {
         let thread = thread_at(&program.history, sample.thread, sample.moment);
         let origin = Origin { fields, thread, name: self.name(program, &thread), cpu: sample.cpu, time: sample.time };
         let cgroup = sample.cgroup.and_then(|id| self.cgroups.get(&id)).map(String::as_str);
-        let seen = SeenSample { origin, program, kind, sample, cgroup };
+        let seen = SeenSample { origin, program, sources: &self.options.sources, kind, sample, cgroup };
         match passes(filter, &seen.origin) & (!filter.tests_locations() || filter.passes_location(seen.location())) {
             false => {}
             true if self.options.json => json::sample(text, self.style.machine, &seen),

@@ -1,13 +1,15 @@
 //! A sample or record, with its thread and mappings as of its own time.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::kinds::Kind;
+use super::kinds::{Kind, OF_OPCODE};
 use crate::base::{Address, Cpu, Escaped, Moment, Pid, Tid};
 use crate::code::Program;
+use crate::image::SourceLine;
 use crate::input::{CpuMode, Notation, Number, Sample, Value};
-use crate::output::script::Fields;
 use crate::output::script::columns::Location;
+use crate::output::script::{Field, Fields, Sources};
 use crate::process::{History, MappingId, Thread};
 
 /// Numbers from here up in a call chain are not addresses: they say whose the next addresses are.
@@ -57,6 +59,7 @@ pub struct Origin {
 pub struct SeenSample<'a> {
     pub origin: Origin,
     pub program: &'a Program,
+    pub sources: &'a Sources,
     pub kind: &'a Kind,
     pub sample: &'a Sample<'a>,
     pub cgroup: Option<&'a str>,
@@ -76,6 +79,26 @@ impl<'a> SeenSample<'a> {
 
     pub fn location(&self) -> Location<'a> {
         self.locate_in(self.sample.cpu_mode(), self.sample.ip.unwrap_or_default())
+    }
+
+    /// Where a branch sample went, if that is to be shown.
+    pub fn target(&self) -> Option<Location<'a>> {
+        let address = self.sample.address.filter(|_| self.kind.is_branch && self.origin.fields.has(Field::Addr))?;
+        Some(self.locate(address))
+    }
+
+    /// The A64 instruction at `ip`, if a field shows it. Code of a 32-bit process has none.
+    pub fn opcode(&self) -> Option<[u8; 4]> {
+        let Location { address, placement } = self.origin.fields.has_any(OF_OPCODE).then(|| self.location())?;
+        let placement = placement.filter(|placement| !placement.file().is_ok_and(|image| image.is_aarch32()))?;
+        let code = placement.code_at(address)?;
+        code.bytes.get(address.offset_from(code.start) as usize..)?.first_chunk().copied()
+    }
+
+    /// The line at `ip` and its text, if that is to be shown.
+    pub fn source_code(&self) -> Option<(SourceLine, Arc<str>)> {
+        let line = self.origin.fields.has(Field::Srccode).then(|| self.location().source_line())??;
+        self.sources.text(&line).map(|text| (line, text))
     }
 
     /// Innermost first. A chain that is empty, as when the stack was copied instead, has just `ip`.

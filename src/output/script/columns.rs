@@ -4,7 +4,7 @@ use super::{Field, Fields};
 use crate::base::{Address, Cpu};
 use crate::code::{Program, Site};
 use crate::frontend::BranchFlags;
-use crate::image::Placement;
+use crate::image::{Placement, SourceLine};
 use crate::output::Text;
 use crate::process::{History, Thread};
 use crate::queue::{Context, Loss};
@@ -154,6 +154,11 @@ pub fn opcode(text: &mut Text, fields: Fields, bytes: &[u8]) {
             text.push([b' ', digit(byte >> 4), digit(byte & 15)]);
         }
     }
+}
+
+/// The line that `srccode` adds.
+pub fn source_code(text: &mut Text, line: &SourceLine, code: &str) {
+    writeln!(text, "|{:<8} {code}", line.line);
 }
 
 /// A whole line, in the layout of perf's own for errors in trace.

@@ -3,6 +3,7 @@
 use capstone::arch::{BuildsCapstone, arm, arm64};
 use capstone::{Capstone, CsResult};
 
+use crate::base::Address;
 use crate::code::Site;
 use crate::isa::{self, Isa, Waypoints};
 
@@ -22,14 +23,27 @@ pub fn disassemble(site: &Site<'_>) -> String {
         Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::T32 => T32.with(|engine| last_of(engine.as_ref().ok()?, site, governing_it(site).unwrap_or(site.offset))),
     };
-    text.unwrap_or_else(|| site.bytes().iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "))
+    text.unwrap_or_else(|| as_bytes(site.bytes()))
+}
+
+/// The same for an instruction that no trace led to.
+pub fn disassemble_a64(opcode: &[u8], address: Address) -> String {
+    A64.with(|engine| last_in(engine.as_ref().ok()?, opcode, address, address)).unwrap_or_else(|| as_bytes(opcode))
+}
+
+fn as_bytes(opcode: &[u8]) -> String {
+    opcode.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
 }
 
 /// Disassembles from the offset `start` up to the site.
 fn last_of(engine: &Capstone, site: &Site<'_>, start: u32) -> Option<String> {
     let code = site.view.table.code().get(start as usize..site.offset as usize + site.bytes().len())?;
-    let instructions = engine.disasm_all(code, site.view.address(start).0).ok()?;
-    let last = instructions.last().filter(|last| last.address() == site.address().0)?;
+    last_in(engine, code, site.view.address(start), site.address())
+}
+
+fn last_in(engine: &Capstone, code: &[u8], start: Address, wanted: Address) -> Option<String> {
+    let instructions = engine.disasm_all(code, start.0).ok()?;
+    let last = instructions.last().filter(|last| last.address() == wanted.0)?;
     Some(format!("{} {}", last.mnemonic()?, last.op_str()?))
 }
 

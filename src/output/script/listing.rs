@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Sources;
-use super::columns::Location;
+use super::columns::{self, Location};
 use super::memo::{Remember, SiteMemo, TextMemo};
 use crate::base::Tid;
 use crate::code::Site;
@@ -34,7 +34,7 @@ impl Listing {
         if self.last_shown.insert(tid, id) != Some(id) {
             self.texts.write(out, id.0, |text| {
                 if let Some(line) = location.source_line() {
-                    writeln!(text, "|{:<8} {}", line.line, sources.text(&line).unwrap_or_default());
+                    columns::source_code(text, &line, &sources.text(&line).unwrap_or_default());
                 }
             });
         }

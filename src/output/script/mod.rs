@@ -20,13 +20,16 @@ mod sequence;
 mod source;
 mod tail;
 
+pub(super) use disasm::disassemble_a64;
 pub use fields::{EventClass, FIELDS, Field, FieldChange, FieldChoice, Fields};
 pub use filter::{Criteria, Filter};
+pub(super) use format::Caller;
 pub use format::Format;
 pub use gate::Filtered;
 pub use json::JsonLines;
 pub use layout::{Layout, SampleTime};
 pub use lines::Lines;
 pub use rich::RichLines;
+pub(super) use rich::{write_frames, write_source_line};
 pub use sequence::{Excerpt, Interlude, Sequence};
 pub use source::Sources;

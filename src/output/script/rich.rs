@@ -172,13 +172,13 @@ fn write_opcode(text: &mut Text, fields: Fields, site: &Site<'_>) {
     }
 }
 
-fn write_source_line(text: &mut Text, sources: &Sources, location: Location<'_>, line: Option<&SourceLine>) {
+pub fn write_source_line(text: &mut Text, sources: &Sources, location: Location<'_>, line: Option<&SourceLine>) {
     if let Some(column) = sources.column(location, line) {
         write!(text, "\n  {column}");
     }
 }
 
-fn write_frames(text: &mut Text, fields: Fields, sources: &Sources, caller: Caller<'_>) {
+pub fn write_frames(text: &mut Text, fields: Fields, sources: &Sources, caller: Caller<'_>) {
     let (location, symbol) = (caller.location, caller.symbol());
     for frame in sources.frames(caller.within(), fields.has(Field::Srcline)) {
         text.push("\t");
