@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::destination::{STANDARD_STREAM, refuse_to_overwrite};
 use super::input::{InputArgs, SearchArgs, open_recording};
 use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
@@ -27,7 +28,7 @@ pub struct Args {
     format: Format,
 
     /// Where to write it, or - for standard output
-    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
     output: PathBuf,
 
     /// What a timeline measures [default: time, if the trace has kernel time]
@@ -46,13 +47,14 @@ enum Format {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let is_to_stdout = args.output.as_os_str() == "-";
+    let is_to_stdout = args.output.as_os_str() == STANDARD_STREAM;
     if args.format != Format::Perfetto && args.clock.is_some() {
         bail!(Usage("--clock is only for --format perfetto".into()));
     }
     if args.format == Format::Perfetto && is_to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a Perfetto trace is binary and is not written to a terminal; name a file with -o".into()));
     }
+    refuse_to_overwrite(&args.input.input, &args.output)?;
     let recording = open_recording(&args.input.input)?;
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, false);

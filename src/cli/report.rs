@@ -12,6 +12,8 @@ use crate::decode::Trace;
 use crate::output::report::{Report, RowOrder, SortKey};
 use crate::platform;
 
+const DEFAULT_KEYS: &[SortKey] = &[SortKey::Comm, SortKey::Dso, SortKey::Sym];
+
 /// Count exactly the instructions, branches and calls of each function, line or thread
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode report -i perf.data --sort sym | head")]
@@ -19,13 +21,13 @@ pub struct Args {
     #[command(flatten)]
     input: InputArgs,
 
-    /// What tells rows apart
-    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', default_value = "comm,dso,sym")]
+    /// What tells rows apart [default: comm,dso,sym]
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     sort: Vec<SortKey>,
 
-    /// Which count of instructions puts the rows in order
-    #[arg(long, value_name = "COUNT", default_value = "self")]
-    order: RowOrder,
+    /// Which count of instructions puts the rows in order [default: self]
+    #[arg(long, value_name = "COUNT")]
+    order: Option<RowOrder>,
 
     /// Print a JSON object for each row, one a line
     #[arg(long)]
@@ -41,6 +43,9 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     }
     let recording = open_recording(&args.input.input)?;
     if args.events.apply_to(&recording) {
+        if !args.sort.is_empty() || args.order.is_some() {
+            bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");
+        }
         return args.events.report(&recording, args.json, args.input.run.strict);
     }
     require_trace(&recording)?;
@@ -49,10 +54,11 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 }
 
 fn report_trace(args: &Args, trace: &Trace, out: &mut impl Write) -> Result<()> {
-    let mut tree = Report::tree(&trace.program, &args.sort);
+    let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
+    let mut tree = Report::tree(&trace.program, keys);
     let tally = replay(trace, args.input.run.jobs(), &mut tree, |_| Ok(()))?;
     if tally.instructions > 0 {
-        let report = Report::new(tree, &args.sort, args.order);
+        let report = Report::new(tree, keys, args.order.unwrap_or(RowOrder::Own));
         let written = if args.json { report.write_json(out) } else { report.write_table(out) };
         written.and_then(|()| out.flush()).context("cannot write the output")?;
     }

@@ -111,6 +111,11 @@ impl Outcome {
         self
     }
 
+    /// Standard output as a JSON value a line.
+    pub fn objects(&self) -> Vec<serde_json::Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Standard output, with each line's columns one space apart.
     pub fn lines(&self) -> Vec<String> {
         self.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()

@@ -5,10 +5,13 @@ pub mod support;
 
 pub mod cast;
 pub mod command;
+pub mod perfetto;
 
 mod attribution;
 mod binaries;
 mod dump;
+mod events;
+mod export;
 mod failure;
 mod golden;
 mod info;
@@ -20,9 +23,11 @@ mod profile_files;
 mod protocols;
 mod queues;
 mod recordings;
+mod report;
 mod round_trip;
 mod samples;
 mod script_fields;
 mod script_filters;
 mod snapshots;
+mod stacks;
 mod truth;

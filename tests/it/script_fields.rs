@@ -19,8 +19,7 @@ fn one_round() -> Story {
 }
 
 fn objects(recorded: &Recorded, arguments: &str) -> Vec<Value> {
-    let outcome = recorded.script(&format!("--json {arguments}")).exits(0);
-    outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    recorded.script(&format!("--json {arguments}")).exits(0).objects()
 }
 
 #[test]

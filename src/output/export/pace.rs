@@ -8,11 +8,13 @@ pub struct Pace<Event> {
     time: Option<u64>,
     /// Whether the time since the last timestamp includes some in which nothing was traced.
     has_gap: bool,
+    /// Whether no instruction has run since the last pause.
+    is_paused: bool,
 }
 
 impl<Event> Default for Pace<Event> {
     fn default() -> Self {
-        Self { held: Vec::new(), instructions: 0, time: None, has_gap: false }
+        Self { held: Vec::new(), instructions: 0, time: None, has_gap: false, is_paused: false }
     }
 }
 
@@ -31,10 +33,16 @@ impl<Event> Pace<Event> {
     #[inline]
     pub fn run(&mut self, instructions: u64) {
         self.instructions += instructions;
+        self.is_paused = false;
     }
 
     pub fn hold(&mut self, event: Event) {
         self.held.push((self.instructions, event));
+    }
+
+    /// A pause can be told twice, around the timestamp at which it ends.
+    pub fn note_pause(&mut self) {
+        self.has_gap |= !std::mem::replace(&mut self.is_paused, true);
     }
 
     pub fn note_gap(&mut self) {

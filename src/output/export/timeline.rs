@@ -251,7 +251,7 @@ impl<'p> CallSink<'p> for Timeline<'p> {
             }
             Packet::Pause => {
                 self.stop();
-                self.queues[self.queue].pace.note_gap();
+                self.queues[self.queue].pace.note_pause();
             }
             Packet::Loss(loss) => {
                 self.set_leaf(self.row, None);

@@ -87,7 +87,8 @@ impl SortKey {
             Self::Dso => text(place.binary),
             Self::Sym => text(place.symbol),
             Self::Srcline => place.line.as_ref().map_or(Value::Unknown, |source| Value::Line {
-                path: Escaped(source.path.as_os_str().as_encoded_bytes()).to_string(),
+                path: Escaped(source.path.strip_prefix(".").unwrap_or(&source.path).as_os_str().as_encoded_bytes())
+                    .to_string(),
                 line: source.line,
             }),
             Self::El => level.map_or(Value::Unknown, |level| Value::Number(level as i64)),
