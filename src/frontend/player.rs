@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use smallvec::SmallVec;
+
 use super::cursor::ParkedCounts;
 use super::pace::Meter;
 use super::{BranchSample, CallStacks, Cursor, Frame, InstructionSample, Pace, Sample, SampleSink, Sampling};
@@ -9,6 +11,8 @@ use crate::base::Moment;
 use crate::code::Program;
 use crate::input::RingId;
 use crate::queue::{Chunk, Context, Loss, Packet, QueueId, Run, Turn};
+
+const MOST_PACKETS: usize = 256;
 
 /// What led up to a sample.
 #[derive(Clone, Copy)]
@@ -33,6 +37,8 @@ pub struct Player<'p> {
     stacks: Option<CallStacks<'p>>,
     queues: Vec<Queue<'p>>,
     counts: ParkedCounts,
+    /// A run that this many instructions of its thread follow needs no samples.
+    horizon: Option<u64>,
 }
 
 struct Queue<'p> {
@@ -53,18 +59,33 @@ impl<'p> Player<'p> {
     /// Without `keeps_stacks`, samples have no frames.
     pub fn new(program: &'p Program, sampling: Sampling, keeps_stacks: bool) -> Self {
         let stacks = keeps_stacks.then(|| CallStacks::new(program));
-        Self { program, sampling, stacks, queues: Vec::new(), counts: ParkedCounts::default() }
+        Self { program, sampling, stacks, queues: Vec::new(), counts: ParkedCounts::default(), horizon: None }
+    }
+
+    /// For an audience that keeps only each thread's last `count` samples, and takes them whatever
+    /// their address and time: leaves out most of the others. Their pace goes to the next sample.
+    pub fn want_only_last(&mut self, count: u64) {
+        let is_countable = self.sampling.branches.is_none() && self.sampling.history.is_none();
+        self.horizon = self.sampling.period.filter(|_| is_countable).map(|period| period.get().saturating_mul(count));
     }
 
     /// Plays as much of a turn as makes a bounded amount of output.
     pub fn take_turn(&mut self, turn: &mut Turn<'_>, audience: &mut impl Audience<'p>) {
-        const MOST_PACKETS: usize = 256;
         let id = turn.chunk.queue;
         if turn.index() == 0 {
             self.open(turn.chunk);
         }
-        for packet in turn.take(MOST_PACKETS) {
-            self.play(id, packet, audience);
+        let Some(horizon) = self.horizon else {
+            return turn.take(MOST_PACKETS).for_each(|packet| self.play(id, packet, true, audience));
+        };
+        let packets: SmallVec<[&Packet; MOST_PACKETS]> = turn.take(MOST_PACKETS).collect();
+        let instructions = |packet: &Packet| if let Packet::Run(run) = packet { run.instructions.into() } else { 0 };
+        for stretch in packets.split_inclusive(|packet| matches!(packet, Packet::Context(_))) {
+            let mut following: u64 = stretch.iter().map(|packet| instructions(packet)).sum();
+            for packet in stretch {
+                following -= instructions(packet);
+                self.play(id, packet, following < horizon, audience);
+            }
         }
     }
 
@@ -87,11 +108,11 @@ impl<'p> Player<'p> {
     }
 
     #[inline]
-    fn play(&mut self, id: QueueId, packet: &Packet, audience: &mut impl Audience<'p>) {
+    fn play(&mut self, id: QueueId, packet: &Packet, is_wanted: bool, audience: &mut impl Audience<'p>) {
         let (program, sampling, queue) = (self.program, &self.sampling, &mut self.queues[id.index()]);
         queue.measure(packet);
         match (packet, &mut self.stacks) {
-            (Packet::Run(run), stacks) if !queue.has_samples_in(run, sampling) => {
+            (Packet::Run(run), stacks) if !is_wanted || !queue.has_samples_in(run, sampling) => {
                 if let Some(stacks) = stacks {
                     run.ranges(program).for_each(|range| _ = stacks.range(id, &range, &mut ()));
                 }

@@ -6,8 +6,11 @@ use std::fs;
 use crate::cast::{APP, caller, kernel_time, two_cpus};
 use crate::command::{Recorded, fixtures};
 use crate::perfetto::{self, Row};
+use crate::support::frames::frames;
+use crate::support::perf_data::AUX_TRUNCATED;
 use crate::support::program::Program;
 use crate::support::story::{Setup, Story};
+use crate::support::trace::Unit;
 use crate::truth::{FIXTURES, true_counts};
 
 fn export(recorded: &Recorded, arguments: &str) -> Vec<u8> {
@@ -102,6 +105,31 @@ fn a_call_lasts_through_a_pause_and_a_move_to_another_cpu() {
     // Time starts with the first timestamp, which follows the call.
     assert_eq!(outline(&timeline(&recorded, "")[0]), ["main 0+5004", ".work 0+5003"]);
     assert_eq!(outline(&timeline(&recorded, "--clock instructions")[0]), ["main 0+6", ".work 2+3"]);
+}
+
+#[test]
+fn calls_deeper_than_perfetto_can_nest_count_as_their_callers_own() {
+    let app = Program::at(APP).function("dive").jump_if("bottom").call("dive").label("bottom").ret();
+    let (mut story, turns) = (Story::default(), "N".repeat(600) + "E");
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("dive").deciding(&turns).steps(1801));
+    let lines = outline(&timeline(&story.record(), "")[0]);
+    assert_eq!((lines.len(), lines[1].as_str()), (511, ".dive 2+1799"));
+    assert_eq!(lines[510].trim_start_matches('.'), "dive 1020+272");
+}
+
+#[test]
+fn a_loss_before_any_thread_is_known_is_marked_on_a_track_of_its_cpu() {
+    for unit in [Unit::default(), kernel_time()] {
+        let (app, mut story) = (caller(), two_cpus(unit));
+        let no_sync = frames(&[(story.trace_id(1), &[0x55; 40])]);
+        story.launch(1, "app", &app).fragment(1, &no_sync, AUX_TRUNCATED);
+        story.cpu(0).thread(1).run(&app.start("main").blocks(3)).leave();
+        let mut rows = timeline(&story.record(), "");
+        rows.sort_by_key(|row| row.tid);
+        assert!(matches!(&rows[0].slices[..], [mark] if mark.name.starts_with("trace lost")), "{rows:?}");
+        assert_eq!((rows[1].tid, rows[1].slices.len()), (1, 2));
+        assert!(rows[0].slices[0].start.abs_diff(rows[1].slices[0].start) < 1000, "{rows:?}");
+    }
 }
 
 #[test]

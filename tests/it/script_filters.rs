@@ -87,6 +87,18 @@ fn the_last_samples_of_each_thread_keep_their_order() {
 }
 
 #[test]
+fn the_last_samples_are_the_end_of_all_of_them_whatever_else_is_asked() {
+    let checksum = Recorded::fixture("checksum");
+    for options in ["i1", "i7g", "i5l2 -F +brstack", "i3b", "i2s20", "i1 -S crc", "i9 -F +ipc", "i1 --time 0%-50%"] {
+        let all = checksum.script(&format!("--json --itrace={options}")).clean().lines();
+        for count in [1, 300] {
+            let last = checksum.script(&format!("--json --itrace={options} --last {count}")).clean().lines();
+            assert_same_lines(&last, &all[all.len() - count..], options);
+        }
+    }
+}
+
+#[test]
 fn records_come_among_the_samples_in_the_order_of_time() {
     let sort = Recorded::fixture("sort");
     let lines = sort.script("--ns --show-mmap-events --show-task-events").clean().lines();

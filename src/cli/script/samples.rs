@@ -63,6 +63,11 @@ impl<'p> Job<'p> {
         let mut sequence = Sequence::new((program, layout, self.filter), self.excerpt, format(), events, out);
         let keeps_stacks = layout.call_chain.is_some() || layout.fields.has(Field::Callindent);
         let mut player = Player::new(program, layout.sampling, keeps_stacks);
+        if let Excerpt { skip: 0, last: Some(count) } = self.excerpt
+            && !(self.filter.tests_locations() || self.filter.tests_times() || layout.fields.has(Field::Ipc))
+        {
+            player.want_only_last(count.get() as u64);
+        }
         let (mut drain, mut progress) = (self.trace.drain(workers, self.order), Progress::new(&self.trace.recording));
         while !sequence.has_failed() && drain.turn(|turn| player.take_turn(turn, &mut sequence)).is_some() {
             progress.update(drain.supply().bytes_done());

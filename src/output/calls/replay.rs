@@ -1,12 +1,13 @@
 //! Plays the drained packets through the call stacks, into a sink.
 
+use crate::base::Moment;
 use crate::code::Program;
 use crate::frontend::{CallStacks, StackId, StackObserver};
 use crate::queue::{Context, Packet, QueueId, Range, Turn};
 
 pub trait CallSink<'p>: StackObserver<'p> {
-    /// Says that what follows is from another queue, or from the same one.
-    fn queue(&mut self, _queue: QueueId) {}
+    /// Says that what follows is from another queue, or from the same one, and when it was recorded.
+    fn queue(&mut self, _queue: QueueId, _recorded: Moment) {}
 
     /// Says who runs what follows. It may repeat what it said last.
     fn attribute(&mut self, stack: StackId, context: &Context);
@@ -32,7 +33,7 @@ impl<'p> Replay<'p> {
     pub fn play(&mut self, turn: &mut Turn<'_>, sink: &mut impl CallSink<'p>) {
         let queue = turn.chunk.queue;
         self.contexts.resize(self.contexts.len().max(queue.index() + 1), None);
-        sink.queue(queue);
+        sink.queue(queue, turn.chunk.recorded);
         self.attribute(queue, sink);
         for packet in turn {
             match packet {

@@ -4,13 +4,16 @@ use std::io::{self, Write};
 
 use super::pace::Pace;
 use super::perfetto::{Encoder, Stamp, TrackId};
-use crate::base::Pid;
+use crate::base::{Moment, Pid};
 use crate::code::Program;
 use crate::frontend::{Frame, StackId, StackObserver};
 use crate::output::calls::{CallSink, Detail, PlaceId, Places, Spread};
 use crate::process::{History, Thread};
 use crate::queue::{Context, LossCause, Packet, QueueId, Range};
 
+/// Perfetto drops the start of a slice within 512 others, and takes its end for that of an outer one.
+/// The last level is left for marks.
+const MOST_OPEN_SLICES: usize = 511;
 /// How many bytes are worth a write.
 const WRITE_SIZE: usize = 1 << 18;
 
@@ -38,6 +41,8 @@ pub struct Timeline<'p> {
 struct Queue {
     pace: Pace<Event>,
     row: Option<usize>,
+    /// When its latest fragment was recorded, which stands in for a first timestamp that never comes.
+    recorded: Moment,
 }
 
 /// Its open slices are those of `callers`, and within them that of `leaf`.
@@ -69,22 +74,37 @@ enum Change {
 struct Writer<'p> {
     places: Places<'p>,
     encoder: Encoder,
-    /// By track, the time of its last event.
-    times: Vec<u64>,
+    tracks: Vec<Track>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Track {
+    /// The time of its last event.
+    time: u64,
+    /// Those that are too deep to be written count too.
+    open_slices: usize,
 }
 
 impl Writer<'_> {
     fn write(&mut self, time: u64, Event { change, track, instructions }: Event) {
-        self.times.resize(self.times.len().max(track as usize + 1), 0);
+        self.tracks.resize(self.tracks.len().max(track as usize + 1), Track::default());
+        let Track { time: latest, open_slices } = &mut self.tracks[track as usize];
         // Perfetto sorts by time, so a step back would tear slices apart.
-        let latest = &mut self.times[track as usize];
         *latest = time.max(*latest);
         let stamp = Stamp { track, time: *latest, instructions };
         match change {
             Change::Begin(place) => {
-                self.encoder.begin(stamp, place.index(), || self.places.all()[place.index()].function_name());
+                *open_slices += 1;
+                if *open_slices <= MOST_OPEN_SLICES {
+                    self.encoder.begin(stamp, place.index(), || self.places.all()[place.index()].function_name());
+                }
             }
-            Change::End => self.encoder.end(stamp),
+            Change::End => {
+                if *open_slices <= MOST_OPEN_SLICES {
+                    self.encoder.end(stamp);
+                }
+                *open_slices = open_slices.saturating_sub(1);
+            }
             Change::Loss(cause) => self.encoder.instant(stamp, format!("trace lost: {cause}")),
             Change::Stop => {}
         }
@@ -94,7 +114,7 @@ impl Writer<'_> {
 impl<'p> Timeline<'p> {
     pub fn new(program: &'p Program, clock: Clock) -> Self {
         let places = Places::new(program, Detail::Function);
-        let writer = Writer { places, encoder: Encoder::default(), times: Vec::new() };
+        let writer = Writer { places, encoder: Encoder::default(), tracks: Vec::new() };
         let (rows, queues) = Default::default();
         Self { history: &program.history, clock, writer, rows, queues, queue: 0, row: 0, last_track: 0 }
     }
@@ -125,7 +145,9 @@ impl<'p> Timeline<'p> {
     }
 
     fn release(&mut self, queue: usize, limit: Option<u64>) {
-        self.queues[queue].pace.guess(limit, |time, event| self.writer.write(time, event));
+        let Queue { pace, recorded, .. } = &mut self.queues[queue];
+        let limit = limit.or(pace.time().is_none().then_some(recorded.0));
+        pace.guess(limit, |time, event| self.writer.write(time, event));
     }
 
     /// Moves a row to the current queue. What it did on another must be written first.
@@ -215,9 +237,10 @@ impl<'p> StackObserver<'p> for Timeline<'p> {
 }
 
 impl<'p> CallSink<'p> for Timeline<'p> {
-    fn queue(&mut self, queue: QueueId) {
+    fn queue(&mut self, queue: QueueId, recorded: Moment) {
         self.queue = queue.index();
         self.queues.resize_with(self.queues.len().max(self.queue + 1), Queue::default);
+        self.queues[self.queue].recorded = recorded;
     }
 
     fn attribute(&mut self, stack: StackId, _: &Context) {

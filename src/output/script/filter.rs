@@ -57,6 +57,10 @@ impl Filter {
         self.tests().any(|(test, _)| matches!(test, Test::Dso | Test::Symbol))
     }
 
+    pub fn tests_times(&self) -> bool {
+        !self.criteria.times.is_empty()
+    }
+
     // The tests below are joined by `&` so that each one is tried, and one's failure is not blamed on another.
 
     /// `name` is the thread's, as it is printed.
