@@ -68,6 +68,9 @@ fn calls_and_returns_are_indented_by_their_depth() {
     let lines: Vec<_> = text.lines().take(3).map(str::trim_end).collect();
     let line = |flags: &str, name: &str| format!("  {flags:22}{name}");
     assert_eq!(lines, [line("tr strt jmp", "main"), line("call", "    work"), line("return", "    work")]);
+    let samples = objects(&one_round().record(), "--call-ret-trace");
+    let calls: Vec<_> = samples[..3].iter().map(|sample| json!([sample["function"]["sym"], sample["depth"]])).collect();
+    assert_eq!(calls, [json!(["main", 0]), json!(["work", 1]), json!(["work", 1])]);
 }
 
 #[test]

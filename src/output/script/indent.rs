@@ -2,6 +2,7 @@
 
 use super::columns::Location;
 use super::memo::{LocationKey, TextMemo, location_key};
+use crate::code::Site;
 use crate::frontend::{BranchFilter, BranchFlags, BranchSample, TraceEdge};
 use crate::output::Text;
 
@@ -25,16 +26,19 @@ pub fn depth(sample: &BranchSample<'_>, open_calls: usize) -> usize {
     open_calls + usize::from(is_among(BranchFilter::Returns, sample.flags))
 }
 
+/// The end of a branch that lies in the function that it enters or leaves.
+pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option<Site<'p>> {
+    if flags.edge == TraceEdge::Start || is_among(BranchFilter::Calls, flags) {
+        to
+    } else {
+        from.filter(|_| flags.edge == TraceEdge::End || is_among(BranchFilter::Returns, flags))
+    }
+}
+
 impl Indent {
     pub fn write(&mut self, out: &mut Text, sample: &BranchSample<'_>, open_calls: usize) {
-        let flags = sample.flags;
-        let named = if flags.edge == TraceEdge::Start || is_among(BranchFilter::Calls, flags) {
-            sample.to
-        } else {
-            sample.from.filter(|_| flags.edge == TraceEdge::End || is_among(BranchFilter::Returns, flags))
-        };
         let start = out.len();
-        if let Some(site) = named {
+        if let Some(site) = named(sample) {
             out.fill(b' ', 4 * depth(sample, open_calls).min(DEEPEST));
             let location = Location::from(site);
             self.names.write(out, location_key(location), |text| match site.view.placement.symbol(location.address) {

@@ -21,6 +21,7 @@ pub struct JsonLines<'p> {
     threads: TextMemo<Context>,
     instructions: SiteTexts,
     places: SiteTexts,
+    functions: SiteTexts,
     frames: TextMemo<(LocationKey, bool)>,
 }
 
@@ -117,6 +118,7 @@ impl<'p> JsonLines<'p> {
             threads: TextMemo::default(),
             instructions: SiteTexts::default(),
             places: SiteTexts::default(),
+            functions: SiteTexts::default(),
             frames: TextMemo::default(),
         }
     }
@@ -227,6 +229,13 @@ impl<'p> SampleSink<'p> for JsonLines<'p> {
             self.end("\"to\":", to);
         }
         if layout.fields.has(Field::Callindent) {
+            if let Some(site) = indent::named(sample) {
+                self.functions.write(&mut self.text, &site, |text| {
+                    text.push("\"function\":{");
+                    place(text, layout.fields.with(Fields::of(&[Field::Sym])), Caller::at(site.into()), None);
+                    close(text, "},");
+                });
+            }
             number(&mut self.text, "depth", indent::depth(sample, self.notes.depth));
         }
         self.close();
