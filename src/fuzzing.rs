@@ -11,6 +11,7 @@ use std::sync::Arc;
 use crate::base::{
     Address, Bytes, CoreProfile, Cpu, Etm3Registers, Etm4Registers, Mapping, MappingKind, Moment, Protocol,
 };
+use crate::decode::element::{Atoms, Element};
 use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
 use crate::decode::protocol::{Decoder, lister};
 use crate::decode::{DecodeOptions, Trace, listing};
@@ -59,9 +60,15 @@ pub fn check_packets(family: Family, data: &[u8]) {
             lister.feed(slice, &mut |entry| lines.push((entry.offset, entry.name, entry.description.to_string())));
         }
         decoder.finish(&mut elements);
-        (elements, lines, decoder.unsynced_bytes())
+        (elements.into_iter().flat_map(one_atom_each).collect::<Vec<_>>(), lines, decoder.unsynced_bytes())
     };
     assert_eq!(read(size.get()), read(usize::MAX));
+}
+
+/// How atoms are grouped means nothing, and depends on how many bytes the parser could see at once.
+fn one_atom_each(element: Element) -> Vec<Element> {
+    let Element::Atoms(Atoms { bits, count }) = element else { return vec![element] };
+    (0..count).map(|index| Element::Atoms(Atoms { bits: bits >> index & 1, count: 1 })).collect()
 }
 
 /// The fast deformatter agrees with the one that goes byte by byte.

@@ -3,13 +3,13 @@
 use crate::cast::{APP, LIBRARY, caller, ips, spinner};
 use crate::command::Recorded;
 use crate::support::elf::CODE_OFFSET;
-use crate::support::frames::BARRIER;
+use crate::support::frames::{BARRIER, frames};
 use crate::support::opcodes::Operation;
 use crate::support::path::{Isa, Step};
 use crate::support::perf_data::AUX_TRUNCATED;
 use crate::support::program::Program;
 use crate::support::story::{Setup, Story};
-use crate::support::trace::{Protocol, Unit};
+use crate::support::trace::{Protocol, ThreadIn, Unit};
 
 /// The run succeeds with `expected` as its instructions, and every way of asking shows that there was a loss.
 #[track_caller]
@@ -181,4 +181,46 @@ fn an_aux_record_without_its_trace_is_reported_unless_it_is_empty() {
     assert_eq!(story.script("--itrace=i1i -F ip --strict"), ips(&round));
     story.data.aux(origin, 0x1000, 64, 0);
     assert_eq!(story.record().script("--itrace=i1i -F ip --strict").exits(1).mentions("64 bytes").lines(), ips(&round));
+}
+
+#[test]
+fn a_straight_run_past_the_limit_is_taken_for_data() {
+    const LIMIT: usize = 1 << 17;
+    let run = |length| {
+        let (app, mut story) = (spinner(APP, "main", length), Story::default());
+        story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("main").blocks(1));
+        story.record().script(&format!("--itrace=i{LIMIT}i -F ip"))
+    };
+    assert_eq!(run(LIMIT).clean().lines(), ["47fffc"]);
+    run(LIMIT + 1).exits(1).mentions("too long without a branch");
+}
+
+#[test]
+fn trace_before_the_first_sync_is_a_loss_only_if_it_is_longer_than_a_sync_period() {
+    let after_atoms = |count| {
+        let (mut story, round) = after_one_round(Unit::default());
+        let trace = [frames(&[(story.trace_id(0), &vec![0xf7; count])]), story.drain(&[0])].concat();
+        (story.fragment(0, &trace, 0).record(), ips(&round))
+    };
+    let (recorded, round) = after_atoms(4000);
+    assert_eq!(recorded.script("--itrace=i1i -F ip").clean().lines(), round);
+    assert_loss(&after_atoms(5000).0, &round);
+}
+
+#[test]
+fn a_return_that_relies_on_a_call_in_missing_code_is_a_loss() {
+    let outcome = Recorded::fixture("checksum").run("script --symdir sysroot/usr/bin --itrace=i1i -F ip").exits(0);
+    let whole = Recorded::fixture("checksum").script("--itrace=i1i -F ip").clean().lines();
+    let (lines, mut ran) = (outcome.mentions("the return stack lacks").lines(), whole.iter());
+    assert!(lines.len() > 1000 && lines.iter().all(|line| ran.any(|ip| ip == line)), "a path was invented");
+}
+
+#[test]
+fn threads_that_the_trace_cannot_tell_apart_are_reported() {
+    let (app, mut story) = (caller(), Story::with(Unit { thread_in: ThreadIn::Nowhere, ..Unit::default() }));
+    story.launch(1, "app", &app).fork(1, 1, 2);
+    for (from, to) in [(0, 1), (1, 2)] {
+        story.switch(0, from, to).cpu(0).run(&app.start("main").blocks(3)).leave();
+    }
+    story.record().script("--itrace=i1i --strict").exits(1).mentions("several threads").mentions("contextid");
 }

@@ -31,6 +31,15 @@ fn trace() -> impl Strategy<Value = Vec<u8>> {
     vec(piece, 0..100).prop_map(|pieces| pieces.concat())
 }
 
+#[test]
+fn long_runs_of_atoms_mean_the_same_in_any_slices() {
+    let start = [&[0; 11][..], &[0x80, 0x01, 0x00, 0x82, 0, 0, 0, 0, 0x30]].concat();
+    let atoms = [0xff; 60];
+    for (family, slice_size) in [(Family::Etm4, 1), (Family::Ete, 7)] {
+        check_packets(family, &[&[slice_size][..], &[0; 17], &start, &atoms].concat());
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::with_cases(200) })]
 
