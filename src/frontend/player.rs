@@ -2,8 +2,6 @@
 
 use std::mem;
 
-use smallvec::SmallVec;
-
 use super::cursor::ParkedCounts;
 use super::pace::Meter;
 use super::{BranchSample, CallStacks, Cursor, Frame, InstructionSample, Pace, Sample, SampleSink, Sampling};
@@ -11,8 +9,6 @@ use crate::base::Moment;
 use crate::code::Program;
 use crate::input::RingId;
 use crate::queue::{Chunk, Context, Loss, Packet, QueueId, Run, Turn};
-
-const MOST_PACKETS: usize = 256;
 
 /// What led up to a sample.
 #[derive(Clone, Copy)]
@@ -46,6 +42,8 @@ struct Queue<'p> {
     ring: RingId,
     recorded: Moment,
     meter: Meter,
+    /// See [`Self::following`]. It is 0 until it has been counted.
+    following: u64,
 }
 
 struct Relay<'a, 'p, A> {
@@ -71,21 +69,17 @@ impl<'p> Player<'p> {
 
     /// Plays as much of a turn as makes a bounded amount of output.
     pub fn take_turn(&mut self, turn: &mut Turn<'_>, audience: &mut impl Audience<'p>) {
+        const MOST_PACKETS: usize = 256;
         let id = turn.chunk.queue;
         if turn.index() == 0 {
             self.open(turn.chunk);
         }
-        let Some(horizon) = self.horizon else {
-            return turn.take(MOST_PACKETS).for_each(|packet| self.play(id, packet, true, audience));
-        };
-        let packets: SmallVec<[&Packet; MOST_PACKETS]> = turn.take(MOST_PACKETS).collect();
-        let instructions = |packet: &Packet| if let Packet::Run(run) = packet { run.instructions.into() } else { 0 };
-        for stretch in packets.split_inclusive(|packet| matches!(packet, Packet::Context(_))) {
-            let mut following: u64 = stretch.iter().map(|packet| instructions(packet)).sum();
-            for packet in stretch {
-                following -= instructions(packet);
-                self.play(id, packet, following < horizon, audience);
-            }
+        for _ in 0..MOST_PACKETS {
+            let Some(packet) = turn.next() else { break };
+            let later = &turn.chunk.packets[turn.index()..];
+            let is_wanted =
+                self.horizon.is_none_or(|horizon| self.queues[id.index()].following(packet, later) < horizon);
+            self.play(id, packet, is_wanted, audience);
         }
     }
 
@@ -100,7 +94,7 @@ impl<'p> Player<'p> {
         let (ring, recorded) = (chunk.ring, chunk.recorded);
         while self.queues.len() <= chunk.queue.index() {
             let cursor = Cursor::new(self.program, self.sampling);
-            self.queues.push(Queue { cursor, ring, recorded, meter: Meter::default() });
+            self.queues.push(Queue { cursor, ring, recorded, meter: Meter::default(), following: 0 });
         }
         let queue = &mut self.queues[chunk.queue.index()];
         queue.recorded = recorded;
@@ -139,6 +133,18 @@ impl<'p> Player<'p> {
 }
 
 impl<'p> Queue<'p> {
+    /// The instructions of the runs in `later`, the chunk after `packet`, up to the next context.
+    #[inline]
+    fn following(&mut self, packet: &Packet, later: &[Packet]) -> u64 {
+        let instructions = |packet: &Packet| if let Packet::Run(run) = packet { run.instructions.into() } else { 0 };
+        if matches!(packet, Packet::Run(_)) {
+            let stretch = later.iter().take_while(|packet| !matches!(packet, Packet::Context(_)));
+            let counted = self.following.checked_sub(instructions(packet));
+            self.following = counted.unwrap_or_else(|| stretch.map(instructions).sum());
+        }
+        self.following
+    }
+
     #[inline]
     fn has_samples_in(&self, run: &Run, sampling: &Sampling) -> bool {
         sampling.branches.is_some()

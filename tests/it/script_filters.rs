@@ -1,6 +1,6 @@
 //! Filters and excerpts choose among the samples of a whole run, and change none of them.
 
-use crate::cast::{assert_same_lines, caller};
+use crate::cast::{assert_same_lines, caller, kernel_time, two_cpus};
 use crate::command::Recorded;
 use crate::support::story::Story;
 use crate::support::trace::Unit;
@@ -95,6 +95,28 @@ fn the_last_samples_are_the_end_of_all_of_them_whatever_else_is_asked() {
             let last = checksum.script(&format!("--json --itrace={options} --last {count}")).clean().lines();
             assert_same_lines(&last, &all[all.len() - count..], options);
         }
+    }
+}
+
+#[test]
+fn each_thread_has_its_last_samples_when_cpus_run_side_by_side() {
+    let (app, mut story) = (caller(), two_cpus(kernel_time()));
+    story.launch(1, "app", &app).fork(1, 1, 2).fork(1, 1, 3);
+    let mut walkers = [(); 3].map(|()| app.start("main"));
+    for turn in 0..60 {
+        let tid = if turn % 2 == 0 { 1 } else { 2 + turn / 40 };
+        if turn == 41 {
+            story.cpu(1).leave();
+        }
+        story.cpu(turn as u32 % 2).thread(tid).run(&walkers[tid as usize - 1].blocks(4)).timestamp();
+    }
+    let recorded = story.record();
+    let lines = |options: &str| recorded.script(&format!("--itrace=i1 --ns -F tid,time,ip {options}")).clean().lines();
+    let (all, last) = (lines(""), lines("--last 20"));
+    for tid in ["1 ", "2 ", "3 "] {
+        let [all, last] =
+            [&all, &last].map(|lines| lines.iter().filter(|line| line.starts_with(tid)).collect::<Vec<_>>());
+        assert_eq!(last, all[all.len() - 20..]);
     }
 }
 
