@@ -6,19 +6,13 @@ use std::ffi::OsString;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::Arc;
 
-use crate::base::{
-    Address, Bytes, CoreProfile, Cpu, Etm3Registers, Etm4Registers, Mapping, MappingKind, Moment, Protocol,
-};
-use crate::decode::element::{Atoms, Element};
+use crate::base::{Address, Bytes, CoreProfile, Etm3Registers, Etm4Registers, Protocol};
+use crate::code::{MemoryRegion, Program};
 use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
 use crate::decode::protocol::{Decoder, lister};
 use crate::decode::{DecodeOptions, Trace, listing};
-use crate::image::{Images, RecordedHints, SearchOptions};
-use crate::input::{
-    self, Dump, Fragment, Framing, MemorySpace, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId,
-};
+use crate::input::{self, Framing, Recording, UnitId};
 use crate::output::dump::{self, Selection};
 use crate::workers::Workers;
 
@@ -60,15 +54,9 @@ pub fn check_packets(family: Family, data: &[u8]) {
             lister.feed(slice, &mut |entry| lines.push((entry.offset, entry.name, entry.description.to_string())));
         }
         decoder.finish(&mut elements);
-        (elements.into_iter().flat_map(one_atom_each).collect::<Vec<_>>(), lines, decoder.unsynced_bytes())
+        (elements, lines, decoder.unsynced_bytes())
     };
     assert_eq!(read(size.get()), read(usize::MAX));
-}
-
-/// How atoms are grouped means nothing, and depends on how many bytes the parser could see at once.
-fn one_atom_each(element: Element) -> Vec<Element> {
-    let Element::Atoms(Atoms { bits, count }) = element else { return vec![element] };
-    (0..count).map(|index| Element::Atoms(Atoms { bits: bits >> index & 1, count: 1 })).collect()
 }
 
 /// The fast deformatter agrees with the one that goes byte by byte.
@@ -97,9 +85,11 @@ pub fn check_following(data: &[u8]) {
     let Some(([family, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
     let Some((protocol, size, stream)) = Family::ALL[usize::from(family & 3)].read(data) else { return };
     let decoded = |piece_size| {
-        let images = Images::new(SearchOptions::default(), RecordedHints::default());
+        let recording = Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), Bytes::new(stream.to_vec()));
+        let region = MemoryRegion::new(Address(0), *code);
+        let program = Program::in_memory(&recording, move |_, _| Some(region.clone()));
         let options = DecodeOptions { piece_size, ..DecodeOptions::default() };
-        let (trace, mut text) = (Trace::new(snapshot(protocol, code, stream), images, options), Vec::new());
+        let (trace, mut text) = (Trace::new(recording, program, options), Vec::new());
         Workers::scoped(NonZeroUsize::MIN, |workers| {
             let mut drain = trace.drain(workers, trace.natural_order());
             dump::write_decoded(&trace, &mut drain, &Selection::default(), &mut text)
@@ -108,38 +98,6 @@ pub fn check_following(data: &[u8]) {
         String::from_utf8(text).expect("the dump is text")
     };
     assert_eq!(decoded(Some(size)), decoded(None));
-}
-
-fn snapshot(protocol: Protocol, code: &[u8], stream: &[u8]) -> Recording {
-    let mapping = Mapping {
-        start: Address(0),
-        len: code.len() as u64,
-        file_offset: 0,
-        path: b"code"[..].into(),
-        build_id: None,
-        executable: true,
-        kind: MappingKind::Dump(Some(Bytes::new(code.to_vec()))),
-    };
-    let fragment = Fragment {
-        ring: RingId(0),
-        sink: SinkId(0),
-        framing: Framing::Raw(UnitId(0)),
-        parts: [Bytes::new(stream.to_vec())].into(),
-        offset: 0,
-        moment: Moment(0),
-        thread: None,
-        per_thread: false,
-        gap_before: false,
-        gap_after: false,
-    };
-    Recording {
-        recorder: Recorder::Snapshot,
-        units: vec![TraceUnit { cpu: Cpu(0), protocol, trace_id: None, counts_kernel_time: false }],
-        sinks: vec![Sink { units: vec![UnitId(0)], ..Sink::default() }],
-        fragments: vec![fragment],
-        dumps: vec![Dump { cpu: Cpu(0), space: MemorySpace { levels: 0xf, states: 0xf }, mapping: Arc::new(mapping) }],
-        ..Recording::default()
-    }
 }
 
 /// A file is either refused, or read and listed to its end.

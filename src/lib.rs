@@ -1,5 +1,64 @@
-//! A decoder for Arm CoreSight processor trace.
+//! A decoder for Arm CoreSight processor trace: ETMv3, PTM, ETMv4 and ETE.
+//!
+//! This is the library under the `csdecode` command. A [`Recording`] gives its execution as
+//! [packets](Recording::packets), which are ranges of instructions and what came between them, or
+//! as the [samples](Recording::samples) that `csdecode script` prints. Bad trace is no error: it
+//! is a [`Loss`] among the rest, after which decoding goes on.
+//!
+//! # A recording in a file
+//!
+//! ```
+//! use csdecode::{Event, OpenOptions, Packet, Sampling};
+//!
+//! let recording = OpenOptions::new().symfs("fixtures/sort/sysroot").open("fixtures/sort/perf.data")?;
+//!
+//! let mut instructions = 0;
+//! for (_queue, packet) in recording.packets() {
+//!     match packet {
+//!         Packet::Range(range) => instructions += range.count(),
+//!         Packet::Loss(loss) => eprintln!("lost trace: {}", loss.cause),
+//!         _ => {}
+//!     }
+//! }
+//! assert!(instructions > 10_000);
+//!
+//! let first = recording.samples(Sampling::instructions(1)).next().unwrap();
+//! let Event::Instruction(instruction) = first.event else { panic!("{first:?}") };
+//! assert_eq!(first.context.name(), "sort");
+//! assert_eq!(instruction.symbol(), Some(("_start", 0)));
+//! # Ok::<(), csdecode::OpenError>(())
+//! ```
+//!
+//! # Bare trace, and your own memory
+//!
+//! ```
+//! use csdecode::{Address, Etm4Registers, MemoryRegion, Packet, Protocol, Recording};
+//!
+//! // again: subs x0, x0, #1; b.ne again; ret
+//! let code = [0xf100_0400_u32, 0x54ff_ffe1, 0xd65f_03c0].map(u32::to_le_bytes).concat();
+//! let region = MemoryRegion::new(Address(0x1000), code);
+//! let memory = move |address, _context_id| region.contains(address).then(|| region.clone());
+//!
+//! let trace = [
+//!     &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80][..], // a sync point
+//!     &[0x01, 0x00, 0x04],                          // Trace Info, Trace On
+//!     &[0x82, 0x00, 0x08, 0x00, 0x00, 0x30],        // at 0x1000, in AArch64 at EL0
+//!     &[0xfb],                                      // taken, taken, not taken
+//! ];
+//! // Set its fields to the trace unit's registers.
+//! let registers = Etm4Registers::default();
+//! let recording = Recording::from_raw(Protocol::Etm4(registers), trace.concat(), memory);
+//!
+//! let ranges = recording.packets().filter_map(|(_, packet)| match packet {
+//!     Packet::Range(range) => Some((range.last().address().0, range.ends_in_taken_branch())),
+//!     _ => None,
+//! });
+//! assert_eq!(Vec::from_iter(ranges), [(0x1004, true), (0x1004, true), (0x1004, false)]);
+//! ```
 
+#![deny(missing_docs, unsafe_code)]
+
+mod api;
 mod base;
 mod cli;
 mod code;
@@ -15,7 +74,22 @@ mod output;
 mod platform;
 mod process;
 mod queue;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod stages;
 mod workers;
 
+pub use api::{
+    Context, Event, Instruction, Loss, OpenError, OpenOptions, Packet, Packets, Range, Recording, Sample, Samples,
+    Sampling,
+};
+pub use base::{
+    Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
+    TraceId,
+};
 #[doc(hidden)]
 pub use cli::main;
+pub use code::{Memory, MemoryRegion};
+pub use frontend::BranchKind;
+pub use isa::Isa;
+pub use queue::{LossCause, QueueId};

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use crate::base::Bytes;
 
 /// Maps a whole file for reading.
+#[expect(unsafe_code)]
 pub fn map_file(file: &File) -> io::Result<Bytes> {
     // SAFETY: the mapping is only read, and all that reads it takes any bytes as input. As with
     // every mapped file, it must not be shortened while we run. Mapping keeps a recording of any

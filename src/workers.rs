@@ -28,14 +28,13 @@ pub enum Pending<'job, T> {
 
 impl<'job> Workers<'job> {
     /// No threads: a job runs when its result is waited for.
-    pub fn inline() -> Self {
-        Self { queue: None, count: 1 }
-    }
+    pub const INLINE: &'job Self = &Self::NO_THREADS;
+    const NO_THREADS: Self = Self { queue: None, count: 1 };
 
     /// Runs `body` with `jobs` threads. Jobs that have not started when it returns are dropped.
     pub fn scoped<T>(jobs: NonZeroUsize, body: impl FnOnce(&Self) -> T) -> T {
         if jobs.get() == 1 {
-            return body(&Self::inline());
+            return body(&Self::NO_THREADS);
         }
         let (queue, waiting) = crossbeam_channel::unbounded::<Job<'job>>();
         thread::scope(|scope| {
@@ -46,7 +45,7 @@ impl<'job> Workers<'job> {
                 thread::Builder::new().spawn_scoped(scope, work).is_ok()
             };
             let count = (0..jobs.get()).take_while(start).count();
-            let result = body(&if count == 0 { Self::inline() } else { Self { queue: Some(queue), count } });
+            let result = body(&if count == 0 { Self::NO_THREADS } else { Self { queue: Some(queue), count } });
             waiting.try_iter().for_each(drop);
             result
         })
@@ -101,10 +100,6 @@ impl<T> PerWorker<T> {
     /// Takes every value, leaving a new one in its place.
     pub fn replace_all(&self, mut make: impl FnMut() -> T) -> Vec<T> {
         (0..self.0.len()).map(|index| std::mem::replace(&mut *self.get(WorkerId(index)), make())).collect()
-    }
-
-    pub fn into_values(self) -> impl Iterator<Item = T> {
-        self.0.into_iter().map(|value| value.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

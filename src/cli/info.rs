@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result, bail};
 
 use super::input::{InputArgs, SearchArgs, open_recording};
-use super::outcome::{failed_stage, why_no_trace};
+use super::outcome::failed_stage;
 use super::progress::Progress;
 use crate::output::findings;
 use crate::output::info::{Census, Info};
@@ -37,7 +37,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     });
     let losses = findings(&trace, &tally);
     let failure = || (tally.instructions == 0).then(|| failed_stage(&trace, &tally).to_owned());
-    let info = Info::new(&trace, &census, &tally, &losses, why_no_trace(&trace.recording).or_else(failure));
+    let info = Info::new(&trace, &census, &tally, &losses, trace.recording.why_no_trace().or_else(failure));
     let text = if args.json { serde_json::to_string_pretty(&info)? + "\n" } else { info.to_string() };
     platform::raw_stdout().and_then(|mut out| out.write_all(text.as_bytes())).context("cannot write the output")?;
     if args.input.run.strict && (!losses.is_empty() || trace.recording.has_trace() && tally.instructions == 0) {

@@ -2,15 +2,15 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::base::{Escaped, MappingKind};
+use crate::base::Escaped;
+use crate::code::Program;
 use crate::decode::{DecodeOptions, Trace};
-use crate::image::{Images, RecordedHints, SearchOptions, check_kallsyms};
-use crate::input::{self, Change, ModuleLayout, Recording};
+use crate::image::{SearchOptions, check_kallsyms};
+use crate::input::{self, Recording};
 
 /// More threads than this only cost memory.
 const MOST_JOBS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -92,17 +92,13 @@ impl RunArgs {
 
     /// Makes a recording ready to decode.
     pub fn trace(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> Trace {
-        let images = search.images(&recording);
-        Trace::new(recording, images, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
+        let program = Program::new(&recording, search.options());
+        Trace::new(recording, program, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
     }
 }
 
 impl SearchArgs {
-    pub fn images(&self, recording: &Recording) -> Images {
-        Images::new(self.options(), hints(recording))
-    }
-
-    fn options(&self) -> SearchOptions {
+    pub fn options(&self) -> SearchOptions {
         SearchOptions {
             symfs: self.symfs.clone(),
             build_id_dir: self.buildid_dir.clone(),
@@ -112,27 +108,5 @@ impl SearchArgs {
             ignore_build_ids: self.ignore_build_ids,
             keep_mangled: self.no_demangle,
         }
-    }
-}
-
-fn hints(recording: &Recording) -> RecordedHints {
-    let mappings = || {
-        recording.side_band.iter().filter_map(|record| match &record.change {
-            Change::Map(mapping) => Some((mapping, record.pid)),
-            _ => None,
-        })
-    };
-    let kernel =
-        mappings().map(|(mapping, _)| mapping).find(|mapping| matches!(mapping.kind, MappingKind::Kernel)).cloned();
-    let text_offset = |(path, layout): (&Vec<u8>, &ModuleLayout)| {
-        (Arc::from(&path[..]), layout.memory_offset.wrapping_sub(layout.lowest_address))
-    };
-    RecordedHints {
-        kcore_dir: recording.kcore_dir.clone(),
-        kallsyms: recording.kallsyms.clone(),
-        kernel,
-        module_text_offsets: recording.modules.iter().map(text_offset).collect(),
-        owners: mappings().map(|(mapping, pid)| (Arc::clone(mapping), pid)).collect(),
-        any_architecture: recording.units.is_empty(),
     }
 }

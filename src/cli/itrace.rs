@@ -4,7 +4,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
 
 use crate::decode::Trace;
-use crate::frontend::{BranchFilter, Sampling};
+use crate::frontend::{BranchFilter, LONGEST_PERIOD, Sampling};
 use crate::output::script::SampleTime;
 use crate::queue::Order;
 
@@ -26,8 +26,6 @@ const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_HISTORY: u64 = 64;
 const DEFAULT_CALL_CHAIN: u64 = 16;
 const GREATEST_DEPTH: u64 = 1024;
-/// Far more instructions than any trace has, and far from overflowing a count.
-const LONGEST_PERIOD: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Itrace {

@@ -3,6 +3,7 @@
 mod destination;
 mod dump;
 mod export;
+mod generate;
 mod info;
 mod inject;
 mod input;
@@ -19,13 +20,14 @@ mod script_events;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::input::SearchArgs;
 
 /// Decodes Arm CoreSight processor trace from perf, simpleperf and Arm snapshots.
 #[derive(Parser)]
 #[command(name = "csdecode", version, max_term_width = 110)]
+#[command(after_help = "Example:\n  csdecode script -i perf.data --itrace=i4 | head")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -37,13 +39,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Script(script::Args),
-    Inject(inject::Args),
-    Profile(profile::Args),
-    Report(report::Args),
-    Merge(profile::merge::Args),
     Info(info::Args),
+    Report(report::Args),
     Export(export::Args),
+    Profile(profile::Args),
+    Merge(profile::merge::Args),
+    Inject(inject::Args),
     Dump(dump::Args),
+    Generate(generate::Args),
 }
 
 /// Runs the command line of this process.
@@ -62,5 +65,6 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Info(args) => info::run(&args, &search),
         Command::Export(args) => export::run(&args, &search),
         Command::Dump(args) => dump::run(&args, &search),
+        Command::Generate(args) => generate::run(&args, Cli::command()),
     })
 }

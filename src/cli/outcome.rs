@@ -36,23 +36,9 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
 
 /// Fails, with the reason, if the recording has no CoreSight trace.
 pub fn require_trace(recording: &Recording) -> Result<()> {
-    let Some(reason) = why_no_trace(recording) else { return Ok(()) };
+    let Some(reason) = recording.why_no_trace() else { return Ok(()) };
     conclude_input(recording, false)?;
     bail!(reason)
-}
-
-pub fn why_no_trace(recording: &Recording) -> Option<String> {
-    Some(match recording.foreign_trace {
-        _ if recording.has_trace() => return None,
-        Some(foreign) => format!("no CoreSight trace: {foreign}"),
-        None if recording.perf.is_none() => {
-            "no trace: the snapshot has no buffer that a core's trace unit feeds".into()
-        }
-        None if recording.units.is_empty() => {
-            "no trace: the recording describes no CoreSight trace unit; record with `perf record -e cs_etm//`".into()
-        }
-        None => "no trace: the recording has no AUX data; the program never ran, or no sink took its trace".into(),
-    })
 }
 
 /// Reports the losses of a finished decode. Fails if they are all there was, or if `strict`.

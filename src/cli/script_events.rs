@@ -13,7 +13,6 @@ use crate::output::Text;
 use crate::output::events::{EventOptions, EventPrinter, OtherEvents, write_header};
 use crate::output::script::{Filter, Interlude};
 use crate::platform;
-use crate::process::History;
 
 const WRITE_SIZE: usize = 256 << 10;
 
@@ -76,12 +75,10 @@ impl Request<'_> {
     pub fn run(&self, Input { mut recording, rest }: Input, search: &SearchArgs) -> Result<()> {
         let mut out =
             Output { file: platform::raw_stdout().context("standard output")?, text: Text::default(), len: 0 };
-        let images = search.images(&recording);
-        if rest.is_some() {
-            // The stream delivers these again, to be sorted among the records that follow.
-            recording.side_band.clear();
-        }
-        let mut program = Program::new(History::new(&recording), images);
+        let mut program = match rest {
+            Some(_) => Program::live(&mut recording, search.options()),
+            None => Program::new(&recording, search.options()),
+        };
         let printer = recording.perf.as_ref().map(|perf| EventPrinter::new(perf, &self.options));
         if let Some(field) = printer.as_ref().and_then(|printer| printer.unrecorded_fields().iter().next()) {
             bail!("no event of the recording has the field '{}'", field.name());

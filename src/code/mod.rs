@@ -2,12 +2,15 @@
 
 mod block;
 mod block_map;
+mod hints;
+mod memory;
 mod program;
 mod table;
 mod view;
 
 pub use block::{Block, BlockId, Ending, LONGEST_BLOCK};
 pub use block_map::BlockMap;
+pub use memory::{Memory, MemoryRegion};
 pub use program::Program;
 pub use table::{BlockTable, TableOptions};
 pub use view::{Site, View, ViewId};

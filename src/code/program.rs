@@ -1,20 +1,24 @@
 //! All the code of a recording, opened as it is needed and shared by all threads.
 
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
+use super::hints::hints;
+use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
-use super::{BlockTable, TableOptions, View, ViewId};
-use crate::base::{Address, Bytes};
-use crate::image::{Images, Placement};
-use crate::input::SideBand;
+use super::{BlockTable, Memory, TableOptions, View, ViewId};
+use crate::base::{Address, Bytes, Tid};
+use crate::image::{Code, Images, Placement, SearchOptions};
+use crate::input::{Recording, SideBand};
 use crate::process::{History, MappingId, Region};
 
 pub struct Program {
     pub history: History,
     images: Images,
+    /// If there is this, it has all the code.
+    supplied: Option<Mutex<SuppliedCode>>,
     placements: Vec<OnceLock<Arc<Placement>>>,
     views: boxcar::Vec<View>,
     index: RwLock<Index>,
@@ -31,9 +35,24 @@ struct Index {
 }
 
 impl Program {
-    pub fn new(history: History, images: Images) -> Self {
+    pub fn new(recording: &Recording, search: SearchOptions) -> Self {
+        Self::of(History::new(recording), Images::new(search, hints(recording)))
+    }
+
+    /// Drops the recording's side-band, which a live pipe delivers again among the records that follow.
+    pub fn live(recording: &mut Recording, search: SearchOptions) -> Self {
+        let images = Images::new(search, hints(recording));
+        recording.side_band.clear();
+        Self::of(History::new(recording), images)
+    }
+
+    fn of(history: History, images: Images) -> Self {
         let placements = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
-        Self { history, images, placements, views: boxcar::Vec::new(), index: RwLock::default() }
+        Self { history, images, supplied: None, placements, views: boxcar::Vec::new(), index: RwLock::default() }
+    }
+
+    pub fn in_memory(recording: &Recording, memory: impl Memory) -> Self {
+        Self { supplied: Some(Mutex::new(SuppliedCode::new(memory))), ..Self::new(recording, SearchOptions::default()) }
     }
 
     /// Adds a record of a live pipe.
@@ -52,9 +71,13 @@ impl Program {
     }
 
     /// The view of the code around an address in a region, if it can be read.
-    pub fn view_at(&self, region: &Region, address: Address, options: TableOptions) -> Option<&View> {
+    pub fn view_at(&self, tid: Tid, region: &Region, address: Address, options: TableOptions) -> Option<&View> {
         let placement = self.placement(region.mapping);
-        let (start, code) = readable_part(placement, region, address)?;
+        let code = match &self.supplied {
+            Some(supplied) => supplied.lock().unwrap_or_else(PoisonError::into_inner).code_at(address, tid),
+            None => placement.code_at(address),
+        };
+        let (start, code) = readable_part(&code?, region, address)?;
         let table_key = (code.as_ptr().addr(), code.len(), start.0 % 4, options);
         let view_key = (region.mapping, start, table_key);
         if let Some(&id) = self.index.read().unwrap_or_else(PoisonError::into_inner).views.get(&view_key) {
@@ -90,8 +113,7 @@ impl Program {
 }
 
 /// The code around an address that lies in the region and fits in one table.
-fn readable_part(placement: &Placement, region: &Region, address: Address) -> Option<(Address, Bytes)> {
-    let code = placement.code_at(address)?;
+fn readable_part(code: &Code, region: &Region, address: Address) -> Option<(Address, Bytes)> {
     let table_start = address.offset_from(code.start) / WIDEST_TABLE * WIDEST_TABLE;
     let from = table_start.max(region.addresses.start.0.saturating_sub(code.start.0));
     let to =

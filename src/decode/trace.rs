@@ -7,9 +7,8 @@ use super::follow::{Clock, Setting, ThreadSource, Timing};
 use super::supply::Decoding;
 use crate::base::Moment;
 use crate::code::Program;
-use crate::image::Images;
 use crate::input::{Fragment, Framing, Mode, Recorder, Recording, UnitId};
-use crate::process::{History, Period};
+use crate::process::Period;
 use crate::queue::{Drain, Order, PacketSpares, Tally};
 use crate::workers::Workers;
 
@@ -34,7 +33,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(recording: Recording, images: Images, options: DecodeOptions) -> Self {
+    pub fn new(recording: Recording, program: Program, options: DecodeOptions) -> Self {
         let mut ring_moments = Vec::new();
         let fragment_starts = recording.fragments.iter().map(|fragment| {
             let ring = fragment.ring.0 as usize;
@@ -44,7 +43,7 @@ impl Trace {
         let has_timestamps = recording.units.iter().any(|unit| unit.protocol.has_timestamps());
         let counts_kernel_time = options.trust_timestamps || recording.units.iter().all(|unit| unit.counts_kernel_time);
         Self {
-            program: Program::new(History::new(&recording), images),
+            program,
             fragment_starts: fragment_starts.collect(),
             has_timestamps,
             has_kernel_time: has_timestamps && counts_kernel_time,

@@ -6,6 +6,9 @@ use super::{BranchFlags, BranchHistory, BranchKind, TraceEdge};
 use crate::code::Site;
 use crate::queue::{Context, Loss, Range};
 
+/// Far more instructions than any trace has, and far from overflowing a count.
+pub const LONGEST_PERIOD: u64 = 1 << 62;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sampling {
     /// A sample for every so many instructions.

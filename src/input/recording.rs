@@ -47,6 +47,20 @@ impl Recording {
     pub fn has_trace(&self) -> bool {
         !self.units.is_empty() && self.fragments.iter().any(|fragment| fragment.len() > 0)
     }
+
+    /// `None` if it has trace.
+    pub fn why_no_trace(&self) -> Option<String> {
+        Some(match self.foreign_trace {
+            _ if self.has_trace() => return None,
+            Some(foreign) => format!("no CoreSight trace: {foreign}"),
+            None if self.perf.is_none() => "no trace: the snapshot has no buffer that a core's trace unit feeds".into(),
+            None if self.units.is_empty() => {
+                "no trace: the recording describes no CoreSight trace unit; record with `perf record -e cs_etm//`"
+                    .into()
+            }
+            None => "no trace: the recording has no AUX data; the program never ran, or no sink took its trace".into(),
+        })
+    }
 }
 
 /// Ties a module's addresses in memory to those in its `.text` section.

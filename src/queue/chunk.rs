@@ -7,12 +7,12 @@ use crate::base::{Moment, TraceId};
 use crate::input::RingId;
 use crate::workers::Spares;
 
-/// One for each trace unit, or in a recording made with `--per-thread` one for each ring.
+/// Names a queue of packets. There is one for each trace unit, or in a recording made with `--per-thread` one for each ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId(pub u32);
 
 impl QueueId {
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }

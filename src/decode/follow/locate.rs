@@ -228,7 +228,7 @@ impl<'p> Walker<'_, 'p> {
             return Ok(view);
         }
         let region = self.region_at(address).map_err(|cause| (cause, None))?;
-        let view = self.setting.program.view_at(&region, address, self.setting.table_options(isa));
+        let view = self.setting.program.view_at(self.thread().tid, &region, address, self.setting.table_options(isa));
         let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
         self.views.period = self.views.period.within(region.period);
         self.views.recent.truncate(REMEMBERED_VIEWS - 1);

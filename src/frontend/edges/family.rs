@@ -76,7 +76,7 @@ impl<'p> Family<'p> {
                 return open;
             }
             open = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize)) {
-                Some(Counter { count, next: next @ 1..GOES_ON }) => {
+                Some(Counter { count, next: next @ 1..=ELSEWHERE }) => {
                     *count += times;
                     Open { start: *next, passed: 0 }
                 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use super::details::{self, Machine};
 use super::seen::{Origin, SeenSample};
 use crate::base::Escaped;
-use crate::input::{Change, Notation, Number, Registers, TimedRecord, Value};
+use crate::input::{Change, Notation, Number, Registers, Sample, TimedRecord, Value};
 use crate::output::Text;
 use crate::output::script::columns::Location;
 use crate::output::script::{Field, Fields, disassemble_a64};
@@ -139,7 +139,25 @@ pub fn sample(text: &mut Text, machine: Machine, seen: &SeenSample<'_>) {
     object.add(Field::PhysAddr, || sample.physical_address.map(hex));
     object.add(Field::DataPageSize, || sample.data_page_size);
     object.add(Field::CodePageSize, || sample.code_page_size);
+    if fields.has(Field::Event) {
+        object.members.extend(unnamed_fields(sample).map(|(name, value)| (name.into(), value.into())));
+    }
     object.write(text);
+}
+
+/// What a sample holds that `-F` has no name for.
+fn unnamed_fields(sample: &Sample<'_>) -> impl Iterator<Item = (&'static str, u64)> {
+    let size = |bytes: &[u8]| (!bytes.is_empty()).then_some(bytes.len() as u64);
+    let fields = [
+        ("id", sample.id),
+        ("stream_id", sample.stream_id),
+        ("time_enabled", sample.counters.time_enabled),
+        ("time_running", sample.counters.time_running),
+        ("transaction", sample.transaction),
+        ("user_stack_size", size(sample.user_stack)),
+        ("aux_size", size(sample.aux)),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
 pub fn record(text: &mut Text, origin: &Origin, record: &TimedRecord<'_>) {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::packet::{self, CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
+use super::packet::{CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
 use super::shortcut;
 use super::speculation::{Held, Speculation};
 use super::{Config, Parser};

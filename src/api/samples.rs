@@ -1,0 +1,127 @@
+//! A recording as the samples that `csdecode script` prints.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+
+use super::{Context, Instruction, Loss};
+use crate::code::Program;
+use crate::decode::{Decoding, Trace};
+use crate::frontend::{self, Batcher, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleSink};
+use crate::queue::{self, Drain};
+use crate::workers::Workers;
+
+/// Which samples to make. Losses are always among them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Sampling(frontend::Sampling);
+
+impl Sampling {
+    /// A sample for every `period` instructions, as with `--itrace=iN`. 0 counts as 1.
+    pub fn instructions(period: u64) -> Self {
+        let period = Some(NonZeroU64::new(period.min(frontend::LONGEST_PERIOD)).unwrap_or(NonZeroU64::MIN));
+        Self(frontend::Sampling { period, losses: true, ..frontend::Sampling::default() })
+    }
+
+    /// A sample for every taken branch, as with `--itrace=b`.
+    pub fn branches() -> Self {
+        Self(frontend::Sampling { losses: true, ..frontend::Sampling::default() }).and_branches()
+    }
+
+    /// Adds a sample for every taken branch.
+    pub fn and_branches(self) -> Self {
+        Self(frontend::Sampling { branches: Some(BranchFilter::All), ..self.0 })
+    }
+}
+
+/// Something that happened, with who did it and when.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'r> {
+    /// Who ran the instruction, or the source of the branch.
+    pub context: Context<'r>,
+    /// The latest timestamp, if there was one. See [`Recording::has_kernel_time`](crate::Recording::has_kernel_time).
+    pub time: Option<u64>,
+    /// What happened.
+    pub event: Event<'r>,
+}
+
+/// What a sample is of.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'r> {
+    /// The last instruction of a sampling period.
+    Instruction(Instruction<'r>),
+    /// A taken branch, an exception or the return from one.
+    #[non_exhaustive]
+    Branch {
+        /// `None` where trace starts.
+        from: Option<Instruction<'r>>,
+        /// `None` where trace ends.
+        to: Option<Instruction<'r>>,
+        /// What kind it is.
+        kind: BranchKind,
+    },
+    /// Part of the execution is unknown.
+    Loss(Loss<'r>),
+}
+
+/// The iterator of [`Recording::samples`](crate::Recording::samples).
+#[must_use = "nothing is decoded until it is iterated"]
+pub struct Samples<'r> {
+    drain: Drain<Decoding<'r, 'r>>,
+    batcher: Batcher<'r>,
+    collector: Collector<'r>,
+}
+
+impl<'r> Samples<'r> {
+    pub(super) fn new(trace: &'r Trace, sampling: Sampling) -> Self {
+        let context = Context { program: &trace.program, inner: queue::Context::UNKNOWN };
+        Self {
+            drain: trace.drain(Workers::INLINE, trace.natural_order()),
+            batcher: Batcher::new(&trace.program, sampling.0),
+            collector: Collector { program: &trace.program, context, time: None, ready: VecDeque::new() },
+        }
+    }
+}
+
+impl<'r> Iterator for Samples<'r> {
+    type Item = Sample<'r>;
+
+    fn next(&mut self) -> Option<Sample<'r>> {
+        while self.collector.ready.is_empty() {
+            self.batcher.next(&mut self.drain)?.play(&mut self.collector);
+        }
+        self.collector.ready.pop_front()
+    }
+}
+
+struct Collector<'r> {
+    program: &'r Program,
+    context: Context<'r>,
+    time: Option<u64>,
+    ready: VecDeque<Sample<'r>>,
+}
+
+impl<'r> Collector<'r> {
+    fn push(&mut self, event: Event<'r>) {
+        self.ready.push_back(Sample { context: self.context, time: self.time, event });
+    }
+}
+
+impl<'r> SampleSink<'r> for Collector<'r> {
+    fn attribute(&mut self, context: &queue::Context, time: u64) {
+        (self.context.inner, self.time) = (*context, (time != 0).then_some(time));
+    }
+
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {
+        self.push(Event::Instruction(Instruction(sample.site)));
+    }
+
+    fn branch(&mut self, &BranchSample { from, to, flags }: &BranchSample<'r>) {
+        self.push(Event::Branch { from: from.map(Instruction), to: to.map(Instruction), kind: flags.kind });
+    }
+
+    fn loss(&mut self, loss: &queue::Loss) {
+        self.push(Event::Loss(Loss::new(self.program, loss)));
+    }
+}

@@ -1,0 +1,85 @@
+//! Each stage of decoding alone, on one thread, for the benchmarks. Each returns a count of what it made.
+
+use std::path::Path;
+
+use crate::Recording;
+use crate::base::Protocol;
+use crate::decode::element::{Element, ElementSink, Stride};
+use crate::decode::frames::{Streams, UNNAMED};
+use crate::decode::protocol::Decoder;
+use crate::frontend::count_edges;
+use crate::input::{self, Fragment, Framing, TraceUnit};
+use crate::isa::Isa;
+use crate::queue::Order;
+use crate::workers::Workers;
+
+/// The bytes of one source in one fragment.
+pub struct SourceBytes(Protocol, Vec<u8>);
+
+/// Reads a file's records, and none of its trace.
+pub fn read(path: &Path) -> usize {
+    input::open(path).map_or(0, |recording| recording.fragments.len())
+}
+
+pub fn deformat(recording: &Recording) -> usize {
+    let mut bytes = 0;
+    each_stream(recording, |_, stream| bytes += stream.len());
+    bytes
+}
+
+/// What [`parse`] takes.
+pub fn sources(recording: &Recording) -> Vec<SourceBytes> {
+    let mut sources = Vec::new();
+    each_stream(recording, |unit, stream| sources.push(SourceBytes(unit.protocol, stream.to_vec())));
+    sources
+}
+
+pub fn parse(sources: &[SourceBytes]) -> usize {
+    struct Counter(usize);
+    impl ElementSink for Counter {
+        fn push(&mut self, _: Element) {
+            self.0 += 1;
+        }
+
+        fn push_strides(&mut self, strides: &[Stride], _: Isa) {
+            self.0 += strides.len();
+        }
+    }
+
+    let mut counter = Counter(0);
+    sources.iter().for_each(|SourceBytes(protocol, stream)| Decoder::new(protocol).feed(stream, &mut counter));
+    counter.0
+}
+
+/// Deformats, parses and follows the code.
+pub fn follow(Recording(trace): &Recording) -> u64 {
+    let mut drain = trace.drain(Workers::INLINE, Order::Arrival);
+    while drain.turn(|turn| turn.take_rest()).is_some() {}
+    drain.supply().tally().instructions
+}
+
+/// Does all that [`follow`] does, and counts ranges and branches.
+pub fn count(Recording(trace): &Recording) -> usize {
+    let (workers, order) = (Workers::INLINE, trace.natural_order());
+    let (binaries, _) = count_edges(&trace.program, workers, trace.decode(workers, order), order, |_| ());
+    binaries.iter().map(|binary| binary.ranges.len()).sum()
+}
+
+fn each_stream(Recording(trace): &Recording, mut take: impl FnMut(&TraceUnit, &[u8])) {
+    let (input::Recording { units, sinks, fragments, .. }, mut streams) = (&trace.recording, Streams::default());
+    for Fragment { framing, sink, parts, .. } in fragments {
+        for part in parts {
+            if let Framing::Raw(unit) = framing {
+                take(&units[unit.0 as usize], part);
+                continue;
+            }
+            let mut rest = Some(&part[..]);
+            while let Some(frames) = rest {
+                rest = streams.split(frames, UNNAMED);
+                for unit in sinks[sink.0 as usize].units.iter().map(|unit| &units[unit.0 as usize]) {
+                    unit.trace_id.into_iter().for_each(|id| take(unit, streams.of(id)));
+                }
+            }
+        }
+    }
+}

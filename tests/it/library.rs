@@ -1,0 +1,145 @@
+//! The library gives what the command prints.
+
+use std::sync::mpsc;
+
+use csdecode::{
+    Address, Etm4Registers, Event, LossCause, MemoryRegion, OpenOptions, Packet, Protocol, Recording, Sampling, TraceId,
+};
+
+use crate::cast::assert_same_lines;
+use crate::command::Recorded;
+use crate::support::story::Story;
+
+const NOP: u32 = 0xd503_201f;
+const RETURN: u32 = 0xd65f_03c0;
+const TAKEN: u8 = 0xf7;
+
+fn open(recorded: &Recorded) -> Recording {
+    let folder = recorded.folder();
+    OpenOptions::new().symfs(folder.join("sysroot")).open(folder.join("perf.data")).unwrap()
+}
+
+#[test]
+fn ranges_hold_every_instruction_under_its_context() {
+    for name in ["pingpong", "sort", "checksum", "primes-etm3"] {
+        let recorded = Recorded::fixture(name);
+        let (recording, mut contexts, mut lines) = (open(&recorded), std::collections::HashMap::new(), Vec::new());
+        for (queue, packet) in recording.packets() {
+            match packet {
+                Packet::Context(context) => drop(contexts.insert(queue, context)),
+                Packet::Range(range) => lines.extend(range.instructions().map(|instruction| {
+                    let (context, (symbol, offset)) = (contexts[&queue], instruction.symbol().unwrap_or(("?", 0)));
+                    let bytes: Vec<_> = instruction.bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+                    let who = format!("{} {} [{:03}]", context.name(), context.tid().unwrap().0, context.cpu().0);
+                    let (address, binary) = (instruction.address(), instruction.binary());
+                    format!("{who} {address:x} {symbol}+{offset:#x} ({binary}) insn: {}", bytes.join(" "))
+                })),
+                _ => {}
+            }
+        }
+        let printed = recorded.script("--itrace=i1i -F comm,tid,cpu,ip,sym,symoff,dso,insn").clean().lines();
+        let printed: Vec<_> = printed.iter().map(|line| line.replace("[unknown]", "?+0x0")).collect();
+        assert_same_lines(&lines, &printed, name);
+    }
+}
+
+#[test]
+fn samples_are_those_of_script() {
+    let recorded = Recorded::fixture("sort");
+    let recording = open(&recorded);
+    assert!(recording.has_kernel_time());
+    let lines = recording.samples(Sampling::instructions(7).and_branches()).map(|sample| {
+        let (pid, time) = (sample.context.pid().unwrap().0, sample.time.unwrap());
+        let address = match sample.event {
+            Event::Instruction(instruction) => instruction.address(),
+            Event::Branch { from, .. } => from.map_or(Address(0), |from| from.address()),
+            other => panic!("{other:?}"),
+        };
+        format!("{pid} {}.{:09}: {address:x}", time / 1_000_000_000, time % 1_000_000_000)
+    });
+    let printed = recorded.script("--itrace=i7ib --ns -F pid,time,ip").clean().lines();
+    let printed: Vec<_> = printed.iter().map(|line| line.split(" =>").next().unwrap().to_owned()).collect();
+    assert_same_lines(&lines.collect::<Vec<_>>(), &printed, "the samples");
+}
+
+#[test]
+fn a_missing_binary_is_a_loss_that_names_it() {
+    let recording = Recording::open(Recorded::fixture("sort").folder().join("perf.data")).unwrap();
+    let Event::Loss(loss) = recording.samples(Sampling::branches()).next().unwrap().event else { panic!() };
+    assert_eq!(loss.cause, LossCause::MissingCode);
+    assert!(loss.binary.unwrap().ends_with("/sort"));
+}
+
+#[test]
+fn what_cannot_be_opened_says_why_and_what_is_cut_says_so() {
+    let recorded = Story::default().record();
+    let whole = std::fs::read(Recorded::fixture("sort").folder().join("perf.data")).unwrap();
+    recorded.put("notes.txt", b"no recording, but long enough").put("cut.data", &whole[..whole.len() * 3 / 4]);
+    let open = |name| Recording::open(recorded.folder().join(name));
+    assert!(open("notes.txt").unwrap_err().to_string().contains("not a perf.data"));
+    assert!(open("perf.data").unwrap_err().to_string().contains("no trace"));
+    assert!(open("cut.data").unwrap().defects().any(|defect| defect.contains("cut short")));
+}
+
+/// An ETMv4 unit that traces context IDs.
+fn unit() -> Protocol {
+    let mut registers = Etm4Registers::default();
+    (registers.configr, registers.idr2) = (1 << 6, 4 << 5);
+    Protocol::Etm4(registers)
+}
+
+/// Trace of code at 0x1000 that runs to its first branch, under each context ID in turn.
+fn trace(context_ids: &[u8]) -> Vec<u8> {
+    let mut trace = [&[0; 11][..], &[0x80, 0x01, 0x00]].concat();
+    for &id in context_ids {
+        trace.extend([0x04, 0x82, 0x00, 0x08, 0x00, 0x00, 0xb0, id, 0, 0, 0, TAKEN]);
+    }
+    trace
+}
+
+/// `nops` of them, and a return.
+fn function(nops: usize) -> MemoryRegion {
+    let opcodes = std::iter::repeat_n(NOP, nops).chain([RETURN]);
+    MemoryRegion::new(Address(0x1000), opcodes.flat_map(u32::to_le_bytes).collect::<Vec<_>>())
+}
+
+fn story(recording: &Recording) -> Vec<String> {
+    let told = recording.packets().filter_map(|(_, packet)| match packet {
+        Packet::Range(range) => Some(format!("{range:?}")),
+        Packet::Loss(loss) => Some(loss.cause.name().into()),
+        _ => None,
+    });
+    told.collect()
+}
+
+#[test]
+fn each_context_has_its_own_memory_which_is_asked_for_once() {
+    let (asking, asked) = mpsc::channel();
+    let memory = move |address: Address, context_id: Option<u32>| {
+        asking.send((address.0, context_id)).unwrap();
+        context_id.filter(|&id| id < 3).map(|id| function(id as usize))
+    };
+    let recording = Recording::from_raw(unit(), trace(&[1, 2, 3, 1]), memory);
+    assert_eq!(story(&recording), ["0x1000..=0x1004", "0x1000..=0x1008", "missing-code", "0x1000..=0x1004"]);
+    assert_eq!(Vec::from_iter(asked.try_iter()), [1, 2, 3].map(|id| (0x1000, Some(id))));
+}
+
+#[test]
+fn a_region_that_lacks_the_address_is_no_answer() {
+    let recording = Recording::from_raw(unit(), trace(&[1]), |_, _| Some(MemoryRegion::new(Address(0x2000), [0; 64])));
+    assert_eq!(story(&recording), ["missing-code"]);
+}
+
+#[test]
+fn frames_are_taken_apart_by_trace_id() {
+    // Each frame names its ID and holds one byte. The rest is padding, under ID 0.
+    let frame = |id: u8, byte| [&[id << 1 | 1, byte, 1][..], &[0; 13]].concat();
+    let frames = [(7, 1), (9, 2), (5, 3)]
+        .iter()
+        .flat_map(|&(id, context)| trace(&[context]).into_iter().flat_map(move |byte| frame(id, byte)));
+    let units = [(TraceId(9), unit()), (TraceId(7), unit())];
+    let memory = |_, context_id: Option<u32>| context_id.map(|id| function(id as usize));
+    let recording = Recording::from_frames(&units, frames.collect::<Vec<_>>(), memory);
+    let samples = recording.samples(Sampling::instructions(1));
+    assert_eq!(Vec::from_iter(samples.map(|sample| sample.context.cpu().0)), [1, 1, 0, 0, 0]);
+}
