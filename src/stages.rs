@@ -54,7 +54,7 @@ pub fn parse(sources: &[SourceBytes]) -> usize {
 /// Deformats, parses and follows the code.
 pub fn follow(Recording(trace): &Recording) -> u64 {
     let mut drain = trace.drain(Workers::INLINE, Order::Arrival);
-    while drain.turn(|turn| turn.take_rest()).is_some() {}
+    while drain.turn(|turn| turn.pass(turn.rest().len(), 0)).is_some() {}
     drain.supply().tally().instructions
 }
 

@@ -1,5 +1,6 @@
 //! Runs jobs on a fixed number of threads, and hands each result to whoever waits for it.
 //!
+//! The thread that starts the jobs is one of them: while it waits for a result, it runs jobs too.
 //! Jobs never wait for one another, so no number of threads can deadlock.
 
 use std::num::NonZeroUsize;
@@ -12,18 +13,22 @@ use crossbeam_channel::{Receiver, Sender};
 #[derive(Clone, Copy)]
 pub struct WorkerId(usize);
 
+impl WorkerId {
+    const STARTER: Self = Self(0);
+}
+
 type Job<'job, T = ()> = Box<dyn FnOnce(WorkerId) -> T + Send + 'job>;
 
 pub struct Workers<'job> {
     /// `None` if the calling thread does all the work.
-    queue: Option<Sender<Job<'job>>>,
+    queue: Option<(Sender<Job<'job>>, Receiver<Job<'job>>)>,
     count: usize,
 }
 
 /// The result of a job, in time.
 pub enum Pending<'job, T> {
     Deferred(Job<'job, T>),
-    Running(Receiver<T>),
+    Running { result: Receiver<T>, waiting_jobs: Receiver<Job<'job>> },
 }
 
 impl<'job> Workers<'job> {
@@ -31,11 +36,8 @@ impl<'job> Workers<'job> {
     pub const INLINE: &'job Self = &Self::NO_THREADS;
     const NO_THREADS: Self = Self { queue: None, count: 1 };
 
-    /// Runs `body` with `jobs` threads. Jobs that have not started when it returns are dropped.
+    /// Runs `body` with `jobs` threads in all. Jobs that have not started when it returns are dropped.
     pub fn scoped<T>(jobs: NonZeroUsize, body: impl FnOnce(&Self) -> T) -> T {
-        if jobs.get() == 1 {
-            return body(&Self::NO_THREADS);
-        }
         let (queue, waiting) = crossbeam_channel::unbounded::<Job<'job>>();
         thread::scope(|scope| {
             // Where the system refuses a thread, the others do its share.
@@ -44,8 +46,8 @@ impl<'job> Workers<'job> {
                 let work = move || waiting.iter().for_each(|job| job(WorkerId(index)));
                 thread::Builder::new().spawn_scoped(scope, work).is_ok()
             };
-            let count = (0..jobs.get()).take_while(start).count();
-            let result = body(&if count == 0 { Self::NO_THREADS } else { Self { queue: Some(queue), count } });
+            let count = 1 + (1..jobs.get()).take_while(start).count();
+            let result = body(&Self { queue: (count > 1).then(|| (queue, waiting.clone())), count });
             waiting.try_iter().for_each(drop);
             result
         })
@@ -57,30 +59,38 @@ impl<'job> Workers<'job> {
 
     /// How many jobs of one kind to have under way, so that no thread runs dry.
     pub fn backlog(&self) -> usize {
-        if self.queue.is_some() { 2 * self.count + 2 } else { 1 }
+        if self.queue.is_some() { 2 * self.count } else { 1 }
     }
 
     pub fn start<T: Send + 'job>(&self, job: impl FnOnce(WorkerId) -> T + Send + 'job) -> Pending<'job, T> {
-        let Some(queue) = &self.queue else { return Pending::Deferred(Box::new(job)) };
+        let Some((queue, waiting_jobs)) = &self.queue else { return Pending::Deferred(Box::new(job)) };
         let (sender, result) = crossbeam_channel::bounded(1);
         // Either send fails only if the other side has stopped, and then nobody wants the result.
         let _ = queue.send(Box::new(move |worker| drop(sender.send(job(worker)))));
-        Pending::Running(result)
+        Pending::Running { result, waiting_jobs: waiting_jobs.clone() }
     }
 }
 
 impl<T> Pending<'_, T> {
+    /// Only the thread that started the job may wait for it.
     pub fn wait(self) -> T {
         match self {
-            Self::Deferred(job) => job(WorkerId(0)),
-            Self::Running(result) => result.recv().expect("a job ends with a result unless it panics"),
+            Self::Deferred(job) => job(WorkerId::STARTER),
+            Self::Running { result, waiting_jobs } => {
+                while result.is_empty()
+                    && let Ok(job) = waiting_jobs.try_recv()
+                {
+                    job(WorkerId::STARTER);
+                }
+                result.recv().expect("a job ends with a result unless it panics")
+            }
         }
     }
 
     pub fn is_ready(&self) -> bool {
         match self {
             Self::Deferred(_) => true,
-            Self::Running(result) => !result.is_empty(),
+            Self::Running { result, .. } => !result.is_empty(),
         }
     }
 }

@@ -12,6 +12,20 @@ use crate::process::MappingId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ViewId(pub(super) u32);
 
+impl ViewId {
+    pub const FIRST: Self = Self(0);
+
+    /// The ID whose [`Self::number`] this is.
+    pub fn at(number: u32) -> Self {
+        Self(number)
+    }
+
+    #[inline]
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
 pub struct View {
     pub id: ViewId,
     /// The address of the table's first byte.
@@ -63,6 +77,10 @@ pub struct Site<'p> {
 }
 
 impl<'p> Site<'p> {
+    pub fn first_of(view: &'p View, block: BlockId) -> Self {
+        Self { view, block, index: 0, offset: view.table.block(block).offset() }
+    }
+
     #[inline]
     pub fn address(&self) -> Address {
         self.view.address(self.offset)

@@ -6,6 +6,7 @@
 use crate::base::Address;
 pub use crate::base::{ExceptionClass, ExceptionLevel};
 use crate::isa::{Isa, Target};
+pub use crate::queue::AtomString;
 
 /// Takes elements as a protocol decoder makes them.
 pub trait ElementSink {
@@ -26,28 +27,31 @@ pub trait ElementSink {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stride {
     pub atoms: AtomString,
+    pub count: u8,
     pub end: StrideEnd,
+    pub value: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// What a stride's value is. It stands beside it, so that a stride takes 16 bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StrideEnd {
     #[default]
     Nothing,
     /// Bit 0 says that AArch32 code is T32.
-    Address(Address),
-    Timestamp(u64),
+    Address,
+    Timestamp,
 }
 
 impl Stride {
     #[inline(always)]
     pub fn push_into(&self, sink: &mut (impl ElementSink + ?Sized), isa: Isa) {
-        if self.atoms != AtomString::EMPTY {
+        if self.count > 0 {
             sink.push(Element::Atoms(self.atoms.into()));
         }
         match self.end {
             StrideEnd::Nothing => {}
-            StrideEnd::Address(address) => sink.push(Element::Address(Target::interworking(address, isa))),
-            StrideEnd::Timestamp(time) => sink.push(Element::Timestamp(time)),
+            StrideEnd::Address => sink.push(Element::Address(Target::interworking(Address(self.value), isa))),
+            StrideEnd::Timestamp => sink.push(Element::Timestamp(self.value)),
         }
     }
 }
@@ -97,27 +101,13 @@ pub struct Atoms {
 }
 
 impl Atoms {
-    pub const MOST: u8 = 32;
-}
-
-/// [`Atoms`] as one number: their bits, below a set bit that gives their count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AtomString(pub u64);
-
-impl AtomString {
-    pub const EMPTY: Self = Self(1);
-}
-
-impl Default for AtomString {
-    fn default() -> Self {
-        Self::EMPTY
-    }
+    pub const MOST: u8 = AtomString::MOST;
 }
 
 impl From<Atoms> for AtomString {
     #[inline]
     fn from(atoms: Atoms) -> Self {
-        Self(u64::from(atoms.bits) | 1 << atoms.count)
+        Self(atoms.bits | 1 << atoms.count)
     }
 }
 
@@ -125,7 +115,7 @@ impl From<AtomString> for Atoms {
     #[inline]
     fn from(string: AtomString) -> Self {
         let count = (string.0 | 1).ilog2();
-        Self { bits: (string.0 ^ 1 << count) as u32, count: count as u8 }
+        Self { bits: string.0 ^ 1 << count, count: count as u8 }
     }
 }
 

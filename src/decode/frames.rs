@@ -14,13 +14,16 @@ const ID_BITS: u128 = 0x0001_0001_0001_0001_0001_0001_0001_0001;
 /// Four sync words, which a driver writes where trace was lost.
 const BARRIER: u128 = 0x7fff_ffff_7fff_ffff_7fff_ffff_7fff_ffff;
 
+/// A frame and the bytes after it, so that 16 bytes can be read from any place in the frame.
+type Padded = [u8; 2 * FRAME_LEN];
+
 /// For each last byte of a frame, its bits moved to bit 0 of the even bytes.
-const SPREAD: [u128; 256] = {
-    let mut table = [0; 256];
+static SPREAD: [Padded; 256] = {
+    let mut table = [[0; 2 * FRAME_LEN]; 256];
     let mut index = 0;
     while index < 256 * 8 {
         let (byte, bit) = (index / 8, index % 8);
-        table[byte] |= ((byte >> bit & 1) as u128) << (16 * bit);
+        table[byte][2 * bit] = (byte >> bit & 1) as u8;
         index += 1;
     }
     table
@@ -48,7 +51,7 @@ pub fn last_id(frames: &[u8]) -> Option<TraceId> {
 
 /// The bytes of each trace ID. It is reused, so that its memory is.
 pub struct Streams {
-    by_id: Vec<Stream>,
+    by_id: Box<[Stream; UNNAMED.0 as usize + 1]>,
 }
 
 /// `room` is kept longer than `len`, so that a whole frame can be written where part is wanted.
@@ -59,26 +62,35 @@ struct Stream {
 }
 
 impl Stream {
-    /// Appends the low `count` bytes of `bytes`.
-    #[inline]
-    fn append(&mut self, bytes: u128, count: usize) {
-        match self.room.get_mut(self.len..self.len + FRAME_LEN) {
-            Some(room) => room.copy_from_slice(&bytes.to_le_bytes()),
-            None => self.grow_and_write(bytes),
+    /// Writes a frame's data from byte `from` on after the stream, and lends it. It leaves `len` alone.
+    #[inline(always)]
+    fn spill(&mut self, frame: &Padded, from: usize) -> &mut [u8] {
+        if self.room.len() < self.len + FRAME_LEN {
+            self.grow();
         }
-        self.len += count;
+        let (from, spread) = (from % FRAME_LEN, &SPREAD[usize::from(frame[15])]);
+        let word = |bytes: &Padded| bytes[from..].first_chunk().map_or(0, |&word| u128::from_le_bytes(word));
+        let room = &mut self.room[self.len..][..FRAME_LEN];
+        room.copy_from_slice(&(word(frame) | word(spread)).to_le_bytes());
+        room
     }
 
     #[cold]
-    fn grow_and_write(&mut self, bytes: u128) {
+    fn grow(&mut self) {
         self.room.resize(2 * self.len + 4096, 0);
-        self.room[self.len..self.len + FRAME_LEN].copy_from_slice(&bytes.to_le_bytes());
     }
+}
+
+/// A bit for each even byte that names an ID.
+#[inline(always)]
+fn id_changes(frame: u128) -> u32 {
+    let gather = |half: u64| ((half & ID_BITS as u64).wrapping_mul(0x0001_0002_0004_0008) >> 48) as u32;
+    gather(frame as u64) | gather((frame >> 64) as u64) << 4
 }
 
 impl Default for Streams {
     fn default() -> Self {
-        Self { by_id: vec![Stream::default(); usize::from(UNNAMED.0) + 1] }
+        Self { by_id: crate::base::boxed_array(Stream::default()) }
     }
 }
 
@@ -88,28 +100,31 @@ impl Streams {
     pub fn split<'a>(&mut self, frames: &'a [u8], id: TraceId) -> Option<&'a [u8]> {
         self.by_id.iter_mut().for_each(|stream| stream.len = 0);
         let mut stream = &mut self.by_id[usize::from(id.0)];
-        for (index, frame) in frames.as_chunks::<FRAME_LEN>().0.iter().enumerate() {
-            let whole = u128::from_le_bytes(*frame);
-            let data = whole | SPREAD[usize::from(frame[15])];
-            let mut changes = whole & ID_BITS;
-            if changes == 0 {
-                stream.append(data, 15);
-                continue;
+        let (mut rest, mut last) = (frames, [0; 2 * FRAME_LEN]);
+        while let Some((own, later)) = rest.split_first_chunk::<FRAME_LEN>() {
+            let frame = rest.first_chunk().unwrap_or_else(|| {
+                last[..FRAME_LEN].copy_from_slice(own);
+                &last
+            });
+            let (whole, mut from) = (u128::from_le_bytes(*own), 0);
+            if whole & ID_BITS != 0 {
+                if whole == BARRIER {
+                    return Some(later);
+                }
+                let mut changes = id_changes(whole);
+                while changes != 0 {
+                    let pair = changes.trailing_zeros() as usize % 8;
+                    // The last even byte has no data byte after it.
+                    let (at, is_delayed) = (2 * pair, usize::from((frame[15] & 0x7f) >> pair & 1));
+                    stream.spill(frame, from)[(at - from) % FRAME_LEN] = frame[at + 1];
+                    stream.len += at - from + is_delayed;
+                    stream = &mut self.by_id[usize::from(frame[at] >> 1)];
+                    (from, changes) = (at + 1 + is_delayed, changes & (changes - 1));
+                }
             }
-            if whole == BARRIER {
-                return Some(&frames[(index + 1) * FRAME_LEN..]);
-            }
-            let mut from = 0;
-            while changes != 0 {
-                let at = changes.trailing_zeros() as usize / 8;
-                changes &= changes - 1;
-                stream.append(data >> (8 * from), at - from);
-                let is_delayed = usize::from(at < 14 && frame[15] >> (at / 2) & 1 == 1);
-                stream.append(frame[at + 1].into(), is_delayed);
-                stream = &mut self.by_id[usize::from(frame[at] >> 1)];
-                from = at + 1 + is_delayed;
-            }
-            stream.append(data >> (8 * from), 15 - from);
+            stream.spill(frame, from);
+            stream.len += 15 - from;
+            rest = later;
         }
         None
     }

@@ -15,8 +15,9 @@ use crate::queue::{Chunk, Drain, Packet, Supply, Turn};
 
 /// About how many lines of text a batch makes: few enough to stay in a core's own cache.
 const BATCH_WEIGHT: u64 = 6000;
-/// How many chunks a batch keeps alive, and how many it waits for before it goes out with less.
+/// How many chunks, and packets in them, a batch keeps alive before it goes out with fewer lines.
 const MOST_CHUNKS: usize = 32;
+const MOST_PACKETS: usize = 1 << 14;
 /// With a period this long most packets make no sample, and are left out of the batches.
 const SPARSE_PERIOD: u64 = 1024;
 
@@ -82,8 +83,8 @@ impl<'p> Batcher<'p> {
             return None;
         }
         self.queues.iter_mut().for_each(|queue| (queue.batch_cursor, queue.batch_chunk) = (None, None));
-        let mut draft = Draft { batch: Batch::default(), weight: 0, chunks_seen: 0 };
-        while !self.has_ended && draft.weight < BATCH_WEIGHT && draft.chunks_seen < MOST_CHUNKS {
+        let mut draft = Draft { batch: Batch::default(), weight: 0, chunks_seen: 0, packets_seen: 0 };
+        while !self.has_ended && draft.has_room() {
             self.has_ended = drain.turn(|turn| self.take_turn(turn, &mut draft)).is_none();
         }
         if self.has_ended {
@@ -98,6 +99,7 @@ impl<'p> Batcher<'p> {
         if turn.index() == 0 {
             self.open(chunk);
             draft.chunks_seen += 1;
+            draft.packets_seen += chunk.packets.len();
         }
         let queue = &mut self.queues[chunk.queue.index()];
         let sparse_period = sampling.period.map_or(u64::MAX, u64::from);
@@ -152,6 +154,13 @@ struct Draft<'p> {
     batch: Batch<'p>,
     weight: u64,
     chunks_seen: usize,
+    packets_seen: usize,
+}
+
+impl Draft<'_> {
+    fn has_room(&self) -> bool {
+        self.weight < BATCH_WEIGHT && self.chunks_seen < MOST_CHUNKS && self.packets_seen < MOST_PACKETS
+    }
 }
 
 #[inline]
@@ -208,19 +217,18 @@ impl<'p> Queue<'p> {
 
     #[inline]
     fn pass_quiet_packets(&mut self, turn: &mut Turn<'_>, period: u64, shows_losses: bool) {
-        let mut at = turn.index();
-        turn.pass_while(|packet| {
-            let is_quiet = match packet {
+        loop {
+            turn.pass(self.cursor.skim_quiet_runs(turn.rest(), period), self.cursor.time);
+            let Some(packet) = turn.rest().first().filter(|packet| match packet {
                 Packet::Pause => !self.cursor.history.is_kept(),
                 Packet::Loss(_) => !self.cursor.history.is_kept() && !shows_losses,
                 _ => self.cursor.counted + instructions(packet) < period,
+            }) else {
+                return;
             };
-            if is_quiet {
-                self.skim(packet, at);
-                at += 1;
-            }
-            is_quiet
-        });
+            self.skim(packet, turn.index());
+            turn.pass(1, self.cursor.time);
+        }
     }
 
     fn catch_up_history(&mut self, program: &'p Program, packets: &[Packet]) {

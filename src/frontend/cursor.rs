@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge};
 use crate::code::Program;
 use crate::input::RingId;
-use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run};
+use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run, Timed};
 
 /// Its context changes only when it takes a context packet, however far the decoder has got.
 #[derive(Clone)]
@@ -111,6 +111,25 @@ impl<'p> Cursor<'p> {
             Packet::Timestamp(time) => self.time = time,
             _ => self.skim_event(packet),
         }
+    }
+
+    /// Skims the leading runs and timestamps that stay short of the next sample, and tells how many they are.
+    #[inline(never)]
+    pub(super) fn skim_quiet_runs(&mut self, packets: &[Packet], period: u64) -> usize {
+        let (mut counted, mut time, mut taken) = (self.counted, self.time, 0);
+        for packet in packets {
+            let instructions = if let Packet::Run(run) = packet { u64::from(run.instructions) } else { 0 };
+            if !matches!(packet, Packet::Run(_) | Packet::Timestamp(_)) || counted + instructions >= period {
+                break;
+            }
+            (counted, time, taken) = (counted + instructions, packet.time().unwrap_or(time), taken + 1);
+        }
+        let as_run = |packet: &Packet| if let Packet::Run(run) = *packet { Some(LastPacket::Run(run)) } else { None };
+        if let Some(packet) = packets[..taken].iter().rev().find_map(as_run) {
+            self.behind = Behind::Range { packet, owner: None, diversion: None };
+        }
+        (self.counted, self.time) = (counted, time);
+        taken
     }
 
     #[inline]

@@ -109,18 +109,16 @@ impl<'d, P: Timed> Turn<'d, P> {
         self.next
     }
 
-    /// Takes packets past the end of the turn, for as long as `is_quiet` says that their order
-    /// does not matter.
+    /// The chunk's packets that are not yet taken, those past the end of the turn too.
     #[inline]
-    pub fn pass_while(&mut self, mut is_quiet: impl FnMut(&'d P) -> bool) {
-        while let Some(packet) = self.packets.get(self.next).filter(|packet| is_quiet(packet)) {
-            self.advance(packet);
-        }
+    pub fn rest(&self) -> &'d [P] {
+        &self.packets[self.next..]
     }
 
-    /// Takes the rest of the chunk unseen, which is sound in any order but [`Order::Time`].
-    pub fn take_rest(&mut self) {
-        self.next = self.packets.len();
+    /// Takes the first of the [rest](Self::rest), whose order does not matter. `time` is the stream's after them.
+    #[inline]
+    pub fn pass(&mut self, count: usize, time: u64) {
+        (self.next, self.time) = (self.next + count, time);
     }
 
     #[inline]

@@ -10,4 +10,4 @@ pub use chunk::{Chunk, PacketSpares, QueueId};
 pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Timed, Turn};
 pub use loss::{Loss, LossAmount, LossCause, LossKey, Tally};
 pub use packet::{Context, Exception, Packet};
-pub use range::{Part, Range, Run};
+pub use range::{AtomString, Part, Range, Run};

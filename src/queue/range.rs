@@ -8,15 +8,34 @@ use crate::isa::Kind;
 /// Where one run ends and the next starts depends on which blocks were linked at the time, so
 /// no output may depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)] // The follower copies its first fields in one piece.
 pub struct Run {
     pub view: ViewId,
     pub first: BlockId,
     pub last: BlockId,
     pub instructions: u32,
-    /// The first block's atom is in bit 0. Bits past `count` are 0.
-    pub atoms: u32,
-    /// From 1 to 32.
+    pub atoms: AtomString,
+    /// How many atoms, and so blocks, it has: at least 1.
     pub count: u8,
+}
+
+/// Atoms as one number: the oldest in bit 0, a set bit for an E atom, and a set bit after the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AtomString(pub u32);
+
+impl AtomString {
+    pub const EMPTY: Self = Self(1);
+    pub const MOST: u8 = 31;
+
+    pub fn single(executed: bool) -> Self {
+        Self(2 | u32::from(executed))
+    }
+}
+
+impl Default for AtomString {
+    fn default() -> Self {
+        Self::EMPTY
+    }
 }
 
 /// The first instructions of a block, without its waypoint.
@@ -84,7 +103,7 @@ impl Run {
     /// Each block in the run's view, and whether its atom is an E atom.
     #[inline(always)]
     pub fn blocks<'p>(&self, view: &'p View) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
-        let (blocks, mut next, mut atoms) = (view.table.blocks(), self.first.index(), self.atoms);
+        let (blocks, mut next, mut atoms) = (view.table.blocks(), self.first.index(), self.atoms.0);
         (0..u32::from(self.count)).map(move |_| {
             let (block, executed) = (&blocks[next], atoms & 1 == 1);
             (next, atoms) = (block.next(executed).map_or(0, BlockId::index), atoms >> 1);
@@ -94,7 +113,7 @@ impl Run {
 
     #[inline]
     pub fn ranges<'p>(&self, program: &'p Program) -> impl Iterator<Item = Range<'p>> + use<'p> {
-        let (view, mut next, mut atoms) = (program.view(self.view), self.first, self.atoms);
+        let (view, mut next, mut atoms) = (program.view(self.view), self.first, self.atoms.0);
         (0..self.count).map(move |_| {
             let range = Range::whole(view, next, atoms & 1 == 1);
             // Only the last block can lack its link.
@@ -106,7 +125,7 @@ impl Run {
 
     #[inline]
     pub fn last_range<'p>(&self, program: &'p Program) -> Range<'p> {
-        Range::whole(program.view(self.view), self.last, self.atoms >> (self.count - 1) & 1 == 1)
+        Range::whole(program.view(self.view), self.last, self.atoms.0 >> (self.count - 1) & 1 == 1)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +15,10 @@ use crate::cli::outcome::Usage;
 use crate::output::profile::{BinaryId, Format, ProfileSet, ProfileText, write_like_simpleperf};
 use crate::output::write_whole;
 use crate::platform;
+use crate::workers::{Pending, Workers};
+
+/// A file system may wait for the disk when a file is replaced, so several are written at once.
+const MOST_WRITERS: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 /// How many binaries a message names.
 const MOST_NAMES: usize = 5;
@@ -105,9 +110,12 @@ impl OutputArgs {
              add them up on their own, with -o FILE",
         )?;
         fs::create_dir_all(&self.output).with_context(|| format!("cannot create {}", shown(&self.output)))?;
-        for (name, (_, profile)) in names.iter().zip(profiles) {
-            write_whole(&self.output.join(name), |file| profile.write(file))?;
-        }
-        Ok(())
+        let writers = NonZeroUsize::new(profiles.len()).map_or(NonZeroUsize::MIN, |files| files.min(MOST_WRITERS));
+        Workers::scoped(writers, |workers| {
+            let jobs = names.iter().zip(profiles).map(|(name, (_, profile))| {
+                workers.start(move |_| write_whole(&self.output.join(name), |file| profile.write(file)))
+            });
+            Ok(jobs.collect::<Vec<_>>().into_iter().try_for_each(Pending::wait)?)
+        })
     }
 }

@@ -1,7 +1,6 @@
 //! Works out which thread runs, and which code it sees at an address.
 
-use smallvec::SmallVec;
-
+use super::views::ViewCache;
 use super::{Clock, Position, Setting, ThreadSource, Walker};
 use crate::base::{Address, ExceptionLevel, MappingKind, Moment, Tid};
 use crate::code::{BlockId, LONGEST_BLOCK, View};
@@ -9,9 +8,6 @@ use crate::decode::element::{Security, TracedContext};
 use crate::isa::Target;
 use crate::process::{MappingId, Period, Region, Thread};
 use crate::queue::{Context, LossCause, Packet};
-
-/// How many views are remembered, beyond which a change of mapping asks the history again.
-const REMEMBERED_VIEWS: usize = 12;
 
 /// What the trace has said about the core's state.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,44 +74,6 @@ impl Surroundings {
             return (thread, period);
         }
         (thread, period.within(scheduled))
-    }
-}
-
-/// Answers from the history that still hold. Forgetting them changes nothing but speed.
-#[derive(Clone)]
-pub(super) struct ViewCache<'p> {
-    /// The view of the last block entered, as long as its context stays announced.
-    current: Option<&'p View>,
-    recent: SmallVec<[&'p View; REMEMBERED_VIEWS]>,
-    thread: Option<Thread>,
-    period: Period,
-}
-
-impl Default for ViewCache<'_> {
-    fn default() -> Self {
-        Self { current: None, recent: SmallVec::new(), thread: None, period: Period::ALWAYS }
-    }
-}
-
-impl<'p> ViewCache<'p> {
-    #[inline]
-    pub fn current(&self) -> Option<&'p View> {
-        self.current
-    }
-
-    /// Makes a remembered view the current one. It must be under the same context.
-    pub fn switch(&mut self, target: Target) -> Option<&'p View> {
-        let view = self.holding(target)?;
-        self.current = Some(view);
-        Some(view)
-    }
-
-    fn holding(&self, Target { address, isa }: Target) -> Option<&'p View> {
-        self.recent.iter().copied().find(|view| view.offset_of(address).is_some() && view.isa == isa)
-    }
-
-    pub fn leave(&mut self) {
-        self.current = None;
     }
 }
 
@@ -216,7 +174,7 @@ impl<'p> Walker<'_, 'p> {
             }
         });
         let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
-        if self.views.current.replace(view).is_none() || self.state.surroundings.level.is_none() {
+        if self.views.enter(view).is_none() || self.state.surroundings.level.is_none() {
             self.announce(Some(view.mapping));
         }
         self.state.position = Position::In { view: view.id, block, done: 0 };
@@ -231,8 +189,7 @@ impl<'p> Walker<'_, 'p> {
         let view = self.setting.program.view_at(self.thread().tid, &region, address, self.setting.table_options(isa));
         let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
         self.views.period = self.views.period.within(region.period);
-        self.views.recent.truncate(REMEMBERED_VIEWS - 1);
-        self.views.recent.insert(0, view);
+        self.views.remember(view);
         Ok(view)
     }
 

@@ -6,14 +6,16 @@ mod partial;
 mod paths;
 mod return_stack;
 mod setting;
+mod views;
 mod walk;
 
 pub use paths::PathCache;
 pub use setting::{Clock, Setting, ThreadSource, Timing};
 
 use self::hold::Hold;
-use self::locate::{Surroundings, ViewCache};
+use self::locate::Surroundings;
 use self::return_stack::ReturnStack;
+use self::views::ViewCache;
 use super::element::{Element, ElementSink, Gap, Stride};
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};

@@ -1,71 +1,76 @@
 //! Remembers where recent strings of atoms led, so that a hot path costs one look-up.
 
-use crate::code::{BlockId, View};
-use crate::decode::element::AtomString;
+use crate::base::Address;
+use crate::code::{BlockId, ViewId};
+use crate::queue::{AtomString, Run};
 
 /// The binary logarithm of the number of entries. They fit in a core's own cache, so only paths
 /// that recur within some thousands of branches are found again.
 const INDEX_BITS: u32 = 13;
 
-/// Where a string of atoms starts, and the string.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct PathKey {
-    place: u64,
-    atoms: AtomString,
-}
+/// A path's `distance` if it ends in an indirect branch.
+const INDIRECT: i32 = i32::MIN;
 
+/// Where some atoms lead from an address, in one view. Another process may have other code there.
 #[derive(Clone, Copy)]
+#[repr(C, align(32))]
 pub struct Path {
-    pub first: BlockId,
+    pub view: ViewId,
+    first: BlockId,
     pub last: BlockId,
     pub instructions: u32,
-    next_offset: u32,
-}
-
-/// One for each thread, and for one program.
-pub struct PathCache(Box<[(PathKey, Path); 1 << INDEX_BITS]>);
-
-impl PathKey {
-    #[inline(always)]
-    pub fn new(view: &View, offset: u32, atoms: AtomString) -> Self {
-        Self { place: (view.family as u64) << 32 | u64::from(offset), atoms }
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        let mixed = self.place.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.atoms.0.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
-        (mixed >> (u64::BITS - INDEX_BITS)) as usize
-    }
+    atoms: AtomString,
+    /// From its start to the next instruction after it.
+    distance: i32,
+    start: Address,
 }
 
 impl Path {
-    /// `next_offset` is `None` if the path ends in an indirect branch.
-    pub fn new(first: BlockId, last: BlockId, instructions: u32, next_offset: Option<u32>) -> Self {
-        Self { first, last, instructions, next_offset: next_offset.unwrap_or(u32::MAX) }
+    /// `next` is `None` if the run ends in an indirect branch, and otherwise in the run's view.
+    #[inline]
+    pub fn new(start: Address, Run { view, first, last, instructions, atoms, .. }: Run, next: Option<Address>) -> Self {
+        let distance = next.map_or(INDIRECT, |next| next.offset_from(start) as i32);
+        Self { view, first, last, instructions, atoms, distance, start }
+    }
+
+    /// `count` is that of its atoms.
+    #[inline(always)]
+    pub fn run(&self, count: u8) -> Run {
+        let Self { view, first, last, instructions, atoms, .. } = *self;
+        Run { view, first, last, instructions, atoms, count }
     }
 
     #[inline(always)]
-    pub fn next_offset(&self) -> Option<u32> {
-        (self.next_offset != u32::MAX).then_some(self.next_offset)
+    pub fn next(&self) -> Option<Address> {
+        (self.distance != INDIRECT).then(|| self.start.plus(i64::from(self.distance).cast_unsigned()))
     }
 }
+
+/// One for each thread, and for one program.
+pub struct PathCache(Box<[Path; 1 << INDEX_BITS]>);
 
 impl Default for PathCache {
     fn default() -> Self {
         // No string of atoms is 0, so this matches nothing.
-        let unused = (PathKey { place: 0, atoms: AtomString(0) }, Path::new(BlockId::FIRST, BlockId::FIRST, 0, None));
-        Self(crate::base::boxed_array(unused))
+        let (first, last, atoms) = (BlockId::FIRST, BlockId::FIRST, AtomString(0));
+        let run = Run { view: ViewId::FIRST, first, last, instructions: 0, atoms, count: 0 };
+        Self(crate::base::boxed_array(Path::new(Address(0), run, None)))
     }
+}
+
+#[inline(always)]
+fn index(start: Address, atoms: AtomString) -> usize {
+    ((start.0 ^ u64::from(atoms.0) << 26).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_BITS)) as usize
 }
 
 impl PathCache {
     #[inline(always)]
-    pub fn get(&self, key: PathKey) -> Option<Path> {
-        let (known, path) = self.0[key.index()];
-        (known == key).then_some(path)
+    pub fn get(&self, start: Address, atoms: AtomString) -> Option<&Path> {
+        Some(&self.0[index(start, atoms)]).filter(|path| path.start == start && path.atoms == atoms)
     }
 
-    pub fn insert(&mut self, key: PathKey, path: Path) {
-        self.0[key.index()] = (key, path);
+    #[inline]
+    pub fn insert(&mut self, path: Path) {
+        self.0[index(path.start, path.atoms)] = path;
     }
 }

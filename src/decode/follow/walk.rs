@@ -1,20 +1,23 @@
 //! The hot path: atoms, which lead from block to block, and the addresses between them.
 
-use super::paths::{Path, PathKey};
+use super::paths::Path;
 use super::{Position, Walker};
+use crate::base::Address;
 use crate::code::{Block, BlockId, View};
-use crate::decode::element::{Atoms, Stride, StrideEnd};
+use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
 use crate::isa::{Isa, Kind, Target};
 use crate::queue::{LossCause, Packet, Run};
 
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
     pub(super) fn stride(&mut self, mut strides: &[Stride], isa: Isa) {
-        // Anything else needs more of each address than where the next path starts.
-        let is_plain = isa == Isa::A64 && !self.setting.has_return_stack;
         loop {
-            if is_plain && self.state.hold.is_off() {
-                strides = self.take_known_paths(strides);
+            // A return stack needs more of each address than where the next path starts.
+            if !self.setting.has_return_stack && self.state.hold.is_off() {
+                strides = match isa {
+                    Isa::A64 => self.take_known_paths::<true>(strides),
+                    _ => self.take_known_paths::<false>(strides),
+                };
             }
             let Some(stride) = strides.split_off_first() else { return };
             stride.push_into(self, isa);
@@ -22,89 +25,94 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Takes strides for as long as their paths are remembered, and returns the rest.
-    #[inline(always)]
-    fn take_known_paths<'s>(&mut self, strides: &'s [Stride]) -> &'s [Stride] {
-        let Position::At(Target { mut address, isa: Isa::A64 }) = self.state.position else { return strides };
-        let Some(mut view) = self.views.current().filter(|view| view.isa == Isa::A64) else { return strides };
-        let (paths, packets) = (&*self.paths, &mut self.output.packets);
-        let (mut all_instructions, mut all_atoms, mut rest) = (0, 0, strides);
+    #[inline(never)]
+    fn take_known_paths<'s, const IS_A64: bool>(&mut self, strides: &'s [Stride]) -> &'s [Stride] {
+        let (Position::At(mut place), Some(view)) = (self.state.position, self.views.current()) else { return strides };
+        if IS_A64 != (place.isa == Isa::A64) {
+            return strides;
+        }
+        let (mut view, mut instructions, mut atoms, mut rest) = (view.id, 0, 0, strides);
         while let [stride, later @ ..] = rest {
-            let Some(offset) = view.offset_of(address) else {
-                let Some(other) = self.views.switch(Target { address, isa: Isa::A64 }) else { break };
-                view = other;
-                continue;
-            };
-            let Some(path) = paths.get(PathKey::new(view, offset, stride.atoms)) else { break };
-            address = match (stride.end, path.next_offset()) {
-                (StrideEnd::Address(target), None) => Target::interworking(target, Isa::A64).address,
-                (StrideEnd::Nothing, Some(next)) => view.address(next),
+            let isa = if IS_A64 { Isa::A64 } else { place.isa };
+            match self.paths.get(place.address, stride.atoms) {
+                Some(path) if self.views.has(path.view, isa) => {
+                    place = match (stride.end == StrideEnd::Address, path.next()) {
+                        (true, None) => Target::interworking(Address(stride.value), isa),
+                        (false, Some(address)) => Target { address, isa },
+                        _ => break,
+                    };
+                    view = path.view;
+                    instructions += u64::from(path.instructions);
+                    atoms += u64::from(stride.count);
+                    self.output.packets.push(Packet::Run(path.run(stride.count)));
+                }
+                _ if stride.count == 0 && stride.end == StrideEnd::Timestamp => {}
                 _ => break,
-            };
-            let (Path { first, last, instructions, .. }, Atoms { bits, count }) = (path, stride.atoms.into());
-            packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms: bits, count }));
-            all_instructions += u64::from(instructions);
-            all_atoms += u64::from(count);
+            }
+            if stride.end == StrideEnd::Timestamp {
+                self.set_time(stride.value);
+            }
             rest = later;
         }
-        self.output.tally.instructions += all_instructions;
-        self.output.tally.atoms += all_atoms;
-        self.state.position = Position::At(Target { address, isa: Isa::A64 });
+        self.output.tally.instructions += instructions;
+        self.output.tally.atoms += atoms;
+        self.state.position = Position::At(place);
+        self.views.move_to(self.setting.program, view);
         rest
     }
 
     #[inline(always)]
     pub(super) fn walk(&mut self, atoms: Atoms) {
         if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
-            && let Some(offset) = view.offset_of(target.address).filter(|_| target.isa == view.isa)
-            && let Some(path) = self.paths.get(PathKey::new(view, offset, atoms.into()))
+            && let Some(&path) = self.paths.get(target.address, atoms.into())
+            && (path.view, target.isa) == (view.id, view.isa)
         {
-            self.take_path(view, path, atoms);
+            self.take_path(view, &path, atoms.count);
         } else {
             self.walk_blocks(atoms);
         }
     }
 
     #[inline(always)]
-    fn take_path(&mut self, view: &'p View, path: Path, Atoms { bits, count }: Atoms) {
-        let Path { first, last, instructions, .. } = path;
-        self.output.packets.push(Packet::Run(Run { view: view.id, first, last, instructions, atoms: bits, count }));
-        self.output.tally.instructions += u64::from(instructions);
+    fn take_path(&mut self, view: &'p View, path: &Path, count: u8) {
+        self.output.packets.push(Packet::Run(path.run(count)));
+        self.output.tally.instructions += u64::from(path.instructions);
         self.output.tally.atoms += u64::from(count);
-        self.state.position = match path.next_offset() {
-            Some(offset) => Position::At(view.target(offset)),
-            None => Position::AfterIndirect { view: view.id, block: last },
+        self.state.position = match path.next() {
+            Some(address) => Position::At(Target { address, isa: view.isa }),
+            None => Position::AfterIndirect { view: view.id, block: path.last },
         };
     }
 
     #[inline(never)]
-    fn walk_blocks(&mut self, Atoms { mut bits, mut count }: Atoms) {
+    fn walk_blocks(&mut self, atoms: Atoms) {
+        let (AtomString(mut string), mut count) = (atoms.into(), atoms.count);
         while count > 0 {
             let Some((view, first)) = self.block_for_atom() else { return self.drop_atoms(count) };
-            let table = &*view.table;
-            let (mut last, mut block, mut rest) = (first, table.block(first), bits);
-            let key = PathKey::new(view, block.offset(), Atoms { bits, count }.into());
-            if let Some(path) = self.paths.get(key) {
-                return self.take_path(view, path, Atoms { bits, count });
+            let (blocks, start) = (view.table.blocks(), view.address(view.table.block(first).offset()));
+            if let Some(&path) = self.paths.get(start, AtomString(string)).filter(|path| path.view == view.id) {
+                return self.take_path(view, &path, count);
             }
-            let (mut used, mut instructions) = (1, block.instructions());
-            let mut next = block.next(rest & 1 == 1);
-            while let Some(linked) = next
-                && used < count
-            {
-                (last, block, rest) = (linked, table.block(linked), rest >> 1);
-                used += 1;
-                instructions += block.instructions();
-                next = block.next(rest & 1 == 1);
-            }
-            let path = Path::new(first, last, instructions, next.map(|next| table.block(next).offset()));
-            self.take_path(view, path, Atoms { bits: bits & (u32::MAX >> (Atoms::MOST - used)), count: used });
-            let executed = rest & 1 == 1;
+            let (mut last, mut rest, mut instructions) = (first, string, 0);
+            let (block, executed, next) = loop {
+                let (block, executed) = (&blocks[last.index()], rest & 1 == 1);
+                (rest, instructions) = (rest >> 1, instructions + block.instructions());
+                match block.next(executed) {
+                    Some(linked) if rest != AtomString::EMPTY.0 => last = linked,
+                    next => break (block, executed, next),
+                }
+            };
+            let used = count - Atoms::from(AtomString(rest)).count;
+            let atoms = AtomString(string & ((1 << used) - 1) | 1 << used);
+            let run = Run { view: view.id, first, last, instructions, atoms, count: used };
+            let path = Path::new(start, run, next.map(|next| view.address(blocks[next.index()].offset())));
+            self.take_path(view, &path, used);
             if next.is_none() && !(executed && block.ending().kind.is_indirect()) {
                 self.leave_block_directly(view, block, executed);
             } else if used == count {
-                self.paths.insert(key, path);
+                self.paths.insert(path);
             }
-            (bits, count) = (rest >> 1, count - used);
+            (string, count) = (rest, count - used);
         }
     }
 

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::counts::{Counts, direct_successor};
 use crate::code::{BlockId, View};
 use crate::isa::Kind;
+use crate::queue::AtomString;
 
 /// Ranges that pass fewer waypoints than this have their counters in an array.
 const NEAR: usize = 4;
@@ -42,32 +43,34 @@ impl Open {
 
 #[derive(Clone, Copy, Default)]
 struct Counter {
-    count: u64,
+    /// What does not fit is carried over.
+    count: u32,
     /// The index of the target's block, or one of the constants above.
     next: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[repr(align(32))]
 struct NearCounters([Counter; NEAR]);
 
 pub struct Family<'p> {
     pub view: &'p View,
     near: Vec<NearCounters>,
     far: FxHashMap<Open, Counter>,
+    carried: Vec<(Open, Counter)>,
     /// By the block of the branch, and the family and block of its target.
     pub indirect: FxHashMap<(BlockId, u32, BlockId), u64>,
 }
 
 impl<'p> Family<'p> {
     pub fn new(view: &'p View) -> Self {
-        Self { view, near: Vec::new(), far: FxHashMap::default(), indirect: FxHashMap::default() }
+        Self { view, near: Vec::new(), far: FxHashMap::default(), carried: Vec::new(), indirect: FxHashMap::default() }
     }
 
-    /// Counts a run `times` over, and returns the range that it leaves open. `atoms` lie below a
-    /// set bit that gives their number.
+    /// Counts a run `times` over, and returns the range that it leaves open.
     #[inline]
-    pub fn count_run(&mut self, mut open: Open, mut atoms: u64, times: u64) -> Open {
+    pub fn count_run(&mut self, mut open: Open, AtomString(atoms): AtomString, times: u32) -> Open {
+        let mut atoms = u64::from(atoms);
         loop {
             let not_taken = atoms.trailing_zeros();
             atoms >>= not_taken + 1;
@@ -76,7 +79,7 @@ impl<'p> Family<'p> {
                 return open;
             }
             open = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize)) {
-                Some(Counter { count, next: next @ 1..=ELSEWHERE }) => {
+                Some(Counter { count, next: next @ 1..=ELSEWHERE }) if count.checked_add(times).is_some() => {
                     *count += times;
                     Open { start: *next, passed: 0 }
                 }
@@ -86,7 +89,7 @@ impl<'p> Family<'p> {
     }
 
     #[inline(never)]
-    fn count_unusual(&mut self, open: Open, times: u64) -> Open {
+    fn count_unusual(&mut self, open: Open, times: u32) -> Open {
         let counter = if (open.passed as usize) < NEAR && !open.awaits_target() {
             self.near.resize(self.near.len().max(open.start as usize + 1), NearCounters::default());
             &mut self.near[open.start as usize].0[open.passed as usize]
@@ -104,7 +107,10 @@ impl<'p> Family<'p> {
         if counter.next == GOES_ON {
             return Open { passed: open.passed + 1, ..open };
         }
-        counter.count += times;
+        counter.count = counter.count.checked_add(times).unwrap_or_else(|| {
+            self.carried.push((open, *counter));
+            times
+        });
         Open { start: counter.next, passed: 0 }
     }
 
@@ -113,11 +119,13 @@ impl<'p> Family<'p> {
         let near = (0..).zip(&self.near).flat_map(|(start, near)| {
             (0..).zip(near.0).map(move |(passed, counter)| (Open { start, passed }, counter))
         });
-        let all = near.chain(self.far.iter().map(|(&open, &counter)| (open, counter)));
+        let all =
+            near.chain(self.far.iter().map(|(&open, &counter)| (open, counter))).chain(self.carried.iter().copied());
         let (view, table) = (self.view, &self.view.table);
         for (open, Counter { count, next }) in all.filter(|(_, counter)| counter.count > 0) {
             let Some((first, last)) = BlockId::at(open.start).zip(last_block(view, open)) else { continue };
             let (first, last) = (counts.spot(view, table.block(first).offset()), table.block(last).last_offset());
+            let count = u64::from(count);
             counts.ranges.push((first, last, count));
             if let Some(target) = BlockId::at(next).filter(|_| next != ELSEWHERE) {
                 counts.branches.push((Some(first.at(last)), Some(first.at(table.block(target).offset())), count));

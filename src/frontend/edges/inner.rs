@@ -8,34 +8,76 @@ use rustc_hash::FxHashMap;
 use super::counts::Counts;
 use super::family::{Family, Open};
 use crate::base::boxed_array;
-use crate::code::{BlockId, Program, View};
+use crate::code::{BlockId, Program, View, ViewId};
 use crate::isa::Kind;
-use crate::queue::{Packet, Run};
+use crate::queue::{AtomString, Packet, Run};
 
 /// The binary logarithm of the number of runs in the table, which fits in a core's own cache.
 const INDEX_BITS: u32 = 13;
 
+/// What leads into a run: a range that is open in the run's own view, or an indirect branch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Lead(u64);
+
+impl Lead {
+    const IS_OPEN: u64 = 1 << 63;
+
+    #[inline(always)]
+    fn range(Open { start, passed }: Open) -> Self {
+        Self(Self::IS_OPEN | u64::from(passed) << 32 | u64::from(start))
+    }
+
+    /// The branch that ends `run`.
+    #[inline(always)]
+    fn branch(run: &Run) -> Self {
+        Self(u64::from(run.view.number()) << 32 | run.last.index() as u64)
+    }
+
+    #[inline(always)]
+    fn is_range(self) -> bool {
+        self.0 & Self::IS_OPEN != 0
+    }
+
+    /// The first block of the range, if any of that has run.
+    fn open_range(self) -> Option<BlockId> {
+        let (passed, start) = self.halves();
+        BlockId::at(start).filter(|_| self.is_range() && passed > 0)
+    }
+
+    #[inline(always)]
+    fn halves(self) -> (u32, u32) {
+        (((self.0 & !Self::IS_OPEN) >> 32) as u32, self.0 as u32)
+    }
+}
+
 /// A run, with all that decides what it adds to the counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Occasion {
-    /// The atoms, below a set bit that gives their number, and above that the family.
-    atoms_and_family: u64,
-    /// The index of the block that starts its first range.
-    start: u32,
-    /// How many waypoints that range has passed, or with [`BRANCHED`] the index of the block whose
-    /// indirect branch led here.
-    past: u32,
+    lead: Lead,
+    view: ViewId,
+    first: BlockId,
 }
 
-const BRANCHED: u32 = 1 << 31;
-const FAMILY_SHIFT: u32 = 33;
-
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 struct Recent {
     occasion: Occasion,
-    leaves: Open,
-    /// How often it came since it was counted.
-    repeats: u64,
+    atoms: AtomString,
+    /// How often it came without being counted.
+    repeats: u32,
+    /// What leads into the next run.
+    leaves: Lead,
+}
+
+/// How some runs that were counted end.
+pub struct Stretch<'a> {
+    pub last: &'a Run,
+    /// The first block of the range that `last` ends in, unless a taken branch has closed that.
+    pub open: Option<BlockId>,
+    /// The last timestamp among them.
+    pub time: Option<&'a Packet>,
+    /// The packets after them.
+    pub rest: &'a [Packet],
 }
 
 pub struct InnerCounter<'p> {
@@ -43,109 +85,123 @@ pub struct InnerCounter<'p> {
     recent: Box<[Recent; 1 << INDEX_BITS]>,
     families: Vec<Option<Family<'p>>>,
     /// Ranges that ran off the end of their view: the family, and the first and last block.
-    cut_off: FxHashMap<(usize, u32, BlockId), u64>,
+    cut_off: FxHashMap<(usize, BlockId, BlockId), u64>,
 }
 
-impl Occasion {
-    /// No string of atoms is 0.
-    const NONE: Self = Self { atoms_and_family: 0, start: 0, past: 0 };
+#[inline(always)]
+fn index(lead: Lead, run: &Run) -> usize {
+    // The view and the block are neighbours in a run, and take one load.
+    let place = u64::from(run.view.number()) | (run.first.index() as u64) << 32;
+    let mixed = (place ^ u64::from(run.atoms.0)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed.wrapping_add(lead.0.wrapping_mul(0xc2b2_ae3d_27d4_eb4f)) >> (u64::BITS - INDEX_BITS)) as usize
+}
 
-    #[inline]
-    fn index(self) -> usize {
-        let place = u64::from(self.start) << 32 | u64::from(self.past);
-        let mixed =
-            self.atoms_and_family.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ place.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
-        (mixed >> (u64::BITS - INDEX_BITS)) as usize
+/// What follows the first packet, if that only tells the time.
+#[cold]
+#[inline(never)]
+fn pass_timing<'a>(packets: &'a [Packet], time: &mut Option<&'a Packet>) -> Option<&'a [Packet]> {
+    let (first, later) = packets.split_first()?;
+    if let Packet::Timestamp(_) = first {
+        *time = Some(first);
     }
+    matches!(first, Packet::Timestamp(_) | Packet::Cycles(_)).then_some(later)
 }
 
 impl<'p> InnerCounter<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let recent = boxed_array(Recent { occasion: Occasion::NONE, leaves: Open::at(BlockId::FIRST), repeats: 0 });
+        // No string of atoms is 0, so this matches nothing.
+        let occasion = Occasion { lead: Lead(0), view: ViewId::FIRST, first: BlockId::FIRST };
+        let recent = boxed_array(Recent { occasion, atoms: AtomString(0), repeats: 0, leaves: Lead(0) });
         Self { program, recent, families: Vec::new(), cut_off: FxHashMap::default() }
     }
 
-    /// The first run starts at a taken branch's target, and the last ends in a taken branch. The
-    /// branches into the first and out of the last are left to the caller.
-    pub fn count(&mut self, packets: &[Packet]) {
-        let mut runs = packets.iter().filter_map(|packet| if let Packet::Run(run) = packet { Some(run) } else { None });
-        let Some(mut previous) = runs.next() else { return };
-        let mut view = self.enter(previous);
-        let mut open = self.count_run(view, previous, previous.first.index() as u32, 0);
-        for run in runs {
-            if run.view != previous.view {
-                view = self.cross(view, previous, open, run);
-                open = Open::at(run.first);
-            }
-            let branched = (run.first.index() as u32, BRANCHED | previous.last.index() as u32);
-            let (start, past) =
-                std::hint::select_unpredictable(open.awaits_target(), branched, (open.start, open.passed));
-            open = self.count_run(view, run, start, past);
-            previous = run;
-        }
-    }
-
-    #[inline(always)]
-    fn count_run(&mut self, view: &View, run: &Run, start: u32, past: u32) -> Open {
-        let atoms_and_family = u64::from(run.atoms) | 1 << run.count | (view.family as u64) << FAMILY_SHIFT;
-        let occasion = Occasion { atoms_and_family, start, past };
-        let recent = &mut self.recent[occasion.index()];
-        if recent.occasion != occasion {
-            return self.admit(occasion);
-        }
-        recent.repeats += 1;
-        recent.leaves
-    }
-
+    /// Counts `first`, which starts at a taken branch's target, and the runs in `packets` up to the
+    /// first event. The branch into the first run, and what the last leaves open, are left to the caller.
     #[inline(never)]
-    fn admit(&mut self, occasion: Occasion) -> Open {
-        let leaves = self.take_apart(occasion, 1);
-        let evicted = std::mem::replace(&mut self.recent[occasion.index()], Recent { occasion, leaves, repeats: 0 });
-        if evicted.repeats > 0 {
-            self.take_apart(evicted.occasion, evicted.repeats);
+    pub fn count<'a>(&mut self, first: &'a Run, packets: &'a [Packet]) -> Stretch<'a> {
+        let (mut run, mut lead) = (first, Lead::range(Open::at(first.first)));
+        let (mut rest, mut time) = (packets, None);
+        loop {
+            let (occasion, slot) = (Occasion { lead, view: run.view, first: run.first }, index(lead, run));
+            let recent = &mut self.recent[slot];
+            let leaves = match recent.repeats.checked_add(1) {
+                Some(repeats) if recent.occasion == occasion && recent.atoms == run.atoms => {
+                    recent.repeats = repeats;
+                    recent.leaves
+                }
+                _ => self.admit(slot, lead, run),
+            };
+            let next = loop {
+                if let [Packet::Run(next), later @ ..] = rest {
+                    rest = later;
+                    break next;
+                }
+                let Some(later) = pass_timing(rest, &mut time) else {
+                    return Stretch { last: run, open: leaves.open_range(), time, rest };
+                };
+                rest = later;
+            };
+            // The same as `leaves` if that is a branch, but the next look-up need not wait for this one.
+            lead = Lead::branch(run);
+            if leaves.is_range() {
+                std::hint::cold_path();
+                lead = if next.view == run.view { leaves } else { self.cross(run, leaves, next) };
+            }
+            run = next;
         }
+    }
+
+    /// Puts a run into the table, and returns what it leaves.
+    #[inline(never)]
+    fn admit(&mut self, slot: usize, lead: Lead, run: &Run) -> Lead {
+        let (occasion, last) = (Occasion { lead, view: run.view, first: run.first }, run.last_range(self.program));
+        // Most runs end in an indirect branch, and need to be taken apart only once, when they leave.
+        let (mut leaves, mut repeats) = (Lead::branch(run), 1);
+        if !(last.executed && last.block.ending().kind.is_indirect()) {
+            let open = self.take_apart(occasion, run.atoms, 1);
+            (leaves, repeats) = (if open.awaits_target() { leaves } else { Lead::range(open) }, 0);
+        }
+        let evicted = std::mem::replace(&mut self.recent[slot], Recent { occasion, atoms: run.atoms, repeats, leaves });
+        self.settle(evicted);
         leaves
     }
 
     #[inline]
-    fn take_apart(&mut self, Occasion { atoms_and_family, start, past }: Occasion, times: u64) -> Open {
-        let (index, mut open) = (atoms_and_family >> FAMILY_SHIFT, Open { start, passed: past });
-        let Some(family) = &mut self.families[index as usize] else { return open };
-        if let Some((from, to)) = past.checked_sub(BRANCHED).and_then(BlockId::at).zip(BlockId::at(start)) {
-            *family.indirect.entry((from, index as u32, to)).or_default() += times;
-            open.passed = 0;
+    fn settle(&mut self, recent: Recent) {
+        if recent.repeats > 0 {
+            self.take_apart(recent.occasion, recent.atoms, recent.repeats);
         }
-        family.count_run(open, atoms_and_family & ((1 << FAMILY_SHIFT) - 1), times)
     }
 
-    #[inline]
-    fn enter(&mut self, run: &Run) -> &'p View {
-        let view = self.program.view(run.view);
+    fn take_apart(&mut self, Occasion { lead, view, first }: Occasion, atoms: AtomString, times: u32) -> Open {
+        let (view, (high, low)) = (self.program.view(view), lead.halves());
+        let open = if lead.is_range() { Open { start: low, passed: high } } else { Open::at(first) };
+        if let Some(from) = BlockId::at(low).filter(|_| !lead.is_range()) {
+            let source = if ViewId::at(high) == view.id { view } else { self.program.view(ViewId::at(high)) };
+            *self.family(source).indirect.entry((from, view.family as u32, first)).or_default() += u64::from(times);
+        }
+        self.family(view).count_run(open, atoms, times)
+    }
+
+    #[inline(always)]
+    fn family(&mut self, view: &'p View) -> &mut Family<'p> {
         if self.families.len() <= view.family {
             self.families.resize_with(view.family + 1, || None);
         }
-        self.families[view.family].get_or_insert_with(|| Family::new(view));
-        view
+        self.families[view.family].get_or_insert_with(|| Family::new(view))
     }
 
-    /// Counts the way from one view into another, and returns that.
-    #[inline(never)]
-    fn cross(&mut self, old: &View, previous: &Run, open: Open, run: &Run) -> &'p View {
-        let new = self.enter(run);
-        if let (true, Some(family)) = (open.awaits_target(), &mut self.families[old.family]) {
-            *family.indirect.entry((previous.last, new.family as u32, run.first)).or_default() += 1;
-        } else if open.passed > 0 {
-            *self.cut_off.entry((old.family, open.start, previous.last)).or_default() += 1;
+    /// Ends a range that is open where its view ends.
+    #[cold]
+    fn cross(&mut self, run: &Run, leaves: Lead, next: &Run) -> Lead {
+        if let Some(start) = leaves.open_range() {
+            *self.cut_off.entry((self.program.view(run.view).family, start, run.last)).or_default() += 1;
         }
-        new
+        Lead::range(Open::at(next.first))
     }
 
     pub fn into_counts(mut self) -> Counts<'p> {
-        for index in 0..self.recent.len() {
-            if let Recent { occasion, repeats: repeats @ 1.., .. } = self.recent[index] {
-                self.take_apart(occasion, repeats);
-            }
-        }
+        (0..self.recent.len()).for_each(|slot| self.settle(self.recent[slot]));
         let mut counts = Counts::default();
         let view_of = |family: usize| self.families[family].as_ref().map(|family| family.view);
         for family in self.families.iter().flatten() {
@@ -162,7 +218,7 @@ impl<'p> InnerCounter<'p> {
             }
         }
         for (&(family, first, last), &count) in &self.cut_off {
-            if let Some((view, first)) = view_of(family).zip(BlockId::at(first)) {
+            if let Some(view) = view_of(family) {
                 let first = counts.spot(view, view.table.block(first).offset());
                 counts.ranges.push((first, view.table.block(last).last_offset(), count));
             }

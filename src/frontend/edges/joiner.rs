@@ -23,6 +23,13 @@ enum End<'p> {
     Branch(Option<Site<'p>>),
 }
 
+impl<'p> End<'p> {
+    fn open(first: Site<'p>, latest: &Range<'p>) -> Self {
+        let last = latest.last();
+        Self::Open { first, last, next: latest.view.address(latest.site_after(last, 1).offset) }
+    }
+}
+
 /// Every CPU has an idle thread with the ID 0, and trace that names no thread cannot migrate.
 type ThreadKey = (Tid, Option<Cpu>);
 
@@ -62,9 +69,13 @@ impl<'p> Joiner<'p> {
         }
         let (program, mut queue) = (self.program, self.queues[id.index()]);
         match *remnant {
-            Remnant::Counted { first, last } => {
+            Remnant::Counted { first, last, open } => {
                 first.ranges(program).take(1).for_each(|range| _ = self.arrive(&mut queue, range.first()));
-                leave(&mut queue, &last.last_range(program));
+                let last = last.last_range(program);
+                match open {
+                    Some(block) => queue.end = End::open(Site::first_of(last.view, block), &last),
+                    None => leave(&mut queue, &last),
+                }
             }
             Remnant::Packet(Packet::Run(run)) => run.ranges(program).for_each(|range| self.run(&mut queue, &range)),
             Remnant::Packet(Packet::Part(part)) => self.run(&mut queue, &part.range(program)),
@@ -99,7 +110,7 @@ impl<'p> Joiner<'p> {
     fn run(&mut self, queue: &mut Queue<'p>, range: &Range<'p>) {
         let (first, last) = (self.arrive(queue, range.first()), range.last());
         if !range.ends_in_taken_branch() {
-            queue.end = End::Open { first, last, next: range.view.address(range.site_after(last, 1).offset) };
+            queue.end = End::open(first, range);
             return;
         }
         self.count_range(first, last);

@@ -4,17 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::counts::Counts;
-use super::inner::InnerCounter;
-use crate::code::Program;
+use super::inner::{InnerCounter, Stretch};
+use crate::code::{BlockId, Program};
 use crate::queue::{Chunk, Delivery, Packet, Run, Supply, Timed};
 use crate::workers::{Pending, PerWorker, Workers};
 
 pub enum Remnant {
     Packet(Packet),
-    /// Stands for the runs from `first` to `last`, which were counted.
+    /// Stands for the runs from `first` to `last`, which were counted but for the range that starts at `open`.
     Counted {
         first: Run,
         last: Run,
+        open: Option<BlockId>,
     },
 }
 
@@ -77,21 +78,21 @@ impl<S: Supply> Supply<Remnant> for Thinning<'_, '_, S> {
 }
 
 fn thin(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chunk<Remnant> {
-    let is_event = |packet: &Packet| !matches!(packet, Packet::Run(_) | Packet::Timestamp(_) | Packet::Cycles(_));
-    let as_run = |packet: &Packet| if let Packet::Run(run) = *packet { Some(run) } else { None };
-    let closes_a_range =
-        |packet: &Packet| as_run(packet).is_some_and(|run| run.last_range(program).ends_in_taken_branch());
-    let mut remnants = Vec::new();
-    for stretch in chunk.packets.split_inclusive(is_event) {
-        let (head, rest) = stretch.split_at(stretch.iter().position(closes_a_range).map_or(stretch.len(), |at| at + 1));
-        let (inside, tail) = rest.split_at(rest.iter().rposition(closes_a_range).map_or(0, |at| at + 1));
-        remnants.extend(head.iter().copied().map(Remnant::Packet));
-        if let Some((first, last)) = inside.iter().find_map(as_run).zip(inside.last().and_then(as_run)) {
-            counter.count(inside);
-            remnants.push(Remnant::Counted { first, last });
-            remnants.extend(inside.iter().rfind(|packet| packet.time().is_some()).copied().map(Remnant::Packet));
+    let (mut remnants, mut packets, mut starts_a_range) = (Vec::new(), &chunk.packets[..], false);
+    while let Some(packet) = packets.split_off_first() {
+        match packet {
+            Packet::Run(first) if starts_a_range => {
+                let Stretch { last, open, time, rest } = counter.count(first, packets);
+                remnants.push(Remnant::Counted { first: *first, last: *last, open });
+                remnants.extend(time.copied().map(Remnant::Packet));
+                packets = rest;
+                continue;
+            }
+            Packet::Run(run) => starts_a_range = run.last_range(program).ends_in_taken_branch(),
+            Packet::Timestamp(_) | Packet::Cycles(_) => {}
+            _ => starts_a_range = false,
         }
-        remnants.extend(tail.iter().copied().map(Remnant::Packet));
+        remnants.push(Remnant::Packet(*packet));
     }
     Chunk {
         queue: chunk.queue,

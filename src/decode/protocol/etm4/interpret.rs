@@ -7,7 +7,7 @@ use super::shortcut;
 use super::speculation::{Held, Speculation};
 use super::{Config, Parser};
 use crate::decode::element::{
-    AtomString, Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, Stride, StrideEnd, TracedException,
+    Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, Stride, StrideEnd, TracedException,
 };
 use crate::decode::protocol::cursor::{Cursor, Stop};
 use crate::decode::protocol::engine;
@@ -75,11 +75,12 @@ impl engine::Interpreter for Interpreter {
         loop {
             let (before, history) = (cursor.left(), &mut parser.history);
             let every_timestamp = sink.needs_every_timestamp();
-            let batch = shortcut::read(cursor, history, &mut self.gathered, state, every_timestamp, &mut strides);
-            let last_address = batch.iter().rposition(|stride| matches!(stride.end, StrideEnd::Address(_)));
+            let read = if state == ExecutionState::AArch32 { shortcut::read::<true> } else { shortcut::read::<false> };
+            let batch = read(cursor, history, &mut self.gathered, every_timestamp, &mut strides);
+            let last_address = batch.iter().rposition(|stride| stride.end == StrideEnd::Address);
             self.unused_address = last_address.map(|_| history.addresses[0]).or(self.unused_address);
             let since = &batch[last_address.map_or(0, |at| at + 1)..];
-            if self.gathered.count > 0 || since.iter().any(|stride| stride.atoms != AtomString::EMPTY) {
+            if self.gathered.count > 0 || since.iter().any(|stride| stride.count > 0) {
                 self.unused_address = None;
             }
             sink.push_strides(batch, isa);

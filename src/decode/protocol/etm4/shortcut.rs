@@ -1,19 +1,20 @@
-//! Reads the commonest packets a word at a time.
+//! Reads the commonest packets in one tight loop: atoms, plain addresses and timestamps.
 //!
-//! Which packet comes next is as hard to predict as the traced program's branches, so a run of
-//! atom packets, an address and a timestamp are each read without a branch on their form.
+//! An address's form is as hard to predict as the traced program's branches, so it is read
+//! without a branch on that.
 
-use super::packet::{self, CodeAddress, ExecutionState, FIRST_ATOM_HEADER};
+use std::num::{NonZeroU8, NonZeroU64};
+
+use super::packet::{self, CodeAddress, FIRST_ATOM_HEADER};
 use super::parse::History;
-use crate::base::Address;
 use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
 use crate::decode::protocol::cursor::Cursor;
 
 /// How many strides are read before they are handed on.
-pub const BATCH: usize = 64;
+pub const BATCH: usize = 128;
 
-/// The bytes that one step may look at: eight atom packets, a header and eight bytes of payload.
-const WINDOW: usize = 17;
+/// The bytes that one step may look at: a header and eight bytes of payload.
+const WINDOW: usize = 9;
 
 const TIMESTAMP_HEADER: u8 = 0x02;
 const TOP_BITS: u64 = 0x8080_8080_8080_8080;
@@ -29,119 +30,110 @@ pub fn can_start(cursor: &Cursor) -> bool {
 /// Reads packets until one is of another kind or `strides` is full, and returns the part that it
 /// filled. `gathered` has the atoms that no stride holds yet.
 #[inline(never)]
-pub fn read<'s>(
+pub fn read<'s, const IS_AARCH32: bool>(
     cursor: &mut Cursor,
     history: &mut History,
     gathered: &mut Atoms,
-    state: ExecutionState,
     every_timestamp: bool,
     strides: &'s mut [Stride; BATCH],
 ) -> &'s [Stride] {
-    let width = if state == ExecutionState::AArch32 { 0xffff_ffff } else { u64::MAX };
-    let (mut rest, mut atoms, mut len) = (cursor.rest(), AtomString::from(*gathered), 0);
-    let mut skipped_timestamp = false;
-    while len < BATCH - 2
-        && let Some(window) = rest.first_chunk::<WINDOW>()
-    {
-        let word_at = |at: usize| window[at..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
-        let (mut packets, mut string, mut count) = leading_atoms(word_at(0));
-        if count > u32::from(Atoms::MOST) {
-            (packets, string, count) = leading_atoms(window[0].into());
+    let width = if IS_AARCH32 { 0xffff_ffff } else { u64::MAX };
+    let (mut string, mut count) = (AtomString::from(*gathered).0, u32::from(gathered.count));
+    let (bytes, mut at, mut len, earlier_time) = (cursor.rest(), 0, 0, history.time);
+    let end = bytes.len().saturating_sub(WINDOW - 1);
+    'strides: while at < end && len < BATCH - 1 {
+        let mut header = bytes[at];
+        while let (increment, more) = ATOM_PACKETS[usize::from(header)]
+            && count + more <= u32::from(Atoms::MOST)
+        {
+            (string, count, at) = (string + (increment << count), count + more, at + 1);
+            if at >= end {
+                break 'strides;
+            }
+            header = bytes[at];
         }
-        atoms = join(atoms, string, count).unwrap_or_else(|| {
-            strides[len] = Stride { atoms, end: StrideEnd::Nothing };
-            len += 1;
-            string
-        });
-        let (header, payload) = (window[packets], word_at(packets + 1));
-        let (end, size) = if let Some(recipe) = address_recipe(header, payload) {
-            (StrideEnd::Address(Address(recipe.apply(payload, &mut history.addresses, width))), recipe.size)
+        let payload = bytes[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+        let mut push = |end, value| {
+            strides[len] = Stride { atoms: AtomString(string), count: count as u8, end, value };
+            (string, count, len) = (AtomString::EMPTY.0, 0, len + 1);
+        };
+        if let Some(recipe) = address_recipe(header, payload) {
+            push(StrideEnd::Address, recipe.apply(payload, &mut history.addresses, width));
+            at += usize::from(recipe.size.get());
+        } else if header >= FIRST_ATOM_HEADER {
+            push(StrideEnd::Nothing, 0);
         } else if header == TIMESTAMP_HEADER
             && let Some((time, size)) = timestamp(payload, history.time)
         {
-            history.time = time;
-            if !every_timestamp {
-                (skipped_timestamp, rest) = (true, &rest[packets + 1 + size..]);
-                continue;
+            (history.time, at) = (time, at + 1 + size);
+            if every_timestamp {
+                push(StrideEnd::Timestamp, time);
             }
-            (StrideEnd::Timestamp(time), size)
         } else {
-            rest = &rest[packets..];
-            if header < FIRST_ATOM_HEADER {
-                break;
-            }
-            continue;
-        };
-        strides[len] = Stride { atoms: std::mem::take(&mut atoms), end };
-        (len, rest) = (len + 1, &rest[packets + 1 + size..]);
+            break;
+        }
     }
-    if skipped_timestamp {
-        strides[len] = Stride { atoms: AtomString::EMPTY, end: StrideEnd::Timestamp(history.time) };
+    if !every_timestamp && history.time != earlier_time {
+        strides[len] = Stride { end: StrideEnd::Timestamp, value: history.time, ..Stride::default() };
         len += 1;
     }
-    (*cursor, *gathered) = (Cursor::new(rest), atoms.into());
+    (*cursor, *gathered) = (Cursor::new(&bytes[at..]), AtomString(string).into());
     &strides[..len]
 }
 
-/// For each header, its atoms, 2 to the power of their count, and their count. A byte that is no
-/// atom packet has no atoms.
-static ATOM_PACKETS: [[u64; 256]; 3] = {
-    let (mut table, mut header) = ([[0; 256], [1; 256], [0; 256]], FIRST_ATOM_HEADER as usize);
+/// For each header, what its atoms add to an empty string, and their count. Another kind of
+/// packet has more than fit in any string.
+static ATOM_PACKETS: [(u32, u32); 256] = {
+    let (mut table, mut header) = ([(0, Atoms::MOST as u32 + 1); 256], FIRST_ATOM_HEADER as usize);
     while header < 256 {
         let Atoms { bits, count } = packet::atoms(header as u8);
-        (table[0][header], table[1][header], table[2][header]) = (bits as u64, 1 << count, count as u64);
+        table[header] = ((bits | 1 << count) - AtomString::EMPTY.0, count as u32);
         header += 1;
     }
     table
 };
 
-/// How many atom packets a word starts with, their atoms, and the count of those. The string is
-/// meaningless if they are too many for it.
-#[inline(always)]
-fn leading_atoms(word: u64) -> (usize, AtomString, u32) {
-    let others = !(word & word << 1) & TOP_BITS;
-    // All below the top bit of the first other byte. What is kept of that byte is no atom packet.
-    let kept = word & others.wrapping_sub(1) & !others;
-    let [bits, scales, counts] = &ATOM_PACKETS;
-    let (mut string, mut count) = (1u64, 0);
-    for header in kept.to_be_bytes().map(usize::from) {
-        string = string.wrapping_mul(scales[header]).wrapping_add(bits[header]);
-        count += counts[header];
-    }
-    (others.trailing_zeros() as usize / 8, AtomString(string), count as u32)
-}
-
-#[inline(always)]
-fn join(older: AtomString, newer: AtomString, newer_count: u32) -> Option<AtomString> {
-    let older_count = (older.0 | 1).ilog2();
-    let fits = older_count + newer_count <= u32::from(Atoms::MOST);
-    fits.then(|| AtomString(older.0 + ((newer.0 - 1) << older_count)))
-}
-
 /// How a packet that holds only a target address makes it of its payload and an earlier address.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 struct AddressRecipe {
     /// The payload's bits that move up by two, by one and not at all.
     masks: [u64; 3],
     /// The bits that stay as in the earlier address.
     kept: u64,
-    earlier: usize,
-    size: usize,
+    earlier: Earlier,
+    /// With the header.
+    size: NonZeroU8,
     /// The bits that stay even in AArch32.
     wide: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Earlier {
+    Newest,
+    Older,
+    Oldest,
 }
 
 /// The recipe for a header from 0x90 to 0x9f, given the first byte after it. T32's forms have none.
 #[inline(always)]
 fn address_recipe(header: u8, payload: u64) -> Option<&'static AddressRecipe> {
+    const fn size(payload: u8) -> NonZeroU8 {
+        NonZeroU8::MIN.saturating_add(payload)
+    }
     const fn recipe(header: usize, is_continued: bool) -> Option<AddressRecipe> {
-        let same = AddressRecipe { masks: [0; 3], kept: u64::MAX, earlier: 0, size: 0, wide: u64::MAX };
+        let same =
+            AddressRecipe { masks: [0; 3], kept: u64::MAX, earlier: Earlier::Newest, size: size(0), wide: u64::MAX };
         Some(match header {
-            0x90..=0x92 => AddressRecipe { earlier: header & 3, ..same },
-            0x95 if is_continued => AddressRecipe { masks: [0x7f, 0xff00, 0], kept: !0x1_ffff, size: 2, ..same },
-            0x95 => AddressRecipe { masks: [0x7f, 0, 0], kept: !0x1ff, size: 1, ..same },
-            0x9a => AddressRecipe { masks: [0x7f, 0x7f00, 0xffff_0000], kept: !0xffff_ffff, size: 4, wide: 0, ..same },
-            0x9d => AddressRecipe { masks: [0x7f, 0x7f00, !0xffff], kept: 0, size: 8, ..same },
+            0x90..=0x92 => {
+                AddressRecipe { earlier: [Earlier::Newest, Earlier::Older, Earlier::Oldest][header & 3], ..same }
+            }
+            0x95 if is_continued => AddressRecipe { masks: [0x7f, 0xff00, 0], kept: !0x1_ffff, size: size(2), ..same },
+            0x95 => AddressRecipe { masks: [0x7f, 0, 0], kept: !0x1ff, size: size(1), ..same },
+            0x9a => {
+                AddressRecipe { masks: [0x7f, 0x7f00, 0xffff_0000], kept: !0xffff_ffff, size: size(4), wide: 0, ..same }
+            }
+            0x9d => AddressRecipe { masks: [0x7f, 0x7f00, !0xffff], kept: 0, size: size(8), ..same },
             _ => return None,
         })
     }
@@ -162,7 +154,7 @@ impl AddressRecipe {
     #[inline(always)]
     fn apply(&self, payload: u64, history: &mut [CodeAddress; 3], width: u64) -> u64 {
         let given = (payload & self.masks[0]) << 2 | (payload & self.masks[1]) << 1 | payload & self.masks[2];
-        let address = history[self.earlier].0 & self.kept & (width | self.wide) | given;
+        let address = history[self.earlier as usize].0 & self.kept & (width | self.wide) | given;
         *history = [CodeAddress(address), history[0], history[1]];
         address & width
     }
@@ -171,7 +163,7 @@ impl AddressRecipe {
 /// The timestamp whose low bits are in `payload`, and how many bytes they take, if at most eight.
 #[inline(always)]
 fn timestamp(payload: u64, previous: u64) -> Option<(u64, usize)> {
-    let last_bytes = std::num::NonZeroU64::new(!payload & TOP_BITS)?;
+    let last_bytes = NonZeroU64::new(!payload & TOP_BITS)?;
     let size = last_bytes.trailing_zeros() as usize / 8 + 1;
     let sevens = payload & !TOP_BITS;
     let fourteens = sevens & 0x007f_007f_007f_007f | sevens >> 1 & 0x3f80_3f80_3f80_3f80;

@@ -1,0 +1,82 @@
+//! Answers from the history that still hold. Forgetting them changes nothing but speed.
+
+use smallvec::SmallVec;
+
+use crate::code::{Program, View, ViewId};
+use crate::isa::{Isa, Target};
+use crate::process::{Period, Thread};
+
+/// How many views are found by address, beyond which a change of mapping asks the history again.
+const RECENT: usize = 12;
+/// How many are found by ID.
+const SLOTS: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct ViewCache<'p> {
+    /// The view of the last block entered, as long as its context stays announced.
+    current: Option<&'p View>,
+    recent: SmallVec<[&'p View; RECENT]>,
+    /// The stamps of views that were entered, or `u32::MAX`.
+    entered: [u32; SLOTS],
+    pub thread: Option<Thread>,
+    pub period: Period,
+}
+
+impl Default for ViewCache<'_> {
+    fn default() -> Self {
+        Self {
+            current: None,
+            recent: SmallVec::new(),
+            entered: [u32::MAX; SLOTS],
+            thread: None,
+            period: Period::ALWAYS,
+        }
+    }
+}
+
+#[inline(always)]
+fn slot_and_stamp(view: ViewId, isa: Isa) -> (usize, u32) {
+    (view.number() as usize % SLOTS, view.number() << 2 | isa as u32)
+}
+
+impl<'p> ViewCache<'p> {
+    #[inline]
+    pub fn current(&self) -> Option<&'p View> {
+        self.current
+    }
+
+    /// Returns the view that was the current one.
+    pub fn enter(&mut self, view: &'p View) -> Option<&'p View> {
+        let (slot, stamp) = slot_and_stamp(view.id, view.isa);
+        self.entered[slot] = stamp;
+        self.current.replace(view)
+    }
+
+    pub fn leave(&mut self) {
+        self.current = None;
+    }
+
+    /// Whether a view is known to be the running thread's, and to be in this instruction set.
+    #[inline(always)]
+    pub fn has(&self, view: ViewId, isa: Isa) -> bool {
+        let (slot, stamp) = slot_and_stamp(view, isa);
+        self.entered[slot] == stamp
+    }
+
+    /// Changes the current view, if there is one, to another that it [has](Self::has).
+    #[inline]
+    pub fn move_to(&mut self, program: &'p Program, view: ViewId) {
+        if self.current.is_some_and(|current| current.id != view) {
+            self.current = Some(program.view(view));
+        }
+    }
+
+    pub fn holding(&self, Target { address, isa }: Target) -> Option<&'p View> {
+        self.recent.iter().copied().find(|view| view.offset_of(address).is_some() && view.isa == isa)
+    }
+
+    pub fn remember(&mut self, view: &'p View) {
+        self.recent.truncate(RECENT - 1);
+        self.recent.insert(0, view);
+    }
+}
