@@ -64,19 +64,15 @@ mod cli;
 mod code;
 mod decode;
 mod frontend;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod fuzzing;
 mod image;
 mod input;
+#[cfg(feature = "internals")]
+mod internals;
 mod isa;
 mod output;
 mod platform;
 mod process;
 mod queue;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod stages;
 mod workers;
 
 pub use api::{
@@ -91,5 +87,8 @@ pub use base::{
 pub use cli::main;
 pub use code::{Memory, MemoryRegion};
 pub use frontend::BranchKind;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub use internals::{fuzzing, stages};
 pub use isa::Isa;
 pub use queue::{LossCause, QueueId};

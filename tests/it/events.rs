@@ -96,7 +96,7 @@ fn a_tracepoints_fields_are_read_by_its_format() {
         "comm": "a\"\\x0a<b>c", "error": -2, "path": "a\"\\x0a<b>", "page": "0xf00d", "sizes": [1, 258], "mask": "0xff", "beyond": null
     });
     let object = json!({
-        "type": "sample", "comm": "game", "pid": 10, "tid": 11, "cpu": 0, "time": 2 * SECOND, "event": "fs:open", "trace": trace
+        "type": "sample", "comm": "game", "pid": 10, "tid": 11, "cpu": 0, "time": 2 * SECOND, "event": "fs:open", "id": 302, "trace": trace
     });
     assert_eq!(recorded.script("--json").clean().objects(), [object]);
 }

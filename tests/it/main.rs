@@ -17,6 +17,7 @@ mod golden;
 mod help;
 mod info;
 mod inject;
+mod layers;
 mod library;
 mod losses;
 mod manual;

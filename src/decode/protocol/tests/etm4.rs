@@ -19,7 +19,7 @@ fn every_atom_format() {
 
 #[test]
 fn atoms_are_gathered_while_they_fit() {
-    assert_eq!(etm4(&["d4 dd dd f7"]), format!("{}{}, E", "E".repeat(24), "N".repeat(8)));
+    assert_eq!(etm4(&["d4 dd dd f7"]), format!("{}{}, NNNNE", "E".repeat(24), "N".repeat(4)));
 }
 
 #[test]

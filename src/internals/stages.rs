@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::Recording;
+use crate::api::Recording;
 use crate::base::Protocol;
 use crate::decode::element::{Element, ElementSink, Stride};
 use crate::decode::frames::{Streams, UNNAMED};
