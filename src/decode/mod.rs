@@ -3,6 +3,7 @@
 pub mod element;
 mod follow;
 pub mod frames;
+mod lanes;
 pub mod listing;
 mod piece;
 mod plan;

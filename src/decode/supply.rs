@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::follow::Output;
 use super::frames::starts_with_barrier;
+use super::lanes::{Share, share_out};
 use super::piece::{Decoded, Opening, Scratch, Section, Work, decode_cut};
 use super::plan::{Cut, Plan};
 use super::source::SourceDecoder;
@@ -48,21 +49,12 @@ struct Lane<'t> {
 impl<'w, 't> Decoding<'w, 't> {
     pub(super) fn new(trace: &'t Trace, workers: &'w Workers<'t>, order: Order) -> Self {
         let recording = &trace.recording;
-        // Only time can put the trace of different sinks in one order.
-        let mut lanes: Vec<(usize, Vec<usize>)> = match order {
-            Order::Time => recording.sinks.iter().map(|sink| (sink.units.len(), Vec::new())).collect(),
-            Order::Fragments | Order::Arrival => vec![(usize::MAX, Vec::new())],
-        };
-        for (index, fragment) in recording.fragments.iter().enumerate() {
-            lanes[if order == Order::Time { fragment.sink.0 as usize } else { 0 }].1.push(index);
-        }
-        lanes.retain(|(_, fragments)| !fragments.is_empty());
-
+        let lanes = share_out(recording, order);
         let sources = recording.sinks.iter().map(|sink| sink.units.len()).max().unwrap_or(1);
         let usual = PIECE_PER_SOURCE * sources.div_ceil(2).clamp(1, MOST_BUSY_SOURCES);
         let affordable = (TRACE_IN_FLIGHT / (2 * lanes.len().max(1))).max(SMALLEST_PIECE);
         let piece_size = trace.options.piece_size.map_or(usual.min(affordable), usize::from);
-        let lane = |(streams, fragments)| Lane {
+        let lane = |Share { streams, fragments }| Lane {
             plan: Plan::new(&recording.fragments, fragments, piece_size),
             streams,
             under_way: VecDeque::new(),

@@ -1,9 +1,9 @@
 //! Every form that a recording comes in gives what it holds.
 
-use crate::cast::{APP, assert_same_lines, caller, ips};
+use crate::cast::{APP, assert_same_lines, caller, ips, kernel_time};
 use crate::support::elf::CODE_OFFSET;
 use crate::support::path::Isa;
-use crate::support::perf_data::{AUX_OVERWRITE, Recorder, Ring};
+use crate::support::perf_data::{AUX_OVERWRITE, AUX_RAW, Recorder, Ring};
 use crate::support::random_program::random_program;
 use crate::support::story::{Setup, Story};
 use crate::support::trace::{Protocol, Unit};
@@ -145,4 +145,19 @@ fn trace_without_aux_records_is_decoded() {
         offset += fragment.len() as u64;
     }
     assert_same_lines(&story.script("--itrace=i1i -F ip"), &paths.concat(), "the samples");
+}
+
+#[test]
+fn a_cpus_trace_stays_in_order_when_only_some_of_it_is_in_frames() {
+    let (app, mut story) = (caller(), Story::with(kernel_time()));
+    let mut path = Vec::new();
+    story.launch(1, "app", &app);
+    for turn in 0..6 {
+        let steps = app.start("main").blocks(3 + turn);
+        story.cpu(0).thread(1).run(&steps).leave();
+        let (trace, flags) = if turn % 2 == 0 { (story.drain(&[0]), 0) } else { (story.cpu(0).drain(), AUX_RAW) };
+        story.fragment(0, &trace, flags);
+        path.extend(ips(&steps));
+    }
+    assert_eq!(story.script("--itrace=i1i -F ip"), path);
 }
