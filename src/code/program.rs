@@ -72,14 +72,16 @@ impl Program {
 
     /// The view of the code around an address in a region, if it can be read.
     pub fn view_at(&self, tid: Tid, region: &Region, address: Address, options: TableOptions) -> Option<&View> {
-        let placement = self.placement(region.mapping);
+        // Processes that share a view share what is cached about its paths.
+        let mapping = self.history.first_like(region.mapping);
+        let placement = self.placement(mapping);
         let code = match &self.supplied {
             Some(supplied) => supplied.lock().unwrap_or_else(PoisonError::into_inner).code_at(address, tid),
             None => placement.code_at(address),
         };
         let (start, code) = readable_part(&code?, region, address)?;
         let table_key = (code.as_ptr().addr(), code.len(), start.0 % 4, options);
-        let view_key = (region.mapping, start, table_key);
+        let view_key = (mapping, start, table_key);
         if let Some(&id) = self.index.read().unwrap_or_else(PoisonError::into_inner).views.get(&view_key) {
             return Some(self.view(id));
         }
@@ -104,7 +106,7 @@ impl Program {
             isa: options.isa,
             table,
             family,
-            mapping: region.mapping,
+            mapping,
             placement: Arc::clone(placement),
         });
         views.insert(view_key, id);

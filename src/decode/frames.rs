@@ -64,14 +64,14 @@ struct Stream {
 impl Stream {
     /// Writes a frame's data from byte `from` on after the stream, and lends it. It leaves `len` alone.
     #[inline(always)]
-    fn spill(&mut self, frame: &Padded, from: usize) -> &mut [u8] {
-        if self.room.len() < self.len + FRAME_LEN {
+    fn spill(&mut self, frame: &Padded, from: usize) -> &mut [u8; FRAME_LEN] {
+        if self.room.get(self.len..).is_none_or(|room| room.len() < FRAME_LEN) {
             self.grow();
         }
         let (from, spread) = (from % FRAME_LEN, &SPREAD[usize::from(frame[15])]);
         let word = |bytes: &Padded| bytes[from..].first_chunk().map_or(0, |&word| u128::from_le_bytes(word));
-        let room = &mut self.room[self.len..][..FRAME_LEN];
-        room.copy_from_slice(&(word(frame) | word(spread)).to_le_bytes());
+        let room = self.room[self.len..].first_chunk_mut().expect("there is room for a frame");
+        *room = (word(frame) | word(spread)).to_le_bytes();
         room
     }
 

@@ -225,6 +225,7 @@ pub struct TimeConversion {
 }
 
 impl TimeConversion {
+    #[inline]
     pub fn nanoseconds(&self, counter: u64) -> u64 {
         let counter = match self.short_counter {
             Some((recent, mask)) => recent.wrapping_add(counter.wrapping_sub(recent) & mask),

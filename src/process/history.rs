@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::space::{Found, Space};
 use super::{Period, Region};
-use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
+use crate::base::{Address, BuildId, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
 
 /// A place in the list of all mappings.
@@ -52,6 +54,9 @@ struct Process {
     inherits: Option<(ProcessId, Moment)>,
 }
 
+/// The path, the build ID, and the start, length and offset.
+type MappingKey = (Arc<[u8]>, Option<BuildId>, [u64; 3]);
+
 #[derive(Debug)]
 pub struct History {
     threads: BTreeMap<(Tid, Moment), Thread>,
@@ -60,7 +65,9 @@ pub struct History {
     exited: BTreeSet<Tid>,
     kernel: Space,
     names: Vec<Arc<[u8]>>,
-    mappings: Vec<Arc<Mapping>>,
+    /// Each with the first that maps the same part of the same file at the same address.
+    mappings: Vec<(Arc<Mapping>, MappingId)>,
+    first_mappings: FxHashMap<MappingKey, MappingId>,
     dumps: Vec<(Cpu, MemorySpace, MappingId)>,
     scheduled: BTreeMap<(Cpu, Moment), Tid>,
     has_switches: bool,
@@ -82,6 +89,7 @@ impl History {
             kernel: Space::default(),
             names: vec![Arc::from(&b"swapper"[..])],
             mappings: Vec::new(),
+            first_mappings: FxHashMap::default(),
             dumps: Vec::new(),
             scheduled: BTreeMap::new(),
             has_switches: false,
@@ -144,8 +152,15 @@ impl History {
     }
 
     fn register(&mut self, mapping: &Arc<Mapping>) -> MappingId {
-        self.mappings.push(Arc::clone(mapping));
-        MappingId(self.mappings.len() as u32 - 1)
+        let (id, Mapping { start, len, file_offset, path, build_id, kind, .. }) =
+            (MappingId(self.mappings.len() as u32), &**mapping);
+        let first = if matches!(kind, MappingKind::User) && mapping.executable {
+            *self.first_mappings.entry((Arc::clone(path), *build_id, [start.0, *len, *file_offset])).or_insert(id)
+        } else {
+            id
+        };
+        self.mappings.push((Arc::clone(mapping), first));
+        id
     }
 
     fn map(&mut self, mapping: &Arc<Mapping>, record: &SideBand) {
@@ -255,7 +270,12 @@ impl History {
     }
 
     pub fn mapping(&self, id: MappingId) -> &Arc<Mapping> {
-        &self.mappings[id.0 as usize]
+        &self.mappings[id.0 as usize].0
+    }
+
+    /// The first mapping that differs from this one only in its process.
+    pub fn first_like(&self, id: MappingId) -> MappingId {
+        self.mappings[id.0 as usize].1
     }
 
     pub fn mapping_count(&self) -> usize {
