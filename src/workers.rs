@@ -5,7 +5,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::{iter, mem, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -14,41 +14,69 @@ use crossbeam_channel::{Receiver, Sender};
 pub struct WorkerId(usize);
 
 impl WorkerId {
-    const STARTER: Self = Self(0);
+    /// The thread that starts the jobs.
+    pub const STARTER: Self = Self(0);
 }
 
 type Job<'job, T = ()> = Box<dyn FnOnce(WorkerId) -> T + Send + 'job>;
 
 pub struct Workers<'job> {
     /// `None` if the calling thread does all the work.
-    queue: Option<(Sender<Job<'job>>, Receiver<Job<'job>>)>,
+    queues: Option<([Sender<Job<'job>>; 2], Waiting<'job>)>,
     count: usize,
+}
+
+/// Which of the jobs that wait is run first.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// It takes up what another job made. That is then still in a cache, and its memory is soon free.
+    FollowUp,
+    Fresh,
+}
+
+/// The jobs that have not started, by their urgency.
+#[derive(Clone)]
+pub struct Waiting<'job>([Receiver<Job<'job>>; 2]);
+
+impl<'job> Waiting<'job> {
+    fn try_next(&self) -> Option<Job<'job>> {
+        self.0.iter().find_map(|queue| queue.try_recv().ok())
+    }
+
+    /// `None` once no more can come.
+    fn next(&self) -> Option<Job<'job>> {
+        crossbeam_channel::select_biased! {
+            recv(self.0[0]) -> job => job.ok(),
+            recv(self.0[1]) -> job => job.ok(),
+        }
+    }
 }
 
 /// The result of a job, in time.
 pub enum Pending<'job, T> {
     Deferred(Job<'job, T>),
-    Running { result: Receiver<T>, waiting_jobs: Receiver<Job<'job>> },
+    Running { result: Receiver<T>, others: Waiting<'job> },
 }
 
 impl<'job> Workers<'job> {
     /// No threads: a job runs when its result is waited for.
     pub const INLINE: &'job Self = &Self::NO_THREADS;
-    const NO_THREADS: Self = Self { queue: None, count: 1 };
+    const NO_THREADS: Self = Self { queues: None, count: 1 };
 
     /// Runs `body` with `jobs` threads in all. Jobs that have not started when it returns are dropped.
     pub fn scoped<T>(jobs: NonZeroUsize, body: impl FnOnce(&Self) -> T) -> T {
-        let (queue, waiting) = crossbeam_channel::unbounded::<Job<'job>>();
+        let [(follow_ups, first), (fresh, second)] = [(); 2].map(|()| crossbeam_channel::unbounded());
+        let (queues, waiting) = ([follow_ups, fresh], Waiting([first, second]));
         thread::scope(|scope| {
             // Where the system refuses a thread, the others do its share.
             let start = |&index: &usize| {
                 let waiting = waiting.clone();
-                let work = move || waiting.iter().for_each(|job| job(WorkerId(index)));
+                let work = move || iter::from_fn(|| waiting.next()).for_each(|job| job(WorkerId(index)));
                 thread::Builder::new().spawn_scoped(scope, work).is_ok()
             };
             let count = 1 + (1..jobs.get()).take_while(start).count();
-            let result = body(&Self { queue: (count > 1).then(|| (queue, waiting.clone())), count });
-            waiting.try_iter().for_each(drop);
+            let result = body(&Self { queues: (count > 1).then(|| (queues, waiting.clone())), count });
+            iter::from_fn(|| waiting.try_next()).for_each(drop);
             result
         })
     }
@@ -59,15 +87,23 @@ impl<'job> Workers<'job> {
 
     /// How many jobs of one kind to have under way, so that no thread runs dry.
     pub fn backlog(&self) -> usize {
-        if self.queue.is_some() { 2 * self.count } else { 1 }
+        if self.queues.is_some() { 2 * self.count } else { 1 }
     }
 
     pub fn start<T: Send + 'job>(&self, job: impl FnOnce(WorkerId) -> T + Send + 'job) -> Pending<'job, T> {
-        let Some((queue, waiting_jobs)) = &self.queue else { return Pending::Deferred(Box::new(job)) };
+        self.start_as(Urgency::Fresh, job)
+    }
+
+    pub fn start_as<T: Send + 'job>(
+        &self,
+        urgency: Urgency,
+        job: impl FnOnce(WorkerId) -> T + Send + 'job,
+    ) -> Pending<'job, T> {
+        let Some((queues, waiting)) = &self.queues else { return Pending::Deferred(Box::new(job)) };
         let (sender, result) = crossbeam_channel::bounded(1);
         // Either send fails only if the other side has stopped, and then nobody wants the result.
-        let _ = queue.send(Box::new(move |worker| drop(sender.send(job(worker)))));
-        Pending::Running { result, waiting_jobs: waiting_jobs.clone() }
+        let _ = queues[urgency as usize].send(Box::new(move |worker| drop(sender.send(job(worker)))));
+        Pending::Running { result, others: waiting.clone() }
     }
 }
 
@@ -76,9 +112,9 @@ impl<T> Pending<'_, T> {
     pub fn wait(self) -> T {
         match self {
             Self::Deferred(job) => job(WorkerId::STARTER),
-            Self::Running { result, waiting_jobs } => {
+            Self::Running { result, others } => {
                 while result.is_empty()
-                    && let Ok(job) = waiting_jobs.try_recv()
+                    && let Some(job) = others.try_next()
                 {
                     job(WorkerId::STARTER);
                 }
@@ -100,16 +136,18 @@ pub struct PerWorker<T>(Box<[Mutex<T>]>);
 
 impl<T> PerWorker<T> {
     pub fn new(count: usize, make: impl FnMut() -> T) -> Self {
-        Self(std::iter::repeat_with(make).take(count).map(Mutex::new).collect())
+        Self(iter::repeat_with(make).take(count).map(Mutex::new).collect())
     }
 
     pub fn get(&self, worker: WorkerId) -> MutexGuard<'_, T> {
         self.0[worker.0].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes every value, leaving a new one in its place.
-    pub fn replace_all(&self, mut make: impl FnMut() -> T) -> Vec<T> {
-        (0..self.0.len()).map(|index| std::mem::replace(&mut *self.get(WorkerId(index)), make())).collect()
+    pub fn take_all(&self) -> impl Iterator<Item = T>
+    where
+        T: Default,
+    {
+        (0..self.0.len()).map(|index| mem::take(&mut *self.get(WorkerId(index))))
     }
 }
 

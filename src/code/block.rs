@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::isa::{Isa, Kind};
 
@@ -38,19 +38,18 @@ pub struct Ending {
     pub target_isa: Isa,
 }
 
-/// The fields are atomic so that threads share blocks without a lock. All but the links are
-/// written once, before the block's ID is given out.
+/// The fields are atomic so that threads share blocks without a lock. They are written once,
+/// before the block's ID is given out.
 #[derive(Debug, bytemuck::Zeroable)]
 pub struct Block {
-    /// The next block after an N and after an E atom, or 0 where that takes more than a look-up.
-    links: [AtomicU32; 2],
-    instructions: AtomicU32,
-    ending: AtomicU32,
+    /// The count of its instructions, above the seven bits of its ending.
+    instructions_and_ending: AtomicU32,
     offset: AtomicU32,
     last_offset: AtomicU32,
     target_offset: AtomicU32,
-    _pads_to_half_a_cache_line: AtomicU32,
 }
+
+const ENDING_BITS: u32 = 7;
 
 /// What a scan of the code finds. Offsets count from the start of the table's code.
 pub(super) struct Shape {
@@ -64,32 +63,28 @@ pub(super) struct Shape {
 impl Block {
     pub(super) fn describe(&self, shape: &Shape) {
         let Ending { kind, is_conditional, size, target_isa } = shape.ending;
-        self.ending.store(u32::from_le_bytes([kind as u8, is_conditional.into(), size, target_isa as u8]), Relaxed);
-        self.instructions.store(shape.instructions, Relaxed);
+        let ending =
+            u32::from(is_conditional) | (kind as u32) << 1 | u32::from(size == 4) << 4 | (target_isa as u32) << 5;
+        self.instructions_and_ending.store(shape.instructions << ENDING_BITS | ending, Relaxed);
         self.offset.store(shape.offset, Relaxed);
         self.last_offset.store(shape.last_offset, Relaxed);
         self.target_offset.store(shape.target_offset.cast_unsigned(), Relaxed);
     }
 
-    pub(super) fn link(&self, taken: bool, next: BlockId) {
-        self.links[usize::from(taken)].store(next.0.get(), Release);
-    }
-
-    #[inline]
-    pub fn next(&self, taken: bool) -> Option<BlockId> {
-        NonZeroU32::new(self.links[usize::from(taken)].load(Acquire)).map(BlockId)
-    }
-
     #[inline]
     pub fn instructions(&self) -> u32 {
-        self.instructions.load(Relaxed)
+        self.instructions_and_ending.load(Relaxed) >> ENDING_BITS
     }
 
     #[inline]
     pub fn ending(&self) -> Ending {
-        let [kind, is_conditional, size, isa] = self.ending.load(Relaxed).to_le_bytes();
-        let target_isa = [Isa::A64, Isa::A32, Isa::T32, Isa::T32][usize::from(isa & 3)];
-        Ending { kind: Kind::ALL[usize::from(kind & 7)], is_conditional: is_conditional != 0, size, target_isa }
+        let bits = self.instructions_and_ending.load(Relaxed) as usize;
+        Ending {
+            kind: Kind::ALL[bits >> 1 & 7],
+            is_conditional: bits & 1 == 1,
+            size: if bits >> 4 & 1 == 1 { 4 } else { 2 },
+            target_isa: [Isa::A64, Isa::A32, Isa::T32, Isa::T32][bits >> 5 & 3],
+        }
     }
 
     #[inline]

@@ -3,8 +3,10 @@
 mod block;
 mod block_map;
 mod hints;
+mod links;
 mod memory;
 mod program;
+mod starts;
 mod table;
 mod view;
 

@@ -5,23 +5,21 @@
 
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::block::Shape;
+use super::links::{Link, Links};
+use super::starts::Starts;
 use super::{Block, BlockId, Ending};
 use crate::base::{Address, Bytes};
 use crate::isa::{self, Isa, Kind, Waypoints};
 
 /// The most bytes that one table covers. Longer code has several.
-pub(super) const WIDEST_TABLE: u64 = 1 << 26;
+pub(super) const WIDEST_TABLE: u64 = 1 << 25;
 
 /// A long block leaves a block of its own at every multiple of this offset, so that no scan
 /// reads far through code that an earlier one has read.
 const SHORTCUT_SPACING: u32 = 1024;
-
-/// A longer block starts a run of its own, which bounds how much output one queue packet makes.
-const LONGEST_LINKED_BLOCK: u32 = 512;
 
 /// Code is classified as if it lay here, where no branch wraps around in 32 bits.
 const NOMINAL_START: u64 = 1 << 30;
@@ -42,11 +40,11 @@ pub struct BlockTable {
     nominal_start: Address,
     /// The binary logarithm of the size of the shortest instruction.
     slot_shift: u32,
-    /// The block that starts at each slot, or 0.
-    starts: Box<[AtomicU32]>,
-    /// Reserved for the worst case. Only the pages in use are backed by memory.
+    starts: Starts,
+    /// These two are reserved for the worst case. Only the pages in use are backed by memory.
     blocks: Box<[Block]>,
-    last_id: Mutex<u32>,
+    links: Box<[Links]>,
+    count: AtomicU32,
 }
 
 impl BlockTable {
@@ -55,10 +53,11 @@ impl BlockTable {
         let slot_shift = options.isa.alignment_shift();
         let slots = code.len() >> slot_shift;
         Some(Self {
-            starts: bytemuck::try_zeroed_slice_box(slots).ok()?,
+            starts: Starts::new(slots)?,
             blocks: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
+            links: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
             nominal_start: Address(NOMINAL_START + misalignment),
-            last_id: Mutex::new(0),
+            count: AtomicU32::new(0),
             code,
             options,
             slot_shift,
@@ -80,6 +79,12 @@ impl BlockTable {
         &self.blocks
     }
 
+    /// Indexed like the blocks.
+    #[inline]
+    pub fn links(&self) -> &[Links] {
+        &self.links
+    }
+
     #[inline]
     pub fn block(&self, id: BlockId) -> &Block {
         &self.blocks[id.index()]
@@ -96,7 +101,7 @@ impl BlockTable {
 
     #[inline]
     fn known_at(&self, offset: u32) -> Option<BlockId> {
-        NonZeroU32::new(self.starts.get((offset >> self.slot_shift) as usize)?.load(Acquire)).map(BlockId)
+        self.starts.get((offset >> self.slot_shift) as usize)
     }
 
     /// Whether an N atom fits a block's waypoint. Only A64 always shows its conditions in the
@@ -109,7 +114,8 @@ impl BlockTable {
 
     /// Makes the edge from a block a plain look-up from now on, if it can be one.
     #[cold]
-    pub fn link(&self, from: &Block, taken: bool) {
+    pub fn link(&self, id: BlockId, taken: bool) {
+        let from = self.block(id);
         let ending = from.ending();
         let offset = match (ending.kind, taken) {
             (Kind::Marker, _) => from.end_offset(),
@@ -118,9 +124,9 @@ impl BlockTable {
             (Kind::Jump | Kind::Call, true) if ending.target_isa == self.isa() => from.target_offset().cast_unsigned(),
             _ => return,
         };
-        let is_linkable = |next: &Block| next.takes_an_atom() && next.instructions() <= LONGEST_LINKED_BLOCK;
-        if let Some(next) = self.block_at(offset).filter(|&next| is_linkable(self.block(next))) {
-            from.link(taken, next);
+        let next = self.block_at(offset).filter(|&next| self.block(next).takes_an_atom());
+        if let Some(link) = next.and_then(|next| Link::to(next, self.block(next).instructions())) {
+            self.links[id.index()].set(taken, link);
         }
     }
 
@@ -169,14 +175,12 @@ impl BlockTable {
     }
 
     fn add(&self, shape: &Shape) -> Option<BlockId> {
-        let mut last_id = self.last_id.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = self.known_at(shape.offset) {
-            return Some(known);
-        }
-        *last_id += 1;
-        self.blocks[*last_id as usize].describe(shape);
-        self.starts[(shape.offset >> self.slot_shift) as usize].store(*last_id, Release);
-        NonZeroU32::new(*last_id).map(BlockId)
+        self.starts.get_or_add((shape.offset >> self.slot_shift) as usize, || {
+            let id = BlockId(NonZeroU32::MIN.saturating_add(self.count.fetch_add(1, Relaxed)));
+            self.blocks[id.index()].describe(shape);
+            self.links[id.index()].clear();
+            id
+        })
     }
 
     /// The offset of the instruction `count` after the one at `offset`.

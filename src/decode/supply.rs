@@ -13,7 +13,7 @@ use super::trace::Trace;
 use crate::base::TraceId;
 use crate::input::{Fragment, Framing, UnitId};
 use crate::queue::{Chunk, Delivery, Order, QueueId, Supply, Tally};
-use crate::workers::{Pending, PerWorker, Workers};
+use crate::workers::{Pending, PerWorker, WorkerId, Workers};
 
 /// The bytes of a piece, for each source in it. Its packets then fit in a core's own cache.
 const PIECE_PER_SOURCE: usize = 128 << 10;
@@ -29,8 +29,7 @@ type Piece<'t> = Vec<(Cut<'t>, Vec<Section<'t>>)>;
 pub struct Decoding<'w, 't> {
     trace: &'t Trace,
     workers: &'w Workers<'t>,
-    scratch: Arc<PerWorker<Scratch>>,
-    own_scratch: Scratch,
+    scratch: Arc<PerWorker<Option<Scratch>>>,
     lanes: Vec<Lane<'t>>,
     tally: Tally,
     bytes_done: u64,
@@ -50,7 +49,9 @@ impl<'w, 't> Decoding<'w, 't> {
     pub(super) fn new(trace: &'t Trace, workers: &'w Workers<'t>, order: Order) -> Self {
         let recording = &trace.recording;
         let lanes = share_out(recording, order);
-        let sources = recording.sinks.iter().map(|sink| sink.units.len()).max().unwrap_or(1);
+        // A thread is on one CPU at a time.
+        let shared = recording.fragments.iter().filter(|fragment| !fragment.per_thread);
+        let sources = shared.map(|fragment| recording.sinks[fragment.sink.0 as usize].units.len()).max().unwrap_or(1);
         let usual = PIECE_PER_SOURCE * sources.div_ceil(2).clamp(1, MOST_BUSY_SOURCES);
         let affordable = (TRACE_IN_FLIGHT / (2 * lanes.len().max(1))).max(SMALLEST_PIECE);
         let piece_size = trace.options.piece_size.map_or(usual.min(affordable), usize::from);
@@ -61,17 +62,9 @@ impl<'w, 't> Decoding<'w, 't> {
             open: BTreeMap::new(),
             follows_gap: false,
         };
-        let scratch = Arc::new(PerWorker::new(workers.count(), Scratch::default));
+        let scratch = Arc::new(PerWorker::new(workers.count(), || None));
         let lanes = lanes.into_iter().map(lane).collect();
-        let mut decoding = Self {
-            trace,
-            workers,
-            scratch,
-            own_scratch: Scratch::default(),
-            lanes,
-            tally: Tally::default(),
-            bytes_done: 0,
-        };
+        let mut decoding = Self { trace, workers, scratch, lanes, tally: Tally::default(), bytes_done: 0 };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
@@ -94,7 +87,8 @@ impl<'w, 't> Decoding<'w, 't> {
         {
             let (trace, scratch) = (self.trace, Arc::clone(&self.scratch));
             lane.under_way.push_back(self.workers.start(move |worker| {
-                let scratch = &mut scratch.get(worker);
+                let mut scratch = scratch.get(worker);
+                let scratch = scratch.get_or_insert_default();
                 let sections: Vec<_> = cuts.iter().map(|cut| decode_cut(trace, cut, scratch)).collect();
                 cuts.into_iter().zip(sections).collect()
             }));
@@ -110,10 +104,11 @@ impl Supply for Decoding<'_, '_> {
     fn pull(&mut self, lane: usize) -> Option<Vec<Delivery>> {
         let piece = self.lanes[lane].under_way.pop_front()?;
         self.start_jobs(lane);
-        let deliveries = piece.wait().into_iter().map(|(cut, sections)| {
+        let (piece, mut scratch) = (piece.wait(), self.scratch.get(WorkerId::STARTER));
+        let deliveries = piece.into_iter().map(|(cut, sections)| {
             self.bytes_done += cut.bytes.len() as u64;
             let fragment = &self.trace.recording.fragments[cut.fragment];
-            let (lane, tally, scratch) = (&mut self.lanes[lane], &mut self.tally, &mut self.own_scratch);
+            let (lane, tally, scratch) = (&mut self.lanes[lane], &mut self.tally, scratch.get_or_insert_default());
             let mut seam = Seam { trace: self.trace, cut: &cut, fragment, lane, tally, scratch, chunks: Vec::new() };
             sections.into_iter().for_each(|section| seam.join(section));
             if cut.is_last {

@@ -103,10 +103,11 @@ impl Run {
     /// Each block in the run's view, and whether its atom is an E atom.
     #[inline(always)]
     pub fn blocks<'p>(&self, view: &'p View) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
-        let (blocks, mut next, mut atoms) = (view.table.blocks(), self.first.index(), self.atoms.0);
+        let (blocks, links) = (view.table.blocks(), &view.table.links()[..view.table.blocks().len()]);
+        let (mut next, mut atoms) = (self.first.index(), self.atoms.0);
         (0..u32::from(self.count)).map(move |_| {
             let (block, executed) = (&blocks[next], atoms & 1 == 1);
-            (next, atoms) = (block.next(executed).map_or(0, BlockId::index), atoms >> 1);
+            (next, atoms) = (links[next].get(executed).index(), atoms >> 1);
             (block, executed)
         })
     }
@@ -117,7 +118,7 @@ impl Run {
         (0..self.count).map(move |_| {
             let range = Range::whole(view, next, atoms & 1 == 1);
             // Only the last block can lack its link.
-            next = range.block.next(range.executed).unwrap_or(next);
+            next = view.table.links()[next.index()].get(range.executed).block().unwrap_or(next);
             atoms >>= 1;
             range
         })

@@ -3,7 +3,7 @@
 use super::paths::Path;
 use super::{Position, Walker};
 use crate::base::Address;
-use crate::code::{Block, BlockId, View};
+use crate::code::{BlockId, View};
 use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
 use crate::isa::{Isa, Kind, Target};
 use crate::queue::{LossCause, Packet, Run};
@@ -93,13 +93,17 @@ impl<'p> Walker<'_, 'p> {
             if let Some(&path) = self.paths.get(start, AtomString(string)).filter(|path| path.view == view.id) {
                 return self.take_path(view, &path, count);
             }
-            let (mut last, mut rest, mut instructions) = (first, string, 0);
-            let (block, executed, next) = loop {
-                let (block, executed) = (&blocks[last.index()], rest & 1 == 1);
-                (rest, instructions) = (rest >> 1, instructions + block.instructions());
-                match block.next(executed) {
-                    Some(linked) if rest != AtomString::EMPTY.0 => last = linked,
-                    next => break (block, executed, next),
+            let (links, mut last, mut rest) = (view.table.links(), first, string);
+            let mut instructions = blocks[first.index()].instructions();
+            let (executed, next) = loop {
+                let executed = rest & 1 == 1;
+                let link = links[last.index()].get(executed);
+                rest >>= 1;
+                match link.block() {
+                    Some(next) if rest != AtomString::EMPTY.0 => {
+                        (last, instructions) = (next, instructions + link.instructions())
+                    }
+                    next => break (executed, next),
                 }
             };
             let used = count - Atoms::from(AtomString(rest)).count;
@@ -107,8 +111,8 @@ impl<'p> Walker<'_, 'p> {
             let run = Run { view: view.id, first, last, instructions, atoms, count: used };
             let path = Path::new(start, run, next.map(|next| view.address(blocks[next.index()].offset())));
             self.take_path(view, &path, used);
-            if next.is_none() && !(executed && block.ending().kind.is_indirect()) {
-                self.leave_block_directly(view, block, executed);
+            if next.is_none() && !(executed && blocks[last.index()].ending().kind.is_indirect()) {
+                self.leave_block_directly(view, last, executed);
             } else if used == count {
                 self.paths.insert(path);
             }
@@ -117,7 +121,8 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Moves past a direct branch, or one that was not taken, whose edge has no link.
-    fn leave_block_directly(&mut self, view: &'p View, block: &'p Block, executed: bool) {
+    fn leave_block_directly(&mut self, view: &'p View, id: BlockId, executed: bool) {
+        let block = view.table.block(id);
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
         if taken && ending.kind == Kind::Call && self.setting.has_return_stack {
@@ -125,7 +130,7 @@ impl<'p> Walker<'_, 'p> {
         } else if !taken && !view.table.can_fall_through(block) {
             return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
         } else {
-            view.table.link(block, executed);
+            view.table.link(id, executed);
         }
         self.state.position = Position::At(if taken { view.branch_target(block) } else { after });
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::base::sort_and_sum;
 use crate::code::{Block, BlockId, Site, View};
 use crate::image::Placement;
 use crate::isa::Kind;
@@ -108,13 +109,4 @@ pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
         sort_and_sum(&mut binary.branches);
     }
     binaries
-}
-
-fn sort_and_sum<K: Ord + Copy>(counts: &mut Vec<(K, u64)>) {
-    counts.sort_unstable_by_key(|entry| entry.0);
-    counts.dedup_by(|later, earlier| {
-        let is_same = later.0 == earlier.0;
-        earlier.1 += if is_same { later.1 } else { 0 };
-        is_same
-    });
 }

@@ -14,6 +14,9 @@ use crate::queue::AtomString;
 /// Ranges that pass fewer waypoints than this have their counters in an array.
 const NEAR: usize = 4;
 
+/// Address space for this many blocks' counters is taken at once, which saves moving them.
+const USUAL_BLOCKS: usize = 1 << 16;
+
 /// A counter's `next` until its range has been looked at.
 const UNSEEN: u32 = 0;
 /// The waypoint is no branch, so the range goes on past it.
@@ -49,8 +52,16 @@ struct Counter {
     next: u32,
 }
 
+impl Counter {
+    /// Returns what it held before, if the sum does not fit.
+    fn add(&mut self, other: Self) -> Option<Self> {
+        let sum = self.count.checked_add(other.count);
+        let old = std::mem::replace(self, Self { count: sum.unwrap_or(other.count), ..other });
+        sum.is_none().then_some(old)
+    }
+}
+
 #[derive(Clone, Copy, Default)]
-#[repr(align(32))]
 struct NearCounters([Counter; NEAR]);
 
 pub struct Family<'p> {
@@ -64,7 +75,8 @@ pub struct Family<'p> {
 
 impl<'p> Family<'p> {
     pub fn new(view: &'p View) -> Self {
-        Self { view, near: Vec::new(), far: FxHashMap::default(), carried: Vec::new(), indirect: FxHashMap::default() }
+        let near = Vec::with_capacity(view.table.blocks().len().min(USUAL_BLOCKS));
+        Self { view, near, far: FxHashMap::default(), carried: Vec::new(), indirect: FxHashMap::default() }
     }
 
     /// Counts a run `times` over, and returns the range that it leaves open.
@@ -107,22 +119,36 @@ impl<'p> Family<'p> {
         if counter.next == GOES_ON {
             return Open { passed: open.passed + 1, ..open };
         }
-        counter.count = counter.count.checked_add(times).unwrap_or_else(|| {
-            self.carried.push((open, *counter));
-            times
-        });
+        self.carried.extend(counter.add(Counter { count: times, ..*counter }).map(|full| (open, full)));
         Open { start: counter.next, passed: 0 }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.near.resize(self.near.len().max(other.near.len()), NearCounters::default());
+        for (open, counter) in other.counters() {
+            let sum = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize))
+            {
+                Some(near) => near,
+                None => self.far.entry(open).or_default(),
+            };
+            self.carried.extend(sum.add(counter).map(|full| (open, full)));
+        }
+        other.indirect.into_iter().for_each(|(branch, count)| *self.indirect.entry(branch).or_default() += count);
+    }
+
+    /// Those that have counted anything.
+    fn counters(&self) -> impl Iterator<Item = (Open, Counter)> {
+        let near = (0..).zip(&self.near).flat_map(|(start, near)| {
+            (0..).zip(near.0).map(move |(passed, counter)| (Open { start, passed }, counter))
+        });
+        let far = self.far.iter().map(|(&open, &counter)| (open, counter));
+        near.chain(far).chain(self.carried.iter().copied()).filter(|(_, counter)| counter.count > 0)
     }
 
     /// Adds its ranges, and the direct branches that they end with.
     pub fn add_ranges(&self, counts: &mut Counts<'p>) {
-        let near = (0..).zip(&self.near).flat_map(|(start, near)| {
-            (0..).zip(near.0).map(move |(passed, counter)| (Open { start, passed }, counter))
-        });
-        let all =
-            near.chain(self.far.iter().map(|(&open, &counter)| (open, counter))).chain(self.carried.iter().copied());
         let (view, table) = (self.view, &self.view.table);
-        for (open, Counter { count, next }) in all.filter(|(_, counter)| counter.count > 0) {
+        for (open, Counter { count, next }) in self.counters() {
             let Some((first, last)) = BlockId::at(open.start).zip(last_block(view, open)) else { continue };
             let (first, last) = (counts.spot(view, table.block(first).offset()), table.block(last).last_offset());
             let count = u64::from(count);

@@ -3,13 +3,10 @@
 //! The same run comes again and again in the same situation. A small table counts such repeats,
 //! and a run is taken apart into ranges only when it enters or leaves the table.
 
-use rustc_hash::FxHashMap;
-
-use super::counts::Counts;
-use super::family::{Family, Open};
+use super::family::Open;
+use super::totals::Totals;
 use crate::base::boxed_array;
-use crate::code::{BlockId, Program, View, ViewId};
-use crate::isa::Kind;
+use crate::code::{BlockId, Program, ViewId};
 use crate::queue::{AtomString, Packet, Run};
 
 /// The binary logarithm of the number of runs in the table, which fits in a core's own cache.
@@ -83,9 +80,7 @@ pub struct Stretch<'a> {
 pub struct InnerCounter<'p> {
     program: &'p Program,
     recent: Box<[Recent; 1 << INDEX_BITS]>,
-    families: Vec<Option<Family<'p>>>,
-    /// Ranges that ran off the end of their view: the family, and the first and last block.
-    cut_off: FxHashMap<(usize, BlockId, BlockId), u64>,
+    totals: Totals<'p>,
 }
 
 #[inline(always)]
@@ -112,7 +107,7 @@ impl<'p> InnerCounter<'p> {
         // No string of atoms is 0, so this matches nothing.
         let occasion = Occasion { lead: Lead(0), view: ViewId::FIRST, first: BlockId::FIRST };
         let recent = boxed_array(Recent { occasion, atoms: AtomString(0), repeats: 0, leaves: Lead(0) });
-        Self { program, recent, families: Vec::new(), cut_off: FxHashMap::default() }
+        Self { program, recent, totals: Totals::default() }
     }
 
     /// Counts `first`, which starts at a taken branch's target, and the runs in `packets` up to the
@@ -178,51 +173,23 @@ impl<'p> InnerCounter<'p> {
         let open = if lead.is_range() { Open { start: low, passed: high } } else { Open::at(first) };
         if let Some(from) = BlockId::at(low).filter(|_| !lead.is_range()) {
             let source = if ViewId::at(high) == view.id { view } else { self.program.view(ViewId::at(high)) };
-            *self.family(source).indirect.entry((from, view.family as u32, first)).or_default() += u64::from(times);
+            *self.totals.family(source).indirect.entry((from, view.family as u32, first)).or_default() +=
+                u64::from(times);
         }
-        self.family(view).count_run(open, atoms, times)
-    }
-
-    #[inline(always)]
-    fn family(&mut self, view: &'p View) -> &mut Family<'p> {
-        if self.families.len() <= view.family {
-            self.families.resize_with(view.family + 1, || None);
-        }
-        self.families[view.family].get_or_insert_with(|| Family::new(view))
+        self.totals.family(view).count_run(open, atoms, times)
     }
 
     /// Ends a range that is open where its view ends.
     #[cold]
     fn cross(&mut self, run: &Run, leaves: Lead, next: &Run) -> Lead {
         if let Some(start) = leaves.open_range() {
-            *self.cut_off.entry((self.program.view(run.view).family, start, run.last)).or_default() += 1;
+            *self.totals.cut_off.entry((self.program.view(run.view).family, start, run.last)).or_default() += 1;
         }
         Lead::range(Open::at(next.first))
     }
 
-    pub fn into_counts(mut self) -> Counts<'p> {
+    pub fn into_totals(mut self) -> Totals<'p> {
         (0..self.recent.len()).for_each(|slot| self.settle(self.recent[slot]));
-        let mut counts = Counts::default();
-        let view_of = |family: usize| self.families[family].as_ref().map(|family| family.view);
-        for family in self.families.iter().flatten() {
-            family.add_ranges(&mut counts);
-            for (&(from, to_family, to), &count) in &family.indirect {
-                let (from, Some(to_view)) = (family.view.table.block(from), view_of(to_family as usize)) else {
-                    continue;
-                };
-                if from.ending().kind != Kind::ExceptionReturn {
-                    let from = counts.spot(family.view, from.last_offset());
-                    let to = counts.spot(to_view, to_view.table.block(to).offset());
-                    counts.branches.push((Some(from), Some(to), count));
-                }
-            }
-        }
-        for (&(family, first, last), &count) in &self.cut_off {
-            if let Some(view) = view_of(family) {
-                let first = counts.spot(view, view.table.block(first).offset());
-                counts.ranges.push((first, view.table.block(last).last_offset(), count));
-            }
-        }
-        counts
+        self.totals
     }
 }

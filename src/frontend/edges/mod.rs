@@ -10,6 +10,7 @@ mod inner;
 mod joiner;
 mod like_simpleperf;
 mod thinning;
+mod totals;
 
 pub use counts::{BinaryCounts, BranchEnds};
 pub use like_simpleperf::count_like_simpleperf;
@@ -39,7 +40,6 @@ pub fn count_edges<'p, S: Supply>(
             watch(drain.supply().source());
         }
     }
-    let (mut counts, supply) = drain.into_supply().finish();
-    counts.push(joiner.finish());
-    (counts::by_binary(counts), supply)
+    let (counts, supply) = drain.into_supply().finish();
+    (counts::by_binary(vec![counts, joiner.finish()]), supply)
 }

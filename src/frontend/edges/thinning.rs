@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::counts::Counts;
 use super::inner::{InnerCounter, Stretch};
+use super::totals::Totals;
 use crate::code::{BlockId, Program};
 use crate::queue::{Chunk, Delivery, Packet, Run, Supply, Timed};
-use crate::workers::{Pending, PerWorker, Workers};
+use crate::workers::{Pending, PerWorker, Urgency, Workers};
 
 pub enum Remnant {
     Packet(Packet),
@@ -29,14 +30,14 @@ pub struct Thinning<'w, 'p, S> {
     program: &'p Program,
     workers: &'w Workers<'p>,
     source: S,
-    counters: Arc<PerWorker<InnerCounter<'p>>>,
+    counters: Arc<PerWorker<Option<InnerCounter<'p>>>>,
     /// For each lane.
     under_way: Vec<VecDeque<Pending<'p, Vec<Delivery<Remnant>>>>>,
 }
 
 impl<'w, 'p, S: Supply> Thinning<'w, 'p, S> {
     pub fn new(program: &'p Program, workers: &'w Workers<'p>, source: S) -> Self {
-        let counters = Arc::new(PerWorker::new(workers.count(), || InnerCounter::new(program)));
+        let counters = Arc::new(PerWorker::new(workers.count(), || None));
         let under_way = source.lanes().iter().map(|_| VecDeque::new()).collect();
         Self { program, workers, source, counters, under_way }
     }
@@ -46,10 +47,11 @@ impl<'w, 'p, S: Supply> Thinning<'w, 'p, S> {
     }
 
     /// To be called once all is drained.
-    pub fn finish(self) -> (Vec<Counts<'p>>, S) {
-        let counters: Vec<_> = self.counters.replace_all(|| InnerCounter::new(self.program));
-        let jobs: Vec<_> = counters.into_iter().map(|counter| self.workers.start(|_| counter.into_counts())).collect();
-        (jobs.into_iter().map(Pending::wait).collect(), self.source)
+    pub fn finish(self) -> (Counts<'p>, S) {
+        let settle = |counter: InnerCounter<'p>| self.workers.start(|_| counter.into_totals());
+        let jobs: Vec<_> = self.counters.take_all().flatten().map(settle).collect();
+        let sum = jobs.into_iter().map(Pending::wait).reduce(Totals::plus);
+        (sum.unwrap_or_default().into_counts(), self.source)
     }
 }
 
@@ -64,8 +66,9 @@ impl<S: Supply> Supply<Remnant> for Thinning<'_, '_, S> {
             && let Some(deliveries) = self.source.pull(lane)
         {
             let (program, counters) = (self.program, Arc::clone(&self.counters));
-            self.under_way[lane].push_back(self.workers.start(move |worker| {
-                let counter = &mut counters.get(worker);
+            self.under_way[lane].push_back(self.workers.start_as(Urgency::FollowUp, move |worker| {
+                let mut counter = counters.get(worker);
+                let counter = counter.get_or_insert_with(|| InnerCounter::new(program));
                 let thin = |Delivery { chunks, end, window_end }| {
                     let chunks = chunks.into_iter().map(|(stream, chunk)| (stream, thin(program, &chunk, counter)));
                     Delivery { chunks: chunks.collect(), end, window_end }

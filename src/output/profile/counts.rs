@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::base::sort_and_sum;
+
 /// A count stops at the greatest value rather than wrapping.
 #[derive(Clone, Debug, Default)]
 pub struct Counts<K> {
@@ -39,15 +41,6 @@ impl<K: Ord + Copy> Counts<K> {
     pub fn add_all(&mut self, other: Self) {
         other.entries.into_iter().for_each(|(key, count)| self.add(key, count));
     }
-}
-
-fn sort_and_sum<K: Ord + Copy>(entries: &mut Vec<(K, u64)>) {
-    entries.sort_by_key(|entry| entry.0);
-    entries.dedup_by(|(key, count), (kept_key, sum)| {
-        let is_repeat = key == kept_key;
-        *sum = sum.saturating_add(*count * u64::from(is_repeat));
-        is_repeat
-    });
 }
 
 impl<K: Ord + Copy> PartialEq for Counts<K> {
