@@ -25,6 +25,15 @@ pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What to say when a write to `output` fails.
+pub fn cannot_write(output: &Path) -> String {
+    if output == Path::new(STANDARD_STREAM) {
+        "cannot write the output".into()
+    } else {
+        format!("cannot write {}", shown(output))
+    }
+}
+
 fn describe(path: &Path, stream: fn() -> io::Result<File>) -> Option<Metadata> {
     if path == Path::new(STANDARD_STREAM) { stream().ok()?.metadata().ok() } else { path.metadata().ok() }
 }

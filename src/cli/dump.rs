@@ -1,12 +1,14 @@
 //! `csdecode dump`, and `csdecode script -D`.
 
 use std::io::{BufWriter, Write};
+use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail};
 
-use super::input::{InputArgs, SearchArgs, open_recording};
+use super::input::{InputArgs, cpu_range, open_recording};
 use super::outcome::{conclude, note, require_trace};
-use crate::base::{Cpu, TraceId};
+use super::search::SearchArgs;
+use crate::base::TraceId;
 use crate::input::Recording;
 use crate::output::dump::{self, Selection};
 use crate::platform;
@@ -25,9 +27,9 @@ pub struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = trace_id)]
     trace_id: Vec<TraceId>,
 
-    /// Only the packets of these CPUs, such as 0,2
-    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',')]
-    cpu: Vec<u32>,
+    /// Only the packets of these CPUs, such as 0,2-3
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpus)]
+    cpu: Vec<RangeInclusive<u32>>,
 
     /// List what the packets decode to: ranges, exceptions, contexts and losses; needs the binaries
     #[arg(long)]
@@ -39,13 +41,13 @@ fn trace_id(text: &str) -> Result<TraceId, &'static str> {
     number.ok().filter(|&id| id < 0x80).map(TraceId).ok_or("a trace ID is a number from 0 to 127, or from 0x0 to 0x7f")
 }
 
+fn cpus(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    cpu_range(text).ok_or("give a CPU's number, or a range such as 0-3")
+}
+
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let recording = open_recording(&args.input.input)?;
-    let selection = Selection { trace_ids: args.trace_id.clone(), cpus: args.cpu.iter().copied().map(Cpu).collect() };
-    if !selection.is_everything() && !recording.units.iter().any(|unit| selection.has(unit)) {
-        require_trace(&recording)?;
-        bail!("no trace unit is selected: {}", units(&recording));
-    }
+    let selection = select(&recording, &args.trace_id, &args.cpu)?;
     if !args.decoded {
         return list(&recording, &selection, args.input.run.strict);
     }
@@ -57,6 +59,19 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
             .map(|()| drain.supply().tally().clone())
     })?;
     conclude(&trace, &tally, args.input.run.strict)
+}
+
+/// Fails if the lists leave no trace unit.
+pub fn select(recording: &Recording, trace_ids: &[TraceId], cpus: &[RangeInclusive<u32>]) -> Result<Selection> {
+    let traced = recording.units.iter().map(|unit| unit.cpu);
+    let chosen = traced.filter(|cpu| cpus.iter().any(|range| range.contains(&cpu.0))).collect();
+    let selection = Selection { trace_ids: trace_ids.to_vec(), cpus: chosen };
+    let is_empty = !selection.is_everything() && !recording.units.iter().any(|unit| selection.has(unit));
+    if is_empty || selection.cpus.is_empty() && !cpus.is_empty() {
+        require_trace(recording)?;
+        bail!("no trace unit is selected: {}", units(recording));
+    }
+    Ok(selection)
 }
 
 /// Lists the records and packets, and reports what is wrong with the file.

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::destination::{STANDARD_STREAM, refuse_to_overwrite};
-use super::input::{InputArgs, SearchArgs, open_recording};
+use super::destination::{STANDARD_STREAM, cannot_write, refuse_to_overwrite};
+use super::input::{InputArgs, open_recording};
 use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
+use super::search::SearchArgs;
 use crate::decode::Trace;
+use crate::output::WholeFile;
 use crate::output::export::{Clock, Flames, Timeline};
-use crate::output::write_whole;
 use crate::platform;
 use crate::queue::Tally;
 
@@ -62,41 +63,39 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         bail!("the trace has no timestamps in kernel time; use --clock instructions");
     }
 
-    let mut tally = None;
-    let mut write = |file: &mut File| args.export(&trace, &mut tally, &mut BufWriter::new(file));
-    let written = if is_to_stdout {
-        platform::raw_stdout().and_then(|mut out| write(&mut out)).context("cannot write the output")
-    } else {
-        write_whole(&args.output, write).map_err(Into::into)
-    };
-    match tally {
-        Some(tally) if written.is_ok() || tally.instructions == 0 => conclude(&trace, &tally, args.input.run.strict),
-        _ => written,
+    if is_to_stdout {
+        return args.export(&trace, &mut platform::raw_stdout().context("standard output")?);
     }
+    let mut output = WholeFile::create(&args.output)?;
+    args.export(&trace, output.file())?;
+    Ok(output.finish()?)
 }
 
 impl Args {
-    /// Fails if nothing was decoded, so that no file is left. `tally` then tells why.
-    fn export(&self, trace: &Trace, tally: &mut Option<Tally>, out: &mut impl Write) -> io::Result<()> {
+    fn export(&self, trace: &Trace, file: &mut File) -> Result<()> {
+        let tally = self.write(trace, &mut BufWriter::new(file)).with_context(|| cannot_write(&self.output))?;
+        conclude(trace, &tally, self.input.run.strict)
+    }
+
+    fn write(&self, trace: &Trace, out: &mut impl Write) -> io::Result<Tally> {
         let jobs = self.input.run.jobs();
-        let mut instructions = |decoded: Tally| match tally.insert(decoded).instructions {
-            0 => Err(io::Error::other("no instruction could be decoded")),
-            instructions => Ok(instructions),
-        };
+        let tally;
         if self.format == Format::Perfetto {
             let clock = self.clock.unwrap_or(if trace.has_kernel_time() { Clock::Time } else { Clock::Instructions });
             let mut timeline = Timeline::new(&trace.program, clock);
-            instructions(replay(trace, jobs, &mut timeline, |timeline| timeline.write_some(out))?)?;
-            timeline.finish(out)?;
+            tally = replay(trace, jobs, &mut timeline, |timeline| timeline.write_some(out))?;
+            if tally.instructions > 0 {
+                timeline.finish(out)?;
+            }
         } else {
             let mut flames = Flames::new(&trace.program);
-            let instructions = instructions(replay(trace, jobs, &mut flames.tree, |_| Ok(()))?)?;
+            tally = replay(trace, jobs, &mut flames.tree, |_| Ok(()))?;
             if self.format == Format::Folded {
-                flames.write_folded(out)?
-            } else {
-                flames.write_svg(instructions, out)?
+                flames.write_folded(out)?;
+            } else if tally.instructions > 0 {
+                flames.write_svg(tally.instructions, out)?;
             }
         }
-        out.flush()
+        out.flush().map(|()| tally)
     }
 }

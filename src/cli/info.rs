@@ -4,9 +4,10 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 
-use super::input::{InputArgs, SearchArgs, open_recording};
+use super::input::{InputArgs, open_recording};
 use super::outcome::failed_stage;
 use super::progress::Progress;
+use super::search::SearchArgs;
 use crate::output::findings;
 use crate::output::info::{Census, Info};
 use crate::platform;

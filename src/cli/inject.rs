@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::destination::{STANDARD_STREAM, refuse_to_overwrite};
-use super::input::{InputArgs, SearchArgs, open_recording, shown};
-use super::itrace::Itrace;
+use super::choices::{asks_for_choices, print_choices};
+use super::destination::{STANDARD_STREAM, cannot_write, refuse_to_overwrite};
+use super::input::{InputArgs, open_recording};
+use super::itrace::{self, Itrace};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::progress::Progress;
+use super::search::SearchArgs;
 use crate::decode::Trace;
 use crate::output::WholeFile;
 use crate::output::inject::{Form, Injection, Options};
@@ -28,9 +30,9 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
     output: PathBuf,
 
-    /// Which samples to make; ? lists the letters
-    #[arg(long, value_name = "OPTS", required = true, num_args = 0..=1, default_missing_value = "ib", overrides_with = "itrace")]
-    itrace: Itrace,
+    /// Which samples to make; ? lists the letters, and none means ib
+    #[arg(long, value_name = "OPTS", required = true, num_args = 0..=1, default_missing_value = "ib")]
+    itrace: Vec<String>,
 
     /// Of the recording's own records, keep only those of threads and mappings
     #[arg(long)]
@@ -38,6 +40,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
+    if asks_for_choices(&args.itrace) {
+        return print_choices(itrace::OPTIONS);
+    }
+    let itrace = Itrace::of(args.itrace.iter().map(String::as_str))?;
     let to_stdout = args.output == Path::new(STANDARD_STREAM);
     if to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a perf.data is not written to a terminal; name a file with -o".into()));
@@ -45,30 +51,30 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     refuse_to_overwrite(&args.input.input, &args.output)?;
     let recording = open_recording(&args.input.input)?;
     require_trace(&recording)?;
-    let trace = args.input.run.trace(recording, search, args.itrace.trusts_timestamps);
+    let trace = args.input.run.trace(recording, search, itrace.trusts_timestamps);
     if to_stdout {
-        return args.inject(&trace, Form::Pipe, &mut platform::raw_stdout().context("standard output")?);
+        return args.inject(&trace, itrace, Form::Pipe, &mut platform::raw_stdout().context("standard output")?);
     }
     let can_seek = fs::metadata(&args.output).map_or(true, |old| old.is_file());
     let mut output = WholeFile::create(&args.output)?;
-    args.inject(&trace, if can_seek { Form::File } else { Form::Pipe }, output.file())?;
+    args.inject(&trace, itrace, if can_seek { Form::File } else { Form::Pipe }, output.file())?;
     Ok(output.finish()?)
 }
 
 impl Args {
-    fn inject(&self, trace: &Trace, form: Form, file: &mut File) -> Result<()> {
-        let Itrace { sampling, call_chain, skip, .. } = self.itrace;
-        let options = Options { sampling, call_chain, skip, time: self.itrace.sample_time(trace), strip: self.strip };
+    fn inject(&self, trace: &Trace, itrace: Itrace, form: Form, file: &mut File) -> Result<()> {
+        let Itrace { sampling, call_chain, skip, .. } = itrace;
+        let options = Options { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
         let injection = Injection::new(&trace.recording, &trace.program, options)
             .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
         let (samples, tally) = Workers::scoped(self.input.run.jobs(), |workers| {
-            let mut drain = trace.drain(workers, self.itrace.order(trace));
+            let mut drain = trace.drain(workers, itrace.order(trace));
             let mut progress = Progress::new(&trace.recording);
             let written =
                 injection.write(workers, &mut drain, |decoding| progress.update(decoding.bytes_done()), form, file);
             written.map(|samples| (samples, drain.supply().tally().clone()))
         })
-        .with_context(|| format!("cannot write {}", shown(&self.output)))?;
+        .with_context(|| cannot_write(&self.output))?;
         conclude(trace, &tally, self.input.run.strict)?;
         if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
             note(format_args!("--itrace made no samples of the {} instructions decoded", tally.instructions));

@@ -3,13 +3,15 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
 
+use super::choices::Choice;
+use super::outcome::Usage;
 use crate::decode::Trace;
 use crate::frontend::{BranchFilter, LONGEST_PERIOD, Sampling};
 use crate::output::script::SampleTime;
 use crate::queue::Order;
 
 /// Each option, and what it does.
-pub const OPTIONS: &[(&str, &str)] = &[
+pub const OPTIONS: &[Choice] = &[
     ("i[N[unit]]", "a sample every N instructions [default: 100000]; ms, us, ns and t count as that many nanoseconds"),
     ("b", "a sample for every taken branch"),
     ("c", "a sample for every call and exception"),
@@ -37,6 +39,11 @@ pub struct Itrace {
 }
 
 impl Itrace {
+    /// The letters of every `--itrace` add up, as in perf.
+    pub fn of<'a>(arguments: impl Iterator<Item = &'a str>) -> Result<Self, Usage> {
+        Vec::from_iter(arguments).join(",").parse().map_err(|reason| Usage(format!("--itrace: {reason}")))
+    }
+
     pub fn order(&self, trace: &Trace) -> Order {
         if self.ignores_timestamps { Order::Fragments } else { trace.natural_order() }
     }

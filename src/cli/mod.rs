@@ -1,5 +1,6 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod choices;
 mod destination;
 mod dump;
 mod export;
@@ -15,18 +16,19 @@ mod replay;
 mod report;
 mod report_events;
 mod script;
-mod script_events;
+mod search;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::input::SearchArgs;
+use self::search::SearchArgs;
 
 /// Decodes Arm CoreSight processor trace from perf, simpleperf and Arm snapshots.
 #[derive(Parser)]
-#[command(name = "csdecode", version, max_term_width = 110)]
+#[command(name = "csdecode", version, max_term_width = 110, args_override_self = true)]
 #[command(after_help = "Example:\n  csdecode script -i perf.data --itrace=i4 | head")]
 struct Cli {
     #[command(subcommand)]
@@ -34,19 +36,41 @@ struct Cli {
 
     #[command(flatten)]
     search: SearchArgs,
+
+    /// Accepted for perf's sake; there is no pager
+    #[arg(long, hide = true)]
+    no_pager: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    Script(script::Args),
-    Info(info::Args),
-    Report(report::Args),
-    Export(export::Args),
-    Profile(profile::Args),
+    Script(WithSearch<script::Args>),
+    Info(WithSearch<info::Args>),
+    Report(WithSearch<report::Args>),
+    Export(WithSearch<export::Args>),
+    Profile(WithSearch<profile::Args>),
     Merge(profile::merge::Args),
-    Inject(inject::Args),
-    Dump(dump::Args),
+    Inject(WithSearch<inject::Args>),
+    Dump(WithSearch<dump::Args>),
     Generate(generate::Args),
+}
+
+// A command that reads binaries. A doc comment here would become the help of each.
+#[derive(clap::Args)]
+struct WithSearch<A: clap::Args> {
+    #[command(flatten)]
+    args: A,
+
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+impl<A: clap::Args> WithSearch<A> {
+    fn run(self, earlier: SearchArgs, run: fn(&A, &SearchArgs) -> Result<()>) -> Result<()> {
+        let search = self.search.after(earlier);
+        search.note_absent_folders();
+        run(&self.args, &search)
+    }
 }
 
 /// Runs the command line of this process.
@@ -55,16 +79,16 @@ pub fn main() -> ExitCode {
 }
 
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let Cli { command, search } = Cli::parse_from(arguments);
+    let Cli { command, search, .. } = Cli::parse_from(arguments);
     outcome::exit_code(match command {
-        Command::Inject(args) => inject::run(&args, &search),
-        Command::Script(args) => script::run(&args, &search),
+        Command::Inject(command) => command.run(search, inject::run),
+        Command::Script(command) => command.run(search, script::run),
         Command::Merge(args) => profile::merge::run(&args),
-        Command::Profile(args) => profile::run(&args, &search),
-        Command::Report(args) => report::run(&args, &search),
-        Command::Info(args) => info::run(&args, &search),
-        Command::Export(args) => export::run(&args, &search),
-        Command::Dump(args) => dump::run(&args, &search),
+        Command::Profile(command) => command.run(search, profile::run),
+        Command::Report(command) => command.run(search, report::run),
+        Command::Info(command) => command.run(search, info::run),
+        Command::Export(command) => command.run(search, export::run),
+        Command::Dump(command) => command.run(search, dump::run),
         Command::Generate(args) => generate::run(&args, Cli::command()),
     })
 }

@@ -4,10 +4,11 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result, bail};
 
-use super::input::{InputArgs, SearchArgs, open_recording};
+use super::input::{InputArgs, open_recording};
 use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
 use super::report_events::EventArgs;
+use super::search::SearchArgs;
 use crate::decode::Trace;
 use crate::output::report::{Report, RowOrder, SortKey};
 use crate::platform;
@@ -32,6 +33,10 @@ pub struct Args {
     /// Print a JSON object for each row, one a line
     #[arg(long)]
     json: bool,
+
+    /// Accepted for perf's sake; there is no other interface
+    #[arg(long, hide = true)]
+    stdio: bool,
 
     #[command(flatten)]
     events: EventArgs,

@@ -51,6 +51,7 @@ impl Driver {
 
     fn record(&self) -> Recorded {
         let recorded = Recorded::Temporary(tempfile::TempDir::new().unwrap());
+        std::fs::create_dir(recorded.folder().join("sysroot")).unwrap();
         recorded.put("perf.data", &self.data.to_file());
         recorded
     }

@@ -9,6 +9,7 @@ pub mod perfetto;
 
 mod attribution;
 mod binaries;
+mod command_line;
 mod dump;
 mod events;
 mod export;

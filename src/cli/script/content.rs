@@ -1,11 +1,11 @@
 //! The options that say which samples are made and what their lines show.
 
-use std::fmt::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Error;
 
+use crate::cli::choices::{Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
 use crate::decode::Trace;
@@ -18,8 +18,8 @@ const CALL_TRACE_DSO_WIDTH: usize = 50;
 #[command(next_help_heading = "Samples and fields")]
 pub struct ContentArgs {
     /// Which samples to make; ? lists the letters [default: c]
-    #[arg(long, value_name = "OPTS", num_args = 0..=1, default_missing_value = "", overrides_with = "itrace")]
-    itrace: Option<String>,
+    #[arg(long, value_name = "OPTS", num_args = 0..=1, default_missing_value = "")]
+    itrace: Vec<String>,
 
     /// The columns, as a list or as +field and -field; ? lists them
     #[arg(short = 'F', long, value_name = "LIST", allow_hyphen_values = true)]
@@ -57,7 +57,7 @@ pub struct ContentArgs {
     #[arg(long, overrides_with = "no_inline")]
     inline: bool,
 
-    /// Give them none
+    /// Give inlined functions no frames of their own
     #[arg(long, overrides_with = "inline")]
     no_inline: bool,
 
@@ -85,19 +85,11 @@ pub struct Content {
 
 impl ContentArgs {
     /// The answer to `--itrace=?` or `-F ?`.
-    pub fn reference(&self) -> Option<String> {
-        let mut rows = Vec::new();
-        if self.itrace.as_deref() == Some("?") {
-            rows.extend(itrace::OPTIONS.iter().copied());
-        }
-        if self.fields.iter().any(|list| list == "?") {
-            rows.extend(FIELDS.iter().map(|&(_, name, meaning)| (name, meaning)));
-        }
-        let width = rows.iter().map(|(name, _)| name.len()).max()?;
-        Some(rows.iter().fold(String::new(), |mut text, (name, meaning)| {
-            let _cannot_fail = writeln!(text, "{name:width$}  {meaning}");
-            text
-        }))
+    pub fn choices(&self) -> Option<Vec<Choice>> {
+        let letters = itrace::OPTIONS.iter().copied().filter(|_| asks_for_choices(&self.itrace));
+        let fields = FIELDS.iter().map(|&(_, name, meaning)| (name, meaning));
+        let choices: Vec<_> = letters.chain(fields.filter(|_| asks_for_choices(&self.fields))).collect();
+        (!choices.is_empty()).then_some(choices)
     }
 
     /// The letters and the fields that an option such as `--call-trace` stands for.
@@ -113,10 +105,9 @@ impl ContentArgs {
 
     pub fn content(&self) -> Result<Content, Usage> {
         let (letters, fields) = self.preset().unzip();
-        let letters = format!("{},{}", letters.unwrap_or_default(), self.itrace.as_deref().unwrap_or_default());
         let lists = fields.into_iter().chain(self.fields.iter().map(String::as_str));
         Ok(Content {
-            itrace: letters.parse().map_err(|reason| Usage(format!("--itrace: {reason}")))?,
+            itrace: Itrace::of(letters.into_iter().chain(self.itrace.iter().map(String::as_str)))?,
             fields: lists.map(str::parse).collect::<Result<_, _>>().map_err(|reason| Usage(format!("-F: {reason}")))?,
             nanoseconds: self.ns || fields.is_some(),
         })

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::times::Times;
 use crate::base::{Address, Pid, Tid};
+use crate::cli::input::cpu_range;
 use crate::cli::outcome::Usage;
 use crate::output::script::{Criteria, Filter};
 
@@ -47,6 +48,10 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    pub fn cpus(&self) -> Result<Vec<RangeInclusive<u32>>> {
+        parsed("--cpu", &self.cpu, cpu_range)
+    }
+
     /// `span` is the recording's first and last time, which percentages refer to.
     pub fn filter(&self, span: impl FnOnce() -> Option<RangeInclusive<u64>>) -> Result<Filter> {
         let symbols = items(&self.symbols)?;
@@ -66,7 +71,7 @@ impl FilterArgs {
             pids: parsed("--pid", &self.pid, |item| item.parse().ok().map(Pid))?,
             tids: parsed("--tid", &self.tid, |item| item.parse().ok().map(Tid))?,
             comms: items(&self.comms)?,
-            cpus: parsed("--cpu", &self.cpu, cpu_range)?,
+            cpus: self.cpus()?,
             dsos: items(&self.dsos)?,
             symbols,
             addresses,
@@ -132,11 +137,6 @@ fn byte_count(text: &str) -> Option<u64> {
 fn address_range(text: &str) -> Option<RangeInclusive<Address>> {
     let (start, end) = text.split_once('-')?;
     Some(Address(hexadecimal(start)?)..=Address(hexadecimal(end)?.checked_sub(1)?)).filter(|range| !range.is_empty())
-}
-
-fn cpu_range(text: &str) -> Option<RangeInclusive<u32>> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
 }
 
 #[cfg(test)]

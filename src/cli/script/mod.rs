@@ -1,6 +1,7 @@
 //! `csdecode script`.
 
 mod content;
+mod events;
 mod filters;
 mod samples;
 mod times;
@@ -12,20 +13,39 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use self::content::{Content, ContentArgs};
+use self::events::{EventArgs, Request, open_input};
 use self::filters::FilterArgs;
 use self::samples::Job;
-use super::input::{InputArgs, SearchArgs, open_recording, shown};
+use super::choices::print_choices;
+use super::dump;
+use super::input::{InputArgs, open_recording, shown};
 use super::outcome::{Usage, conclude, note, require_trace};
-use super::script_events::{EventArgs, Request, open_input};
+use super::search::SearchArgs;
 use crate::decode::Trace;
 use crate::input::{Feature, Recording};
 use crate::output::Text;
-use crate::output::dump::Selection;
 use crate::output::events::{EventOptions, OtherEvents, write_header};
 use crate::output::script::{Excerpt, Fields, Filter, Interlude, Layout, SampleTime, Sources};
 use crate::platform;
 use crate::queue::Tally;
 use crate::workers::Workers;
+
+/// The options that would change nothing with `-D`.
+const NOT_IN_A_DUMP: [&str; 13] = [
+    "fields",
+    "preset",
+    "last",
+    "json",
+    "pid",
+    "tid",
+    "comms",
+    "dsos",
+    "symbols",
+    "addr_range",
+    "time",
+    "no_itrace",
+    "header",
+];
 
 /// Print samples of the trace, a line each, as `perf script` does
 #[derive(clap::Args)]
@@ -38,7 +58,7 @@ pub struct Args {
     input: InputArgs,
 
     /// List the records and trace packets instead, as `csdecode dump` does
-    #[arg(short = 'D', long)]
+    #[arg(short = 'D', long, conflicts_with_all = NOT_IN_A_DUMP)]
     dump_raw_trace: bool,
 
     #[command(flatten)]
@@ -52,12 +72,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    if let Some(reference) = args.content.reference() {
-        return std::io::stdout().write_all(reference.as_bytes()).context("cannot write the output");
+    if let Some(choices) = args.content.choices() {
+        return print_choices(&choices);
     }
     let (content, strict) = (args.content.content()?, args.input.run.strict);
     if args.dump_raw_trace {
-        return super::dump::list(&open_recording(&args.input.input)?, &Selection::default(), strict);
+        let cpus = args.filters.cpus()?;
+        let recording = open_recording(&args.input.input)?;
+        return dump::list(&recording, &dump::select(&recording, &[], &cpus)?, strict);
     }
     let input = open_input(&args.input.input)?;
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
@@ -104,7 +126,9 @@ impl Args {
         conclude(trace, &tally, self.input.run.strict)?;
         note_missing(&sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
-        if makes_samples && written == 0 {
+        if written == 0 && content.choice().hides_events() {
+            note("no samples: -F leaves out every field");
+        } else if makes_samples && written == 0 {
             note(format_args!("no samples: {}", why_nothing(&job, &tally)));
         } else if makes_samples {
             filter.unmatched().for_each(|option| note(format_args!("nothing matched {option}")));

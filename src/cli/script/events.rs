@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::input::{SearchArgs, shown};
-use super::outcome::{conclude_input, note};
+use crate::cli::input::shown;
+use crate::cli::outcome::{conclude_input, note};
+use crate::cli::search::SearchArgs;
 use crate::code::Program;
 use crate::input::{Arrival, Change, Input, PerfData, Recording, Rounds, Stream, open_live};
 use crate::output::Text;

@@ -1,0 +1,21 @@
+//! The answer to a question mark, as in `--itrace=?`.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+
+/// What an option takes, and what that means.
+pub type Choice = (&'static str, &'static str);
+
+pub fn asks_for_choices(values: &[String]) -> bool {
+    values.iter().any(|value| value == "?")
+}
+
+pub fn print_choices(choices: &[Choice]) -> Result<()> {
+    let width = choices.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let mut out = io::stdout().lock();
+    choices
+        .iter()
+        .try_for_each(|(name, meaning)| writeln!(out, "{name:width$}  {meaning}"))
+        .context("cannot write the output")
+}
