@@ -87,6 +87,12 @@ impl Block {
         }
     }
 
+    /// Twice the number of its ending's kind, plus 1 if that is conditional.
+    #[inline]
+    pub fn kind_and_condition(&self) -> usize {
+        self.instructions_and_ending.load(Relaxed) as usize & 0xf
+    }
+
     #[inline]
     pub fn offset(&self) -> u32 {
         self.offset.load(Relaxed)

@@ -102,6 +102,17 @@ pub struct Atoms {
 
 impl Atoms {
     pub const MOST: u8 = AtomString::MOST;
+
+    /// Takes the oldest, so that `more` fit. If it can, it cuts after an E atom: such strings recur more
+    /// often, and leave no range of a profile open.
+    #[inline]
+    pub fn make_room(&mut self, more: u8) -> Self {
+        let through_last_e = (u32::BITS - self.bits.leading_zeros()) as u8;
+        let count = if self.count - through_last_e + more <= Self::MOST { through_last_e } else { self.count };
+        let taken = Self { bits: self.bits, count };
+        *self = Self { bits: 0, count: self.count - count };
+        taken
+    }
 }
 
 impl From<Atoms> for AtomString {

@@ -14,7 +14,7 @@ use crate::input::RingId;
 use crate::queue::{Chunk, Drain, Packet, Supply, Turn};
 
 /// About how many lines of text a batch makes: few enough to stay in a core's own cache.
-const BATCH_WEIGHT: u64 = 6000;
+const BATCH_WEIGHT: u64 = 4000;
 /// How many chunks, and packets in them, a batch keeps alive before it goes out with fewer lines.
 const MOST_CHUNKS: usize = 32;
 const MOST_PACKETS: usize = 1 << 14;
@@ -119,13 +119,21 @@ impl<'p> Batcher<'p> {
             let step = queue.add_step(self.program, chunk, start, &mut draft.batch);
             let most_instructions = (room / weight(&sampling, 1, 0) + 1).saturating_mul(sparse_period);
             let (mut ran, mut atoms) = (0, 0);
-            while ran < most_instructions
-                && atoms < 2 * room
-                && let Some(packet) = turn.next()
-            {
-                ran += instructions(packet);
-                atoms += if let Packet::Run(run) = packet { u64::from(run.count) } else { 1 };
+            loop {
+                let (instructions_left, atoms_left, deadline) =
+                    (most_instructions - ran, 2 * room - atoms, turn.deadline());
+                let skimmed = queue.cursor.skim_runs(turn.rest(), |so_far, _| {
+                    so_far.instructions < instructions_left && so_far.atoms < atoms_left && so_far.time <= deadline
+                });
+                turn.pass(skimmed.packets, skimmed.time);
+                (ran, atoms) = (ran + skimmed.instructions, atoms + skimmed.atoms);
+                let has_room = |ran, atoms| ran < most_instructions && atoms < 2 * room;
+                let Some(packet) = has_room(ran, atoms).then(|| turn.next()).flatten() else { break };
                 queue.skim(packet, turn.index() - 1);
+                (ran, atoms) = (ran + instructions(packet), atoms + 1);
+                if !has_room(ran, atoms) {
+                    break;
+                }
             }
             step.packets.end = turn.index() as u32;
             draft.weight += weight(&sampling, ran / sparse_period, atoms);
@@ -218,7 +226,9 @@ impl<'p> Queue<'p> {
     #[inline]
     fn pass_quiet_packets(&mut self, turn: &mut Turn<'_>, period: u64, shows_losses: bool) {
         loop {
-            turn.pass(self.cursor.skim_quiet_runs(turn.rest(), period), self.cursor.time);
+            let quiet = period - self.cursor.counted;
+            let skimmed = self.cursor.skim_runs(turn.rest(), |so_far, next| so_far.instructions + next < quiet);
+            turn.pass(skimmed.packets, skimmed.time);
             let Some(packet) = turn.rest().first().filter(|packet| match packet {
                 Packet::Pause => !self.cursor.history.is_kept(),
                 Packet::Loss(_) => !self.cursor.history.is_kept() && !shows_losses,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleSink, Sampling, TraceEdge};
 use crate::code::Program;
 use crate::input::RingId;
-use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run, Timed};
+use crate::queue::{Chunk, Context, Packet, Part, QueueId, Range, Run};
 
 /// Its context changes only when it takes a context packet, however far the decoder has got.
 #[derive(Clone)]
@@ -35,6 +35,14 @@ impl ParkedCounts {
     }
 }
 
+/// The sums of some packets, and the time after them.
+pub(super) struct Skimmed {
+    pub packets: usize,
+    pub instructions: u64,
+    pub atoms: u64,
+    pub time: u64,
+}
+
 /// What came before the next range.
 #[derive(Clone, Copy)]
 pub(super) enum Behind {
@@ -50,6 +58,7 @@ pub(super) enum Behind {
 }
 
 #[derive(Clone, Copy)]
+#[repr(u32)] // With a smaller tag it is copied in misaligned pieces.
 pub(super) enum LastPacket {
     Run(Run),
     Part(Part),
@@ -106,41 +115,56 @@ impl<'p> Cursor<'p> {
     #[inline]
     pub(super) fn skim(&mut self, packet: &Packet) {
         match *packet {
-            Packet::Run(run) => self.skim_ranges(run.instructions, LastPacket::Run(run)),
-            Packet::Part(part) => self.skim_ranges(part.instructions, LastPacket::Part(part)),
+            Packet::Run(run) => self.skim_ranges(run.instructions.into(), LastPacket::Run(run)),
+            Packet::Part(part) => self.skim_ranges(part.instructions.into(), LastPacket::Part(part)),
             Packet::Timestamp(time) => self.time = time,
             _ => self.skim_event(packet),
         }
     }
 
-    /// Skims the leading runs and timestamps that stay short of the next sample, and tells how many they are.
-    #[inline(never)]
-    pub(super) fn skim_quiet_runs(&mut self, packets: &[Packet], period: u64) -> usize {
-        let (mut counted, mut time, mut taken) = (self.counted, self.time, 0);
+    /// Skims the leading runs and timestamps for as long as `goes_on` says, which is told what has
+    /// been skimmed and the instructions of the next packet.
+    #[inline(always)]
+    pub(super) fn skim_runs(&mut self, packets: &[Packet], goes_on: impl Fn(&Skimmed, u64) -> bool) -> Skimmed {
+        let (mut skimmed, mut last) = (Skimmed { packets: 0, instructions: 0, atoms: 0, time: self.time }, None);
         for packet in packets {
-            let instructions = if let Packet::Run(run) = packet { u64::from(run.instructions) } else { 0 };
-            if !matches!(packet, Packet::Run(_) | Packet::Timestamp(_)) || counted + instructions >= period {
-                break;
+            match packet {
+                Packet::Run(run) if goes_on(&skimmed, run.instructions.into()) => {
+                    skimmed.instructions += u64::from(run.instructions);
+                    skimmed.atoms += u64::from(run.count);
+                    last = Some(run);
+                }
+                Packet::Timestamp(time) if goes_on(&skimmed, 0) => skimmed.time = *time,
+                _ => break,
             }
-            (counted, time, taken) = (counted + instructions, packet.time().unwrap_or(time), taken + 1);
+            skimmed.packets += 1;
         }
-        let as_run = |packet: &Packet| if let Packet::Run(run) = *packet { Some(LastPacket::Run(run)) } else { None };
-        if let Some(packet) = packets[..taken].iter().rev().find_map(as_run) {
-            self.behind = Behind::Range { packet, owner: None, diversion: None };
+        if let Some(&run) = last {
+            self.skim_ranges(skimmed.instructions, LastPacket::Run(run));
         }
-        (self.counted, self.time) = (counted, time);
-        taken
+        self.time = skimmed.time;
+        skimmed
     }
 
-    #[inline]
-    fn skim_ranges(&mut self, instructions: u32, packet: LastPacket) {
+    #[inline(always)]
+    fn skim_ranges(&mut self, instructions: u64, packet: LastPacket) {
         if let Some(period) = self.sampling.period {
-            self.counted += u64::from(instructions);
+            self.counted += instructions;
             if self.counted >= period.get() {
                 self.counted %= period;
             }
         }
-        self.behind = Behind::Range { packet, owner: None, diversion: None };
+        self.leave(packet);
+    }
+
+    /// Notes the packet whose ranges came last.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, last: LastPacket) {
+        // Writing the fields one by one spares a slow copy of those that are unused.
+        match &mut self.behind {
+            Behind::Range { packet, owner, diversion } => (*packet, *owner, *diversion) = (last, None, None),
+            behind => *behind = Behind::Range { packet: last, owner: None, diversion: None },
+        }
     }
 
     fn skim_event(&mut self, packet: &Packet) {
@@ -197,7 +221,7 @@ impl<'p> Cursor<'p> {
         } else {
             ranges.for_each(|range| self.sample_instructions(&range, sink));
         }
-        self.behind = Behind::Range { packet, owner: None, diversion: None };
+        self.leave(packet);
     }
 
     #[inline(always)]

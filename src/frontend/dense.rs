@@ -39,6 +39,15 @@ enum Gatherer {
 /// By a block's kind and whether it is conditional: its samples' kind, and 1 if they are wanted.
 struct WantedKinds([(BranchKind, u8); 16]);
 
+/// The end of a block, until the next is known.
+#[derive(Clone, Copy)]
+struct Departure {
+    from: u32,
+    kind: BranchKind,
+    /// 1 if it makes a sample.
+    stands: u8,
+}
+
 impl WantedKinds {
     fn new(filter: BranchFilter) -> Self {
         Self(std::array::from_fn(|index| {
@@ -49,9 +58,9 @@ impl WantedKinds {
     }
 
     #[inline(always)]
-    fn of(&self, block: &Block) -> (BranchKind, u8) {
-        let ending = block.ending();
-        self.0[ending.kind as usize * 2 + usize::from(ending.is_conditional)]
+    fn departure(&self, block: &Block, executed: bool) -> Departure {
+        let (kind, is_wanted) = self.0[block.kind_and_condition()];
+        Departure { from: block.last_offset(), kind, stands: is_wanted & u8::from(executed) }
     }
 }
 
@@ -88,12 +97,15 @@ impl Dense {
                 }
                 Gatherer::Instructions { step, offsets } => instructions(cursor, view, packets, *step, offsets, sink),
                 Gatherer::Branches { wanted, branches: found } => {
-                    run.ranges(cursor.program).take(1).for_each(|first| cursor.sample_arrival(&first, sink));
-                    branches(view, packets, wanted, found, sink)
+                    let pending = near_departure(cursor, view, wanted).unwrap_or_else(|| {
+                        run.ranges(cursor.program).take(1).for_each(|first| cursor.sample_arrival(&first, sink));
+                        Departure { from: 0, kind: BranchKind::Jump, stands: 0 }
+                    });
+                    branches(view, pending, packets, wanted, found, sink)
                 }
             };
             if let Packet::Run(last) = packets[played - 1] {
-                cursor.behind = Behind::Range { packet: LastPacket::Run(last), owner: None, diversion: None };
+                cursor.leave(LastPacket::Run(last));
             }
             packets = &packets[played..];
         }
@@ -155,27 +167,36 @@ fn instructions<'p>(
     played
 }
 
-/// Samples the branches within and between the leading runs in a view, and tells how many they were.
+/// The end of the cursor's last run, if that was in `view` and nothing has happened since.
+#[inline(always)]
+fn near_departure(cursor: &Cursor<'_>, view: &View, wanted: &WantedKinds) -> Option<Departure> {
+    let Behind::Range { packet: LastPacket::Run(run), owner: None, diversion: None } = &cursor.behind else {
+        return None;
+    };
+    let departure = (run.view == view.id).then(|| wanted.departure(view.table.block(run.last), run.ends_executed()))?;
+    (departure.kind != BranchKind::InterruptReturn).then_some(departure)
+}
+
+/// Samples the branches into, within and between the leading runs in a view, and tells how many they were.
 #[inline(always)]
 fn branches<'p>(
     view: &'p View,
+    mut pending: Departure,
     packets: &[Packet],
     wanted: &WantedKinds,
     found: &mut [NearBranch; ROOM],
     sink: &mut impl DenseSink<'p>,
 ) -> usize {
     let (mut count, mut played) = (0, 0);
-    let (mut from, mut kind, mut stands) = (0, BranchKind::Jump, 0);
     for run in runs_in(view, packets) {
         for (block, executed) in run.blocks(view) {
-            found[count % ROOM] = NearBranch { from, to: block.offset(), kind };
-            count += usize::from(stands);
-            (from, (kind, stands)) = (block.last_offset(), wanted.of(block));
-            stands &= u8::from(executed);
+            found[count % ROOM] = NearBranch { from: pending.from, to: block.offset(), kind: pending.kind };
+            count += usize::from(pending.stands);
+            pending = wanted.departure(block, executed);
         }
         played += 1;
         // What a return from an exception is called depends on where it lands.
-        if count >= GATHERED || kind == BranchKind::InterruptReturn {
+        if count >= GATHERED || pending.kind == BranchKind::InterruptReturn {
             break;
         }
     }

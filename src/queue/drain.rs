@@ -109,13 +109,19 @@ impl<'d, P: Timed> Turn<'d, P> {
         self.next
     }
 
+    /// The turn ends with the first timestamp after this.
+    #[inline]
+    pub fn deadline(&self) -> u64 {
+        self.deadline
+    }
+
     /// The chunk's packets that are not yet taken, those past the end of the turn too.
     #[inline]
     pub fn rest(&self) -> &'d [P] {
         &self.packets[self.next..]
     }
 
-    /// Takes the first of the [rest](Self::rest), whose order does not matter. `time` is the stream's after them.
+    /// Takes the first of the [rest](Self::rest), without a look at the deadline. `time` is the stream's after them.
     #[inline]
     pub fn pass(&mut self, count: usize, time: u64) {
         (self.next, self.time) = (self.next + count, time);
@@ -170,8 +176,9 @@ impl<P: Timed, S: Supply<P>> Drain<S, P> {
         while let Some(lane) = self.hungry.pop() {
             self.feed(lane);
         }
-        let Reverse((_, index)) = self.waiting.pop()?;
-        let deadline = match self.waiting.peek() {
+        // The runner-up is a child of the heap's root.
+        let (&Reverse((_, index)), others) = self.waiting.as_slice().split_first()?;
+        let deadline = match others.iter().take(2).max() {
             Some(&Reverse((time, rival))) if self.order == Order::Time => time - u64::from(rival < index),
             _ => u64::MAX,
         };
@@ -182,9 +189,12 @@ impl<P: Timed, S: Supply<P>> Drain<S, P> {
         let is_used_up = turn.next == turn.packets.len();
         (stream.next, stream.time) = (turn.next, turn.time);
         if is_used_up {
+            self.waiting.pop();
             self.drop_chunk(index);
+            self.line_up(index);
+        } else if let (Order::Time, Some(mut first)) = (self.order, self.waiting.peek_mut()) {
+            *first = Reverse((stream.time, index));
         }
-        self.line_up(index);
         Some(result)
     }
 

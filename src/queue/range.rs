@@ -126,7 +126,13 @@ impl Run {
 
     #[inline]
     pub fn last_range<'p>(&self, program: &'p Program) -> Range<'p> {
-        Range::whole(program.view(self.view), self.last, self.atoms.0 >> (self.count - 1) & 1 == 1)
+        Range::whole(program.view(self.view), self.last, self.ends_executed())
+    }
+
+    /// Whether its last atom is an E atom.
+    #[inline]
+    pub fn ends_executed(&self) -> bool {
+        self.atoms.0 >> (self.count - 1) & 1 == 1
     }
 }
 

@@ -17,6 +17,9 @@ const NEAR: usize = 4;
 /// Address space for this many blocks' counters is taken at once, which saves moving them.
 const USUAL_BLOCKS: usize = 1 << 16;
 
+/// How many runs, and exits, are gathered before they are counted.
+const BACKLOG: usize = 256;
+
 /// A counter's `next` until its range has been looked at.
 const UNSEEN: u32 = 0;
 /// The waypoint is no branch, so the range goes on past it.
@@ -39,7 +42,7 @@ impl Open {
 
     /// Whether it starts wherever an indirect branch leads.
     #[inline]
-    pub fn awaits_target(self) -> bool {
+    fn awaits_target(self) -> bool {
         self.start == ELSEWHERE
     }
 }
@@ -64,40 +67,112 @@ impl Counter {
 #[derive(Clone, Copy, Default)]
 struct NearCounters([Counter; NEAR]);
 
+/// What is left to count of a run.
+#[derive(Clone, Copy)]
+struct Walk {
+    open: Open,
+    atoms: AtomString,
+    times: u32,
+}
+
+/// The taken branch from one run to the next.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Exit {
+    pub from: BlockId,
+    pub to_family: u32,
+    pub to: BlockId,
+}
+
 pub struct Family<'p> {
     pub view: &'p View,
     near: Vec<NearCounters>,
     far: FxHashMap<Open, Counter>,
     carried: Vec<(Open, Counter)>,
-    /// By the block of the branch, and the family and block of its target.
-    pub indirect: FxHashMap<(BlockId, u32, BlockId), u64>,
+    pub exits: FxHashMap<Exit, u64>,
+    walks: Vec<Walk>,
+    new_exits: Vec<(Exit, u32)>,
 }
 
 impl<'p> Family<'p> {
     pub fn new(view: &'p View) -> Self {
         let near = Vec::with_capacity(view.table.blocks().len().min(USUAL_BLOCKS));
-        Self { view, near, far: FxHashMap::default(), carried: Vec::new(), indirect: FxHashMap::default() }
+        Self {
+            view,
+            near,
+            far: FxHashMap::default(),
+            carried: Vec::new(),
+            exits: FxHashMap::default(),
+            walks: Vec::new(),
+            new_exits: Vec::new(),
+        }
     }
 
     /// Counts a run `times` over, and returns the range that it leaves open.
-    #[inline]
-    pub fn count_run(&mut self, mut open: Open, AtomString(atoms): AtomString, times: u32) -> Open {
-        let mut atoms = u64::from(atoms);
-        loop {
-            let not_taken = atoms.trailing_zeros();
-            atoms >>= not_taken + 1;
-            open.passed += not_taken;
-            if atoms == 0 {
-                return open;
-            }
-            open = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize)) {
-                Some(Counter { count, next: next @ 1..=ELSEWHERE }) if count.checked_add(times).is_some() => {
-                    *count += times;
-                    Open { start: *next, passed: 0 }
-                }
-                _ => self.count_unusual(open, times),
-            };
+    pub fn count_run(&mut self, open: Open, atoms: AtomString, times: u32) -> Open {
+        let mut walk = Walk { open, atoms, times };
+        while !walk.atoms.0.is_power_of_two() {
+            walk = self.step(walk);
         }
+        Open { passed: walk.open.passed + walk.atoms.0.trailing_zeros(), ..walk.open }
+    }
+
+    /// Counts a run that ends in a taken branch `times` over, in due course.
+    #[inline]
+    pub fn count_closed_run(&mut self, open: Open, atoms: AtomString, times: u32) {
+        self.walks.push(Walk { open, atoms, times });
+        if self.walks.len() >= BACKLOG {
+            self.walk_until(BACKLOG / 2);
+        }
+    }
+
+    #[inline]
+    pub fn count_exit(&mut self, exit: Exit, times: u32) {
+        self.new_exits.push((exit, times));
+        if self.new_exits.len() >= BACKLOG {
+            self.sum_exits();
+        }
+    }
+
+    /// Counts all that waits.
+    pub fn catch_up(&mut self) {
+        self.walk_until(0);
+        self.sum_exits();
+    }
+
+    #[inline(never)]
+    fn sum_exits(&mut self) {
+        self.new_exits.drain(..).for_each(|(exit, times)| *self.exits.entry(exit).or_default() += u64::from(times));
+    }
+
+    /// Each step of a walk waits for memory, so the walks take steps in turn, and their waits overlap.
+    #[inline(never)]
+    fn walk_until(&mut self, left: usize) {
+        let mut walks = std::mem::take(&mut self.walks);
+        while walks.len() > left {
+            let mut kept = 0;
+            for index in 0..walks.len() {
+                let walk = self.step(walks[index]);
+                walks[kept] = walk;
+                kept += usize::from(walk.atoms != AtomString::EMPTY);
+            }
+            walks.truncate(kept);
+        }
+        self.walks = walks;
+    }
+
+    /// Goes through the next E atom.
+    #[inline(always)]
+    fn step(&mut self, Walk { mut open, atoms, times }: Walk) -> Walk {
+        let not_taken = atoms.0.trailing_zeros();
+        open.passed += not_taken;
+        open = match self.near.get_mut(open.start as usize).and_then(|near| near.0.get_mut(open.passed as usize)) {
+            Some(Counter { count, next: next @ 1..=ELSEWHERE }) if count.checked_add(times).is_some() => {
+                *count += times;
+                Open { start: *next, passed: 0 }
+            }
+            _ => self.count_unusual(open, times),
+        };
+        Walk { open, atoms: AtomString(atoms.0 >> 1 >> not_taken), times }
     }
 
     #[inline(never)]
@@ -133,7 +208,7 @@ impl<'p> Family<'p> {
             };
             self.carried.extend(sum.add(counter).map(|full| (open, full)));
         }
-        other.indirect.into_iter().for_each(|(branch, count)| *self.indirect.entry(branch).or_default() += count);
+        other.exits.into_iter().for_each(|(exit, count)| *self.exits.entry(exit).or_default() += count);
     }
 
     /// Those that have counted anything.

@@ -3,7 +3,7 @@
 //! The same run comes again and again in the same situation. A small table counts such repeats,
 //! and a run is taken apart into ranges only when it enters or leaves the table.
 
-use super::family::Open;
+use super::family::{Exit, Family, Open};
 use super::totals::Totals;
 use crate::base::boxed_array;
 use crate::code::{BlockId, Program, ViewId};
@@ -12,7 +12,7 @@ use crate::queue::{AtomString, Packet, Run};
 /// The binary logarithm of the number of runs in the table, which fits in a core's own cache.
 const INDEX_BITS: u32 = 13;
 
-/// What leads into a run: a range that is open in the run's own view, or an indirect branch.
+/// What leads into a run: a range that is open in the run's own view, or a taken branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Lead(u64);
 
@@ -150,33 +150,39 @@ impl<'p> InnerCounter<'p> {
     #[inline(never)]
     fn admit(&mut self, slot: usize, lead: Lead, run: &Run) -> Lead {
         let (occasion, last) = (Occasion { lead, view: run.view, first: run.first }, run.last_range(self.program));
-        // Most runs end in an indirect branch, and need to be taken apart only once, when they leave.
+        // Most runs end in a taken branch, and need to be taken apart only once, when they leave.
         let (mut leaves, mut repeats) = (Lead::branch(run), 1);
-        if !(last.executed && last.block.ending().kind.is_indirect()) {
-            let open = self.take_apart(occasion, run.atoms, 1);
-            (leaves, repeats) = (if open.awaits_target() { leaves } else { Lead::range(open) }, 0);
+        if !last.ends_in_taken_branch() {
+            let (family, open) = self.lead_in(occasion, 1);
+            (leaves, repeats) = (Lead::range(family.count_run(open, run.atoms, 1)), 0);
         }
         let evicted = std::mem::replace(&mut self.recent[slot], Recent { occasion, atoms: run.atoms, repeats, leaves });
         self.settle(evicted);
         leaves
     }
 
-    #[inline]
-    fn settle(&mut self, recent: Recent) {
-        if recent.repeats > 0 {
-            self.take_apart(recent.occasion, recent.atoms, recent.repeats);
+    #[inline(always)]
+    fn settle(&mut self, Recent { occasion, atoms, repeats, leaves }: Recent) {
+        if repeats > 0 {
+            let (family, open) = self.lead_in(occasion, repeats);
+            if leaves.is_range() {
+                family.count_run(open, atoms, repeats);
+            } else {
+                family.count_closed_run(open, atoms, repeats);
+            }
         }
     }
 
-    fn take_apart(&mut self, Occasion { lead, view, first }: Occasion, atoms: AtomString, times: u32) -> Open {
+    /// Counts the branch into a run, and gives the run's counters and its first range.
+    #[inline(always)]
+    fn lead_in(&mut self, Occasion { lead, view, first }: Occasion, times: u32) -> (&mut Family<'p>, Open) {
         let (view, (high, low)) = (self.program.view(view), lead.halves());
         let open = if lead.is_range() { Open { start: low, passed: high } } else { Open::at(first) };
         if let Some(from) = BlockId::at(low).filter(|_| !lead.is_range()) {
             let source = if ViewId::at(high) == view.id { view } else { self.program.view(ViewId::at(high)) };
-            *self.totals.family(source).indirect.entry((from, view.family as u32, first)).or_default() +=
-                u64::from(times);
+            self.totals.family(source).count_exit(Exit { from, to_family: view.family as u32, to: first }, times);
         }
-        self.totals.family(view).count_run(open, atoms, times)
+        (self.totals.family(view), open)
     }
 
     /// Ends a range that is open where its view ends.
@@ -190,6 +196,7 @@ impl<'p> InnerCounter<'p> {
 
     pub fn into_totals(mut self) -> Totals<'p> {
         (0..self.recent.len()).for_each(|slot| self.settle(self.recent[slot]));
+        self.totals.catch_up();
         self.totals
     }
 }

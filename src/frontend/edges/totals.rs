@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::counts::Counts;
-use super::family::Family;
+use super::counts::{Counts, direct_successor};
+use super::family::{Exit, Family};
 use crate::code::{BlockId, View};
 use crate::isa::Kind;
 
@@ -23,6 +23,10 @@ impl<'p> Totals<'p> {
         self.families[view.family].get_or_insert_with(|| Family::new(view))
     }
 
+    pub fn catch_up(&mut self) {
+        self.families.iter_mut().flatten().for_each(Family::catch_up);
+    }
+
     #[must_use]
     pub fn plus(mut self, other: Self) -> Self {
         other.families.into_iter().flatten().for_each(|family| self.family(family.view).add(family));
@@ -35,11 +39,11 @@ impl<'p> Totals<'p> {
         let view_of = |family: usize| self.families[family].as_ref().map(|family| family.view);
         for family in self.families.iter().flatten() {
             family.add_ranges(&mut counts);
-            for (&(from, to_family, to), &count) in &family.indirect {
+            for (&Exit { from, to_family, to }, &count) in &family.exits {
                 let (from, Some(to_view)) = (family.view.table.block(from), view_of(to_family as usize)) else {
                     continue;
                 };
-                if from.ending().kind != Kind::ExceptionReturn {
+                if from.ending().kind != Kind::ExceptionReturn && direct_successor(family.view, from).is_none() {
                     let from = counts.spot(family.view, from.last_offset());
                     let to = counts.spot(to_view, to_view.table.block(to).offset());
                     counts.branches.push((Some(from), Some(to), count));

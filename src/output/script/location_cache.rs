@@ -11,8 +11,8 @@ use crate::base::Address;
 use crate::code::View;
 use crate::output::{Text, hex_column};
 
-/// Past this many bytes of text the cache starts afresh.
-const MOST_BYTES: usize = 10 << 20;
+/// Past this many bytes the cache starts afresh.
+const MOST_BYTES: usize = 16 << 20;
 
 /// How many bytes are copied for an entry, however few of them it has.
 pub const USUAL_ENTRY: usize = 96;
@@ -20,10 +20,17 @@ pub const USUAL_ENTRY: usize = 96;
 /// Where an entry has its address.
 const ADDRESS: Range<usize> = 1..17;
 
+/// For each of some consecutive places that an instruction can start at, the start and length of
+/// its entry, or zeros.
+type Page = [[u32; 2]; PAGE_SLOTS];
+const PAGE_SLOTS: usize = 32;
+
 #[derive(Default)]
 pub struct LocationCache {
     /// By family of views.
     families: Vec<Option<Family>>,
+    /// The first is that of all code that has no entries yet.
+    pages: Vec<Page>,
     /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
     text: Text,
 }
@@ -31,14 +38,14 @@ pub struct LocationCache {
 struct Family {
     /// The address of the code in the entries.
     start: Address,
-    /// For each place that an instruction can start at, the start and length of its entry, or
-    /// zeros. Only the pages in use are backed by memory.
-    spans: Vec<[u32; 2]>,
+    /// For each stretch of the code, the index of its page.
+    page_numbers: Vec<u32>,
 }
 
 /// The entries of one view.
 pub struct Entries<'c> {
-    spans: &'c [[u32; 2]],
+    page_numbers: &'c [u32],
+    pages: &'c [Page],
     text: &'c [u8],
     shift: u32,
     /// The view's address, if it is not the one in the entries.
@@ -49,7 +56,9 @@ impl Entries<'_> {
     /// Writes the entry for an offset, if it is rendered and is no longer than usual, and gives its length.
     #[inline(always)]
     pub fn write(&self, out: &mut [u8; USUAL_ENTRY], offset: u32) -> Option<usize> {
-        let [start, len] = self.spans.get((offset >> self.shift) as usize)?.map(|number| number as usize);
+        let slot = (offset >> self.shift) as usize;
+        let page = self.pages.get(*self.page_numbers.get(slot / PAGE_SLOTS)? as usize)?;
+        let [start, len] = page[slot % PAGE_SLOTS].map(|number| number as usize);
         if !(1..=USUAL_ENTRY).contains(&len) {
             return None;
         }
@@ -66,7 +75,8 @@ impl LocationCache {
     pub fn entries(&self, view: &View) -> Entries<'_> {
         let family = self.families.get(view.family).and_then(Option::as_ref);
         Entries {
-            spans: family.map_or(&[], |family| &family.spans),
+            page_numbers: family.map_or(&[], |family| &family.page_numbers),
+            pages: &self.pages,
             text: self.text.bytes_and_room(),
             shift: view.isa.alignment_shift(),
             moved_to: family.filter(|family| family.start != view.start).map(|_| view.start),
@@ -84,15 +94,22 @@ impl LocationCache {
 
     #[inline(never)]
     fn write_unusual(&mut self, out: &mut Text, fields: Fields, view: &View, offset: u32) {
-        if self.text.len() > MOST_BYTES {
+        if self.text.len() + size_of_val(&self.pages[..]) > MOST_BYTES {
             self.families.clear();
+            self.pages.clear();
             self.text.clear();
         }
         self.families.resize_with(self.families.len().max(view.family + 1), || None);
         let shift = view.isa.alignment_shift();
+        let (slot, slots) = ((offset >> shift) as usize, view.len as usize >> shift);
         let family = self.families[view.family]
-            .get_or_insert_with(|| Family { start: view.start, spans: vec![[0; 2]; (view.len as usize >> shift) + 1] });
-        let (span, address) = (&mut family.spans[(offset >> shift) as usize], view.address(offset));
+            .get_or_insert_with(|| Family { start: view.start, page_numbers: vec![0; slots / PAGE_SLOTS + 1] });
+        let number = &mut family.page_numbers[slot / PAGE_SLOTS];
+        if *number == 0 {
+            *number = self.pages.len().max(1) as u32;
+            self.pages.resize(*number as usize + 1, [[0; 2]; PAGE_SLOTS]);
+        }
+        let (span, address) = (&mut self.pages[*number as usize][slot % PAGE_SLOTS], view.address(offset));
         if span[1] == 0 {
             let start = self.text.len();
             self.text.push(" ");

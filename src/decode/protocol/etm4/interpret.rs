@@ -100,7 +100,7 @@ impl engine::Interpreter for Interpreter {
 #[inline(always)]
 fn gather(gathered: &mut Atoms, atoms: Atoms, sink: &mut (impl ElementSink + ?Sized)) {
     if gathered.count + atoms.count > Atoms::MOST {
-        sink.push(Element::Atoms(mem::take(gathered)));
+        sink.push(Element::Atoms(gathered.make_room(atoms.count)));
     }
     gathered.bits |= atoms.bits << gathered.count;
     gathered.count += atoms.count;

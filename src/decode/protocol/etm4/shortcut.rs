@@ -61,7 +61,10 @@ pub fn read<'s, const IS_AARCH32: bool>(
             push(StrideEnd::Address, recipe.apply(payload, &mut history.addresses, width));
             at += usize::from(recipe.size.get());
         } else if header >= FIRST_ATOM_HEADER {
-            push(StrideEnd::Nothing, 0);
+            let mut left = Atoms { bits: string ^ 1 << count, count: count as u8 };
+            let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
+            strides[len] = Stride { atoms: full.into(), count: full.count, ..Stride::default() };
+            (string, count, len) = (AtomString::from(left).0, left.count.into(), len + 1);
         } else if header == TIMESTAMP_HEADER
             && let Some((time, size)) = timestamp(payload, history.time)
         {

@@ -19,7 +19,8 @@ fn every_atom_format() {
 
 #[test]
 fn atoms_are_gathered_while_they_fit() {
-    assert_eq!(etm4(&["d4 dd dd f7"]), format!("{}{}, NNNNE", "E".repeat(24), "N".repeat(4)));
+    assert_eq!(etm4(&["d4 dd dd f7"]), format!("{}, NNNNNNNNE", "E".repeat(24)));
+    assert_eq!(etm4(&["dd dd dd d4"]), format!("{}, {}", "N".repeat(12), "E".repeat(24)));
 }
 
 #[test]
