@@ -94,12 +94,12 @@ pub struct Context<'r> {
 impl Context<'_> {
     /// The process, if the recording speaks of the thread.
     pub fn pid(&self) -> Option<Pid> {
-        Some(self.inner.thread.pid).filter(|&pid| pid != Pid(-1))
+        Some(self.inner.thread.pid).filter(|&pid| pid != Pid::NONE)
     }
 
     /// The thread, if it is known. In bare trace it is the context ID.
     pub fn tid(&self) -> Option<Tid> {
-        Some(self.inner.thread.tid).filter(|&tid| tid != Tid(-1))
+        Some(self.inner.thread.tid).filter(|&tid| tid != Tid::NONE)
     }
 
     /// The thread's name at the time, as `csdecode script` prints it.

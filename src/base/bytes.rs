@@ -24,6 +24,12 @@ impl Bytes {
             range: self.range.start + range.start..self.range.start + range.end,
         })
     }
+
+    /// As much of the `size` bytes at `offset` as there is.
+    pub fn at_most(&self, offset: u64, size: u64) -> Option<Self> {
+        let end = offset.saturating_add(size).min(self.range.len() as u64);
+        self.part(usize::try_from(offset).ok()?..end as usize)
+    }
 }
 
 impl Deref for Bytes {
@@ -38,4 +44,9 @@ impl fmt::Debug for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Bytes({})", self.range.len())
     }
+}
+
+/// The text at the start of `bytes`, as C ends it.
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    memchr::memchr(0, bytes).map_or(bytes, |end| &bytes[..end])
 }

@@ -1,6 +1,7 @@
 //! What a recording says was mapped into memory.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Address, Bytes};
@@ -31,6 +32,11 @@ pub enum MappingKind {
 }
 
 impl Mapping {
+    /// They stop at the top of memory.
+    pub fn addresses(&self) -> Range<Address> {
+        self.start..Address(self.start.0.saturating_add(self.len))
+    }
+
     pub fn contains(&self, address: Address) -> bool {
         address.offset_from(self.start) < self.len
     }

@@ -9,7 +9,7 @@ pub mod saved_text;
 mod text;
 mod unit;
 
-pub use bytes::Bytes;
+pub use bytes::{Bytes, until_nul};
 pub use collections::{boxed_array, sort_and_sum};
 pub use core::{ExceptionClass, ExceptionLevel};
 pub use mapping::{BuildId, Mapping, MappingKind};

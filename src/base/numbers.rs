@@ -29,13 +29,23 @@ impl fmt::LowerHex for Address {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cpu(pub u32);
 
-/// A process ID. perf writes -1 where there is none.
+/// A process ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pid(pub i32);
 
-/// A thread ID. perf writes -1 where there is none.
+impl Pid {
+    /// What perf writes where there is none.
+    pub(crate) const NONE: Self = Self(-1);
+}
+
+/// A thread ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tid(pub i32);
+
+impl Tid {
+    /// What perf writes where there is none.
+    pub(crate) const NONE: Self = Self(-1);
+}
 
 /// The 7-bit number that tells trace sources apart in one sink.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,3 +57,8 @@ pub struct TraceId(pub u8);
 /// records in the order of the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment(pub u64);
+
+impl Moment {
+    /// After every record.
+    pub const LAST: Self = Self(u64::MAX);
+}

@@ -63,7 +63,7 @@ impl SuppliedCode {
         if let Some(known) = later.find(|region| region.contains(address)) {
             return Some(known.0.clone());
         }
-        let context_id = (tid != Tid(-1)).then_some(tid.0.cast_unsigned());
+        let context_id = (tid != Tid::NONE).then_some(tid.0.cast_unsigned());
         let region = self.memory.region_at(address, context_id).filter(|region| region.contains(address))?;
         let last = Address(region.0.start.0.saturating_add(region.0.bytes.len() as u64 - 1));
         self.regions.insert((tid, last), region.clone());

@@ -7,9 +7,9 @@ use super::follow::{Clock, Setting, ThreadSource, Timing};
 use super::supply::Decoding;
 use crate::base::Moment;
 use crate::code::Program;
-use crate::input::{Fragment, Framing, Mode, Recorder, Recording, UnitId};
+use crate::input::{Recorder, Recording, UnitId};
 use crate::process::Period;
-use crate::queue::{Drain, Order, PacketSpares, Tally};
+use crate::queue::{Drain, Order, PacketSpares};
 use crate::workers::Workers;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,36 +84,6 @@ impl Trace {
     /// Starts to decode, for a drain in the given order.
     pub fn decode<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Decoding<'w, 't> {
         Decoding::new(self, workers, order)
-    }
-
-    /// How many fragments hold trace that only switch records attribute, while those show several
-    /// threads and the trace has no time to choose among them by.
-    pub fn fragments_of_unsure_threads(&self, tally: &Tally) -> usize {
-        let recording = &self.recording;
-        // Without -a, tracing stops at a switch, so only a thread that came in can have trace.
-        let is_continuous = recording.perf.as_ref().is_some_and(|perf| perf.mode == Some(Mode::SystemWide));
-        let traces_idle = !recording.trace_modifiers.contains('u') || recording.trace_modifiers.contains('k');
-        let is_unsure = |index: usize, fragment: &Fragment, unit: UnitId| {
-            let Setting { threads, clock, cpu, period, .. } = self.setting(index, unit);
-            let id = recording.units[unit.0 as usize].trace_id.unwrap_or_default();
-            threads == ThreadSource::Switches
-                && !clock.picks_moment()
-                && tally.bytes.contains_key(&(fragment.sink, id))
-                && {
-                    let at_start = self.program.history.scheduled(cpu, period.first).filter(|_| is_continuous);
-                    let all =
-                        at_start.map(|(tid, _)| tid).into_iter().chain(self.program.history.switched_in(cpu, period));
-                    let mut traced = all.filter(|tid| traces_idle || tid.0 != 0);
-                    traced.next().is_some_and(|first| traced.any(|tid| tid != first))
-                }
-        };
-        let fragments = recording.fragments.iter().enumerate().filter(|&(index, fragment)| match fragment.framing {
-            Framing::Raw(unit) => is_unsure(index, fragment, unit),
-            Framing::Frames => {
-                recording.sinks[fragment.sink.0 as usize].units.iter().any(|&unit| is_unsure(index, fragment, unit))
-            }
-        });
-        if self.program.history.has_switches() { fragments.count() } else { 0 }
     }
 
     pub(super) fn setting(&self, fragment_index: usize, unit: UnitId) -> Setting<'_> {

@@ -7,11 +7,10 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::catalogue::{Catalogue, Finding};
-use super::elf::until_nul;
 use super::search::{Search, open, read_text};
 use super::symbols::{self, Owner, Symbol, SymbolTable};
 use super::{Code, Image, Missing};
-use crate::base::{Address, BuildId, Bytes, Mapping};
+use crate::base::{Address, BuildId, Bytes, Mapping, until_nul};
 
 /// The symbol whose run-time address a kernel's mapping gives.
 struct Anchor {
@@ -200,6 +199,6 @@ impl Kernel {
 /// The segment around `address`, for an image that runs `slide` past its ELF addresses.
 fn segment_code(image: &Image, slide: u64, address: Address) -> Option<Code> {
     let segment = image.segments().iter().find(|segment| segment.holds_address(address.0.wrapping_sub(slide)))?;
-    let bytes = super::elf::present(image.bytes(), segment.file_offset, segment.file_size)?;
+    let bytes = image.bytes().at_most(segment.file_offset, segment.file_size)?;
     Code { start: Address(segment.address).plus(slide), bytes }.holding(address)
 }

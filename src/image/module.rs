@@ -8,9 +8,9 @@ use object::elf;
 use rustc_hash::FxHashMap;
 
 use super::Code;
-use super::elf::{Elf, RawSymbols, Relocation, Section, until_nul};
+use super::elf::{Elf, RawSymbols, Relocation, Section};
 use super::kernel::Kernel;
-use crate::base::{Address, Bytes, Mapping};
+use crate::base::{Address, Bytes, Mapping, until_nul};
 
 /// A section of code at its run-time address.
 struct Loaded {

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::catalogue::{Catalogue, Finding};
-use super::elf::present;
 use super::file::Opened;
 use super::kernel::Kernel;
 use super::module::Module;
@@ -34,7 +33,7 @@ impl Code {
         let (in_code, in_mapping) = (address.offset_from(self.start), address.offset_from(mapping.start));
         let skipped = in_code.saturating_sub(in_mapping);
         let size = (in_code - skipped).saturating_add(mapping.len - in_mapping);
-        Some(Self { start: self.start.plus(skipped), bytes: present(&self.bytes, skipped, size)? })
+        Some(Self { start: self.start.plus(skipped), bytes: self.bytes.at_most(skipped, size)? })
     }
 }
 
@@ -154,7 +153,7 @@ impl Placement {
         }
         let Resolved { finding, layout } = self.resolved();
         let from = |offset| {
-            let bytes = present(finding.code.as_ref().ok()?.bytes(), offset, self.mapping.len)?;
+            let bytes = finding.code.as_ref().ok()?.bytes().at_most(offset, self.mapping.len)?;
             Code { start: self.mapping.start, bytes }.holding(address)
         };
         let code = match layout {

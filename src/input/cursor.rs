@@ -1,5 +1,7 @@
 //! The one place where bounds are checked while reading little-endian fields.
 
+use crate::base::until_nul;
+
 /// The bytes that are yet to be read. Every read gives `None` if too few are left.
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor<'a>(pub &'a [u8]);
@@ -51,10 +53,6 @@ impl<'a> Cursor<'a> {
     pub fn string(&mut self) -> Option<&'a [u8]> {
         self.counted().map(until_nul)
     }
-}
-
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    memchr::memchr(0, bytes).map_or(bytes, |end| &bytes[..end])
 }
 
 /// The whole 64-bit words in `bytes`.

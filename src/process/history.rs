@@ -4,48 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use super::mappings::Mappings;
 use super::space::{Found, Space};
-use super::{Period, Region};
-use crate::base::{Address, BuildId, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
+use super::thread::{NO_NAME, NameId};
+use super::{MappingId, Period, ProcessId, Region, Thread};
+use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
-
-/// A place in the list of all mappings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MappingId(pub u32);
-
-/// A process from its fork or exec to its next exec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ProcessId(u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct NameId(u32);
-
-/// A thread as it was at some moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Thread {
-    pub pid: Pid,
-    pub tid: Tid,
-    pub process: ProcessId,
-    name: NameId,
-}
-
-const NO_PROCESS: ProcessId = ProcessId(0);
-const NO_NAME: NameId = NameId(u32::MAX);
-
-impl Thread {
-    pub const NONE: Self = Self::unrecorded(Tid(-1));
-
-    const fn unrecorded(tid: Tid) -> Self {
-        Self { pid: Pid(-1), tid, process: NO_PROCESS, name: NO_NAME }
-    }
-
-    /// Whether any record speaks of it.
-    pub fn is_recorded(&self) -> bool {
-        self.process != NO_PROCESS
-    }
-}
 
 #[derive(Debug, Default)]
 struct Process {
@@ -53,9 +17,6 @@ struct Process {
     /// The process that it was forked from, and when.
     inherits: Option<(ProcessId, Moment)>,
 }
-
-/// The path, the build ID, and the start, length and offset.
-type MappingKey = (Arc<[u8]>, Option<BuildId>, [u64; 3]);
 
 #[derive(Debug)]
 pub struct History {
@@ -65,10 +26,7 @@ pub struct History {
     exited: BTreeSet<Tid>,
     kernel: Space,
     names: Vec<Arc<[u8]>>,
-    /// Each with the first that maps the same part of the same file at the same address.
-    mappings: Vec<(Arc<Mapping>, MappingId)>,
-    first_mappings: FxHashMap<MappingKey, MappingId>,
-    dumps: Vec<(Cpu, MemorySpace, MappingId)>,
+    mappings: Mappings,
     scheduled: BTreeMap<(Cpu, Moment), Tid>,
     has_switches: bool,
     has_time: bool,
@@ -88,9 +46,7 @@ impl History {
             exited: BTreeSet::new(),
             kernel: Space::default(),
             names: vec![Arc::from(&b"swapper"[..])],
-            mappings: Vec::new(),
-            first_mappings: FxHashMap::default(),
-            dumps: Vec::new(),
+            mappings: Mappings::default(),
             scheduled: BTreeMap::new(),
             has_switches: false,
             has_time: recording.has_time,
@@ -101,10 +57,7 @@ impl History {
         for (pid, tid) in recording.fragments.iter().filter_map(|fragment| fragment.thread) {
             history.meet(pid, tid, Moment(0));
         }
-        for dump in &recording.dumps {
-            let id = history.register(&dump.mapping);
-            history.dumps.push((dump.cpu, dump.space, id));
-        }
+        recording.dumps.iter().for_each(|dump| history.mappings.add_dump(dump));
         history
     }
 
@@ -151,25 +104,13 @@ impl History {
         }
     }
 
-    fn register(&mut self, mapping: &Arc<Mapping>) -> MappingId {
-        let (id, Mapping { start, len, file_offset, path, build_id, kind, .. }) =
-            (MappingId(self.mappings.len() as u32), &**mapping);
-        let first = if matches!(kind, MappingKind::User) && mapping.executable {
-            *self.first_mappings.entry((Arc::clone(path), *build_id, [start.0, *len, *file_offset])).or_insert(id)
-        } else {
-            id
-        };
-        self.mappings.push((Arc::clone(mapping), first));
-        id
-    }
-
     fn map(&mut self, mapping: &Arc<Mapping>, record: &SideBand) {
-        let addresses = mapping.start..Address(mapping.start.0.saturating_add(mapping.len));
+        let addresses = mapping.addresses();
         if !matches!(mapping.kind, MappingKind::User) {
-            let id = self.register(mapping);
+            let id = self.mappings.add(mapping);
             self.kernel.map(addresses, id, record.moment);
         } else if mapping.executable {
-            let id = self.register(mapping);
+            let id = self.mappings.add(mapping);
             self.meet(record.pid, record.tid, record.moment);
             let process = self.process_of(record.pid, record.moment);
             if self.processes[process.0 as usize].space.map(addresses, id, record.moment) {
@@ -186,7 +127,7 @@ impl History {
     }
 
     fn latest(&self, tid: Tid) -> Option<Thread> {
-        self.threads.range((tid, Moment(0))..=(tid, Moment(u64::MAX))).next_back().map(|(_, &thread)| thread)
+        self.threads.range((tid, Moment(0))..=(tid, Moment::LAST)).next_back().map(|(_, &thread)| thread)
     }
 
     /// The thread as it is now, which is recorded without a name if it is new.
@@ -270,16 +211,16 @@ impl History {
     }
 
     pub fn mapping(&self, id: MappingId) -> &Arc<Mapping> {
-        &self.mappings[id.0 as usize].0
+        self.mappings.get(id)
     }
 
     /// The first mapping that differs from this one only in its process.
     pub fn first_like(&self, id: MappingId) -> MappingId {
-        self.mappings[id.0 as usize].1
+        self.mappings.first_like(id)
     }
 
     pub fn mapping_count(&self) -> usize {
-        self.mappings.len()
+        self.mappings.count()
     }
 
     /// The mapping at an address of a process. Where there was none yet, the first to come is
@@ -302,28 +243,15 @@ impl History {
         }
     }
 
+    /// The last of a core's dumps that holds the address, among those in a space that it `sees`.
+    pub fn dump_region(&self, cpu: Cpu, address: Address, sees: impl Fn(MemorySpace) -> bool) -> Option<Region> {
+        self.mappings.dump_region(cpu, address, sees)
+    }
+
     pub fn kernel_region(&self, address: Address, moment: Moment) -> Option<Region> {
         let finding = self.kernel.find(address, moment);
         let (Found::Mapped(mapping) | Found::Later(mapping)) = finding.mapping else { return None };
         Some(Region { mapping, addresses: finding.addresses, period: finding.period })
-    }
-
-    /// The last of a core's dumps that holds the address, among those in a space that it `sees`.
-    pub fn dump_region(&self, cpu: Cpu, address: Address, sees: impl Fn(MemorySpace) -> bool) -> Option<Region> {
-        let mut uncovered = Address(0)..Address(u64::MAX);
-        for &(_, _, id) in self.dumps.iter().rev().filter(|dump| dump.0 == cpu && sees(dump.1)) {
-            let mapping = self.mapping(id);
-            let end = Address(mapping.start.0.saturating_add(mapping.len));
-            if address < mapping.start {
-                uncovered.end = uncovered.end.min(mapping.start);
-            } else if address >= end {
-                uncovered.start = uncovered.start.max(end);
-            } else {
-                let addresses = uncovered.start.max(mapping.start)..uncovered.end.min(end);
-                return Some(Region { mapping: id, addresses, period: Period::ALWAYS });
-            }
-        }
-        None
     }
 }
 

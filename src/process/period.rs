@@ -10,7 +10,7 @@ pub struct Period {
 }
 
 impl Period {
-    pub const ALWAYS: Self = Self { first: Moment(0), last: Moment(u64::MAX) };
+    pub const ALWAYS: Self = Self { first: Moment(0), last: Moment::LAST };
 
     /// From `since` until just before `until`. A missing end is open.
     pub fn between(since: Option<Moment>, until: Option<Moment>) -> Self {

@@ -65,7 +65,8 @@ impl<'p> Joiner<'p> {
 
     pub fn take(&mut self, id: QueueId, remnant: &Remnant) {
         if self.queues.len() <= id.index() {
-            self.queues.resize(id.index() + 1, Queue { thread: (Tid(-1), None), end: End::Closed, may_resume: false });
+            self.queues
+                .resize(id.index() + 1, Queue { thread: (Tid::NONE, None), end: End::Closed, may_resume: false });
         }
         let (program, mut queue) = (self.program, self.queues[id.index()]);
         match *remnant {

@@ -70,7 +70,7 @@ impl<'p> Functions<'p> {
 
     /// The landing at an exception's return address, which was reached from `last`.
     pub fn interrupted_at(&self, address: Address, last: Site<'p>, process: ProcessId) -> Landing<'p> {
-        let (history, latest) = (&self.program.history, Moment(u64::MAX));
+        let (history, latest) = (&self.program.history, Moment::LAST);
         let mapping = last.view.offset_of(address).map(|_| last.view.mapping).or_else(|| {
             let region =
                 history.user_region(process, address, latest).or_else(|| history.kernel_region(address, latest));

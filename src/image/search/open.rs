@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, is_separator};
 
 use super::unpack;
 use crate::base::{Bytes, saved_text};
 use crate::image::Missing;
-use crate::image::elf::present;
 use crate::image::file::Opened;
 use crate::platform;
 
@@ -17,16 +16,20 @@ const LONGEST_STREAM: u64 = 1 << 28;
 
 /// Opens a regular file, or `ARCHIVE!/MEMBER`.
 pub fn open(path: &Path) -> Result<Opened, Missing> {
-    let member = path.to_str().and_then(|text| text.split_once("!/"));
-    let bytes = match (map_regular_file(path), member) {
-        (Err(Missing::NotFound), Some((archive, member))) => {
-            stored_member(&map_regular_file(Path::new(archive))?, member, path)?
-        }
+    let bytes = match (map_regular_file(path), archive_and_member(path)) {
+        (Err(Missing::NotFound), Some((archive, member))) => stored_member(&map_regular_file(archive)?, &member, path)?,
         (whole, _) => whole?,
     };
     let bytes =
         if is_packed_module(path) { unpack(&bytes).map_err(|error| Missing::unreadable(path, error))? } else { bytes };
     Ok(Opened::new(path.to_owned(), bytes))
+}
+
+/// The parts of `ARCHIVE!/MEMBER`. A member's name has slashes, whatever the host has made of them.
+pub fn archive_and_member(path: &Path) -> Option<(&Path, String)> {
+    let text = path.to_str()?;
+    let (at, _) = text.match_indices('!').find(|&(at, _)| text[at + 1..].starts_with(is_separator))?;
+    Some((Path::new(&text[..at]), text[at + 2..].replace(is_separator, "/")))
 }
 
 /// The endings of the names of compressed kernel modules.
@@ -74,6 +77,6 @@ fn stored_member(archive: &Bytes, name: &str, path: &Path) -> Result<Bytes, Miss
     if member.compression() != zip::CompressionMethod::Stored {
         return Err(Missing::unreadable(path, "it is compressed in the archive"));
     }
-    (member.data_start().and_then(|start| present(archive, start, member.compressed_size())))
+    (member.data_start().and_then(|start| archive.at_most(start, member.compressed_size())))
         .ok_or_else(|| Missing::unreadable(path, "the archive is cut short"))
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::open::{is_packed_module, open};
+use super::open::{archive_and_member, is_packed_module, open};
 use crate::base::BuildId;
 
 pub struct SymdirIndex {
@@ -59,8 +59,8 @@ impl SymdirIndex {
     /// member of an archive, that member of archives with the same name too.
     pub fn named_like(&self, path: &Path) -> Vec<PathBuf> {
         let mut found = self.same_name(path);
-        if let Some((archive, member)) = path.to_str().and_then(|text| text.split_once("!/")) {
-            let archives = self.same_name(Path::new(archive));
+        if let Some((archive, member)) = archive_and_member(path) {
+            let archives = self.same_name(archive);
             found.extend(archives.iter().map(|archive| PathBuf::from(format!("{}!/{member}", archive.display()))));
         }
         found

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use super::Spelling;
-use crate::base::{Address, Bytes};
-use crate::image::elf::until_nul;
+use crate::base::{Address, Bytes, until_nul};
 
 /// A symbol at its run-time addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::records::HEADER_SIZE;
 use super::side_band::names_the_kernel;
 use super::{CpuMode, Event, Events};
-use crate::base::{BuildId, Bytes, Mapping, MappingKind};
-use crate::input::cursor::{Cursor, until_nul};
+use crate::base::{BuildId, Bytes, Mapping, MappingKind, until_nul};
+use crate::input::cursor::Cursor;
 
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,81 +5,15 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::ring::{self, Buffer, Lap, Piece, Ring};
+use super::aux_records::{Aux, AuxTrace, BIAS, COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
+use super::ring::{self, Lap, Piece, Ring};
 use super::units::Topology;
-use super::{Mode, TimedRecord};
-use crate::base::{Bytes, Cpu, Moment, Pid, Tid};
+use crate::base::{Bytes, Cpu, Pid, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
 
-const TRUNCATED: u64 = 1;
-const OVERWRITE: u64 = 2;
-const PARTIAL: u64 = 4;
-/// TRBE's sign that tracing stood still while a full buffer was changed.
-const COLLISION: u64 = 8;
-const RAW: u64 = 0x100;
-/// Added to every offset, since a snapshot of a ring that has just wrapped starts below 0.
-const BIAS: u64 = 1 << 62;
 const FRAME_SIZE: u64 = 16;
 /// What the kernel pads a raw buffer with: ETE's Ignore packet.
 const RAW_PADDING: u8 = 0x70;
-
-/// An AUX record: the kernel's word that a stretch of a ring was written.
-#[derive(Clone, Debug)]
-pub(super) struct Aux {
-    place: u64,
-    moment: Moment,
-    range: Range<u64>,
-    flags: u64,
-    thread: Option<(Pid, Tid)>,
-    cpu: Option<Cpu>,
-}
-
-impl Aux {
-    pub fn parse(record: &TimedRecord<'_>, place: u64) -> Option<Self> {
-        let (mut fields, trailer, moment) = (record.raw.body(), record.trailer, record.moment);
-        let (offset, size, flags) = (fields.u64()?.wrapping_add(BIAS), fields.u64()?, fields.u64()?);
-        let range = match flags & OVERWRITE {
-            0 => offset..offset.saturating_add(size),
-            _ => offset.saturating_sub(size)..offset,
-        };
-        let thread = trailer.thread.filter(|(_, tid)| tid.0 >= 0);
-        Some(Self { place, moment, range, flags, thread, cpu: trailer.cpu })
-    }
-
-    fn has(&self, flag: u64) -> bool {
-        self.flags & flag != 0
-    }
-}
-
-/// An AUXTRACE record: a stretch of a ring, as the recorder copied it.
-#[derive(Clone, Debug)]
-pub(super) struct AuxTrace {
-    buffer: Buffer,
-    tid: Tid,
-    cpu: Option<Cpu>,
-}
-
-impl AuxTrace {
-    pub fn parse(record: &TimedRecord<'_>, bytes: Bytes, place: u64) -> Option<Self> {
-        let mut fields = record.raw.body();
-        let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
-        let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));
-        Some(Self {
-            buffer: Buffer { place, moment: record.moment, offset: offset.wrapping_add(BIAS), bytes },
-            tid,
-            cpu,
-        })
-    }
-
-    /// What was traced, going by this record of perf's.
-    pub fn mode(&self) -> Mode {
-        match self.cpu {
-            None => Mode::PerThread,
-            Some(_) if self.tid.0 < 0 => Mode::SystemWide,
-            Some(_) => Mode::PerCpu,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Owner {

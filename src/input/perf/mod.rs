@@ -1,5 +1,6 @@
 //! The perf.data format, as perf and simpleperf write it.
 
+mod aux_records;
 mod clock;
 mod event;
 mod event_name;
@@ -27,9 +28,9 @@ pub use clock::TimedRecord;
 pub use event::{Event, Events, SampleType, Trailer};
 pub use features::{Feature, Features};
 pub use kind::RecordKind;
-pub use records::RawRecord;
+pub use records::{HEADER_SIZE, RawRecord};
 pub use rounds::Rounds;
-pub use sample::{Registers, Sample};
+pub use sample::{Registers, Sample, chain_marker};
 pub(super) use scan::read;
 pub use side_band::{CpuMode, FileIdentity, MapRecord};
 pub(super) use stream::read_pipe;

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::RecordKind;
-use crate::base::Bytes;
-use crate::input::cursor::{Cursor, until_nul};
+use crate::base::{Bytes, until_nul};
+use crate::input::cursor::Cursor;
 
-pub(super) const HEADER_SIZE: usize = 8;
+/// The size of what every record starts with.
+pub const HEADER_SIZE: usize = 8;
 const AUXTRACE_SIZE: usize = 48;
 /// After damage, this many sound headers in a row are taken for records and not for chance.
 const CONVINCING_RUN: usize = 3;

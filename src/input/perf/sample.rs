@@ -9,6 +9,15 @@ const BRANCH_SIZE: usize = 24;
 const BRANCHES_HAVE_INDEX: u64 = 1 << 17;
 const BRANCHES_HAVE_COUNTERS: u64 = 1 << 19;
 
+/// Numbers in a call chain that are not addresses: they say whose the next addresses are.
+pub mod chain_marker {
+    pub const LOWEST: u64 = (-4095_i64).cast_unsigned();
+    pub const KERNEL: u64 = (-128_i64).cast_unsigned();
+    pub const USER: u64 = (-512_i64).cast_unsigned();
+    /// A cookie follows it, in place of addresses.
+    pub const DEFERRED: u64 = (-640_i64).cast_unsigned();
+}
+
 /// A sample. A field is `None`, or empty, unless its event's [`SampleType`] has it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample<'a> {
@@ -26,7 +35,7 @@ pub struct Sample<'a> {
     /// The sample's own period, or else its event's.
     pub period: u64,
     pub counters: Counters<'a>,
-    /// Innermost first, with the kernel's markers of context (-4095 and above) left in.
+    /// Innermost first, with each [`chain_marker`] left in.
     pub call_chain: Words<'a>,
     /// A tracepoint's fields, or whatever else the event recorded.
     pub raw: &'a [u8],

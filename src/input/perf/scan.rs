@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::aux_records::{Aux, AuxTrace};
 use super::clock::Clock;
 use super::expand::Expander;
-use super::fragments::{self, Aux, AuxTrace, Setup};
+use super::fragments::{self, Setup};
 use super::layout::Layout;
 use super::records::{Damage, Records, Run};
 use super::simpleperf::{self, Joiner};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::event::read_thread;
 use super::{RawRecord, RecordKind, TimedRecord};
-use crate::base::{Address, BuildId, Mapping, MappingKind, Pid, Tid};
-use crate::input::cursor::{Cursor, until_nul};
+use crate::base::{Address, BuildId, Mapping, MappingKind, Pid, Tid, until_nul};
+use crate::input::cursor::Cursor;
 use crate::input::{Change, SideBand};
 
 const MMAP_IS_DATA: u16 = 1 << 13;

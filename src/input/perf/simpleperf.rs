@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::records::HEADER_SIZE;
 use super::{Feature, Features, RawRecord};
+use crate::base::until_nul;
 use crate::input::ModuleLayout;
-use crate::input::cursor::{Cursor, until_nul};
+use crate::input::cursor::Cursor;
 use crate::input::limits::MAX_RECORD_SIZE;
 
 const KERNEL_MODULE: u32 = 1;

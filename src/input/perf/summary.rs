@@ -4,8 +4,8 @@ use super::event::LEAST_ATTR_SIZE;
 use super::features::{BuildIds, describe_events};
 use super::records::Damage;
 use super::{Event, Events, Feature, Features, RecordKind, TimedRecord, units};
-use crate::base::Bytes;
-use crate::input::cursor::{Cursor, until_nul, words};
+use crate::base::{Bytes, until_nul};
+use crate::input::cursor::{Cursor, words};
 use crate::input::{Defect, TimeConversion};
 
 const UPDATE_OF_NAME: u64 = 2;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use crate::input::cursor::{Cursor, until_nul};
+use crate::base::until_nul;
+use crate::input::cursor::Cursor;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// A sample has under 64 KiB, and its fields may overlap. This keeps a line's length in proportion.

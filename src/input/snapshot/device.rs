@@ -94,10 +94,9 @@ fn dump(section: &Section, cpu: Cpu, folder: &mut Folder) -> Result<Dump, String
     let start = Address(section.required_number("address")?);
     let offset = section.number("offset")?.unwrap_or(0);
     let length = section.number("length")?.filter(|&length| length > 0);
-    let bytes = folder.map(file).ok().and_then(|whole| {
-        let end = length.map_or(u64::MAX, |length| offset.saturating_add(length)).min(whole.len() as u64);
-        whole.part(usize::try_from(offset).ok()?..end as usize).filter(|part| !part.is_empty())
-    });
+    let whole = folder.map(file).ok();
+    let bytes =
+        whole.and_then(|whole| whole.at_most(offset, length.unwrap_or(u64::MAX))).filter(|part| !part.is_empty());
     let len = bytes.as_ref().map_or(length.unwrap_or(UNKNOWN_DUMP_LEN), |bytes| bytes.len() as u64);
     let mapping = Mapping {
         start,

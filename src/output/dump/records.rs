@@ -5,10 +5,8 @@ use std::io::{self, Write};
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::base::Escaped;
-use crate::input::{FileIdentity, MapRecord, PerfData, RawRecord, RecordKind, TimedRecord};
-
-const HEADER_SIZE: usize = 8;
+use crate::base::{Escaped, until_nul};
+use crate::input::{FileIdentity, HEADER_SIZE, MapRecord, PerfData, RawRecord, RecordKind, TimedRecord};
 
 pub fn write(perf: &PerfData, out: &mut impl Write) -> io::Result<()> {
     for TimedRecord { raw: record, trailer, .. } in perf.records() {
@@ -42,7 +40,7 @@ fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
     match record.kind {
         RecordKind::MMAP | RecordKind::MMAP2 => MapRecord::parse(record).map_or(Ok(()), |map| mapping(&map, f)),
         RecordKind::COMM => {
-            let name = body(8).split(|&byte| byte == 0).next().unwrap_or_default();
+            let name = until_nul(body(8));
             write!(f, "{}: {}:{}/{}", if_misc(13, " exec"), Escaped(name), int(0), int(4))
         }
         RecordKind::FORK | RecordKind::EXIT => write!(f, "({}:{}):({}:{})", int(0), int(8), int(4), int(12)),

@@ -7,17 +7,10 @@ use super::kinds::{Kind, OF_OPCODE};
 use crate::base::{Address, Cpu, Escaped, Moment, Pid, Tid};
 use crate::code::Program;
 use crate::image::SourceLine;
-use crate::input::{CpuMode, Notation, Number, Sample, Value};
+use crate::input::{CpuMode, Notation, Number, Sample, Value, chain_marker};
 use crate::output::script::columns::Location;
 use crate::output::script::{Field, Fields, Sources};
 use crate::process::{History, MappingId, Thread};
-
-/// Numbers from here up in a call chain are not addresses: they say whose the next addresses are.
-const FIRST_MARKER: u64 = -4095_i64 as u64;
-const KERNEL_MARKER: u64 = -128_i64 as u64;
-const USER_MARKER: u64 = -512_i64 as u64;
-/// A cookie follows it, in place of addresses.
-const DEFERRED_MARKER: u64 = -640_i64 as u64;
 
 /// The thread with these IDs, which keeps them even if no record speaks of it.
 pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: Moment) -> Thread {
@@ -104,11 +97,11 @@ impl<'a> SeenSample<'a> {
     /// Innermost first. A chain that is empty, as when the stack was copied instead, has just `ip`.
     pub fn call_chain(&self) -> Vec<Location<'a>> {
         let (mut mode, mut frames) = (self.sample.cpu_mode(), Vec::new());
-        for word in self.sample.call_chain.iter().take_while(|&word| word != DEFERRED_MARKER) {
+        for word in self.sample.call_chain.iter().take_while(|&word| word != chain_marker::DEFERRED) {
             match word {
-                KERNEL_MARKER => mode = CpuMode::Kernel,
-                USER_MARKER => mode = CpuMode::User,
-                FIRST_MARKER.. => mode = CpuMode::GuestUser,
+                chain_marker::KERNEL => mode = CpuMode::Kernel,
+                chain_marker::USER => mode = CpuMode::User,
+                chain_marker::LOWEST.. => mode = CpuMode::GuestUser,
                 address => frames.push(self.locate_in(mode, Address(address))),
             }
         }

@@ -1,7 +1,7 @@
 //! Calls for other tools to draw: a timeline for Perfetto, and flame graphs.
 
 mod flame;
-mod pace;
+mod interpolation;
 mod perfetto;
 mod timeline;
 

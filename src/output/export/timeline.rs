@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::pace::Pace;
+use super::interpolation::Interpolator;
 use super::perfetto::{Encoder, Stamp, TrackId};
 use crate::base::{Moment, Pid};
 use crate::code::Program;
@@ -39,7 +39,7 @@ pub struct Timeline<'p> {
 
 #[derive(Default)]
 struct Queue {
-    pace: Pace<Event>,
+    times: Interpolator<Event>,
     row: Option<usize>,
     /// When its latest fragment was recorded, which stands in for a first timestamp that never comes.
     recorded: Moment,
@@ -145,16 +145,16 @@ impl<'p> Timeline<'p> {
     }
 
     fn release(&mut self, queue: usize, limit: Option<u64>) {
-        let Queue { pace, recorded, .. } = &mut self.queues[queue];
-        let limit = limit.or(pace.time().is_none().then_some(recorded.0));
-        pace.guess(limit, |time, event| self.writer.write(time, event));
+        let Queue { times, recorded, .. } = &mut self.queues[queue];
+        let limit = limit.or(times.time().is_none().then_some(recorded.0));
+        times.guess(limit, |time, event| self.writer.write(time, event));
     }
 
     /// Moves a row to the current queue. What it did on another must be written first.
     fn claim(&mut self, row: usize) {
         let earlier = std::mem::replace(&mut self.rows[row].queue, self.queue);
         if earlier != self.queue {
-            self.release(earlier, self.queues[self.queue].pace.time());
+            self.release(earlier, self.queues[self.queue].times.time());
         }
     }
 
@@ -165,8 +165,8 @@ impl<'p> Timeline<'p> {
             return self.writer.write(instructions, event);
         }
         self.claim(row);
-        self.queues[self.queue].pace.hold(event);
-        if self.queues[self.queue].pace.is_full() {
+        self.queues[self.queue].times.hold(event);
+        if self.queues[self.queue].times.is_full() {
             self.release(self.queue, None);
         }
     }
@@ -193,7 +193,7 @@ impl<'p> Timeline<'p> {
         self.set_leaf(self.row, Some(place));
         self.rows[self.row].instructions += u64::from(instructions);
         let queue = &mut self.queues[self.queue];
-        queue.pace.run(instructions.into());
+        queue.times.run(instructions.into());
         queue.row = Some(self.row);
     }
 
@@ -264,7 +264,7 @@ impl<'p> CallSink<'p> for Timeline<'p> {
     fn event(&mut self, packet: &Packet) {
         match *packet {
             Packet::Timestamp(time) => {
-                self.queues[self.queue].pace.reach(time, |time, event| self.writer.write(time, event));
+                self.queues[self.queue].times.reach(time, |time, event| self.writer.write(time, event));
             }
             Packet::Context(context) => {
                 self.stop();
@@ -274,12 +274,12 @@ impl<'p> CallSink<'p> for Timeline<'p> {
             }
             Packet::Pause => {
                 self.stop();
-                self.queues[self.queue].pace.note_pause();
+                self.queues[self.queue].times.note_pause();
             }
             Packet::Loss(loss) => {
                 self.set_leaf(self.row, None);
                 self.record(self.row, Change::Loss(loss.cause));
-                self.queues[self.queue].pace.note_gap();
+                self.queues[self.queue].times.note_gap();
             }
             _ => {}
         }

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Seek, Write};
 
 use super::events::OutputEvent;
 use super::features::Sections;
-use super::record::{HEADER_SIZE, pair, push_record, push_words};
-use crate::input::{Feature, RecordKind};
+use super::record::{pair, push_record, push_words};
+use crate::input::{Feature, HEADER_SIZE, RecordKind};
 use crate::output::Text;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");

@@ -18,7 +18,6 @@ const SIZE_AT: usize = 4;
 const SAMPLE_TYPE_AT: usize = 24;
 const FLAGS_AT: usize = 40;
 
-const HARDWARE: u32 = 0;
 const INSTRUCTIONS: u64 = 1;
 const BRANCH_INSTRUCTIONS: u64 = 4;
 const ANY_BRANCH: u64 = 1 << 3;
@@ -104,7 +103,7 @@ impl OutputEvents {
         let flags = SAMPLE_ID_ALL | exclusions(modifiers);
         let branch_kinds = if S(fields).has(S::BRANCH_STACK) { ANY_BRANCH } else { 0 };
         let mut attr = Text::default();
-        push_words(&mut attr, [pair(HARDWARE, 0), config, period, fields, 0, flags, 0, 0, 0, branch_kinds]);
+        push_words(&mut attr, [pair(Event::HARDWARE, 0), config, period, fields, 0, flags, 0, 0, 0, branch_kinds]);
         attr.fill(0, ATTR_SIZE - attr.len());
         let name = if modifiers.is_empty() { name.to_owned() } else { format!("{name}:{modifiers}") };
         self.list.push(OutputEvent { attr: attr.bytes().to_vec(), name: name.into(), ids: vec![id] });

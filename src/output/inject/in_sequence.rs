@@ -4,11 +4,8 @@
 use super::samples::Encoder;
 use crate::base::ExceptionLevel;
 use crate::frontend::{Audience, Background, Frame, Sample, SampleSink};
+use crate::input::chain_marker;
 use crate::queue::Context;
-
-/// In a call chain, these say in whose memory the addresses after them are.
-const KERNEL_CONTEXT: u64 = (-128_i64).cast_unsigned();
-const USER_CONTEXT: u64 = (-512_i64).cast_unsigned();
 
 pub struct InSequence<'p> {
     pub encoder: Encoder<'p>,
@@ -29,7 +26,7 @@ impl<'p> InSequence<'p> {
         let (chain, mut last_marker) = (&mut self.encoder.call_chain, None);
         chain.clear();
         for (level, address) in [own].into_iter().chain(callers.map(|frame| (frame.level, frame.return_address.0))) {
-            let marker = if level == ExceptionLevel::El0 { USER_CONTEXT } else { KERNEL_CONTEXT };
+            let marker = if level == ExceptionLevel::El0 { chain_marker::USER } else { chain_marker::KERNEL };
             chain.extend((last_marker.replace(marker) != Some(marker)).then_some(marker));
             chain.push(address);
         }

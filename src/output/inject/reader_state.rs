@@ -3,6 +3,7 @@
 //! Where readers differ, as in what a new process inherits, it is taken to know nothing.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -54,7 +55,7 @@ impl<'p> ReaderState<'p> {
 
     /// Returns whether it covers anything.
     pub fn map(&mut self, pid: Pid, mapping: &'p Mapping) -> bool {
-        let (start, end) = (mapping.start.0, mapping.start.0.saturating_add(mapping.len));
+        let Range { start: Address(start), end: Address(end) } = mapping.addresses();
         let (space, mut covers) = (self.spaces.entry(pid).or_default(), false);
         while let Some((&old_start, &(old_end, old))) = space.range(..end).next_back()
             && old_end > start

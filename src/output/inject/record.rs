@@ -1,10 +1,9 @@
 //! Encodes the parts that records have in common.
 
 use crate::base::{Cpu, Pid, Tid};
-use crate::input::RecordKind;
+use crate::input::{HEADER_SIZE, RecordKind};
 use crate::output::Text;
 
-pub const HEADER_SIZE: usize = 8;
 pub const MISC_KERNEL: u16 = 1;
 pub const MISC_USER: u16 = 2;
 /// perf reads a path into a buffer of this size, with its NUL.

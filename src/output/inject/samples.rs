@@ -3,11 +3,11 @@
 use std::mem;
 
 use super::events::OutputEvents;
-use super::record::{HEADER_SIZE, MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
+use super::record::{MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
 use crate::base::{ExceptionLevel, MappingKind};
 use crate::code::{Site, View};
 use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
-use crate::input::RecordKind;
+use crate::input::{HEADER_SIZE, RecordKind};
 use crate::output::Text;
 use crate::queue::{Context, Loss};
 

@@ -12,13 +12,11 @@ use rustc_hash::FxHashSet;
 
 use super::events::OutputEvents;
 use super::reader_state::ReaderState;
-use super::record::{
-    HEADER_SIZE, MISC_KERNEL, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words,
-};
+use super::record::{MISC_KERNEL, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words};
 use super::samples::{Cue, Encoded, delay};
 use crate::base::{MappingKind, Moment, Pid, Tid};
 use crate::code::Program;
-use crate::input::{PerfData, RawRecord, RecordKind, Recording, SampleType, SideBand, TimedRecord};
+use crate::input::{HEADER_SIZE, PerfData, RawRecord, RecordKind, Recording, SampleType, SideBand, TimedRecord};
 use crate::output::Text;
 use crate::output::script::SampleTime;
 
@@ -120,7 +118,7 @@ impl<'p> Timeline<'p> {
     }
 
     pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
-        self.copy_until(Moment(u64::MAX), out)
+        self.copy_until(Moment::LAST, out)
     }
 
     fn copy_until(&mut self, until: Moment, out: &mut impl Write) -> io::Result<()> {
@@ -150,7 +148,7 @@ impl<'p> Timeline<'p> {
         let trailer = self.perf.events.trailer(raw);
         self.body.push(&raw.bytes[HEADER_SIZE..raw.bytes.len() - trailer.size]);
         self.body.fill(0, self.body.len().next_multiple_of(8) - self.body.len());
-        let (pid, tid) = trailer.thread.unwrap_or((Pid(-1), Tid(-1)));
+        let (pid, tid) = trailer.thread.unwrap_or((Pid::NONE, Tid::NONE));
         let time = if self.moments_are_times { moment.0 } else { 0 };
         self.events.push_trailer(&mut self.body, &Origin { pid, tid, time, cpu: trailer.cpu });
     }
@@ -171,7 +169,7 @@ impl<'p> Timeline<'p> {
         let place = [mapping.start.0, mapping.len, mapping.file_offset];
         if !matches!(mapping.kind, MappingKind::User) {
             if needs_separator {
-                self.add(RecordKind::MMAP, MISC_KERNEL, &Origin { pid: Pid(-1), tid: Tid(0), ..origin }, |body| {
+                self.add(RecordKind::MMAP, MISC_KERNEL, &Origin { pid: Pid::NONE, tid: Tid(0), ..origin }, |body| {
                     push_words(body, place);
                     push_string(body, &mapping.path, PATH_ROOM);
                 });

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use serde::ser::{SerializeMap, Serializer};
 
 use super::{Report, Row};
+use crate::output::table::column_widths;
 
-/// One long C++ name must not push every other row's next column out of sight.
-const WIDEST_PADDING: usize = 60;
 const HEADINGS: [&str; 10] =
     ["self%", "self", "incl%", "incl", "branches", "incl-br", "calls", "incl-calls", "called", "jumped-to"];
 
@@ -50,8 +49,7 @@ impl Report {
         let headings = HEADINGS.into_iter().chain(self.keys.iter().map(|key| key.name())).map(str::to_owned).collect();
         let lines: Vec<Vec<String>> =
             std::iter::once(headings).chain(self.rows.iter().map(|row| row.cells(instructions))).collect();
-        let widest = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..lines[0].len()).map(|column| widest(column).min(WIDEST_PADDING)).collect();
+        let widths = column_widths(&lines);
         for (index, cells) in lines.iter().enumerate() {
             out.write_all(if index == 0 { b"#" } else { b" " })?;
             for (column, (cell, &width)) in cells.iter().zip(&widths).enumerate() {

@@ -8,7 +8,7 @@ use super::format::{Caller, Format, Notes};
 use super::gate::Gate;
 use super::tail::{Occasion, Tails};
 use super::{Field, Filter, Layout, SampleTime};
-use crate::base::Moment;
+
 use crate::code::Program;
 use crate::frontend::{Audience, Background, Frame, FrameKind, Sample};
 use crate::output::Text;
@@ -114,7 +114,7 @@ impl<'p, F: Format<'p>> Audience<'p> for Sequence<'_, 'p, F> {
             if let (Some(len), Sample::Instruction(_)) = (layout.call_chain, sample) {
                 let frames = background.frames.iter().rev().take(len.get() - 1);
                 notes.callers.clear();
-                notes.callers.extend(frames.map(|frame| caller(self.program, &context, frame)));
+                notes.callers.extend(frames.map(|frame| caller(self.program, frame)));
             }
         };
         if let Some(tails) = &mut self.tails {
@@ -128,16 +128,12 @@ impl<'p, F: Format<'p>> Audience<'p> for Sequence<'_, 'p, F> {
 }
 
 #[inline]
-fn caller<'p>(program: &'p Program, context: &Context, frame: &Frame<'p>) -> Caller<'p> {
-    let (address, view, follows_call) = (frame.return_address, frame.site.view, frame.kind == FrameKind::Call);
-    let placement = if follows_call || view.offset_of(address).is_some() {
-        Some(&view.placement)
-    } else {
-        let (history, latest) = (&program.history, Moment(u64::MAX));
-        let region = history.user_region(context.thread.process, address, latest);
-        region.or_else(|| history.kernel_region(address, latest)).map(|region| program.placement(region.mapping))
-    };
-    Caller { location: Location { address, placement: placement.map(AsRef::as_ref) }, follows_call }
+fn caller<'p>(program: &'p Program, frame: &Frame<'p>) -> Caller<'p> {
+    let placement = frame.return_mapping.map(|mapping| &**program.placement(mapping));
+    Caller {
+        location: Location { address: frame.return_address, placement },
+        follows_call: frame.kind == FrameKind::Call,
+    }
 }
 
 impl<'p, F: Format<'p>> Printer<'_, F> {

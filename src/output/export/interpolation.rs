@@ -1,7 +1,7 @@
 //! Gives times to the events between two timestamps, in proportion to the instructions run.
 
 /// Holds one queue's events until its next timestamp.
-pub struct Pace<Event> {
+pub struct Interpolator<Event> {
     /// Each with the number of instructions between `time` and it.
     held: Vec<(u64, Event)>,
     instructions: u64,
@@ -12,13 +12,13 @@ pub struct Pace<Event> {
     is_paused: bool,
 }
 
-impl<Event> Default for Pace<Event> {
+impl<Event> Default for Interpolator<Event> {
     fn default() -> Self {
         Self { held: Vec::new(), instructions: 0, time: None, has_gap: false, is_paused: false }
     }
 }
 
-impl<Event> Pace<Event> {
+impl<Event> Interpolator<Event> {
     /// How many events wait at most, before they get their times without a timestamp to end them.
     const MOST_HELD: usize = 1 << 18;
 
@@ -76,20 +76,20 @@ impl<Event> Pace<Event> {
 
 #[cfg(test)]
 mod tests {
-    use super::Pace;
+    use super::Interpolator;
 
     /// The times of events after 0, 10 and 40 instructions, of 40 between `first` and 1400.
     fn times(first: Option<u64>, has_gap: bool) -> Vec<u64> {
-        let (mut pace, mut times) = (Pace::default(), Vec::new());
-        first.inspect(|&time| pace.reach(time, |_, ()| {}));
+        let (mut interpolator, mut times) = (Interpolator::default(), Vec::new());
+        first.inspect(|&time| interpolator.reach(time, |_, ()| {}));
         for instructions in [0, 10, 30] {
-            pace.run(instructions);
-            pace.hold(());
+            interpolator.run(instructions);
+            interpolator.hold(());
         }
         if has_gap {
-            pace.note_gap();
+            interpolator.note_gap();
         }
-        pace.reach(1400, |time, ()| times.push(time));
+        interpolator.reach(1400, |time, ()| times.push(time));
         times
     }
 

@@ -1,0 +1,75 @@
+//! The two records that tell of trace: the kernel's AUX, and the recorder's AUXTRACE.
+
+use std::ops::Range;
+
+use super::ring::Buffer;
+use super::{Mode, TimedRecord};
+use crate::base::{Bytes, Cpu, Moment, Pid, Tid};
+
+pub(super) const TRUNCATED: u64 = 1;
+pub(super) const OVERWRITE: u64 = 2;
+pub(super) const PARTIAL: u64 = 4;
+/// TRBE's sign that tracing stood still while a full buffer was changed.
+pub(super) const COLLISION: u64 = 8;
+pub(super) const RAW: u64 = 0x100;
+
+/// Added to every offset, since a snapshot of a ring that has just wrapped starts below 0.
+pub(super) const BIAS: u64 = 1 << 62;
+
+/// An AUX record: the kernel's word that a stretch of a ring was written.
+#[derive(Clone, Debug)]
+pub(super) struct Aux {
+    pub place: u64,
+    pub moment: Moment,
+    pub range: Range<u64>,
+    pub flags: u64,
+    pub thread: Option<(Pid, Tid)>,
+    pub cpu: Option<Cpu>,
+}
+
+impl Aux {
+    pub fn parse(record: &TimedRecord<'_>, place: u64) -> Option<Self> {
+        let (mut fields, trailer, moment) = (record.raw.body(), record.trailer, record.moment);
+        let (offset, size, flags) = (fields.u64()?.wrapping_add(BIAS), fields.u64()?, fields.u64()?);
+        let range = match flags & OVERWRITE {
+            0 => offset..offset.saturating_add(size),
+            _ => offset.saturating_sub(size)..offset,
+        };
+        let thread = trailer.thread.filter(|(_, tid)| tid.0 >= 0);
+        Some(Self { place, moment, range, flags, thread, cpu: trailer.cpu })
+    }
+
+    pub fn has(&self, flag: u64) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// An AUXTRACE record: a stretch of a ring, as the recorder copied it.
+#[derive(Clone, Debug)]
+pub(super) struct AuxTrace {
+    pub buffer: Buffer,
+    pub tid: Tid,
+    pub cpu: Option<Cpu>,
+}
+
+impl AuxTrace {
+    pub fn parse(record: &TimedRecord<'_>, bytes: Bytes, place: u64) -> Option<Self> {
+        let mut fields = record.raw.body();
+        let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
+        let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));
+        Some(Self {
+            buffer: Buffer { place, moment: record.moment, offset: offset.wrapping_add(BIAS), bytes },
+            tid,
+            cpu,
+        })
+    }
+
+    /// What was traced, going by this record of perf's.
+    pub fn mode(&self) -> Mode {
+        match self.cpu {
+            None => Mode::PerThread,
+            Some(_) if self.tid.0 < 0 => Mode::SystemWide,
+            Some(_) => Mode::PerCpu,
+        }
+    }
+}
