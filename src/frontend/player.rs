@@ -8,7 +8,7 @@ use super::{BranchSample, CallStacks, Cursor, Frame, InstructionSample, Pace, Sa
 use crate::base::Moment;
 use crate::code::Program;
 use crate::input::RingId;
-use crate::queue::{AtomString, Chunk, Context, Loss, Packet, QueueId, Run, Turn};
+use crate::queue::{Chunk, Context, Loss, Packet, QueueId, Run, Turn};
 
 /// What led up to a sample.
 #[derive(Clone, Copy)]
@@ -116,9 +116,7 @@ impl<'p> Player<'p> {
             (Packet::Run(run), Some(stacks)) => {
                 // The stack changes between ranges, so each is played as a run of its own.
                 for range in run.ranges(program) {
-                    let (block, instructions, atoms) =
-                        (range.id, range.instructions, AtomString::single(range.executed));
-                    let one = Run { view: run.view, first: block, last: block, instructions, atoms, count: 1 };
+                    let one = Run::of_block(run.view, range.id, range.instructions, range.executed);
                     queue.play(&Packet::Run(one), stacks.range(id, &range, &mut ()), audience);
                 }
             }

@@ -26,10 +26,6 @@ pub struct AtomString(pub u32);
 impl AtomString {
     pub const EMPTY: Self = Self(1);
     pub const MOST: u8 = 31;
-
-    pub fn single(executed: bool) -> Self {
-        Self(2 | u32::from(executed))
-    }
 }
 
 impl Default for AtomString {
@@ -100,6 +96,11 @@ impl<'p> Range<'p> {
 }
 
 impl Run {
+    #[inline]
+    pub fn of_block(view: ViewId, block: BlockId, instructions: u32, executed: bool) -> Self {
+        Self { view, first: block, last: block, instructions, atoms: AtomString(2 | u32::from(executed)), count: 1 }
+    }
+
     /// Each block in the run's view, and whether its atom is an E atom.
     #[inline(always)]
     pub fn blocks<'p>(&self, view: &'p View) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {

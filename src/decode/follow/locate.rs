@@ -174,7 +174,9 @@ impl<'p> Walker<'_, 'p> {
             }
         });
         let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
-        if self.views.enter(view).is_none() || self.state.surroundings.level.is_none() {
+        // Where the trace has no level, the mapping gives it.
+        let keeps_level = |left: &View| left.mapping == view.mapping || self.state.surroundings.level.is_some();
+        if !self.views.enter(view).is_some_and(keeps_level) {
             self.announce(Some(view.mapping));
         }
         self.state.position = Position::In { view: view.id, block, done: 0 };

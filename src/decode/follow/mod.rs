@@ -108,6 +108,7 @@ impl ElementSink for Walker<'_, '_> {
     fn push(&mut self, element: Element) {
         match element {
             Element::Atoms(atoms) if self.state.hold.is_off() => self.walk(atoms),
+            Element::InstructionAtoms(atoms) if self.state.hold.is_off() => self.step(atoms),
             Element::Address(target) if self.state.hold.is_off() => self.go_to(target),
             Element::Timestamp(counter) if self.state.hold.is_off() => self.set_time(counter),
             _ => self.hold_or_apply(element),

@@ -5,7 +5,7 @@ use crate::base::Address;
 use crate::code::{BlockId, LONGEST_BLOCK, View};
 use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
 use crate::isa::{Kind, Target};
-use crate::queue::{Exception, LossCause, Packet, Part};
+use crate::queue::{Exception, LossCause, Packet, Part, Run};
 
 impl<'p> Walker<'_, 'p> {
     /// Runs the first instructions of a block, short of its waypoint.
@@ -26,24 +26,33 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Follows ETMv3's atoms, which count instructions.
+    #[inline(never)]
     pub(super) fn step(&mut self, Atoms { mut bits, mut count }: Atoms) {
         while count > 0 {
-            let done = if let Position::In { done, .. } = self.state.position { done } else { 0 };
-            let Some((view, id)) = self.enter_block() else { return self.drop_atoms(count) };
+            let (view, id, done) = match (self.state.position, self.views.current()) {
+                (Position::In { block, done, .. }, Some(view)) => (view, block, done),
+                _ => match self.enter_block() {
+                    Some((view, block)) => (view, block, 0),
+                    None => return self.drop_atoms(count),
+                },
+            };
             let block = view.table.block(id);
             let left = block.instructions() - done;
             if u32::from(count) < left {
                 self.state.position = Position::In { view: view.id, block: id, done: done + u32::from(count) };
                 return;
             }
-            bits >>= left - 1;
-            if block.takes_an_atom() {
+            let executed = bits >> (left - 1) & 1 == 1;
+            if let Some(next) = view.table.links()[id.index()].get(executed).block() {
+                self.push_run(Run::of_block(view.id, id, block.instructions(), executed));
+                self.state.position = Position::In { view: view.id, block: next, done: 0 };
+            } else if block.takes_an_atom() {
                 self.state.position = Position::In { view: view.id, block: id, done: 0 };
-                self.walk(Atoms { bits: bits & 1, count: 1 });
+                self.walk(Atoms { bits: executed.into(), count: 1 });
             } else {
                 self.run_part(view, id, block.instructions());
             }
-            (bits, count) = (bits >> 1, count - left as u8);
+            (bits, count) = (bits >> left, count - left as u8);
         }
     }
 

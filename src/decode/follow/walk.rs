@@ -74,10 +74,15 @@ impl<'p> Walker<'_, 'p> {
     }
 
     #[inline(always)]
+    pub(super) fn push_run(&mut self, run: Run) {
+        self.output.packets.push(Packet::Run(run));
+        self.output.tally.instructions += u64::from(run.instructions);
+        self.output.tally.atoms += u64::from(run.count);
+    }
+
+    #[inline(always)]
     fn take_path(&mut self, view: &'p View, path: &Path, count: u8) {
-        self.output.packets.push(Packet::Run(path.run(count)));
-        self.output.tally.instructions += u64::from(path.instructions);
-        self.output.tally.atoms += u64::from(count);
+        self.push_run(path.run(count));
         self.state.position = match path.next() {
             Some(address) => Position::At(Target { address, isa: view.isa }),
             None => Position::AfterIndirect { view: view.id, block: path.last },
