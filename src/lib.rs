@@ -36,8 +36,8 @@
 //!
 //! // again: subs x0, x0, #1; b.ne again; ret
 //! let code = [0xf100_0400_u32, 0x54ff_ffe1, 0xd65f_03c0].map(u32::to_le_bytes).concat();
-//! let region = MemoryRegion::new(Address(0x1000), code);
-//! let memory = move |address, _context_id| region.contains(address).then(|| region.clone());
+//! // For code in several places, give a closure: see `Memory`.
+//! let memory = MemoryRegion::new(Address(0x1000), code);
 //!
 //! let trace = [
 //!     &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80][..], // a sync point
@@ -45,8 +45,8 @@
 //!     &[0x82, 0x00, 0x08, 0x00, 0x00, 0x30],        // at 0x1000, in AArch64 at EL0
 //!     &[0xfb],                                      // taken, taken, not taken
 //! ];
-//! // Set its fields to the trace unit's registers.
-//! let registers = Etm4Registers::default();
+//! let mut registers = Etm4Registers::default();
+//! registers.idr1 = 0x4100_f440; // and so on, from the trace unit
 //! let recording = Recording::from_raw(Protocol::Etm4(registers), trace.concat(), memory);
 //!
 //! let ranges = recording.packets().filter_map(|(_, packet)| match packet {
@@ -76,8 +76,8 @@ mod queue;
 mod workers;
 
 pub use api::{
-    Context, Event, Instruction, Loss, OpenError, OpenOptions, Packet, Packets, Range, Recording, Sample, Samples,
-    Sampling,
+    Context, Event, Instruction, Loss, OpenError, OpenErrorKind, OpenOptions, Packet, Packets, Range, Recording,
+    Sample, Samples, Sampling,
 };
 pub use base::{
     Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,

@@ -32,7 +32,7 @@ impl<'r> Instruction<'r> {
         self.0.view.placement.name()
     }
 
-    /// The demangled name of its function, and how many bytes into that it lies.
+    /// The name of its function, and how many bytes into that it lies.
     pub fn symbol(&self) -> Option<(&'r str, u64)> {
         let symbol = self.0.view.placement.symbol(self.address())?;
         Some((symbol.name, self.address().offset_from(symbol.start)))

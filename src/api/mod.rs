@@ -7,5 +7,5 @@ mod samples;
 
 pub use code::{Context, Instruction, Range};
 pub use packets::{Loss, Packet, Packets};
-pub use recording::{OpenError, OpenOptions, Recording};
+pub use recording::{OpenError, OpenErrorKind, OpenOptions, Recording};
 pub use samples::{Event, Sample, Samples, Sampling};

@@ -1,6 +1,7 @@
 //! A recording as the packets of its queues.
 
 use std::collections::VecDeque;
+use std::fmt;
 
 use super::{Context, Range};
 use crate::base::{Address, ExceptionClass};
@@ -76,6 +77,12 @@ impl<'r> Packets<'r> {
     pub(super) fn new(trace: &'r Trace) -> Self {
         let drain = trace.drain(Workers::INLINE, trace.natural_order());
         Self { program: &trace.program, drain, ready: VecDeque::new() }
+    }
+}
+
+impl fmt::Debug for Packets<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packets").finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Opens trace, from a file or from bytes.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use super::{Packets, Samples, Sampling};
 use crate::base::{Bytes, Protocol, TraceId};
@@ -113,6 +113,16 @@ impl OpenOptions {
         Self(SearchOptions { kallsyms: Some(file.into()), ..self.0 })
     }
 
+    /// Whether to use a binary even though its build ID is not the recorded one.
+    pub fn ignore_build_ids(self, ignore_build_ids: bool) -> Self {
+        Self(SearchOptions { ignore_build_ids, ..self.0 })
+    }
+
+    /// Whether to demangle C++ and Rust names, as is the default.
+    pub fn demangle(self, demangle: bool) -> Self {
+        Self(SearchOptions { keep_mangled: !demangle, ..self.0 })
+    }
+
     /// Opens a recording.
     ///
     /// # Errors
@@ -132,6 +142,29 @@ impl OpenOptions {
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct OpenError(Cause);
+
+/// What kind of failure an [`OpenError`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OpenErrorKind {
+    /// The input could not be read, or a temporary file could not be written.
+    Io(io::ErrorKind),
+    /// It is no recording, is of an unsupported form, or is past a limit or beyond repair.
+    Invalid,
+    /// It is a recording, but has no CoreSight trace.
+    NoTrace,
+}
+
+impl OpenError {
+    /// Its kind, for a program to act on.
+    pub fn kind(&self) -> OpenErrorKind {
+        match &self.0 {
+            Cause::Unreadable(InputError::Io(error) | InputError::Spool(error)) => OpenErrorKind::Io(error.kind()),
+            Cause::Unreadable(_) => OpenErrorKind::Invalid,
+            Cause::NoTrace(_) => OpenErrorKind::NoTrace,
+        }
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {

@@ -1,6 +1,7 @@
 //! A recording as the samples that `csdecode script` prints.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::num::NonZeroU64;
 
 use super::{Context, Instruction, Loss};
@@ -81,6 +82,12 @@ impl<'r> Samples<'r> {
             batcher: Batcher::new(&trace.program, sampling.0),
             collector: Collector { program: &trace.program, context, time: None, ready: VecDeque::new() },
         }
+    }
+}
+
+impl fmt::Debug for Samples<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Samples").finish_non_exhaustive()
     }
 }
 

@@ -4,8 +4,15 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+use crate::output::script::FIELDS;
+
 /// What an option takes, and what that means.
 pub type Choice = (&'static str, &'static str);
+
+/// What `-F` takes.
+pub fn fields() -> impl Iterator<Item = Choice> {
+    FIELDS.iter().map(|&(_, name, meaning)| (name, meaning))
+}
 
 pub fn asks_for_choices(values: &[String]) -> bool {
     values.iter().any(|value| value == "?")

@@ -6,10 +6,20 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Command;
 use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
 
+use super::choices::{self, Choice};
 use super::input::shown;
+use super::itrace;
 use crate::output::write_whole;
 use crate::platform::raw_stdout;
+
+const EXIT_STATUSES: &[Choice] = &[
+    ("0", "the job was done, perhaps with losses that standard error names"),
+    ("1", "it could not be done; with --strict, also any loss"),
+    ("2", "the command line is wrong"),
+];
 
 /// Write the manual pages, or a shell's completions
 #[derive(clap::Args)]
@@ -49,13 +59,40 @@ pub fn run(args: &Args, mut root: Command) -> Result<()> {
             root.build();
             let mut commands = vec![&root];
             while let Some(command) = commands.pop() {
-                let page =
-                    clap_mangen::Man::new(command.clone()).source(concat!("csdecode ", env!("CARGO_PKG_VERSION")));
+                // clap_mangen would put the examples under the heading EXTRA.
+                let page = Man::new(command.clone().after_help(None));
+                let page = page.source(concat!("csdecode ", env!("CARGO_PKG_VERSION")));
                 let path = folder.join(page.get_filename());
-                write_whole(&path, |out| page.render(out))?;
+                write_whole(&path, |out| page.render(out).and_then(|()| closing_sections(command).to_writer(out)))?;
                 commands.extend(command.get_subcommands());
             }
             Ok(())
         }
     }
+}
+
+/// What a reader of the manual page cannot ask for with `?`, and the examples.
+fn closing_sections(command: &Command) -> Roff {
+    let mut roff = Roff::new();
+    let takes = |option: &str| command.get_arguments().any(|argument| argument.get_id() == option);
+    let fields: Vec<_> = choices::fields().collect();
+    let lists = [
+        ("ITRACE LETTERS", takes("itrace"), itrace::OPTIONS),
+        ("FIELDS", takes("fields"), &fields),
+        ("EXIT STATUS", true, EXIT_STATUSES),
+    ];
+    for (heading, _, choices) in lists.into_iter().filter(|&(_, applies, _)| applies) {
+        roff.control("SH", [heading]);
+        for &(name, meaning) in choices {
+            roff.control("TP", []).text([bold(name)]).text([roman(meaning)]);
+        }
+    }
+    if let Some(examples) = command.get_after_help() {
+        roff.control("SH", ["EXAMPLES"]).control("nf", []);
+        for example in examples.to_string().lines().skip(1) {
+            roff.text([roman(example.trim())]);
+        }
+        roff.control("fi", []);
+    }
+    roff
 }

@@ -18,11 +18,9 @@ pub fn replay<'p, Sink: CallSink<'p>>(
 ) -> io::Result<Tally> {
     Workers::scoped(jobs, |workers| {
         let (mut drain, mut replay) = (trace.drain(workers, trace.natural_order()), Replay::new(&trace.program));
-        let (mut progress, mut done) = (Progress::new(&trace.recording), 0);
+        let mut progress = Progress::new(&trace.recording);
         while drain.turn(|turn| replay.play(turn, sink)).is_some() {
-            if std::mem::replace(&mut done, drain.supply().bytes_done()) != done {
-                progress.update(done);
-            }
+            progress.update(drain.supply().bytes_done());
             between(sink)?;
         }
         Ok(drain.supply().tally().clone())

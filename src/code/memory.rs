@@ -9,7 +9,7 @@ use crate::image::Code;
 /// Gives the decoder the code that was traced.
 ///
 /// Each region is asked for once, so code must not change while it is traced. A closure with the
-/// arguments of [`Memory::region_at`] is a `Memory` too.
+/// arguments of [`Memory::region_at`] is a `Memory`, and so is a lone [`MemoryRegion`].
 pub trait Memory: Send + 'static {
     /// The region that holds `address`, or `None` if that cannot be read, which is reported as a loss.
     /// `context_id` is the last that the trace gave, if the unit traces them.
@@ -21,6 +21,12 @@ pub trait Memory: Send + 'static {
 impl<F: FnMut(Address, Option<u32>) -> Option<MemoryRegion> + Send + 'static> Memory for F {
     fn region_at(&mut self, address: Address, context_id: Option<u32>) -> Option<MemoryRegion> {
         self(address, context_id)
+    }
+}
+
+impl Memory for MemoryRegion {
+    fn region_at(&mut self, address: Address, _context_id: Option<u32>) -> Option<MemoryRegion> {
+        self.contains(address).then(|| self.clone())
     }
 }
 

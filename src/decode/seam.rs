@@ -11,7 +11,7 @@ use super::source::SourceDecoder;
 use super::trace::Trace;
 use crate::base::TraceId;
 use crate::input::{Fragment, Framing, UnitId};
-use crate::queue::{Chunk, Delivery, QueueId, Tally};
+use crate::queue::{Chunk, Delivery, QueueId, Refund, Tally};
 
 /// The decoders in the middle of a lane's current fragment.
 #[derive(Default)]
@@ -129,7 +129,8 @@ impl<'a, 't> Seam<'a, 't> {
         self.tally.add(&output.tally);
         let (ring, units) = (self.fragment.ring, self.trace.recording.units.len() as u32);
         let queue = QueueId(if self.fragment.per_thread { units + ring.0 } else { unit.0 });
-        let spares = has_spare_buffer.then(|| Arc::clone(&self.trace.spares));
+        let buffers = has_spare_buffer.then(|| Arc::clone(&self.trace.spares));
+        let spares = Some(Refund { buffers, progress: None });
         self.chunks.push((
             unit.0 as usize,
             Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, spares },

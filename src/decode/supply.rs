@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::lanes::{Share, share_out};
 use super::piece::{Scratch, Section, decode_cut};
@@ -28,7 +29,7 @@ pub struct Decoding<'w, 't> {
     scratch: Arc<PerWorker<Option<Scratch>>>,
     lanes: Vec<Lane<'t>>,
     tally: Tally,
-    bytes_done: u64,
+    bytes_done: Arc<AtomicU64>,
 }
 
 struct Lane<'t> {
@@ -56,7 +57,7 @@ impl<'w, 't> Decoding<'w, 't> {
         };
         let scratch = Arc::new(PerWorker::new(workers.count(), || None));
         let lanes = lanes.into_iter().map(lane).collect();
-        let mut decoding = Self { trace, workers, scratch, lanes, tally: Tally::default(), bytes_done: 0 };
+        let mut decoding = Self { trace, workers, scratch, lanes, tally: Tally::default(), bytes_done: Arc::default() };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
@@ -66,9 +67,9 @@ impl<'w, 't> Decoding<'w, 't> {
         &self.tally
     }
 
-    /// How many bytes of the fragments have been decoded so far.
+    /// How many bytes of the fragments have had their chunks used up. Decoding is megabytes ahead of that.
     pub fn bytes_done(&self) -> u64 {
-        self.bytes_done
+        self.bytes_done.load(Ordering::Relaxed)
     }
 
     fn start_jobs(&mut self, lane: usize) {
@@ -98,10 +99,25 @@ impl Supply for Decoding<'_, '_> {
         self.start_jobs(lane);
         let (piece, mut scratch) = (piece.wait(), self.scratch.get(WorkerId::STARTER));
         let deliveries = piece.into_iter().map(|(cut, sections)| {
-            self.bytes_done += cut.bytes.len() as u64;
             let (decoders, scratch) = (&mut self.lanes[lane].decoders, scratch.get_or_insert_default());
-            Seam::new(self.trace, &cut, decoders, &mut self.tally, scratch).stitch(sections)
+            let mut delivery = Seam::new(self.trace, &cut, decoders, &mut self.tally, scratch).stitch(sections);
+            divide_progress(cut.bytes.len() as u64, &mut delivery, &self.bytes_done);
+            delivery
         });
         Some(deliveries.collect())
     }
+}
+
+/// Divides a cut's bytes among its chunks by their packets. What is left over is done already.
+fn divide_progress(bytes: u64, Delivery { chunks, .. }: &mut Delivery, done: &Arc<AtomicU64>) {
+    let packets: u64 = chunks.iter().map(|(_, chunk)| chunk.packets.len() as u64).sum();
+    let mut left = bytes;
+    for (_, chunk) in chunks {
+        if let Some(refund) = &mut chunk.spares {
+            let share = bytes * chunk.packets.len() as u64 / packets.max(1);
+            refund.progress = Some((share, Arc::clone(done)));
+            left -= share;
+        }
+    }
+    done.fetch_add(left, Ordering::Relaxed);
 }

@@ -1,6 +1,7 @@
 //! A batch of one trace source's packets.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Packet;
 use crate::base::{Moment, TraceId};
@@ -26,13 +27,24 @@ pub struct Chunk<P = Packet> {
     pub recorded: Moment,
     pub trace_id: TraceId,
     pub packets: Vec<P>,
-    /// Where `packets` goes afterwards, if it came from there.
-    pub spares: Option<Arc<Spares<Vec<P>>>>,
+    pub spares: Option<Refund<P>>,
+}
+
+/// What a chunk gives back to its decoder once it is used up.
+pub struct Refund<P> {
+    /// Where `packets` goes, if it came from there.
+    pub buffers: Option<Arc<Spares<Vec<P>>>>,
+    /// The chunk's share of the trace's bytes, and the count of progress that it is added to.
+    pub progress: Option<(u64, Arc<AtomicU64>)>,
 }
 
 impl<P> Drop for Chunk<P> {
     fn drop(&mut self) {
-        if let Some(spares) = &self.spares {
+        let Some(refund) = &self.spares else { return };
+        if let Some((bytes, done)) = &refund.progress {
+            done.fetch_add(*bytes, Ordering::Relaxed);
+        }
+        if let Some(spares) = &refund.buffers {
             self.packets.clear();
             spares.give(std::mem::take(&mut self.packets));
         }

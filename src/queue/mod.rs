@@ -6,7 +6,7 @@ mod loss;
 mod packet;
 mod range;
 
-pub use chunk::{Chunk, PacketSpares, QueueId};
+pub use chunk::{Chunk, PacketSpares, QueueId, Refund};
 pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Timed, Turn};
 pub use loss::{Loss, LossAmount, LossCause, LossKey, Tally};
 pub use packet::{Context, Exception, Packet};

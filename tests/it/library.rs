@@ -3,10 +3,11 @@
 use std::sync::mpsc;
 
 use csdecode::{
-    Address, Etm4Registers, Event, LossCause, MemoryRegion, OpenOptions, Packet, Protocol, Recording, Sampling, TraceId,
+    Address, Etm4Registers, Event, LossCause, MemoryRegion, OpenErrorKind, OpenOptions, Packet, Protocol, Recording,
+    Sampling, TraceId,
 };
 
-use crate::cast::assert_same_lines;
+use crate::cast::{APP, assert_same_lines, spinner};
 use crate::command::Recorded;
 use crate::support::story::Story;
 
@@ -78,7 +79,29 @@ fn what_cannot_be_opened_says_why_and_what_is_cut_says_so() {
     let open = |name| Recording::open(recorded.folder().join(name));
     assert!(open("notes.txt").unwrap_err().to_string().contains("not a perf.data"));
     assert!(open("perf.data").unwrap_err().to_string().contains("no trace"));
+    let kinds = ["absent", "notes.txt", "perf.data"].map(|name| open(name).unwrap_err().kind());
+    assert_eq!(
+        kinds,
+        [OpenErrorKind::Io(std::io::ErrorKind::NotFound), OpenErrorKind::Invalid, OpenErrorKind::NoTrace]
+    );
     assert!(open("cut.data").unwrap().defects().any(|defect| defect.contains("cut short")));
+}
+
+#[test]
+fn a_rebuilt_binary_can_be_forced_and_its_names_left_mangled() {
+    let (app, mut story) = (spinner(APP, "main", 2), Story::default());
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("main").blocks(2));
+    let recorded = story.record();
+    recorded.put("sysroot/bin/app", &spinner(APP, "_Z4workv", 2).elf());
+    let first_symbol = |options: OpenOptions| {
+        let recording =
+            options.symfs(recorded.folder().join("sysroot")).open(recorded.folder().join("perf.data")).unwrap();
+        let Event::Instruction(first) = recording.samples(Sampling::instructions(1)).next()?.event else { return None };
+        first.symbol().map(|(name, _)| name.to_owned())
+    };
+    assert_eq!(first_symbol(OpenOptions::new()), None);
+    assert_eq!(first_symbol(OpenOptions::new().ignore_build_ids(true)).unwrap(), "work()");
+    assert_eq!(first_symbol(OpenOptions::new().ignore_build_ids(true).demangle(false)).unwrap(), "_Z4workv");
 }
 
 /// An ETMv4 unit that traces context IDs.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Error;
 
-use crate::cli::choices::{Choice, asks_for_choices};
+use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
 use crate::decode::Trace;
-use crate::output::script::{EventClass, FIELDS, Field, FieldChange, FieldChoice, Fields, Layout, Sources};
+use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields, Layout, Sources};
 
 /// What `--call-trace` pads the binary's name to.
 const CALL_TRACE_DSO_WIDTH: usize = 50;
@@ -87,8 +87,7 @@ impl ContentArgs {
     /// The answer to `--itrace=?` or `-F ?`.
     pub fn choices(&self) -> Option<Vec<Choice>> {
         let letters = itrace::OPTIONS.iter().copied().filter(|_| asks_for_choices(&self.itrace));
-        let fields = FIELDS.iter().map(|&(_, name, meaning)| (name, meaning));
-        let choices: Vec<_> = letters.chain(fields.filter(|_| asks_for_choices(&self.fields))).collect();
+        let choices: Vec<_> = letters.chain(choices::fields().filter(|_| asks_for_choices(&self.fields))).collect();
         (!choices.is_empty()).then_some(choices)
     }
 
