@@ -65,6 +65,9 @@ pub fn findings(trace: &Trace, tally: &Tally) -> Vec<Finding> {
         if cause == LossCause::Truncated && is_cut {
             finding.advice = Some("copy the file again, if the original is whole".into());
         }
+        if cause == LossCause::Unmapped && recording.perf.is_none() {
+            finding.advice = Some("add a memory dump of that code to the snapshot".into());
+        }
         let sum = grouped.entry(finding.what.clone()).or_insert(finding).amount.get_or_insert_default();
         sum.times += amount.times;
         sum.atoms += amount.atoms;

@@ -68,6 +68,15 @@ fn a_dump_of_other_code_gets_advice_that_suits_a_snapshot() {
 }
 
 #[test]
+fn code_outside_every_dump_gets_advice_that_suits_a_snapshot() {
+    let (recorded, _) = snapshot(Unit::default());
+    let core = fs::read_to_string(recorded.folder().join("core.ini")).unwrap();
+    let core = format!("{core}length={}\n", caller().address("work") - APP);
+    let outcome = recorded.put("core.ini", core.as_bytes()).run("script -i . --itrace=i1i");
+    assert!(!outcome.mentions("add a memory dump").stderr.contains("as root"));
+}
+
+#[test]
 fn a_source_may_feed_several_buffers() {
     for (protocol, format) in [(Protocol::Etm4, "coresight"), (Protocol::Ete, "source_data")] {
         let (recorded, path) = snapshot(Unit { protocol, ..kernel_time() });
