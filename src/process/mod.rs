@@ -4,6 +4,8 @@ mod history;
 mod mappings;
 mod period;
 mod space;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 pub use history::History;

@@ -5,6 +5,8 @@ mod drain;
 mod loss;
 mod packet;
 mod range;
+#[cfg(test)]
+mod tests;
 
 pub use chunk::{Chunk, PacketSpares, QueueId, Refund};
 pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Timed, Turn};

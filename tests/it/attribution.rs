@@ -1,6 +1,10 @@
 //! Samples get the thread, name, mapping and CPU that they had when they ran.
 
-use crate::cast::{APP, KERNEL, LIBRARY, ips, kernel, kernel_time, runs, spinner, two_cpus, with_kernel};
+use crate::cast::{
+    APP, KERNEL, LIBRARY, assert_same_lines, ips, kernel, kernel_time, runs, spinner, two_cpus, with_kernel,
+};
+use crate::support::opcodes::Operation;
+use crate::support::path::Isa;
 use crate::support::program::Program;
 use crate::support::story::{Setup, Story, TraceIds};
 use crate::support::trace::{Protocol, ThreadIn, Timestamps, Unit};
@@ -133,6 +137,15 @@ fn the_end_of_trace_comes_before_the_cpus_next_trace_in_another_ring() {
 }
 
 #[test]
+fn each_ring_has_its_own_place_in_the_period() {
+    let recorded = one_cpu_in_two_rings().record();
+    let lines = |options| recorded.script(&format!("--itrace={options} -F period,ip")).clean().lines();
+    assert_eq!(lines("i2i"), ["2 400008", "2 40000c"]);
+    assert_eq!(lines("i2i --last 9"), ["2 400008", "2 40000c"]);
+    assert_eq!(lines("i2il"), ["1 400000", "1 400004", "1 400008", "1 40000c"]);
+}
+
+#[test]
 fn the_cpu_comes_from_the_trace_id_wherever_that_is_declared() {
     let app = spinner(APP, "main", 3);
     for trace_ids in [TraceIds::InHeader, TraceIds::Global, TraceIds::PerSink] {
@@ -204,4 +217,87 @@ fn a_guest_kernel_is_never_read_from_the_hosts_image() {
             .run(&host);
         assert_eq!(story.record().script("--itrace=i1i -F ip").exits(0).lines(), ips(&host.repeat(2)));
     }
+}
+
+#[test]
+fn a_guests_programs_are_never_read_from_the_hosts_files() {
+    let (app, host) = (spinner(APP, "main", 3), kernel().start("handler").blocks(1));
+    let round = app.start("main").blocks(1);
+    // Without a VMID, only its running at EL2 shows that the kernel has guests at EL1.
+    for thread_in in [ThreadIn::Vmid, ThreadIn::ContextId] {
+        let mut story = with_kernel(Unit { thread_in, ..Unit::default() });
+        let tracer = story.launch(7, "vmm", &app).cpu(0).thread(7);
+        for (level, steps) in [(2, &host), (1, &host), (0, &round), (2, &host), (0, &round)] {
+            tracer.level(level).run(steps).pause();
+        }
+        let outcome = story.record().script("--itrace=i1i -F ip").exits(0).mentions("guest");
+        assert_eq!(outcome.lines(), ips(&[&host[..], &host, &round].concat()), "{thread_in:?}");
+    }
+}
+
+#[test]
+fn user_code_is_never_blamed_on_a_kernel_whose_addresses_were_hidden() {
+    let mut story = Story::default();
+    story.data.kernel_mmap(0, u64::MAX);
+    story.exec(1, "app").cpu(0).thread(1).run(&spinner(APP, "main", 3).start("main").blocks(1));
+    assert_eq!(story.record().script("--itrace=e --json").objects()[0]["cause"], "unmapped");
+}
+
+#[test]
+fn where_the_trace_has_no_levels_the_mapping_tells_the_kernel_from_user_code() {
+    let app = Program::at(APP).function_in(Isa::A32, "main").nops(1).then(Operation::Svc);
+    let kernel = Program::at(0xc000_8000).function_in(Isa::A32, "_text").nops(1).jump("_text");
+    let unit = Unit { protocol: Protocol::Ptm, ..Unit::default() };
+    let mut story = Story::new(Setup { unit, traces_kernel: true, ..Setup::default() });
+    let tracer = story.boot(&kernel).launch(1, "app", &app).cpu(0).thread(1);
+    tracer.run(&app.start("main").steps(2)).exception().run(&kernel.start("_text").blocks(1));
+    assert_eq!(runs(&story.script("--itrace=i1i -F misc,ip"), 1), ["2 U", "2 K"]);
+}
+
+#[test]
+fn a_thread_in_a_pid_namespace_runs_the_code_of_its_rings_owner() {
+    let app = spinner(APP, "main", 3);
+    let mut story = Story::new(Setup { per_thread: Some(7), ..Setup::default() });
+    spin(story.launch(7, "app", &app), 0, 1, &app, "main");
+    assert_eq!(runs(&story.script("--itrace=i1i -F tid,ip,sym"), 1), ["6 1 main"]);
+}
+
+#[test]
+fn processes_with_different_code_at_one_address_never_take_each_others_paths() {
+    // Both give the same atoms and addresses.
+    let program = |name, nops| Program::at(APP).function(name).nops(nops).jump_if(name).nops(nops).ret();
+    let programs = [(1, program("short", 1)), (2, program("long", 3))];
+    for unit in [Unit::default(), kernel_time(), Unit { return_stack: true, ..Unit::default() }] {
+        let (mut story, mut expected) = (Story::with(unit), Vec::new());
+        story.launch(1, "short", &programs[0].1).launch(2, "long", &programs[1].1);
+        for (turn, ((tid, program), name)) in programs.iter().zip(["short", "long"]).cycle().take(12).enumerate() {
+            let steps = program.start(name).deciding("EEN").blocks(400);
+            let tracer = story.cpu(0).thread(*tid).run(&steps);
+            if turn % 3 == 0 {
+                tracer.leave();
+            }
+            expected.extend(ips(&steps).iter().map(|ip| format!("{tid} {ip} {name}")));
+        }
+        assert_same_lines(&story.script("--itrace=i1i -F tid,ip,sym -j1"), &expected, "the samples");
+    }
+}
+
+#[test]
+fn without_timestamps_each_thread_is_fitted_to_its_own_code() {
+    let (old, other) = (spinner(APP, "old", 3), spinner(APP, "other", 4));
+    let mut story = Story::default();
+    let tracer = story.launch(1, "first", &old).launch(2, "other", &other).cpu(0);
+    tracer.thread(1).run(&old.start("old").blocks(2)).thread(2).run(&other.start("other").blocks(2));
+    story.launch(1, "second", &spinner(LIBRARY, "new", 5));
+    assert_eq!(runs(&story.script("--itrace=i1i -F ip,sym"), 0), ["6 old", "8 other"]);
+}
+
+#[test]
+fn without_timestamps_the_latest_code_is_taken_where_none_fits_better() {
+    let (old, new) = (spinner(APP, "old", 3), spinner(APP, "new", 3));
+    let unmapped = spinner(LIBRARY, "unmapped", 2).start("unmapped").blocks(1);
+    let mut story = Story::default();
+    let tracer = story.launch(1, "app", &old).load(1, "/lib/new.so", &new).cpu(0).thread(1);
+    tracer.run(&new.start("new").blocks(2)).exception().run(&unmapped);
+    assert_eq!(runs(&story.record().script("--itrace=i1i -F ip,sym").exits(0).lines(), 0), ["6 new"]);
 }

@@ -32,6 +32,12 @@ pub fn handler_after(interrupted: &[Step]) -> Vec<Step> {
     steps
 }
 
+/// `steps`, with the last one leading to `next`.
+pub fn going_to(mut steps: Vec<Step>, next: &[Step]) -> Vec<Step> {
+    steps.last_mut().unwrap().next = next[0].at;
+    steps
+}
+
 pub fn kernel_time() -> Unit {
     Unit { timestamps: Timestamps::KernelTime, ..Unit::default() }
 }

@@ -1,4 +1,4 @@
-//! Which profiles `profile` and `merge` write, and where. What is counted is tested elsewhere.
+//! Which profiles `profile` and `merge` write, and where. What is counted is in `profile_counts.rs`.
 
 use std::collections::BTreeMap;
 use std::fs;

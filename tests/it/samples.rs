@@ -1,6 +1,6 @@
 //! Which samples are made, and their flags and times.
 
-use crate::cast::{APP, caller, handler_after, ips, kernel_time, spinner, two_cpus, with_kernel};
+use crate::cast::{APP, caller, going_to, handler_after, ips, kernel_time, spinner, two_cpus, with_kernel};
 use crate::support::opcodes::Operation;
 use crate::support::program::Program;
 use crate::support::story::Story;
@@ -158,4 +158,44 @@ fn timestamps_order_the_cpus_unless_they_are_to_be_ignored() {
     let mut cpus = |itrace| story.script(&format!("--itrace={itrace} -F cpu")).concat();
     assert_eq!(cpus("i2i"), "[001][000][001][000]");
     assert_eq!(cpus("i2iZ"), "[000][000][001][001]");
+}
+
+#[test]
+fn a_timestamp_that_goes_back_is_ignored() {
+    let (app, mut story) = (spinner(APP, "main", 2), Story::with(kernel_time()));
+    let (round, tracer) = (app.start("main").blocks(1), story.launch(1, "app", &app).cpu(0).thread(1));
+    tracer.run(&round).timestamp().now -= 100;
+    tracer.timestamp().run(&round);
+    let times: Vec<_> = story.script("--itrace=i1i -F time,ip --ns").iter().map(|line| nanoseconds(line)).collect();
+    assert!(times.len() == 4 && times.is_sorted(), "{times:?}");
+}
+
+#[test]
+fn a_return_from_an_exception_is_known_by_its_packet_or_by_its_instruction() {
+    let app = Program::at(APP).function("main").then(Operation::Svc).label("after").jump("after");
+    let app = app.function("by_instruction").then(Operation::Eret).function("by_packet").ret();
+    let (call, after) = (app.start("main").steps(1), app.start("after").blocks(1));
+    for (protocol, handler, packet) in
+        [(Protocol::Ete, "by_instruction", &[][..]), (Protocol::Etm4, "by_packet", &[0x07])]
+    {
+        let mut story = Story::with(Unit { protocol, ..Unit::default() });
+        let tracer = story.launch(1, "app", &app).cpu(0).thread(1).run(&call).exception();
+        tracer.run(&going_to(app.start(handler).blocks(1), &after));
+        if !packet.is_empty() {
+            tracer.raw(packet);
+        }
+        tracer.run(&after);
+        let lines = story.script("--itrace=b -F flags,addr");
+        assert_eq!(lines[2], "sysret => 400004", "{handler}");
+    }
+}
+
+#[test]
+fn trace_whose_timestamp_never_comes_is_decoded() {
+    let app = spinner(APP, "main", 3);
+    let (steps, mut untimed) = (app.start("main").blocks(2), Story::default());
+    untimed.cpu(0).thread(1).run(&steps);
+    let mut story = Story::with(kernel_time());
+    story.launch(1, "app", &app).fragment(0, &untimed.drain(&[0]), 0);
+    assert_eq!(story.script("--itrace=i1i -F ip"), ips(&steps));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cast::{APP, KERNEL, LIBRARY, kernel_time, two_cpus};
+use crate::cast::{APP, KERNEL, LIBRARY, going_to, kernel_time, two_cpus};
 use crate::support::opcodes::Operation;
 use crate::support::path::Step;
 use crate::support::program::Program;
@@ -40,11 +40,6 @@ fn halves() -> [Vec<Step>; 2] {
     let program = nested();
     let mut walker = program.start("main");
     [walker.blocks(3), walker.blocks(3)]
-}
-
-fn going_to(mut steps: Vec<Step>, next: &[Step]) -> Vec<Step> {
-    steps.last_mut().unwrap().next = next[0].at;
-    steps
 }
 
 const DOWN_AND_UP: [&str; 5] = ["1 main", "1 main > outer", "1 main > outer > inner", "1 main > outer", "1 main"];

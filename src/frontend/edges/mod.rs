@@ -9,6 +9,8 @@ mod family;
 mod inner;
 mod joiner;
 mod like_simpleperf;
+#[cfg(test)]
+mod tests;
 mod thinning;
 mod totals;
 

@@ -1,0 +1,41 @@
+//! Counts that would take a recording of many gigabytes.
+
+use super::counts::Counts;
+use super::family::{Family, Open};
+use crate::base::{Address, Bytes, Cpu, Etm4Registers, Protocol, Tid};
+use crate::code::{MemoryRegion, Program, TableOptions};
+use crate::input::{Framing, Recording, UnitId};
+use crate::isa::{Isa, Waypoints};
+use crate::queue::AtomString;
+
+/// A64's `b.ne .` and `b .`.
+const LOOP_IF: u32 = 0x5400_0001;
+const LOOP: u32 = 0x1400_0000;
+
+#[test]
+fn counts_go_on_past_32_bits_within_a_worker_and_in_their_sum() {
+    let unit = (None, Protocol::Etm4(Etm4Registers::default()));
+    let recording = Recording::bare(&[unit], Framing::Raw(UnitId(0)), Bytes::new([]));
+    let code = [[LOOP_IF; 8], [LOOP; 8]].as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let memory = MemoryRegion::new(Address(0), code);
+    let program = Program::in_memory(&recording, move |_, _| Some(memory.clone()));
+    let region = program.history.dump_region(Cpu(0), Address(0), |_| true).unwrap();
+    let options = TableOptions { isa: Isa::A64, waypoints: Waypoints::default(), stops_at_calls: false };
+    let view = program.view_at(Tid::NONE, &region, Address(0), options).unwrap();
+
+    // Short and long ranges have their counters in different places.
+    for not_taken in [0, 8] {
+        let worker = || {
+            let (mut family, start) = (Family::new(view), Open::at(view.table.block_at(0).unwrap()));
+            (0..3).for_each(|_| _ = family.count_run(start, AtomString(0b11 << not_taken), u32::MAX - 1));
+            family
+        };
+        let (mut sum, mut counts) = (worker(), Counts::default());
+        sum.add(worker());
+        sum.add_ranges(&mut counts);
+        let expected = 6 * u64::from(u32::MAX - 1);
+        assert!(counts.ranges.iter().all(|&(_, last, _)| last == 4 * not_taken));
+        assert_eq!(counts.ranges.iter().map(|&(.., count)| count).sum::<u64>(), expected);
+        assert_eq!(counts.branches.iter().map(|&(.., count)| count).sum::<u64>(), expected);
+    }
+}

@@ -1,0 +1,106 @@
+//! What the history says after a few records, which have the moments 1, 2, 3 and so on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{History, Period};
+use crate::base::{Address, Cpu, Mapping, MappingKind, Moment, Pid, Tid};
+use crate::input::{Change, Dump, MemorySpace, Recording, SideBand};
+
+fn mapping(Range { start, end }: Range<u64>, kind: MappingKind) -> Arc<Mapping> {
+    let (path, build_id) = (Arc::from(&b"/bin/app"[..]), None);
+    Arc::new(Mapping {
+        start: Address(start),
+        len: end - start,
+        file_offset: 0,
+        path,
+        build_id,
+        executable: true,
+        kind,
+    })
+}
+
+fn map(addresses: Range<u64>) -> Change {
+    Change::Map(mapping(addresses, MappingKind::User))
+}
+
+fn exec(name: &str) -> Change {
+    Change::Name { name: name.as_bytes().into(), is_exec: true }
+}
+
+fn fork_of(parent: i32, is_synthesised: bool) -> Change {
+    Change::Fork { parent_pid: Pid(parent), parent_tid: Tid(parent), is_synthesised }
+}
+
+fn history(has_time: bool, changes: impl IntoIterator<Item = (i32, Change)>) -> History {
+    let record =
+        |(moment, (id, change))| SideBand { moment: Moment(moment), cpu: None, pid: Pid(id), tid: Tid(id), change };
+    History::new(&Recording { has_time, side_band: (1..).zip(changes).map(record).collect(), ..Recording::default() })
+}
+
+/// The number of the mapping at an address, and how far it reaches unbroken.
+fn region(history: &History, tid: i32, address: u64, moment: Moment) -> Option<(u32, Range<u64>)> {
+    let region = history.user_region(history.thread(Tid(tid), moment).0.process, Address(address), moment)?;
+    Some((region.mapping.0, region.addresses.start.0..region.addresses.end.0))
+}
+
+fn last_name(history: &History, tid: i32) -> String {
+    history.name(&history.thread(Tid(tid), Moment::LAST).0)
+}
+
+#[test]
+fn a_child_has_its_parents_mappings_as_of_the_fork_under_its_own() {
+    let history = history(true, [(1, map(10..50)), (2, fork_of(1, false)), (1, map(10..50)), (2, map(30..40))]);
+    assert_eq!(region(&history, 2, 15, Moment::LAST), Some((0, 10..30)));
+    assert_eq!(region(&history, 2, 35, Moment::LAST), Some((2, 30..40)));
+    assert_eq!(region(&history, 2, 35, Moment(3)), Some((0, 30..40)));
+}
+
+#[test]
+fn a_process_that_was_found_running_inherits_nothing() {
+    let history = history(true, [(1, map(10..50)), (2, fork_of(1, true))]);
+    assert_eq!(region(&history, 2, 15, Moment::LAST), None);
+}
+
+#[test]
+fn a_mapping_whose_record_is_late_serves_the_trace_before_it() {
+    let history = history(true, [(1, exec("app")), (1, map(10..50)), (1, map(10..50))]);
+    assert_eq!(region(&history, 1, 15, Moment(1)), Some((0, 10..50)));
+}
+
+#[test]
+fn without_times_a_late_fork_undoes_nothing_unless_the_id_was_free() {
+    let records = [(1, exec("parent")), (2, exec("child")), (2, fork_of(1, false))];
+    assert_eq!(last_name(&history(false, records.clone()), 2), "child");
+    let reuse = [(2, Change::Exit { parent_pid: Pid(1), parent_tid: Tid(1) }), (2, fork_of(1, false))];
+    assert_eq!(last_name(&history(false, records.into_iter().chain(reuse)), 2), "parent");
+}
+
+#[test]
+fn code_is_replaced_by_a_mapping_over_it_and_by_an_exec_even_if_it_was_inherited() {
+    let history = history(true, [(1, map(10..50)), (2, fork_of(1, false)), (2, exec("child")), (1, map(40..60))]);
+    let moments = |pid| history.replacements(Pid(pid), Period::ALWAYS).collect::<Vec<_>>();
+    assert_eq!([moments(1), moments(2)], [[Moment(4)], [Moment(3)]]);
+}
+
+#[test]
+fn a_mapping_over_very_many_others_hides_them_all() {
+    let small = (1..1000).map(|index| (1, map(10 * index..10 * index + 5)));
+    let history = history(true, small.chain([(1, map(0..10_000))]));
+    for address in [0, 12, 5007, 9999] {
+        assert_eq!(region(&history, 1, address, Moment::LAST), Some((999, 0..10_000)));
+    }
+}
+
+#[test]
+fn a_later_dump_covers_part_of_an_earlier_one() {
+    let space = MemorySpace { levels: 0xf, states: 0xf };
+    let dumps =
+        [10..50, 30..40].map(|held| Dump { cpu: Cpu(0), space, mapping: mapping(held, MappingKind::Dump(None)) });
+    let history = History::new(&Recording { dumps: dumps.into(), ..Recording::default() });
+    let regions = [15, 35, 45].map(|address| {
+        let region = history.dump_region(Cpu(0), Address(address), |_| true).unwrap();
+        (region.mapping.0, region.addresses.start.0..region.addresses.end.0)
+    });
+    assert_eq!(regions, [(0, 10..30), (1, 30..40), (0, 40..50)]);
+}
