@@ -12,7 +12,7 @@ impl<T> Default for BlockMap<T> {
 }
 
 impl<T: Default> BlockMap<T> {
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, view: &View, block: BlockId) -> &mut T {
         if self.0.get(view.family).is_none_or(|blocks| blocks.len() <= block.index()) {
             self.grow(view.family, block.index());

@@ -110,7 +110,10 @@ impl<'p> Functions<'p> {
     #[inline]
     fn extent(&mut self, landing: &Landing<'p>) -> Extent {
         let Landing::Ran(site) = landing else { return self.measure(landing) };
-        let extent = self.extents.entry(site.view, site.block).unwrap_or_else(|| self.measure(landing));
+        if let Some(known) = *self.extents.entry(site.view, site.block) {
+            return known;
+        }
+        let extent = self.measure(landing);
         *self.extents.entry(site.view, site.block).insert(extent)
     }
 
