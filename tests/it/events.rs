@@ -29,8 +29,11 @@ fn at(tid: i32, seconds: u64) -> Origin {
 
 impl Driver {
     fn new() -> Self {
-        let mut data =
-            PerfData::new(Layout { recorder: Recorder::Perf, is_64_bit: true, timed: true, traces_kernel: false });
+        Self::with(Layout { recorder: Recorder::Perf, is_64_bit: true, timed: true, traces_kernel: false })
+    }
+
+    fn with(layout: Layout) -> Self {
+        let mut data = PerfData::new(layout);
         let [begin, end] = [("gpu:wait_begin", 7), ("gpu:wait_end", 3)]
             .map(|(name, id)| data.add_event(Event::tracepoint(name, id, &[("u32 seqno", 4)], r#""%u", REC->seqno"#)));
         data.comm(at(10, 1), "game", true);
@@ -100,6 +103,24 @@ fn a_tracepoints_fields_are_read_by_its_format() {
         "type": "sample", "comm": "game", "pid": 10, "tid": 11, "cpu": 0, "time": 2 * SECOND, "event": "fs:open", "id": 302, "trace": trace
     });
     assert_eq!(recorded.script("--json").clean().objects(), [object]);
+}
+
+#[test]
+fn a_thread_keeps_its_name_up_to_and_in_its_exit_record() {
+    let mut driver = Driver::new();
+    driver.data.exit(at(11, 2));
+    let lines = driver.begin(at(11, 3), 1).record().script("--show-task-events --tid 11").clean().lines();
+    let [.., exit, after] = &lines[..] else { panic!("{lines:?}") };
+    assert!(exit.starts_with("game 11 ") && exit.contains("PERF_RECORD_EXIT"), "{exit}");
+    assert!(after.starts_with(":11 11 "), "{after}");
+}
+
+#[test]
+fn a_filter_on_what_no_event_recorded_is_said_to_have_no_effect() {
+    let layout = Layout { recorder: Recorder::Perf, is_64_bit: true, timed: false, traces_kernel: false };
+    let mut driver = Driver::with(layout);
+    let outcome = driver.begin(at(10, 2), 1).record().script("--time 5,6");
+    assert_eq!(outcome.exits(0).mentions("--time had no effect").lines().len(), 1);
 }
 
 #[test]

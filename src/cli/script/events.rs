@@ -142,7 +142,12 @@ impl Request<'_> {
             note(foreign);
         }
         conclude_input(recording, self.strict)?;
-        if !has_printed {
+        if has_printed {
+            // What an event did not record passes, so a filter can match nothing and hold nothing back.
+            self.filter
+                .unmatched()
+                .for_each(|option| note(format_args!("{option} had no effect: the events lack what it tests")));
+        } else {
             let unmatched: Vec<_> = self.filter.unmatched().collect();
             match recording.perf.as_ref().map_or(0, |perf| perf.sample_count) {
                 0 => note("no samples: the recording has no ordinary samples or tracepoints"),

@@ -58,14 +58,10 @@ impl EventPrinter {
     /// Appends a record's lines, if it has any and passes the filter.
     pub fn print(&mut self, text: &mut Text, scene: (&PerfData, &Program, &Filter), record: &TimedRecord<'_>) {
         let (perf, program, filter) = scene;
-        if let Some(exited) = self.exited.as_mut().filter(|_| TASK_RECORDS.contains(&record.raw.kind))
-            && let Some((_, tid)) = record.subject()
-        {
-            if record.raw.kind == RecordKind::EXIT {
-                exited.insert(tid)
-            } else {
-                exited.remove(&tid)
-            };
+        let task = TASK_RECORDS.contains(&record.raw.kind).then(|| record.subject()).flatten();
+        let is_exit = record.raw.kind == RecordKind::EXIT;
+        if let (Some(exited), Some((_, tid)), false) = (&mut self.exited, task, is_exit) {
+            exited.remove(&tid);
         }
         if let Some(sample) = &record.sample {
             self.print_counters(text, scene, sample);
@@ -85,6 +81,9 @@ impl EventPrinter {
                 true if self.options.json => json::record(text, &origin, record),
                 true => self.style.record(text, &origin, kind.shows_call_chain, &record.raw),
             }
+        }
+        if let (Some(exited), Some((_, tid)), true) = (&mut self.exited, task, is_exit) {
+            exited.insert(tid);
         }
     }
 
