@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::cast::{APP, KERNEL, LIBRARY, assert_same_lines, going_to, kernel_time, spinner};
+use crate::cast::{APP, KERNEL, LIBRARY, assert_same_lines, going_to, kernel, kernel_time, spinner, two_cpus};
 use crate::command::Recorded;
 use crate::support::choices::Choices;
 use crate::support::opcodes::Operation;
@@ -172,4 +172,35 @@ fn each_cpus_idle_thread_resumes_its_own_range() {
     story.cpu(0).run(&paths[0][2..]).pause();
     story.cpu(1).run(&paths[1][1..]).pause();
     assert_counts(&story.record(), "vmlinux", &kernel, &paths);
+}
+
+#[test]
+fn either_a_packet_or_an_instruction_can_tell_that_a_handler_has_returned() {
+    let app = spinner(APP, "main", 4);
+    let round = app.start("main").blocks(1);
+    for (protocol, last, packets) in
+        [(Protocol::Ete, Operation::Eret, &[][..]), (Protocol::Etm4, Operation::Return, &[0x07])]
+    {
+        let kernel = Program::at(KERNEL).function("_text").then(last);
+        let unit = Unit { protocol, ..Unit::default() };
+        let mut story = Story::new(Setup { unit, traces_kernel: true, ..Setup::default() });
+        let tracer = story.boot(&kernel).launch(1, "app", &app).cpu(0).thread(1);
+        tracer.run(&round[..2]).exception().level(1).run(&going_to(kernel.start("_text").blocks(1), &round[2..]));
+        tracer.raw(packets).level(0).run(&round[2..]);
+        assert_counts(&story.record(), "app", &app, std::slice::from_ref(&round));
+    }
+}
+
+#[test]
+fn a_timestamp_among_the_runs_puts_a_move_to_another_cpu_in_order() {
+    let (app, handler) = (spinner(APP, "main", 4), kernel().start("handler").blocks(1));
+    let (path, mut story) = (app.start("main").blocks(20), two_cpus(kernel_time()));
+    story.boot(&kernel()).launch(1, "app", &app).fork(1, 1, 2);
+    // Only the timestamp amid thread 2's runs shows that thread 1 comes to CPU 0 after it has left CPU 1.
+    story.cpu(0).thread(2).run(&path);
+    story.cpu(1).thread(1).run(&path[..2]).leave();
+    story.wait(100);
+    let tracer = story.cpu(0).run(&path).timestamp().run(&path);
+    tracer.exception().thread(1).level(1).run(&going_to(handler, &path[2..])).level(0).run(&path[2..]);
+    assert_counts(&story.record(), "app", &app, &[path.repeat(4)]);
 }
