@@ -73,7 +73,7 @@ impl Info<'_> {
                 (
                     "Trace",
                     format!(
-                        "{bytes} bytes in {fragments} fragment{plural}, {unsynced} of them before a first sync point"
+                        "{bytes} bytes in {fragments} fragment{plural}; {unsynced} bytes precede a first sync point"
                     ),
                 ),
                 ("Time", time.into()),
