@@ -2,6 +2,8 @@
 
 mod block;
 mod block_map;
+#[cfg(test)]
+mod for_tests;
 mod hints;
 mod links;
 mod memory;

@@ -10,6 +10,8 @@ mod pace;
 mod player;
 mod sample;
 mod stacks;
+#[cfg(test)]
+mod tests;
 
 pub use batch::{Batch, Batcher};
 pub use branch_history::BranchHistory;

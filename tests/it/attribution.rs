@@ -1,7 +1,7 @@
 //! Samples get the thread, name, mapping and CPU that they had when they ran.
 
 use crate::cast::{
-    APP, KERNEL, LIBRARY, assert_same_lines, ips, kernel, kernel_time, runs, spinner, two_cpus, with_kernel,
+    APP, KERNEL, LIBRARY, assert_same_lines, going_to, ips, kernel, kernel_time, runs, spinner, two_cpus, with_kernel,
 };
 use crate::support::opcodes::Operation;
 use crate::support::path::Isa;
@@ -294,10 +294,10 @@ fn without_timestamps_each_thread_is_fitted_to_its_own_code() {
 
 #[test]
 fn without_timestamps_the_latest_code_is_taken_where_none_fits_better() {
-    let (old, new) = (spinner(APP, "old", 3), spinner(APP, "new", 3));
+    let [old, new] = ["old", "new"].map(|name| Program::at(APP).function(name).nops(5).ret());
     let unmapped = spinner(LIBRARY, "unmapped", 2).start("unmapped").blocks(1);
     let mut story = Story::default();
     let tracer = story.launch(1, "app", &old).load(1, "/lib/new.so", &new).cpu(0).thread(1);
-    tracer.run(&new.start("new").blocks(2)).exception().run(&unmapped);
+    tracer.run(&going_to(new.start("new").blocks(1), &unmapped)).run(&unmapped);
     assert_eq!(runs(&story.record().script("--itrace=i1i -F ip,sym").exits(0).lines(), 0), ["6 new"]);
 }

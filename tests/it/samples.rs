@@ -185,17 +185,7 @@ fn a_return_from_an_exception_is_known_by_its_packet_or_by_its_instruction() {
             tracer.raw(packet);
         }
         tracer.run(&after);
-        let lines = story.script("--itrace=b -F flags,addr");
-        assert_eq!(lines[2], "sysret => 400004", "{handler}");
+        let lines = story.script("--itrace=b -F flags,ip,addr");
+        assert_eq!(lines[2], format!("sysret {:x} => 400004", app.address(handler)));
     }
-}
-
-#[test]
-fn trace_whose_timestamp_never_comes_is_decoded() {
-    let app = spinner(APP, "main", 3);
-    let (steps, mut untimed) = (app.start("main").blocks(2), Story::default());
-    untimed.cpu(0).thread(1).run(&steps);
-    let mut story = Story::with(kernel_time());
-    story.launch(1, "app", &app).fragment(0, &untimed.drain(&[0]), 0);
-    assert_eq!(story.script("--itrace=i1i -F ip"), ips(&steps));
 }

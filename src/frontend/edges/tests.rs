@@ -2,10 +2,7 @@
 
 use super::counts::Counts;
 use super::family::{Family, Open};
-use crate::base::{Address, Bytes, Cpu, Etm4Registers, Protocol, Tid};
-use crate::code::{MemoryRegion, Program, TableOptions};
-use crate::input::{Framing, Recording, UnitId};
-use crate::isa::{Isa, Waypoints};
+use crate::code::Program;
 use crate::queue::AtomString;
 
 /// A64's `b.ne .` and `b .`.
@@ -14,14 +11,8 @@ const LOOP: u32 = 0x1400_0000;
 
 #[test]
 fn counts_go_on_past_32_bits_within_a_worker_and_in_their_sum() {
-    let unit = (None, Protocol::Etm4(Etm4Registers::default()));
-    let recording = Recording::bare(&[unit], Framing::Raw(UnitId(0)), Bytes::new([]));
-    let code = [[LOOP_IF; 8], [LOOP; 8]].as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
-    let memory = MemoryRegion::new(Address(0), code);
-    let program = Program::in_memory(&recording, move |_, _| Some(memory.clone()));
-    let region = program.history.dump_region(Cpu(0), Address(0), |_| true).unwrap();
-    let options = TableOptions { isa: Isa::A64, waypoints: Waypoints::default(), stops_at_calls: false };
-    let view = program.view_at(Tid::NONE, &region, Address(0), options).unwrap();
+    let program = Program::of_a64([[LOOP_IF; 8], [LOOP; 8]].as_flattened());
+    let view = program.a64_view();
 
     // Short and long ranges have their counters in different places.
     for not_taken in [0, 8] {
