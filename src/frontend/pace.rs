@@ -9,6 +9,14 @@ pub struct Pace {
     pub cycles: u64,
 }
 
+impl Pace {
+    /// Starts afresh, once there is something to report.
+    #[inline]
+    fn take(&mut self) -> Option<Self> {
+        (self.instructions > 0 && self.cycles > 0).then(|| std::mem::take(self))
+    }
+}
+
 impl fmt::Display for Pace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hundredths = u128::from(self.instructions) * 100 / u128::from(self.cycles.max(1));
@@ -20,8 +28,10 @@ impl fmt::Display for Pace {
 pub(super) struct Meter {
     /// Instructions since the last count. `None` if some of those that the next count covers were not seen.
     uncounted: Option<u64>,
-    /// What has been counted since the last instruction sample, and since the last branch sample.
-    unreported: [Pace; 2],
+    /// What has been counted since the last instruction sample.
+    for_instruction: Pace,
+    /// And since the last branch sample.
+    for_branch: Pace,
 }
 
 impl Meter {
@@ -34,7 +44,7 @@ impl Meter {
 
     pub fn count(&mut self, cycles: u32) {
         let Some(instructions) = self.uncounted.replace(0) else { return };
-        for pace in &mut self.unreported {
+        for pace in [&mut self.for_instruction, &mut self.for_branch] {
             pace.instructions += instructions;
             pace.cycles += u64::from(cycles);
         }
@@ -45,8 +55,12 @@ impl Meter {
     }
 
     #[inline]
-    pub fn report(&mut self, on_branch: bool) -> Option<Pace> {
-        let pace = &mut self.unreported[usize::from(on_branch)];
-        (pace.instructions > 0 && pace.cycles > 0).then(|| std::mem::take(pace))
+    pub fn report_on_instruction(&mut self) -> Option<Pace> {
+        self.for_instruction.take()
+    }
+
+    #[inline]
+    pub fn report_on_branch(&mut self) -> Option<Pace> {
+        self.for_branch.take()
     }
 }

@@ -182,12 +182,12 @@ impl<'p, A: Audience<'p>> SampleSink<'p> for Relay<'_, 'p, A> {
     }
 
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
-        let pace = self.meter.report(false);
+        let pace = self.meter.report_on_instruction();
         self.pass(Sample::Instruction(sample), pace);
     }
 
     fn branch(&mut self, sample: &BranchSample<'p>) {
-        let pace = self.meter.report(true);
+        let pace = self.meter.report_on_branch();
         self.pass(Sample::Branch(sample), pace);
     }
 

@@ -24,7 +24,7 @@ impl Recording {
             executable: true,
             kind: MappingKind::Dump(None),
         });
-        let space = MemorySpace { levels: 0xf, states: 0xf };
+        let space = MemorySpace::ALL;
         let fragment = Fragment {
             ring: RingId(0),
             sink: SinkId(0),

@@ -214,6 +214,10 @@ pub struct MemorySpace {
     pub states: u8,
 }
 
+impl MemorySpace {
+    pub const ALL: Self = Self { levels: 0b1111, states: 0b1111 };
+}
+
 /// Turns the counter in trace timestamps into kernel time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeConversion {

@@ -94,7 +94,7 @@ fn a_mapping_over_very_many_others_hides_them_all() {
 
 #[test]
 fn a_later_dump_covers_part_of_an_earlier_one() {
-    let space = MemorySpace { levels: 0xf, states: 0xf };
+    let space = MemorySpace::ALL;
     let dumps =
         [10..50, 30..40].map(|held| Dump { cpu: Cpu(0), space, mapping: mapping(held, MappingKind::Dump(None)) });
     let history = History::new(&Recording { dumps: dumps.into(), ..Recording::default() });

@@ -129,7 +129,7 @@ fn memory_space(name: &str) -> MemorySpace {
         "N" => (0b1111, NON_SECURE),
         "S" => (0b1111, SECURE),
         "R" => (0b1111, REALM),
-        _ => (0b1111, NON_SECURE | SECURE | REALM | ROOT),
+        _ => return MemorySpace::ALL,
     };
     MemorySpace { levels, states }
 }

@@ -31,26 +31,33 @@ pub struct Binary {
     pub advice: Option<String>,
 }
 
+/// How much depends on one mapping.
+#[derive(Default)]
+struct Usage {
+    instructions: u64,
+    branches: u64,
+    lost_branches: u64,
+    samples: u64,
+}
+
 /// Those on which most depends come first.
 pub fn needed(trace: &Trace, census: &Census, tally: &Tally) -> Vec<Binary> {
-    let (program, mut by_mapping) = (&trace.program, BTreeMap::<MappingId, [u64; 4]>::new());
+    let (program, mut by_mapping) = (&trace.program, BTreeMap::<MappingId, Usage>::new());
     for (mapping, decoded) in census.by_mapping(program) {
-        let [instructions, branches, ..] = by_mapping.entry(mapping).or_default();
-        *instructions += decoded.instructions;
-        *branches += decoded.branches;
+        let usage = by_mapping.entry(mapping).or_default();
+        usage.instructions += decoded.instructions;
+        usage.branches += decoded.branches;
     }
     for (mapping, amount) in tally.losses.iter().filter_map(|(&(_, mapping), amount)| Some((mapping?, amount))) {
-        let [_, _, lost_branches, _] = by_mapping.entry(mapping).or_default();
-        *lost_branches += amount.atoms;
+        by_mapping.entry(mapping).or_default().lost_branches += amount.atoms;
     }
     let samples = trace.recording.perf.iter().flat_map(|perf| perf.unsorted_samples());
     for mapping in samples.filter_map(|sample| sampled_mapping(&program.history, &sample)) {
-        let [.., samples] = by_mapping.entry(mapping).or_default();
-        *samples += 1;
+        by_mapping.entry(mapping).or_default().samples += 1;
     }
 
     let mut binaries = BTreeMap::new();
-    for (mapping, [instructions, branches, lost_branches, samples]) in by_mapping {
+    for (mapping, Usage { instructions, branches, lost_branches, samples }) in by_mapping {
         let new = describe(program, mapping);
         let sum = binaries.entry((new.name.clone(), new.build_id.clone(), new.found.clone())).or_insert(new);
         sum.instructions += instructions;
