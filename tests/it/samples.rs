@@ -184,7 +184,7 @@ fn a_return_from_an_exception_is_known_by_its_packet_or_by_its_instruction() {
         if !packet.is_empty() {
             tracer.raw(packet);
         }
-        tracer.run(&after);
+        tracer.run(&after).leave();
         let lines = story.script("--itrace=b -F flags,ip,addr");
         assert_eq!(lines[2], format!("sysret {:x} => 400004", app.address(handler)));
     }
