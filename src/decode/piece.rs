@@ -3,7 +3,10 @@
 //! In the middle of a fragment, that takes a guess. A fresh decoder starts at the piece's first
 //! sync point and warms up on the bytes after it. Its state then is the guess, and it decodes the
 //! rest. Later, the decoder that came through the earlier pieces is fed the same first bytes, and
-//! if it ends in the same state, the rest is just what it would have made of it.
+//! if it ends in the same state, the rest is just what it would have made of it. The worker of the
+//! piece before mostly does that ahead of time, so that the serial step only compares.
+
+use std::ops::Range;
 
 use super::follow::{Output, PathCache};
 use super::frames::Streams;
@@ -11,7 +14,7 @@ use super::plan::Cut;
 use super::protocol::find_sync;
 use super::source::SourceDecoder;
 use super::trace::Trace;
-use crate::base::TraceId;
+use crate::base::{Protocol, TraceId};
 use crate::input::{Framing, UnitId};
 
 /// Enough bytes after a sync point for the trace to restate its address, context and time.
@@ -59,9 +62,51 @@ pub struct Decoded<'t> {
     pub decoder: Box<SourceDecoder<'t>>,
     pub output: Output,
     pub has_spare_buffer: bool,
+    /// What the decoder makes of the next cut's `head`.
+    pub onward: Option<Box<Self>>,
+}
+
+impl<'t> Decoded<'t> {
+    pub fn new(decoder: Box<SourceDecoder<'t>>, output: Output) -> Self {
+        Self { decoder, output, has_spare_buffer: false, onward: None }
+    }
 }
 
 pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
+    let mut sections = decode_sections(trace, cut, scratch);
+    if let Some(last) = sections.last_mut() {
+        decode_onward(trace, cut, last, scratch);
+    }
+    sections
+}
+
+fn decode_onward<'t>(trace: &'t Trace, cut: &Cut<'t>, section: &mut Section<'t>, scratch: &mut Scratch) {
+    let (Scratch { streams, paths }, (overlap, first_id)) = (scratch, cut.overlap);
+    if overlap.is_empty() {
+        return;
+    }
+    let has_frames = trace.recording.fragments[cut.fragment].framing == Framing::Frames;
+    if has_frames {
+        streams.split(overlap, first_id);
+    }
+    for (unit, id, work) in &mut section.sources {
+        let bytes = if has_frames { streams.of(*id) } else { overlap };
+        if let Work::Done(decoded) | Work::Guessed { rest: decoded, .. } = work
+            && let Some(warm_up) = find_warm_up(&trace.recording.units[unit.0 as usize].protocol, bytes)
+        {
+            let mut onward = Decoded::new(decoded.decoder.clone(), Output::default());
+            onward.decoder.feed(&bytes[..warm_up.end], paths, &mut onward.output);
+            decoded.onward = Some(Box::new(onward));
+        }
+    }
+}
+
+/// The bytes that a fresh decoder warms up on, if any come after them.
+fn find_warm_up(protocol: &Protocol, bytes: &[u8]) -> Option<Range<usize>> {
+    find_sync(protocol, bytes).map(|sync| sync..sync + WARM_UP).filter(|warm_up| warm_up.end < bytes.len())
+}
+
+fn decode_sections<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
     let Scratch { streams, paths } = scratch;
     let (recording, fragment) = (&trace.recording, &trace.recording.fragments[cut.fragment]);
     let mut opening = if cut.is_first { Opening::Fragment } else { Opening::Continuation };
@@ -108,17 +153,16 @@ fn decode_source<'t>(
         let follows_gap = opening == Opening::Barrier || trace.recording.fragments[cut.fragment].gap_before;
         let mut decoder = Box::new(SourceDecoder::start(setting, follows_gap, paths, &mut output));
         decoder.feed(bytes, paths, &mut output);
-        return Work::Done(Decoded { decoder, output, has_spare_buffer });
+        return Work::Done(Decoded { has_spare_buffer, ..Decoded::new(decoder, output) });
     }
 
-    let Some(sync) = find_sync(setting.protocol, bytes).filter(|sync| sync + WARM_UP < bytes.len()) else {
+    let Some(Range { start: sync, end: warm }) = find_warm_up(setting.protocol, bytes) else {
         return Work::Undone(bytes.to_vec());
     };
-    let warm = sync + WARM_UP;
     let mut decoder = Box::new(SourceDecoder::new(setting));
     decoder.feed(&bytes[sync..warm], paths, &mut Output::default());
     let guess = decoder.clone();
     let (mut output, has_spare_buffer) = new_output();
     decoder.feed(&bytes[warm..], paths, &mut output);
-    Work::Guessed { head: bytes[..warm].to_vec(), guess, rest: Decoded { decoder, output, has_spare_buffer } }
+    Work::Guessed { head: bytes[..warm].to_vec(), guess, rest: Decoded { has_spare_buffer, ..Decoded::new(decoder, output) } }
 }

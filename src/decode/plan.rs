@@ -8,12 +8,17 @@ use crate::queue::LOOKAHEAD;
 /// However small they are, no more cuts than this go into one piece.
 const MOST_CUTS: usize = 256;
 
+/// Twice the usual distance between sync points.
+const LEAST_OVERLAP: usize = 8 << 10;
+
 /// Consecutive bytes of one fragment.
 pub struct Cut<'t> {
     pub fragment: usize,
     pub bytes: &'t [u8],
     /// The trace ID in force at its first frame.
     pub first_id: TraceId,
+    /// The first bytes after it in its fragment, and the trace ID in force there.
+    pub overlap: (&'t [u8], TraceId),
     pub is_first: bool,
     pub is_last: bool,
     /// See [`crate::queue::Delivery`].
@@ -90,6 +95,8 @@ impl<'t> Plan<'t> {
         } else if has_frames {
             self.id = frames::last_id(bytes).unwrap_or(first_id);
         }
-        Some(Cut { fragment: index, bytes, first_id, is_first, is_last, end: self.offset_in_lane, window_end })
+        let overlap_len = (self.piece_size / 8).max(LEAST_OVERLAP).min(bytes.len());
+        let overlap = (&rest[bytes.len()..rest.len().min(bytes.len() + overlap_len)], self.id);
+        Some(Cut { fragment: index, bytes, overlap, first_id, is_first, is_last, end: self.offset_in_lane, window_end })
     }
 }

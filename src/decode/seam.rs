@@ -16,9 +16,14 @@ use crate::queue::{Chunk, Delivery, QueueId, Refund, Tally};
 /// The decoders in the middle of a lane's current fragment.
 #[derive(Default)]
 pub struct OpenDecoders<'t> {
-    by_source: BTreeMap<(TraceId, UnitId), Box<SourceDecoder<'t>>>,
+    by_source: BTreeMap<(TraceId, UnitId), OpenDecoder<'t>>,
     /// Whether a gap came just before what they are reading.
     follows_gap: bool,
+}
+
+struct OpenDecoder<'t> {
+    decoder: Box<SourceDecoder<'t>>,
+    onward: Option<Box<Decoded<'t>>>,
 }
 
 /// Joins one cut to what came before it.
@@ -75,7 +80,8 @@ impl<'a, 't> Seam<'a, 't> {
                 Work::Done(decoded) => decoded,
                 Work::Undone(bytes) => self.carry_on(unit, id, &bytes),
                 Work::Guessed { head, guess, rest } => {
-                    let mut truth = self.carry_on(unit, id, &head);
+                    let onward = self.decoders.by_source.get_mut(&(id, unit)).and_then(|open| open.onward.take());
+                    let mut truth = onward.map_or_else(|| self.carry_on(unit, id, &head), |onward| *onward);
                     if truth.decoder == guess {
                         self.deliver(unit, id, truth.output, false);
                         rest
@@ -86,13 +92,13 @@ impl<'a, 't> Seam<'a, 't> {
                 }
             };
             self.deliver(unit, id, decoded.output, decoded.has_spare_buffer);
-            self.decoders.by_source.insert((id, unit), decoded.decoder);
+            self.decoders.by_source.insert((id, unit), OpenDecoder { decoder: decoded.decoder, onward: decoded.onward });
         }
     }
 
     fn carry_on(&mut self, unit: UnitId, id: TraceId, bytes: &[u8]) -> Decoded<'t> {
         let mut output = Output::default();
-        let mut decoder = self.decoders.by_source.remove(&(id, unit)).unwrap_or_else(|| {
+        let mut decoder = self.decoders.by_source.remove(&(id, unit)).map(|open| open.decoder).unwrap_or_else(|| {
             Box::new(SourceDecoder::start(
                 self.trace.setting(self.cut.fragment, unit),
                 self.decoders.follows_gap,
@@ -101,7 +107,7 @@ impl<'a, 't> Seam<'a, 't> {
             ))
         });
         decoder.feed(bytes, &mut self.scratch.paths, &mut output);
-        Decoded { decoder, output, has_spare_buffer: false }
+        Decoded::new(decoder, output)
     }
 
     /// Decodes a source's bytes from `start` on, after a wrong guess.
@@ -118,7 +124,7 @@ impl<'a, 't> Seam<'a, 't> {
     }
 
     fn close(&mut self, precedes_gap: bool) {
-        while let Some(((id, unit), decoder)) = self.decoders.by_source.pop_first() {
+        while let Some(((id, unit), OpenDecoder { decoder, .. })) = self.decoders.by_source.pop_first() {
             let mut output = Output::default();
             decoder.finish(precedes_gap, &mut self.scratch.paths, &mut output);
             self.deliver(unit, id, output, false);

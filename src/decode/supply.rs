@@ -16,7 +16,7 @@ use crate::workers::{Pending, PerWorker, WorkerId, Workers};
 const PIECE_PER_SOURCE: usize = 128 << 10;
 /// A sink's sources are seldom all busy, so pieces grow for this many only.
 const MOST_BUSY_SOURCES: usize = 8;
-/// How much trace all lanes have in pieces at once, roughly.
+/// How much trace all lanes have in pieces at once, roughly, unless that would leave workers idle.
 const TRACE_IN_FLIGHT: usize = 8 << 20;
 const SMALLEST_PIECE: usize = 16 << 10;
 
@@ -28,6 +28,8 @@ pub struct Decoding<'w, 't> {
     workers: &'w Workers<'t>,
     scratch: Arc<PerWorker<Option<Scratch>>>,
     lanes: Vec<Lane<'t>>,
+    /// How many pieces of each lane are under way.
+    depth: usize,
     tally: Tally,
     bytes_done: Arc<AtomicU64>,
 }
@@ -56,8 +58,10 @@ impl<'w, 't> Decoding<'w, 't> {
             decoders: OpenDecoders::default(),
         };
         let scratch = Arc::new(PerWorker::new(workers.count(), || None));
+        let pieces = workers.backlog().min((TRACE_IN_FLIGHT / piece_size).max(workers.count() + 2));
+        let depth = pieces.div_ceil(lanes.len().max(1));
         let lanes = lanes.into_iter().map(lane).collect();
-        let mut decoding = Self { trace, workers, scratch, lanes, tally: Tally::default(), bytes_done: Arc::default() };
+        let mut decoding = Self { trace, workers, scratch, lanes, depth, tally: Tally::default(), bytes_done: Arc::default() };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
@@ -73,9 +77,8 @@ impl<'w, 't> Decoding<'w, 't> {
     }
 
     fn start_jobs(&mut self, lane: usize) {
-        let depth = self.workers.backlog().div_ceil(self.lanes.len());
         let lane = &mut self.lanes[lane];
-        while lane.under_way.len() < depth
+        while lane.under_way.len() < self.depth
             && let Some(cuts) = lane.plan.next_piece()
         {
             let (trace, scratch) = (self.trace, Arc::clone(&self.scratch));

@@ -2,13 +2,17 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::iter;
 use std::sync::Arc;
 
 use super::Text;
 use crate::frontend::Batch;
-use crate::workers::{Pending, PerWorker, Spares, Workers};
+use crate::workers::{Pending, Spares, Workers};
 
-/// Turns a batch into bytes. Each worker has its own, so it may keep caches.
+/// One thread writes, and this many make more than it can take. Further ones would only cost memory.
+const MOST_BATCHES: usize = 16;
+
+/// Turns a batch into bytes. One thread at a time uses it, so it may keep caches.
 pub trait Renderer<'p>: Send + 'p {
     fn render(&mut self, batch: Batch<'p>, text: &mut Text);
 }
@@ -38,20 +42,24 @@ pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
     mut batches: impl Iterator<Item = Batch<'p>>,
     mut take: impl FnMut(&mut T) -> io::Result<()>,
 ) -> io::Result<()> {
-    let shared = Arc::new((PerWorker::new(workers.count(), new_renderer), Spares::<T>::default()));
+    let (renderers, results) = (Spares::<R>::default(), Spares::<T>::default());
+    iter::repeat_with(new_renderer).take(workers.count().min(MOST_BATCHES)).for_each(|renderer| renderers.give(renderer));
+    let (shared, backlog) = (Arc::new((renderers, results)), workers.backlog().min(MOST_BATCHES));
     let mut under_way = VecDeque::<Pending<'p, T>>::new();
     loop {
         let batch = batches.next();
         let is_last = batch.is_none();
         if let Some(batch) = batch {
             let shared = Arc::clone(&shared);
-            under_way.push_back(workers.start(move |worker| {
+            under_way.push_back(workers.start(move |_| {
+                let mut renderer = shared.0.take().expect("no more jobs run at once than there are renderers");
                 let mut result = shared.1.take().unwrap_or_default();
-                render(&mut shared.0.get(worker), batch, &mut result);
+                render(&mut renderer, batch, &mut result);
+                shared.0.give(renderer);
                 result
             }));
         }
-        while let is_due = (is_last || under_way.len() >= workers.backlog())
+        while let is_due = (is_last || under_way.len() >= backlog)
             && let Some(oldest) = under_way.pop_front_if(|oldest| is_due || oldest.is_ready())
         {
             let mut result = oldest.wait();

@@ -238,5 +238,6 @@ impl<'p> Family<'p> {
 fn last_block(view: &View, open: Open) -> Option<BlockId> {
     let table = &view.table;
     let first = BlockId::at(open.start).filter(|_| !open.awaits_target())?;
-    (0..open.passed).try_fold(first, |id, _| table.block_at(table.block(id).end_offset()))
+    let linked = |id: BlockId| table.links()[id.index()].get(false).block();
+    (0..open.passed).try_fold(first, |id, _| linked(id).or_else(|| table.block_at(table.block(id).end_offset())))
 }

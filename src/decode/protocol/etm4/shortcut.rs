@@ -61,10 +61,8 @@ pub fn read<'s, const IS_AARCH32: bool>(
             push(StrideEnd::Address, recipe.apply(payload, &mut history.addresses, width));
             at += usize::from(recipe.size.get());
         } else if header >= FIRST_ATOM_HEADER {
-            let mut left = Atoms { bits: string ^ 1 << count, count: count as u8 };
-            let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
-            strides[len] = Stride { atoms: full.into(), count: full.count, ..Stride::default() };
-            (string, count, len) = (AtomString::from(left).0, left.count.into(), len + 1);
+            let (left, left_count) = cut(AtomString(string), header, &mut strides[len]);
+            (string, count, len) = (left.0, left_count, len + 1);
         } else if header == TIMESTAMP_HEADER
             && let Some((time, size)) = timestamp(payload, history.time)
         {
@@ -82,6 +80,15 @@ pub fn read<'s, const IS_AARCH32: bool>(
     }
     (*cursor, *gathered) = (Cursor::new(&bytes[at..]), AtomString(string).into());
     &strides[..len]
+}
+
+/// Makes room for the packet with this header. Returns the atoms that are left, and their count.
+#[inline(never)]
+fn cut(string: AtomString, header: u8, stride: &mut Stride) -> (AtomString, u32) {
+    let mut left = Atoms::from(string);
+    let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
+    *stride = Stride { atoms: full.into(), count: full.count, ..Stride::default() };
+    (left.into(), left.count.into())
 }
 
 /// For each header, what its atoms add to an empty string, and their count. Another kind of
