@@ -164,5 +164,9 @@ fn decode_source<'t>(
     let guess = decoder.clone();
     let (mut output, has_spare_buffer) = new_output();
     decoder.feed(&bytes[warm..], paths, &mut output);
-    Work::Guessed { head: bytes[..warm].to_vec(), guess, rest: Decoded { has_spare_buffer, ..Decoded::new(decoder, output) } }
+    Work::Guessed {
+        head: bytes[..warm].to_vec(),
+        guess,
+        rest: Decoded { has_spare_buffer, ..Decoded::new(decoder, output) },
+    }
 }

@@ -92,7 +92,9 @@ impl<'a, 't> Seam<'a, 't> {
                 }
             };
             self.deliver(unit, id, decoded.output, decoded.has_spare_buffer);
-            self.decoders.by_source.insert((id, unit), OpenDecoder { decoder: decoded.decoder, onward: decoded.onward });
+            self.decoders
+                .by_source
+                .insert((id, unit), OpenDecoder { decoder: decoded.decoder, onward: decoded.onward });
         }
     }
 
@@ -136,10 +138,10 @@ impl<'a, 't> Seam<'a, 't> {
         let (ring, units) = (self.fragment.ring, self.trace.recording.units.len() as u32);
         let queue = QueueId(if self.fragment.per_thread { units + ring.0 } else { unit.0 });
         let buffers = has_spare_buffer.then(|| Arc::clone(&self.trace.spares));
-        let spares = Some(Refund { buffers, progress: None });
+        let refund = Some(Refund { buffers, progress: None });
         self.chunks.push((
             unit.0 as usize,
-            Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, spares },
+            Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, refund },
         ));
     }
 }

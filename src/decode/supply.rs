@@ -61,7 +61,8 @@ impl<'w, 't> Decoding<'w, 't> {
         let pieces = workers.backlog().min((TRACE_IN_FLIGHT / piece_size).max(workers.count() + 2));
         let depth = pieces.div_ceil(lanes.len().max(1));
         let lanes = lanes.into_iter().map(lane).collect();
-        let mut decoding = Self { trace, workers, scratch, lanes, depth, tally: Tally::default(), bytes_done: Arc::default() };
+        let mut decoding =
+            Self { trace, workers, scratch, lanes, depth, tally: Tally::default(), bytes_done: Arc::default() };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
@@ -116,7 +117,7 @@ fn divide_progress(bytes: u64, Delivery { chunks, .. }: &mut Delivery, done: &Ar
     let packets: u64 = chunks.iter().map(|(_, chunk)| chunk.packets.len() as u64).sum();
     let mut left = bytes;
     for (_, chunk) in chunks {
-        if let Some(refund) = &mut chunk.spares {
+        if let Some(refund) = &mut chunk.refund {
             let share = bytes * chunk.packets.len() as u64 / packets.max(1);
             refund.progress = Some((share, Arc::clone(done)));
             left -= share;

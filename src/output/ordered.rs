@@ -43,7 +43,9 @@ pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
     mut take: impl FnMut(&mut T) -> io::Result<()>,
 ) -> io::Result<()> {
     let (renderers, results) = (Spares::<R>::default(), Spares::<T>::default());
-    iter::repeat_with(new_renderer).take(workers.count().min(MOST_BATCHES)).for_each(|renderer| renderers.give(renderer));
+    iter::repeat_with(new_renderer)
+        .take(workers.count().min(MOST_BATCHES))
+        .for_each(|renderer| renderers.give(renderer));
     let (shared, backlog) = (Arc::new((renderers, results)), workers.backlog().min(MOST_BATCHES));
     let mut under_way = VecDeque::<Pending<'p, T>>::new();
     loop {

@@ -27,7 +27,7 @@ pub struct Chunk<P = Packet> {
     pub recorded: Moment,
     pub trace_id: TraceId,
     pub packets: Vec<P>,
-    pub spares: Option<Refund<P>>,
+    pub refund: Option<Refund<P>>,
 }
 
 /// What a chunk gives back to its decoder once it is used up.
@@ -40,7 +40,7 @@ pub struct Refund<P> {
 
 impl<P> Drop for Chunk<P> {
     fn drop(&mut self) {
-        let Some(refund) = &self.spares else { return };
+        let Some(refund) = &self.refund else { return };
         if let Some((bytes, done)) = &refund.progress {
             done.fetch_add(*bytes, Ordering::Relaxed);
         }

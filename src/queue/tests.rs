@@ -25,7 +25,7 @@ fn cut(end: u64, window_end: u64, streams: &[(u8, &[Packet])]) -> Delivery {
     let chunk = |&(stream, packets): &(u8, &[Packet])| {
         let (queue, trace_id) = (QueueId(stream.into()), TraceId(0x20 - stream));
         let (ring, recorded, packets) = (RingId(0), Moment(0), packets.to_vec());
-        (stream.into(), Chunk { queue, ring, recorded, trace_id, packets, spares: None })
+        (stream.into(), Chunk { queue, ring, recorded, trace_id, packets, refund: None })
     };
     Delivery { chunks: streams.iter().map(chunk).collect(), end, window_end }
 }

@@ -103,6 +103,6 @@ fn thin(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chu
         recorded: chunk.recorded,
         trace_id: chunk.trace_id,
         packets: remnants,
-        spares: None,
+        refund: None,
     }
 }

@@ -13,8 +13,10 @@ use crate::decode::protocol::cursor::Cursor;
 /// How many strides are read before they are handed on.
 pub const BATCH: usize = 128;
 
-/// The bytes that one step may look at: a header and eight bytes of payload.
-const WINDOW: usize = 9;
+/// The most headers in one stride: one for each atom, and one more.
+const HEADERS: usize = Atoms::MOST as usize + 1;
+/// The bytes that one stride may look at, with eight of payload.
+const WINDOW: usize = HEADERS + 8;
 
 const TIMESTAMP_HEADER: u8 = 0x02;
 const TOP_BITS: u64 = 0x8080_8080_8080_8080;
@@ -39,20 +41,18 @@ pub fn read<'s, const IS_AARCH32: bool>(
 ) -> &'s [Stride] {
     let width = if IS_AARCH32 { 0xffff_ffff } else { u64::MAX };
     let (mut string, mut count) = (AtomString::from(*gathered).0, u32::from(gathered.count));
-    let (bytes, mut at, mut len, earlier_time) = (cursor.rest(), 0, 0, history.time);
-    let end = bytes.len().saturating_sub(WINDOW - 1);
-    'strides: while at < end && len < BATCH - 1 {
-        let mut header = bytes[at];
-        while let (increment, more) = ATOM_PACKETS[usize::from(header)]
+    let (mut rest, mut len, earlier_time) = (cursor.rest(), 0, history.time);
+    while len < BATCH - 1
+        && let Some(window) = rest.first_chunk::<WINDOW>()
+    {
+        let mut at = 0;
+        while let (increment, more) = ATOM_PACKETS[usize::from(window[at])]
             && count + more <= u32::from(Atoms::MOST)
         {
-            (string, count, at) = (string + (increment << count), count + more, at + 1);
-            if at >= end {
-                break 'strides;
-            }
-            header = bytes[at];
+            (string, count, at) = (string + (increment << count), count + more, (at + 1) % HEADERS);
         }
-        let payload = bytes[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+        let (header, payload) =
+            (window[at], window[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word)));
         let mut push = |end, value| {
             strides[len] = Stride { atoms: AtomString(string), count: count as u8, end, value };
             (string, count, len) = (AtomString::EMPTY.0, 0, len + 1);
@@ -71,14 +71,16 @@ pub fn read<'s, const IS_AARCH32: bool>(
                 push(StrideEnd::Timestamp, time);
             }
         } else {
+            rest = &rest[at..];
             break;
         }
+        rest = &rest[at..];
     }
     if !every_timestamp && history.time != earlier_time {
         strides[len] = Stride { end: StrideEnd::Timestamp, value: history.time, ..Stride::default() };
         len += 1;
     }
-    (*cursor, *gathered) = (Cursor::new(&bytes[at..]), AtomString(string).into());
+    (*cursor, *gathered) = (Cursor::new(rest), AtomString(string).into());
     &strides[..len]
 }
 
