@@ -15,4 +15,4 @@ pub use core::{ExceptionClass, ExceptionLevel};
 pub use mapping::{BuildId, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Moment, Pid, Tid, TraceId};
 pub use text::Escaped;
-pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, Protocol};
+pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, FRAME_LEN, Protocol};

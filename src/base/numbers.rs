@@ -51,6 +51,13 @@ impl Tid {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TraceId(pub u8);
 
+impl TraceId {
+    /// The others mark padding, triggers and the like.
+    pub(crate) fn can_be_a_source(self) -> bool {
+        (0x01..0x70).contains(&self.0)
+    }
+}
+
 /// When something happened, on the clock of a recording's side-band records.
 ///
 /// It is kernel time in nanoseconds where the records carry a time, and otherwise a count of

@@ -1,5 +1,8 @@
 //! The registers that say how a trace unit encodes its trace.
 
+/// The bytes in a frame of the formatter, which interleaves several units' trace.
+pub const FRAME_LEN: usize = 16;
+
 /// A trace unit's protocol, with its configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -4,9 +4,8 @@
 //! whose bit 0 is kept in the frame's last byte. For an ID, that bit tells whether the next byte
 //! still belongs to the old one.
 
+pub use crate::base::FRAME_LEN;
 use crate::base::TraceId;
-
-pub const FRAME_LEN: usize = 16;
 
 /// Bit 0 of each even byte.
 const ID_BITS: u128 = 0x0001_0001_0001_0001_0001_0001_0001_0001;
@@ -31,11 +30,6 @@ static SPREAD: [Padded; 256] = {
 
 /// Stands for the ID of bytes that come before any ID is named.
 pub const UNNAMED: TraceId = TraceId(128);
-
-/// Whether an ID can be a source's. The others mark padding, triggers and the like.
-pub fn is_source(id: TraceId) -> bool {
-    (0x01..0x70).contains(&id.0)
-}
 
 pub fn starts_with_barrier(frames: &[u8]) -> bool {
     frames.starts_with(&BARRIER.to_le_bytes())

@@ -48,7 +48,7 @@ pub fn list<E>(
             visit(Item::Barrier(start))?;
             continue;
         }
-        for (owner, byte, place) in data_bytes(frame, &mut id).filter(|&(owner, ..)| frames::is_source(owner)) {
+        for (owner, byte, place) in data_bytes(frame, &mut id).filter(|&(owner, ..)| owner.can_be_a_source()) {
             let source = sources.entry(owner).or_insert_with(|| match unit_of(owner) {
                 Some(unit) if wanted(unit) => Source::Listed(Box::new(Listed::new(unit))),
                 Some(_) => Source::Unwanted,

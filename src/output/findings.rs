@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use crate::base::{MappingKind, TraceId};
 use crate::code::Program;
 use crate::decode::Trace;
-use crate::decode::frames::is_source;
 use crate::input::{Defect, Recording, SinkId};
 use crate::process::MappingId;
 use crate::queue::{LossAmount, LossCause, Tally};
@@ -81,7 +80,7 @@ pub fn findings(trace: &Trace, tally: &Tally) -> Vec<Finding> {
 /// Whether a trace ID could be a source's, though the recording names no such source.
 fn is_undeclared(recording: &Recording, sink: SinkId, id: TraceId) -> bool {
     let declared = &recording.sinks[sink.0 as usize];
-    is_source(id)
+    id.can_be_a_source()
         && !declared.units.iter().any(|unit| recording.units[unit.0 as usize].trace_id == Some(id))
         && !declared.other_sources.iter().any(|source| source.0 == id)
 }

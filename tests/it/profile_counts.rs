@@ -70,7 +70,7 @@ fn more_runs_than_the_caches_hold_are_all_counted() {
 
 #[test]
 fn ranges_are_joined_across_traced_handlers_even_within_the_kernel() {
-    for protocol in [Protocol::Etm4, Protocol::Ptm] {
+    for protocol in [Protocol::Etm4, Protocol::Ete, Protocol::Ptm] {
         let (base, isa) = if protocol.is_32_bit_only() { (0xc000_8000, Isa::A32) } else { (KERNEL, Isa::A64) };
         let app = random_program(1, APP, &[isa], 5);
         let kernel = Program::at(base).function_in(isa, "_text").nops(4).then(Operation::Eret);

@@ -7,6 +7,7 @@ use super::family::{Exit, Family, Open};
 use super::totals::Totals;
 use crate::base::boxed_array;
 use crate::code::{BlockId, Program, ViewId};
+use crate::isa::Kind;
 use crate::queue::{AtomString, Packet, Run};
 
 /// The binary logarithm of the number of runs in the table, which fits in a core's own cache.
@@ -18,6 +19,8 @@ struct Lead(u64);
 
 impl Lead {
     const IS_OPEN: u64 = 1 << 63;
+    /// Ends the stretch, since the next run may go on with a range that was interrupted. ETE has no packet to say so.
+    const EXCEPTION_RETURN: Self = Self(Self::IS_OPEN);
 
     #[inline(always)]
     fn range(Open { start, passed }: Open) -> Self {
@@ -140,6 +143,9 @@ impl<'p> InnerCounter<'p> {
             lead = Lead::branch(run);
             if leaves.is_range() {
                 std::hint::cold_path();
+                if leaves == Lead::EXCEPTION_RETURN {
+                    return Stretch { last: run, open: None, time, rest: &packets[packets.len() - rest.len() - 1..] };
+                }
                 lead = if next.view == run.view { leaves } else { self.cross(run, leaves, next) };
             }
             run = next;
@@ -155,6 +161,8 @@ impl<'p> InnerCounter<'p> {
         if !last.ends_in_taken_branch() {
             let (family, open) = self.lead_in(occasion, 1);
             (leaves, repeats) = (Lead::range(family.count_run(open, run.atoms, 1)), 0);
+        } else if last.block.ending().kind == Kind::ExceptionReturn {
+            leaves = Lead::EXCEPTION_RETURN;
         }
         let evicted = std::mem::replace(&mut self.recent[slot], Recent { occasion, atoms: run.atoms, repeats, leaves });
         self.settle(evicted);

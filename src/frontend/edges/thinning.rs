@@ -7,6 +7,7 @@ use super::counts::Counts;
 use super::inner::{InnerCounter, Stretch};
 use super::totals::Totals;
 use crate::code::{BlockId, Program};
+use crate::isa::Kind;
 use crate::queue::{Chunk, Delivery, Packet, Run, Supply, Timed};
 use crate::workers::{Pending, PerWorker, Urgency, Workers};
 
@@ -88,10 +89,13 @@ fn thin(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chu
                 let Stretch { last, open, time, rest } = counter.count(first, packets);
                 remnants.push(Remnant::Counted { first: *first, last: *last, open });
                 remnants.extend(time.copied().map(Remnant::Packet));
-                packets = rest;
+                (packets, starts_a_range) = (rest, false);
                 continue;
             }
-            Packet::Run(run) => starts_a_range = run.last_range(program).ends_in_taken_branch(),
+            Packet::Run(run) => {
+                let last = run.last_range(program);
+                starts_a_range = last.ends_in_taken_branch() && last.ending().kind != Kind::ExceptionReturn;
+            }
             Packet::Timestamp(_) | Packet::Cycles(_) => {}
             _ => starts_a_range = false,
         }

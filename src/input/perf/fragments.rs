@@ -11,7 +11,7 @@ use super::units::Topology;
 use crate::base::{Bytes, Cpu, Pid, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
 
-const FRAME_SIZE: u64 = 16;
+const FRAME_SIZE: u64 = crate::base::FRAME_LEN as u64;
 /// What the kernel pads a raw buffer with: ETE's Ignore packet.
 const RAW_PADDING: u8 = 0x70;
 

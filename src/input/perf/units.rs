@@ -88,7 +88,7 @@ fn read_unit(fields: &mut Cursor<'_>, version: u64) -> Option<TraceUnit> {
 impl TraceId {
     /// The ID in the low bits of a register, unless it is one that no source may have.
     pub(in crate::input) fn of_source(register: u64) -> Option<Self> {
-        Some(Self(register as u8 & 0x7f)).filter(|id| (1..0x70).contains(&id.0))
+        Some(Self(register as u8 & 0x7f)).filter(|id| id.can_be_a_source())
     }
 }
 

@@ -19,7 +19,7 @@ use super::error::FileProblem;
 use super::limits::MAX_SNAPSHOT_DEVICES;
 use super::spool::Spool;
 use super::{Defect, Fragment, Framing, InputError, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Bytes, Cpu, MappingKind, Moment};
+use crate::base::{Bytes, Cpu, FRAME_LEN, MappingKind, Moment};
 
 const INDEX: &str = "snapshot.ini";
 /// Further problems with a snapshot's files are only counted.
@@ -215,7 +215,7 @@ impl Reader<'_> {
                 return Ok(());
             }
         };
-        let spare = if framing == Framing::Frames { bytes.len() % port::FRAME_SIZE } else { 0 };
+        let spare = if framing == Framing::Frames { bytes.len() % FRAME_LEN } else { 0 };
         if spare > 0 {
             self.note(format!("{name} ends with {spare} bytes of a frame"));
         }

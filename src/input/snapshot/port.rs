@@ -2,11 +2,10 @@
 
 use memchr::memmem;
 
-use crate::base::Bytes;
+use crate::base::{Bytes, FRAME_LEN};
 use crate::input::InputError;
 use crate::input::spool::Spool;
 
-pub const FRAME_SIZE: usize = 16;
 /// Comes between frames, and so shows where they start.
 const FULL_SYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
 /// Fills idle time, even inside a frame.
@@ -26,11 +25,11 @@ pub fn without_dstream_footers(capture: &[u8]) -> Result<Bytes, InputError> {
 /// stray sync is more likely damage, unless it opens the capture.
 pub fn has_port_syncs(capture: &[u8]) -> bool {
     let fills_a_frame = |at: usize| {
-        let frame = capture[at - at % FRAME_SIZE..].first_chunk::<FRAME_SIZE>();
+        let frame = capture[at - at % FRAME_LEN..].first_chunk::<FRAME_LEN>();
         frame.is_some_and(|frame| frame.as_chunks().0 == [FULL_SYNC; 4])
     };
     let mut stray = memmem::find_iter(capture, &FULL_SYNC).filter(|&at| !fills_a_frame(at));
-    stray.next().is_some_and(|first| first < FRAME_SIZE || stray.next().is_some())
+    stray.next().is_some_and(|first| first < FRAME_LEN || stray.next().is_some())
 }
 
 /// Aligned frames, and how many bytes after the first sync were in frames that another sync broke.
@@ -40,10 +39,10 @@ pub fn frames(capture: &[u8]) -> Result<(Bytes, usize), InputError> {
     let mut syncs = memmem::find_iter(capture, &FULL_SYNC).peekable();
     while let Some(sync) = syncs.next() {
         let stretch = &capture[sync + FULL_SYNC.len()..syncs.peek().copied().unwrap_or(capture.len())];
-        let (mut frame, mut filled) = ([0; FRAME_SIZE], 0);
+        let (mut frame, mut filled) = ([0; FRAME_LEN], 0);
         for pair in stretch.as_chunks().0.iter().filter(|&&pair| pair != HALF_SYNC) {
             frame[filled..filled + 2].copy_from_slice(pair);
-            filled = (filled + 2) % FRAME_SIZE;
+            filled = (filled + 2) % FRAME_LEN;
             if filled == 0 {
                 spool.append(&frame)?;
             }

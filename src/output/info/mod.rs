@@ -11,7 +11,6 @@ pub use self::census::Census;
 use super::Finding;
 use crate::base::{Escaped, Protocol, TraceId};
 use crate::decode::Trace;
-use crate::decode::frames::is_source;
 use crate::input::{Feature, Fragment, Mode, Recorder, Recording, SinkId, UnitId};
 use crate::queue::Tally;
 
@@ -188,7 +187,7 @@ fn source(recording: &Recording, sink: SinkId, id: TraceId, bytes: u64) -> Sourc
     let kind = match (cpu, other) {
         (Some(_), _) => "cpu",
         (_, Some(_)) => "other",
-        _ if is_source(id) => "undeclared",
+        _ if id.can_be_a_source() => "undeclared",
         _ => "padding",
     };
     let name = other.map(|(_, name)| Escaped(name.as_bytes()).to_string());
