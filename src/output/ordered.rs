@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Text;
 use crate::frontend::Batch;
-use crate::workers::{Pending, Spares, Workers};
+use crate::workers::{Pending, Spares, Urgency, Workers};
 
 /// One thread writes, and this many make more than it can take. Further ones would only cost memory.
 const MOST_BATCHES: usize = 16;
@@ -53,7 +53,7 @@ pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
         let is_last = batch.is_none();
         if let Some(batch) = batch {
             let shared = Arc::clone(&shared);
-            under_way.push_back(workers.start(move |_| {
+            under_way.push_back(workers.start_as(Urgency::FollowUp, move |_| {
                 let mut renderer = shared.0.take().expect("no more jobs run at once than there are renderers");
                 let mut result = shared.1.take().unwrap_or_default();
                 render(&mut renderer, batch, &mut result);
