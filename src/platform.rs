@@ -16,6 +16,40 @@ pub fn map_file(file: &File) -> io::Result<Bytes> {
     Ok(Bytes::new(mapped))
 }
 
+/// The CPU that a thread was on when it asked.
+#[derive(Clone, Copy)]
+pub struct HostCpu(#[cfg(target_os = "linux")] usize);
+
+/// In a virtual machine, Linux leaves a new thread on its parent's CPU for some ten milliseconds
+/// while others idle. That is a tenth of a short run.
+#[cfg(target_os = "linux")]
+impl HostCpu {
+    pub fn current() -> Self {
+        Self(rustix::thread::sched_getcpu())
+    }
+
+    /// Moves the calling thread to another CPU if it is on this one. It stays free to run wherever it could.
+    pub fn leave(self) {
+        use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+        let is_here = self.0 == Self::current().0 && self.0 < CpuSet::MAX_CPU;
+        if is_here && let Ok(allowed) = sched_getaffinity(None) {
+            let mut others = allowed;
+            others.unset(self.0);
+            let _no_other_cpu = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
+        }
+    }
+}
+
+/// Other hosts place threads as they see fit.
+#[cfg(not(target_os = "linux"))]
+impl HostCpu {
+    pub fn current() -> Self {
+        Self()
+    }
+
+    pub fn leave(self) {}
+}
+
 /// The host's path for a path from a recording.
 #[cfg(unix)]
 pub fn recorded_path(bytes: &[u8]) -> PathBuf {
@@ -72,4 +106,22 @@ pub fn is_same_file(one: &std::fs::Metadata, other: &std::fs::Metadata) -> bool 
 pub fn is_same_file(one: &std::fs::Metadata, other: &std::fs::Metadata) -> bool {
     let identity = |file: &std::fs::Metadata| (file.len(), file.created().ok(), file.modified().ok());
     identity(one) == identity(other)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+    use super::HostCpu;
+
+    #[test]
+    fn leaving_a_cpu_keeps_the_users_choice_of_cpus() {
+        let mut only_this = CpuSet::new();
+        only_this.set(HostCpu::current().0);
+        for chosen in [sched_getaffinity(None).unwrap(), only_this] {
+            sched_setaffinity(None, &chosen).unwrap();
+            HostCpu::current().leave();
+            assert_eq!(sched_getaffinity(None).unwrap(), chosen);
+        }
+    }
 }
