@@ -58,11 +58,14 @@
 
 #![deny(missing_docs, unsafe_code)]
 
+mod analysis;
 mod api;
 mod base;
 mod cli;
 mod code;
 mod decode;
+mod demangle;
+mod diagnostics;
 mod frontend;
 mod image;
 mod input;
@@ -73,6 +76,7 @@ mod output;
 mod platform;
 mod process;
 mod queue;
+mod session;
 mod workers;
 
 pub use api::{

@@ -30,7 +30,7 @@ pub struct Workers<'job> {
 
 /// Which of the jobs that wait is run first.
 #[derive(Clone, Copy)]
-pub enum Urgency {
+pub enum Priority {
     /// It takes up what another job made. That is then still in a cache, and its memory is soon free.
     FollowUp,
     Fresh,
@@ -100,18 +100,18 @@ impl<'job> Workers<'job> {
     }
 
     pub fn start<T: Send + 'job>(&self, job: impl FnOnce(WorkerId) -> T + Send + 'job) -> Pending<'job, T> {
-        self.start_as(Urgency::Fresh, job)
+        self.start_as(Priority::Fresh, job)
     }
 
     pub fn start_as<T: Send + 'job>(
         &self,
-        urgency: Urgency,
+        priority: Priority,
         job: impl FnOnce(WorkerId) -> T + Send + 'job,
     ) -> Pending<'job, T> {
         let Some((queues, waiting)) = &self.queues else { return Pending::Deferred(Box::new(job)) };
         let (sender, result) = crossbeam_channel::bounded(1);
         // Either send fails only if the other side has stopped, and then nobody wants the result.
-        let _ = queues[urgency as usize].send(Box::new(move |worker| drop(sender.send(job(worker)))));
+        let _ = queues[priority as usize].send(Box::new(move |worker| drop(sender.send(job(worker)))));
         Pending::Running { result, others: waiting.clone() }
     }
 }
@@ -162,15 +162,15 @@ impl<T> PerWorker<T> {
 
 /// Buffers that are done with. Fresh memory costs a page fault for every 4 KiB, which is more
 /// than filling it does.
-pub struct Spares<T>(Mutex<Vec<T>>);
+pub struct Pool<T>(Mutex<Vec<T>>);
 
-impl<T> Default for Spares<T> {
+impl<T> Default for Pool<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Spares<T> {
+impl<T> Pool<T> {
     pub fn take(&self) -> Option<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
     }

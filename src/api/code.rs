@@ -3,13 +3,13 @@
 use std::fmt;
 
 use crate::base::{Address, Cpu, ExceptionLevel, Pid, Tid};
-use crate::code::{Program, Site};
+use crate::code::{InstructionRef, Program};
 use crate::isa::Isa;
 use crate::queue;
 
 /// One instruction of the traced program.
 #[derive(Clone, Copy)]
-pub struct Instruction<'r>(pub(super) Site<'r>);
+pub struct Instruction<'r>(pub(super) InstructionRef<'r>);
 
 impl<'r> Instruction<'r> {
     /// Where it lay in memory.
@@ -29,12 +29,12 @@ impl<'r> Instruction<'r> {
 
     /// The name of its binary, as `csdecode script` prints it.
     pub fn binary(&self) -> &'r str {
-        self.0.view.placement.name()
+        self.0.view.loaded_image.name()
     }
 
     /// The name of its function, and how many bytes into that it lies.
     pub fn symbol(&self) -> Option<(&'r str, u64)> {
-        let symbol = self.0.view.placement.symbol(self.address())?;
+        let symbol = self.0.view.loaded_image.symbol(self.address())?;
         Some((symbol.name, self.address().offset_from(symbol.start)))
     }
 }
@@ -68,7 +68,8 @@ impl<'r> Range<'r> {
     /// Each of its instructions.
     pub fn instructions(&self) -> impl Iterator<Item = Instruction<'r>> + use<'r> {
         let range = self.0;
-        let next = move |site: &Site<'r>| (site.index + 1 < range.instructions).then(|| range.site_after(*site, 1));
+        let next =
+            move |site: &InstructionRef<'r>| (site.index + 1 < range.instructions).then(|| range.site_after(*site, 1));
         std::iter::successors(Some(range.first()), next).map(Instruction)
     }
 

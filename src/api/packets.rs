@@ -6,8 +6,8 @@ use std::fmt;
 use super::{Context, Range};
 use crate::base::{Address, ExceptionClass};
 use crate::code::Program;
-use crate::decode::{Decoding, Trace};
-use crate::queue::{self, Drain, LossCause, QueueId};
+use crate::decode::{DecodeInput, Scheduler};
+use crate::queue::{self, LossCause, Merger, QueueId};
 use crate::workers::Workers;
 
 /// How many packets are taken from the drain at once.
@@ -60,7 +60,7 @@ impl<'r> Loss<'r> {
         Self {
             cause: loss.cause,
             address: Some(loss.address).filter(|&address| address != Address(0)),
-            binary: loss.mapping.map(|mapping| program.placement(mapping).name()),
+            binary: loss.mapping.map(|mapping| program.loaded_image(mapping).name()),
         }
     }
 }
@@ -69,12 +69,12 @@ impl<'r> Loss<'r> {
 #[must_use = "nothing is decoded until it is iterated"]
 pub struct Packets<'r> {
     program: &'r Program,
-    drain: Drain<Decoding<'r, 'r>>,
+    drain: Merger<Scheduler<'r, 'r>>,
     ready: VecDeque<(QueueId, Packet<'r>)>,
 }
 
 impl<'r> Packets<'r> {
-    pub(super) fn new(trace: &'r Trace) -> Self {
+    pub(super) fn new(trace: &'r DecodeInput) -> Self {
         let drain = trace.drain(Workers::INLINE, trace.natural_order());
         Self { program: &trace.program, drain, ready: VecDeque::new() }
     }
@@ -104,8 +104,8 @@ impl<'r> Iterator for Packets<'r> {
 
 fn unpack<'r>(program: &'r Program, packet: &queue::Packet, mut take: impl FnMut(Packet<'r>)) {
     match *packet {
-        queue::Packet::Run(run) => run.ranges(program).for_each(|range| take(Packet::Range(Range(range)))),
-        queue::Packet::Part(part) => take(Packet::Range(Range(part.range(program)))),
+        queue::Packet::Path(run) => run.ranges(program).for_each(|range| take(Packet::Range(Range(range)))),
+        queue::Packet::Partial(part) => take(Packet::Range(Range(part.range(program)))),
         queue::Packet::Exception(queue::Exception { class, number, return_address }) => {
             take(Packet::Exception { class, number, return_address });
         }

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use super::{Packets, Samples, Sampling};
-use crate::base::{Bytes, Protocol, TraceId};
+use crate::base::{Protocol, SharedBytes, TraceId};
 use crate::code::{Memory, Program};
-use crate::decode::{DecodeOptions, Trace};
+use crate::decode::{DecodeInput, DecodeOptions};
 use crate::image::SearchOptions;
 use crate::input::{self, Framing, InputError, UnitId};
 
 /// Trace, and the code that it ran. It can be decoded many times, also from several threads at once.
-pub struct Recording(pub(crate) Trace);
+pub struct Recording(pub(crate) DecodeInput);
 
 impl Recording {
     /// Opens a perf.data file of perf or simpleperf, or the folder of an Arm snapshot or of
@@ -28,7 +28,10 @@ impl Recording {
 
     /// Takes the bytes of one trace unit, without frames, as TRBE writes them. Its CPU is 0.
     pub fn from_raw(protocol: Protocol, trace: impl AsRef<[u8]> + Send + Sync + 'static, memory: impl Memory) -> Self {
-        Self::bare(input::Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), Bytes::new(trace)), memory)
+        Self::bare(
+            input::Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(trace)),
+            memory,
+        )
     }
 
     /// Takes the 16-byte frames that a sink such as an ETR writes. A unit's CPU is its place in
@@ -39,12 +42,12 @@ impl Recording {
         memory: impl Memory,
     ) -> Self {
         let units: Vec<_> = units.iter().map(|&(id, protocol)| (Some(id), protocol)).collect();
-        Self::bare(input::Recording::bare(&units, Framing::Frames, Bytes::new(frames)), memory)
+        Self::bare(input::Recording::bare(&units, Framing::Frames, SharedBytes::new(frames)), memory)
     }
 
     fn bare(recording: input::Recording, memory: impl Memory) -> Self {
         let program = Program::in_memory(&recording, memory);
-        Self(Trace::new(recording, program, DecodeOptions::default()))
+        Self(DecodeInput::new(recording, program, DecodeOptions::default()))
     }
 
     /// Decodes on the calling thread, as far as the iterator is taken. Each queue's packets are in
@@ -134,7 +137,7 @@ impl OpenOptions {
             return Err(OpenError(Cause::NoTrace(reason)));
         }
         let program = Program::new(&recording, self.0.clone());
-        Ok(Recording(Trace::new(recording, program, DecodeOptions::default())))
+        Ok(Recording(DecodeInput::new(recording, program, DecodeOptions::default())))
     }
 }
 

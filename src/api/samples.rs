@@ -6,9 +6,9 @@ use std::num::NonZeroU64;
 
 use super::{Context, Instruction, Loss};
 use crate::code::Program;
-use crate::decode::{Decoding, Trace};
-use crate::frontend::{self, Batcher, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleSink};
-use crate::queue::{self, Drain};
+use crate::decode::{DecodeInput, Scheduler};
+use crate::frontend::{self, Batcher, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleConsumer};
+use crate::queue::{self, Merger};
 use crate::workers::Workers;
 
 /// Which samples to make. Losses are always among them.
@@ -69,13 +69,13 @@ pub enum Event<'r> {
 /// The iterator of [`Recording::samples`](crate::Recording::samples).
 #[must_use = "nothing is decoded until it is iterated"]
 pub struct Samples<'r> {
-    drain: Drain<Decoding<'r, 'r>>,
+    drain: Merger<Scheduler<'r, 'r>>,
     batcher: Batcher<'r>,
     collector: Collector<'r>,
 }
 
 impl<'r> Samples<'r> {
-    pub(super) fn new(trace: &'r Trace, sampling: Sampling) -> Self {
+    pub(super) fn new(trace: &'r DecodeInput, sampling: Sampling) -> Self {
         let context = Context { program: &trace.program, inner: queue::Context::UNKNOWN };
         Self {
             drain: trace.drain(Workers::INLINE, trace.natural_order()),
@@ -115,7 +115,7 @@ impl<'r> Collector<'r> {
     }
 }
 
-impl<'r> SampleSink<'r> for Collector<'r> {
+impl<'r> SampleConsumer<'r> for Collector<'r> {
     fn attribute(&mut self, context: &queue::Context, time: u64) {
         (self.context.inner, self.time) = (*context, (time != 0).then_some(time));
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 /// A part of a mapped file or of a buffer, cheap to clone.
 #[derive(Clone)]
-pub struct Bytes {
+pub struct SharedBytes {
     whole: Arc<dyn AsRef<[u8]> + Send + Sync>,
     range: Range<usize>,
 }
 
-impl Bytes {
+impl SharedBytes {
     pub fn new(whole: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         let range = 0..whole.as_ref().len();
         Self { whole: Arc::new(whole), range }
@@ -32,7 +32,7 @@ impl Bytes {
     }
 }
 
-impl Deref for Bytes {
+impl Deref for SharedBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -40,7 +40,7 @@ impl Deref for Bytes {
     }
 }
 
-impl fmt::Debug for Bytes {
+impl fmt::Debug for SharedBytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Bytes({})", self.range.len())
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Address, Bytes};
+use super::{Address, SharedBytes};
 
 /// A file, or anonymous memory, at a range of addresses.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub enum MappingKind {
     Kernel,
     Module,
     /// A snapshot's memory dump, or `None` if its file could not be read.
-    Dump(Option<Bytes>),
+    Dump(Option<SharedBytes>),
 }
 
 impl Mapping {

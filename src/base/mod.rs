@@ -5,14 +5,14 @@ mod collections;
 mod core;
 mod mapping;
 mod numbers;
-pub mod saved_text;
 mod text;
+pub mod text_file;
 mod unit;
 
-pub use bytes::{Bytes, until_nul};
+pub use bytes::{SharedBytes, until_nul};
 pub use collections::{boxed_array, sort_and_sum};
 pub use core::{ExceptionClass, ExceptionLevel};
 pub use mapping::{BuildId, Mapping, MappingKind};
-pub use numbers::{Address, Cpu, Moment, Pid, Tid, TraceId};
+pub use numbers::{Address, Cpu, Pid, RecordTime, Tid, TraceId};
 pub use text::Escaped;
 pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, FRAME_LEN, Protocol};

@@ -63,9 +63,9 @@ impl TraceId {
 /// It is kernel time in nanoseconds where the records carry a time, and otherwise a count of
 /// records in the order of the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Moment(pub u64);
+pub struct RecordTime(pub u64);
 
-impl Moment {
+impl RecordTime {
     /// After every record.
     pub const LAST: Self = Self(u64::MAX);
 }

@@ -53,12 +53,12 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     }
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, false);
-    let tally = Workers::scoped(args.input.run.jobs(), |workers| {
+    let totals = Workers::scoped(args.input.run.jobs(), |workers| {
         let mut drain = trace.drain(workers, trace.natural_order());
         to_stdout(|out| dump::write_decoded(&trace, &mut drain, &selection, out))
-            .map(|()| drain.supply().tally().clone())
+            .map(|()| drain.supply().totals().clone())
     })?;
-    conclude(&trace, &tally, args.input.run.strict)
+    conclude(&trace, &totals, args.input.run.strict)
 }
 
 /// Fails if the lists leave no trace unit.

@@ -11,11 +11,11 @@ use super::input::{InputArgs, open_recording};
 use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
 use super::search::SearchArgs;
-use crate::decode::Trace;
-use crate::output::WholeFile;
+use crate::decode::DecodeInput;
+use crate::output::AtomicFile;
 use crate::output::export::{Clock, Flames, Timeline};
 use crate::platform;
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
 
 /// Write the calls as a timeline or as a flame graph
 #[derive(clap::Args)]
@@ -66,36 +66,36 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if is_to_stdout {
         return args.export(&trace, &mut platform::raw_stdout().context("standard output")?);
     }
-    let mut output = WholeFile::create(&args.output)?;
+    let mut output = AtomicFile::create(&args.output)?;
     args.export(&trace, output.file())?;
     Ok(output.finish()?)
 }
 
 impl Args {
-    fn export(&self, trace: &Trace, file: &mut File) -> Result<()> {
-        let tally = self.write(trace, &mut BufWriter::new(file)).with_context(|| cannot_write(&self.output))?;
-        conclude(trace, &tally, self.input.run.strict)
+    fn export(&self, trace: &DecodeInput, file: &mut File) -> Result<()> {
+        let totals = self.write(trace, &mut BufWriter::new(file)).with_context(|| cannot_write(&self.output))?;
+        conclude(trace, &totals, self.input.run.strict)
     }
 
-    fn write(&self, trace: &Trace, out: &mut impl Write) -> io::Result<Tally> {
+    fn write(&self, trace: &DecodeInput, out: &mut impl Write) -> io::Result<DecodeTotals> {
         let jobs = self.input.run.jobs();
-        let tally;
+        let totals;
         if self.format == Format::Perfetto {
             let clock = self.clock.unwrap_or(if trace.has_kernel_time() { Clock::Time } else { Clock::Instructions });
             let mut timeline = Timeline::new(&trace.program, clock);
-            tally = replay(trace, jobs, &mut timeline, |timeline| timeline.write_some(out))?;
-            if tally.instructions > 0 {
+            totals = replay(trace, jobs, &mut timeline, |timeline| timeline.write_some(out))?;
+            if totals.instructions > 0 {
                 timeline.finish(out)?;
             }
         } else {
             let mut flames = Flames::new(&trace.program);
-            tally = replay(trace, jobs, &mut flames.tree, |_| Ok(()))?;
+            totals = replay(trace, jobs, &mut flames.tree, |_| Ok(()))?;
             if self.format == Format::Folded {
                 flames.write_folded(out)?;
-            } else if tally.instructions > 0 {
-                flames.write_svg(tally.instructions, out)?;
+            } else if totals.instructions > 0 {
+                flames.write_svg(totals.instructions, out)?;
             }
         }
-        out.flush().map(|()| tally)
+        out.flush().map(|()| totals)
     }
 }

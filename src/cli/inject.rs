@@ -13,8 +13,8 @@ use super::itrace::{self, Itrace};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::progress::Progress;
 use super::search::SearchArgs;
-use crate::decode::Trace;
-use crate::output::WholeFile;
+use crate::decode::DecodeInput;
+use crate::output::AtomicFile;
 use crate::output::inject::{Form, Injection, Options};
 use crate::platform;
 use crate::workers::Workers;
@@ -56,28 +56,28 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         return args.inject(&trace, itrace, Form::Pipe, &mut platform::raw_stdout().context("standard output")?);
     }
     let can_seek = fs::metadata(&args.output).map_or(true, |old| old.is_file());
-    let mut output = WholeFile::create(&args.output)?;
+    let mut output = AtomicFile::create(&args.output)?;
     args.inject(&trace, itrace, if can_seek { Form::File } else { Form::Pipe }, output.file())?;
     Ok(output.finish()?)
 }
 
 impl Args {
-    fn inject(&self, trace: &Trace, itrace: Itrace, form: Form, file: &mut File) -> Result<()> {
+    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: Form, file: &mut File) -> Result<()> {
         let Itrace { sampling, call_chain, skip, .. } = itrace;
         let options = Options { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
         let injection = Injection::new(&trace.recording, &trace.program, options)
             .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
-        let (samples, tally) = Workers::scoped(self.input.run.jobs(), |workers| {
+        let (samples, totals) = Workers::scoped(self.input.run.jobs(), |workers| {
             let mut drain = trace.drain(workers, itrace.order(trace));
             let mut progress = Progress::new(&trace.recording);
             let written =
                 injection.write(workers, &mut drain, |decoding| progress.update(decoding.bytes_done()), form, file);
-            written.map(|samples| (samples, drain.supply().tally().clone()))
+            written.map(|samples| (samples, drain.supply().totals().clone()))
         })
         .with_context(|| cannot_write(&self.output))?;
-        conclude(trace, &tally, self.input.run.strict)?;
+        conclude(trace, &totals, self.input.run.strict)?;
         if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
-            note(format_args!("--itrace made no samples of the {} instructions decoded", tally.instructions));
+            note(format_args!("--itrace made no samples of the {} instructions decoded", totals.instructions));
         }
         Ok(())
     }

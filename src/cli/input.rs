@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::search::SearchArgs;
 use crate::base::Escaped;
 use crate::code::Program;
-use crate::decode::{DecodeOptions, Trace};
+use crate::decode::{DecodeInput, DecodeOptions};
 use crate::input::{self, Recording};
 
 /// More threads than this only cost memory.
@@ -64,8 +64,8 @@ impl RunArgs {
     }
 
     /// Makes a recording ready to decode.
-    pub fn trace(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> Trace {
+    pub fn trace(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> DecodeInput {
         let program = Program::new(&recording, search.options());
-        Trace::new(recording, program, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
+        DecodeInput::new(recording, program, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
     }
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::choices::Choice;
 use super::outcome::Usage;
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
 use crate::frontend::{BranchFilter, LONGEST_PERIOD, Sampling};
 use crate::output::script::SampleTime;
 use crate::queue::Order;
@@ -44,11 +44,11 @@ impl Itrace {
         Vec::from_iter(arguments).join(",").parse().map_err(|reason| Usage(format!("--itrace: {reason}")))
     }
 
-    pub fn order(&self, trace: &Trace) -> Order {
+    pub fn order(&self, trace: &DecodeInput) -> Order {
         if self.ignores_timestamps { Order::Fragments } else { trace.natural_order() }
     }
 
-    pub fn sample_time(&self, trace: &Trace) -> SampleTime {
+    pub fn sample_time(&self, trace: &DecodeInput) -> SampleTime {
         if !trace.has_timestamps() || self.ignores_timestamps {
             SampleTime::None
         } else if trace.has_kernel_time() {

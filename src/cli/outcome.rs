@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
+use crate::diagnostics::{Finding, findings, input_findings};
 use crate::input::Recording;
-use crate::output::{Finding, findings, input_findings};
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
 
 /// The summary stays short. `csdecode info` has the rest.
 const MOST_FINDINGS: usize = 6;
@@ -42,11 +42,11 @@ pub fn require_trace(recording: &Recording) -> Result<()> {
 }
 
 /// Reports the losses of a finished decode. Fails if they are all there was, or if `strict`.
-pub fn conclude(trace: &Trace, tally: &Tally, strict: bool) -> Result<()> {
-    let findings = findings(trace, tally);
-    summarise(&findings, tally);
-    if tally.instructions == 0 {
-        bail!("no instruction could be decoded: {}", failed_stage(trace, tally));
+pub fn conclude(trace: &DecodeInput, totals: &DecodeTotals, strict: bool) -> Result<()> {
+    let findings = findings(trace, totals);
+    summarise(&findings, totals);
+    if totals.instructions == 0 {
+        bail!("no instruction could be decoded: {}", failed_stage(trace, totals));
     }
     if strict && !findings.is_empty() {
         bail!("trace was lost, and --strict was given");
@@ -57,15 +57,15 @@ pub fn conclude(trace: &Trace, tally: &Tally, strict: bool) -> Result<()> {
 /// Reports what was wrong with a recording whose trace was not decoded. Fails for that if `strict`.
 pub fn conclude_input(recording: &Recording, strict: bool) -> Result<()> {
     let findings = input_findings(recording);
-    summarise(&findings, &Tally::default());
+    summarise(&findings, &DecodeTotals::default());
     if strict && !findings.is_empty() {
         bail!("part of the recording was lost, and --strict was given");
     }
     Ok(())
 }
 
-fn summarise(findings: &[Finding], tally: &Tally) {
-    let all_atoms = tally.atoms + tally.lost_atoms();
+fn summarise(findings: &[Finding], totals: &DecodeTotals) {
+    let all_atoms = totals.atoms + totals.lost_atoms();
     for (index, finding) in findings.iter().enumerate().take(MOST_FINDINGS) {
         let amount = match finding.amount {
             None => String::new(),
@@ -92,15 +92,15 @@ fn summarise(findings: &[Finding], tally: &Tally) {
 }
 
 /// Names the stage that gave nothing.
-pub fn failed_stage(trace: &Trace, tally: &Tally) -> &'static str {
+pub fn failed_stage(trace: &DecodeInput, totals: &DecodeTotals) -> &'static str {
     let recording = &trace.recording;
     let is_declared = |id| recording.units.iter().any(|unit| unit.trace_id.unwrap_or_default() == id);
-    let declared_bytes: u64 = tally.bytes.iter().filter(|((_, id), _)| is_declared(*id)).map(|(_, bytes)| bytes).sum();
+    let declared_bytes: u64 = totals.bytes.iter().filter(|((_, id), _)| is_declared(*id)).map(|(_, bytes)| bytes).sum();
     if declared_bytes == 0 {
         "the frames hold no bytes under the trace ID of any CPU"
-    } else if tally.lost_atoms() > 0 {
+    } else if totals.lost_atoms() > 0 {
         "the trace was read, but none of the code that it ran could be"
-    } else if tally.synced_sources == 0 {
+    } else if totals.synced_sources == 0 {
         "the trace has no sync point (A-sync) to start from"
     } else {
         "the trace's packets hold no branch after an address"

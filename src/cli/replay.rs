@@ -4,18 +4,18 @@ use std::io;
 use std::num::NonZeroUsize;
 
 use super::progress::Progress;
-use crate::decode::Trace;
-use crate::output::calls::{CallSink, Replay};
-use crate::queue::Tally;
+use crate::analysis::call_tree::{CallSink, Replay};
+use crate::decode::DecodeInput;
+use crate::queue::DecodeTotals;
 use crate::workers::Workers;
 
 /// Calls `between` after each turn of the drain, and stops at its first error.
 pub fn replay<'p, Sink: CallSink<'p>>(
-    trace: &'p Trace,
+    trace: &'p DecodeInput,
     jobs: NonZeroUsize,
     sink: &mut Sink,
     mut between: impl FnMut(&mut Sink) -> io::Result<()>,
-) -> io::Result<Tally> {
+) -> io::Result<DecodeTotals> {
     Workers::scoped(jobs, |workers| {
         let (mut drain, mut replay) = (trace.drain(workers, trace.natural_order()), Replay::new(&trace.program));
         let mut progress = Progress::new(&trace.recording);
@@ -23,6 +23,6 @@ pub fn replay<'p, Sink: CallSink<'p>>(
             progress.update(drain.supply().bytes_done());
             between(sink)?;
         }
-        Ok(drain.supply().tally().clone())
+        Ok(drain.supply().totals().clone())
     })
 }

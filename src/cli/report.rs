@@ -9,7 +9,7 @@ use super::outcome::{Usage, conclude, require_trace};
 use super::replay::replay;
 use super::report_events::EventArgs;
 use super::search::SearchArgs;
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
 use crate::output::report::{Report, RowOrder, SortKey};
 use crate::platform;
 
@@ -58,14 +58,14 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     report_trace(args, &args.input.run.trace(recording, search, false), &mut out)
 }
 
-fn report_trace(args: &Args, trace: &Trace, out: &mut impl Write) -> Result<()> {
+fn report_trace(args: &Args, trace: &DecodeInput, out: &mut impl Write) -> Result<()> {
     let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
     let mut tree = Report::tree(&trace.program, keys);
-    let tally = replay(trace, args.input.run.jobs(), &mut tree, |_| Ok(()))?;
-    if tally.instructions > 0 {
+    let totals = replay(trace, args.input.run.jobs(), &mut tree, |_| Ok(()))?;
+    if totals.instructions > 0 {
         let report = Report::new(tree, keys, args.order.unwrap_or(RowOrder::Own));
         let written = if args.json { report.write_json(out) } else { report.write_table(out) };
         written.and_then(|()| out.flush()).context("cannot write the output")?;
     }
-    conclude(trace, &tally, args.input.run.strict)
+    conclude(trace, &totals, args.input.run.strict)
 }

@@ -1,6 +1,6 @@
 //! A value for each block, found without hashing.
 
-use super::{BlockId, View};
+use super::{BlockId, CodeView};
 
 /// Views of one family share their values.
 pub struct BlockMap<T>(Vec<Vec<T>>);
@@ -13,7 +13,7 @@ impl<T> Default for BlockMap<T> {
 
 impl<T: Default> BlockMap<T> {
     #[inline(always)]
-    pub fn entry(&mut self, view: &View, block: BlockId) -> &mut T {
+    pub fn entry(&mut self, view: &CodeView, block: BlockId) -> &mut T {
         if self.0.get(view.family).is_none_or(|blocks| blocks.len() <= block.index()) {
             self.grow(view.family, block.index());
         }

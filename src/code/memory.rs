@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::base::{Address, Bytes, Tid};
+use crate::base::{Address, SharedBytes, Tid};
 use crate::image::Code;
 
 /// Gives the decoder the code that was traced.
@@ -37,7 +37,7 @@ pub struct MemoryRegion(Code);
 impl MemoryRegion {
     /// `bytes` lie at `start`.
     pub fn new(start: Address, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self(Code { start, bytes: Bytes::new(bytes) })
+        Self(Code { start, bytes: SharedBytes::new(bytes) })
     }
 
     /// Whether `address` is within it.

@@ -6,6 +6,7 @@ mod block_map;
 mod for_tests;
 mod hints;
 mod links;
+mod location;
 mod memory;
 mod program;
 mod starts;
@@ -14,7 +15,8 @@ mod view;
 
 pub use block::{Block, BlockId, Ending, LONGEST_BLOCK};
 pub use block_map::BlockMap;
+pub use location::Location;
 pub use memory::{Memory, MemoryRegion};
 pub use program::Program;
 pub use table::{BlockTable, TableOptions};
-pub use view::{Site, View, ViewId};
+pub use view::{CodeView, InstructionRef, ViewId};

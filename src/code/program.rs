@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::hints::hints;
 use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
-use super::{BlockTable, Memory, TableOptions, View, ViewId};
-use crate::base::{Address, Bytes, Tid};
-use crate::image::{Code, Images, Placement, SearchOptions};
+use super::{BlockTable, CodeView, Memory, TableOptions, ViewId};
+use crate::base::{Address, SharedBytes, Tid};
+use crate::image::{Code, Images, LoadedImage, SearchOptions};
 use crate::input::{Recording, SideBand};
 use crate::process::{History, MappingId, Region};
 
@@ -19,8 +19,8 @@ pub struct Program {
     images: Images,
     /// If there is this, it has all the code.
     supplied: Option<Mutex<SuppliedCode>>,
-    placements: Vec<OnceLock<Arc<Placement>>>,
-    views: boxcar::Vec<View>,
+    placements: Vec<OnceLock<Arc<LoadedImage>>>,
+    views: boxcar::Vec<CodeView>,
     index: RwLock<Index>,
 }
 
@@ -61,23 +61,23 @@ impl Program {
         self.placements.resize_with(self.history.mapping_count(), OnceLock::new);
     }
 
-    pub fn placement(&self, mapping: MappingId) -> &Arc<Placement> {
+    pub fn loaded_image(&self, mapping: MappingId) -> &Arc<LoadedImage> {
         self.placements[mapping.0 as usize].get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))
     }
 
     #[inline]
-    pub fn view(&self, id: ViewId) -> &View {
+    pub fn view(&self, id: ViewId) -> &CodeView {
         &self.views[id.0 as usize]
     }
 
     /// The view of the code around an address in a region, if it can be read.
-    pub fn view_at(&self, tid: Tid, region: &Region, address: Address, options: TableOptions) -> Option<&View> {
+    pub fn view_at(&self, tid: Tid, region: &Region, address: Address, options: TableOptions) -> Option<&CodeView> {
         // Processes that share a view share what is cached about its paths.
         let mapping = self.history.first_like(region.mapping);
-        let placement = self.placement(mapping);
+        let loaded_image = self.loaded_image(mapping);
         let code = match &self.supplied {
             Some(supplied) => supplied.lock().unwrap_or_else(PoisonError::into_inner).code_at(address, tid),
-            None => placement.code_at(address),
+            None => loaded_image.code_at(address),
         };
         let (start, code) = readable_part(&code?, region, address)?;
         let table_key = (code.as_ptr().addr(), code.len(), start.0 % 4, options);
@@ -97,9 +97,9 @@ impl Program {
             Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, start.0 % 4, options)?)),
         });
         let next_family = families.len();
-        let family = *families.entry((table_key, placement.name().to_owned())).or_insert(next_family);
+        let family = *families.entry((table_key, loaded_image.name().to_owned())).or_insert(next_family);
         let id = ViewId(views.len() as u32);
-        self.views.push(View {
+        self.views.push(CodeView {
             id,
             start,
             len,
@@ -107,7 +107,7 @@ impl Program {
             table,
             family,
             mapping,
-            placement: Arc::clone(placement),
+            loaded_image: Arc::clone(loaded_image),
         });
         views.insert(view_key, id);
         Some(self.view(id))
@@ -115,7 +115,7 @@ impl Program {
 }
 
 /// The code around an address that lies in the region and fits in one table.
-fn readable_part(code: &Code, region: &Region, address: Address) -> Option<(Address, Bytes)> {
+fn readable_part(code: &Code, region: &Region, address: Address) -> Option<(Address, SharedBytes)> {
     let table_start = address.offset_from(code.start) / WIDEST_TABLE * WIDEST_TABLE;
     let from = table_start.max(region.addresses.start.0.saturating_sub(code.start.0));
     let to =

@@ -11,7 +11,7 @@ use super::block::Shape;
 use super::links::{Link, Links};
 use super::starts::Starts;
 use super::{Block, BlockId, Ending};
-use crate::base::{Address, Bytes};
+use crate::base::{Address, SharedBytes};
 use crate::isa::{self, Isa, Kind, Waypoints};
 
 /// The most bytes that one table covers. Longer code has several.
@@ -35,7 +35,7 @@ pub struct TableOptions {
 
 #[derive(Debug)]
 pub struct BlockTable {
-    code: Bytes,
+    code: SharedBytes,
     options: TableOptions,
     nominal_start: Address,
     /// The binary logarithm of the size of the shortest instruction.
@@ -49,7 +49,7 @@ pub struct BlockTable {
 
 impl BlockTable {
     /// `misalignment` is the code's address modulo 4. Fails if no address space is left.
-    pub(super) fn new(code: Bytes, misalignment: u64, options: TableOptions) -> Option<Self> {
+    pub(super) fn new(code: SharedBytes, misalignment: u64, options: TableOptions) -> Option<Self> {
         let slot_shift = options.isa.alignment_shift();
         let slots = code.len() >> slot_shift;
         Some(Self {

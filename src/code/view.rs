@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Block, BlockId, BlockTable};
 use crate::base::Address;
-use crate::image::Placement;
+use crate::image::LoadedImage;
 use crate::isa::{Isa, Target};
 use crate::process::MappingId;
 
@@ -26,7 +26,7 @@ impl ViewId {
     }
 }
 
-pub struct View {
+pub struct CodeView {
     pub id: ViewId,
     /// The address of the table's first byte.
     pub start: Address,
@@ -37,10 +37,10 @@ pub struct View {
     /// block apart from its address, such as its text or its count, can be kept under it.
     pub family: usize,
     pub mapping: MappingId,
-    pub placement: Arc<Placement>,
+    pub loaded_image: Arc<LoadedImage>,
 }
 
-impl View {
+impl CodeView {
     #[inline]
     pub fn address(&self, offset: u32) -> Address {
         self.start.plus(offset.into())
@@ -68,16 +68,16 @@ impl View {
 
 /// One instruction of the traced program.
 #[derive(Clone, Copy)]
-pub struct Site<'p> {
-    pub view: &'p View,
+pub struct InstructionRef<'p> {
+    pub view: &'p CodeView,
     pub block: BlockId,
     /// Its place in the block, from 0.
     pub index: u32,
     pub offset: u32,
 }
 
-impl<'p> Site<'p> {
-    pub fn first_of(view: &'p View, block: BlockId) -> Self {
+impl<'p> InstructionRef<'p> {
+    pub fn first_of(view: &'p CodeView, block: BlockId) -> Self {
         Self { view, block, index: 0, offset: view.table.block(block).offset() }
     }
 

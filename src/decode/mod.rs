@@ -3,6 +3,7 @@
 pub mod element;
 mod follow;
 pub mod frames;
+mod input;
 mod lanes;
 pub mod listing;
 mod piece;
@@ -11,8 +12,7 @@ pub mod protocol;
 mod seam;
 mod source;
 mod supply;
-mod trace;
 mod unsure;
 
-pub use supply::Decoding;
-pub use trace::{DecodeOptions, Trace};
+pub use input::{DecodeInput, DecodeOptions};
+pub use supply::Scheduler;

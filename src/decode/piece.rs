@@ -10,10 +10,10 @@ use std::ops::Range;
 
 use super::follow::{Output, PathCache};
 use super::frames::Streams;
+use super::input::DecodeInput;
 use super::plan::Cut;
 use super::protocol::find_sync;
 use super::source::SourceDecoder;
-use super::trace::Trace;
 use crate::base::{Protocol, TraceId};
 use crate::input::{Framing, UnitId};
 
@@ -72,7 +72,7 @@ impl<'t> Decoded<'t> {
     }
 }
 
-pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
+pub fn decode_cut<'t>(trace: &'t DecodeInput, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
     let mut sections = decode_sections(trace, cut, scratch);
     if let Some(last) = sections.last_mut() {
         decode_onward(trace, cut, last, scratch);
@@ -80,7 +80,7 @@ pub fn decode_cut<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) ->
     sections
 }
 
-fn decode_onward<'t>(trace: &'t Trace, cut: &Cut<'t>, section: &mut Section<'t>, scratch: &mut Scratch) {
+fn decode_onward<'t>(trace: &'t DecodeInput, cut: &Cut<'t>, section: &mut Section<'t>, scratch: &mut Scratch) {
     let (Scratch { streams, paths }, (overlap, first_id)) = (scratch, cut.overlap);
     if overlap.is_empty() {
         return;
@@ -106,7 +106,7 @@ fn find_warm_up(protocol: &Protocol, bytes: &[u8]) -> Option<Range<usize>> {
     find_sync(protocol, bytes).map(|sync| sync..sync + WARM_UP).filter(|warm_up| warm_up.end < bytes.len())
 }
 
-fn decode_sections<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
+fn decode_sections<'t>(trace: &'t DecodeInput, cut: &Cut<'t>, scratch: &mut Scratch) -> Vec<Section<'t>> {
     let Scratch { streams, paths } = scratch;
     let (recording, fragment) = (&trace.recording, &trace.recording.fragments[cut.fragment]);
     let mut opening = if cut.is_first { Opening::Fragment } else { Opening::Continuation };
@@ -134,7 +134,7 @@ fn decode_sections<'t>(trace: &'t Trace, cut: &Cut<'t>, scratch: &mut Scratch) -
 }
 
 fn decode_source<'t>(
-    trace: &'t Trace,
+    trace: &'t DecodeInput,
     cut: &Cut<'t>,
     unit: UnitId,
     bytes: &[u8],

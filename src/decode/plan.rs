@@ -21,7 +21,7 @@ pub struct Cut<'t> {
     pub overlap: (&'t [u8], TraceId),
     pub is_first: bool,
     pub is_last: bool,
-    /// See [`crate::queue::Delivery`].
+    /// See [`crate::queue::ChunkSet`].
     pub end: u64,
     pub window_end: u64,
 }

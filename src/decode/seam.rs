@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::follow::Output;
 use super::frames::starts_with_barrier;
+use super::input::DecodeInput;
 use super::piece::{Decoded, Opening, Scratch, Section, Work};
 use super::plan::Cut;
 use super::source::SourceDecoder;
-use super::trace::Trace;
 use crate::base::TraceId;
 use crate::input::{Fragment, Framing, UnitId};
-use crate::queue::{Chunk, Delivery, QueueId, Refund, Tally};
+use crate::queue::{Chunk, ChunkSet, DecodeTotals, QueueId, Recycle};
 
 /// The decoders in the middle of a lane's current fragment.
 #[derive(Default)]
@@ -28,21 +28,21 @@ struct OpenDecoder<'t> {
 
 /// Joins one cut to what came before it.
 pub struct Seam<'a, 't> {
-    trace: &'t Trace,
+    trace: &'t DecodeInput,
     cut: &'a Cut<'t>,
     fragment: &'t Fragment,
     decoders: &'a mut OpenDecoders<'t>,
-    tally: &'a mut Tally,
+    totals: &'a mut DecodeTotals,
     scratch: &'a mut Scratch,
     chunks: Vec<(usize, Chunk)>,
 }
 
 impl<'a, 't> Seam<'a, 't> {
     pub fn new(
-        trace: &'t Trace,
+        trace: &'t DecodeInput,
         cut: &'a Cut<'t>,
         decoders: &'a mut OpenDecoders<'t>,
-        tally: &'a mut Tally,
+        totals: &'a mut DecodeTotals,
         scratch: &'a mut Scratch,
     ) -> Self {
         Self {
@@ -50,13 +50,13 @@ impl<'a, 't> Seam<'a, 't> {
             cut,
             fragment: &trace.recording.fragments[cut.fragment],
             decoders,
-            tally,
+            totals,
             scratch,
             chunks: Vec::new(),
         }
     }
 
-    pub fn stitch(mut self, sections: Vec<Section<'t>>) -> Delivery {
+    pub fn stitch(mut self, sections: Vec<Section<'t>>) -> ChunkSet {
         sections.into_iter().for_each(|section| self.join(section));
         if self.cut.is_last {
             // A driver that lost the start of a buffer also flags it as truncated.
@@ -64,7 +64,7 @@ impl<'a, 't> Seam<'a, 't> {
                 self.fragment.framing == Framing::Frames && starts_with_barrier(&self.fragment.parts[0]);
             self.close(self.fragment.gap_after && !lost_its_start);
         }
-        Delivery { chunks: self.chunks, end: self.cut.end, window_end: self.cut.window_end }
+        ChunkSet { chunks: self.chunks, end: self.cut.end, window_end: self.cut.window_end }
     }
 
     fn join(&mut self, section: Section<'t>) {
@@ -73,7 +73,7 @@ impl<'a, 't> Seam<'a, 't> {
             self.decoders.follows_gap = section.opening == Opening::Barrier || self.fragment.gap_before;
         }
         for (id, len) in section.bytes {
-            *self.tally.bytes.entry((self.fragment.sink, id)).or_default() += len as u64;
+            *self.totals.bytes.entry((self.fragment.sink, id)).or_default() += len as u64;
         }
         for (unit, id, work) in section.sources {
             let decoded = match work {
@@ -134,14 +134,14 @@ impl<'a, 't> Seam<'a, 't> {
     }
 
     fn deliver(&mut self, unit: UnitId, trace_id: TraceId, output: Output, has_spare_buffer: bool) {
-        self.tally.add(&output.tally);
+        self.totals.add(&output.totals);
         let (ring, units) = (self.fragment.ring, self.trace.recording.units.len() as u32);
         let queue = QueueId(if self.fragment.per_thread { units + ring.0 } else { unit.0 });
         let buffers = has_spare_buffer.then(|| Arc::clone(&self.trace.spares));
-        let refund = Some(Refund { buffers, progress: None });
+        let recycle = Some(Recycle { buffers, progress: None });
         self.chunks.push((
             unit.0 as usize,
-            Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, refund },
+            Chunk { queue, ring, recorded: self.fragment.moment, trace_id, packets: output.packets, recycle },
         ));
     }
 }

@@ -1,6 +1,6 @@
 //! One trace source's way from bytes to queue packets.
 
-use super::follow::{Follower, Output, PathCache, Setting};
+use super::follow::{Follower, FollowerConfig, Output, PathCache};
 use super::protocol::Decoder;
 use crate::queue::LossCause;
 
@@ -24,12 +24,12 @@ impl PartialEq for SourceDecoder<'_> {
 }
 
 impl<'p> SourceDecoder<'p> {
-    pub fn new(setting: Setting<'p>) -> Self {
+    pub fn new(setting: FollowerConfig<'p>) -> Self {
         Self { decoder: Decoder::new(setting.protocol), follower: Follower::new(setting), unsynced: Some(0) }
     }
 
     /// Starts a fragment, or what follows a barrier.
-    pub fn start(setting: Setting<'p>, follows_gap: bool, paths: &mut PathCache, output: &mut Output) -> Self {
+    pub fn start(setting: FollowerConfig<'p>, follows_gap: bool, paths: &mut PathCache, output: &mut Output) -> Self {
         let mut source = Self::new(setting);
         source.follower.follow(paths, output, |walker| {
             if follows_gap { walker.report(LossCause::Truncated) } else { walker.pause() }
@@ -44,12 +44,12 @@ impl<'p> SourceDecoder<'p> {
             let (step, later) = rest.split_at(rest.len().min(64));
             self.follower.follow(paths, output, |walker| self.decoder.feed(step, walker));
             let now = self.decoder.unsynced_bytes();
-            output.tally.unsynced_bytes += now.saturating_sub(before);
+            output.totals.unsynced_bytes += now.saturating_sub(before);
             if before <= USUAL_UNSYNCED_BYTES && now > USUAL_UNSYNCED_BYTES {
                 self.follower.follow(paths, output, |walker| walker.report(LossCause::NoSync));
             }
             self.unsynced = (!self.decoder.has_synced()).then_some(now);
-            output.tally.synced_sources += u64::from(self.unsynced.is_none());
+            output.totals.synced_sources += u64::from(self.unsynced.is_none());
             rest = later;
         }
         self.follower.follow(paths, output, |walker| self.decoder.feed(rest, walker));

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::input::DecodeInput;
 use super::lanes::{Share, share_out};
 use super::piece::{Scratch, Section, decode_cut};
 use super::plan::{Cut, Plan};
 use super::seam::{OpenDecoders, Seam};
-use super::trace::Trace;
-use crate::queue::{Delivery, Order, Supply, Tally};
+use crate::queue::{ChunkSet, ChunkSource, DecodeTotals, Order};
 use crate::workers::{Pending, PerWorker, WorkerId, Workers};
 
 /// The bytes of a piece, for each source in it. Its packets then fit in a core's own cache.
@@ -23,14 +23,14 @@ const SMALLEST_PIECE: usize = 16 << 10;
 type Piece<'t> = Vec<(Cut<'t>, Vec<Section<'t>>)>;
 
 /// A decode under way.
-pub struct Decoding<'w, 't> {
-    trace: &'t Trace,
+pub struct Scheduler<'w, 't> {
+    trace: &'t DecodeInput,
     workers: &'w Workers<'t>,
     scratch: Arc<PerWorker<Option<Scratch>>>,
     lanes: Vec<Lane<'t>>,
     /// How many pieces of each lane are under way.
     depth: usize,
-    tally: Tally,
+    totals: DecodeTotals,
     bytes_done: Arc<AtomicU64>,
 }
 
@@ -41,8 +41,8 @@ struct Lane<'t> {
     decoders: OpenDecoders<'t>,
 }
 
-impl<'w, 't> Decoding<'w, 't> {
-    pub(super) fn new(trace: &'t Trace, workers: &'w Workers<'t>, order: Order) -> Self {
+impl<'w, 't> Scheduler<'w, 't> {
+    pub(super) fn new(trace: &'t DecodeInput, workers: &'w Workers<'t>, order: Order) -> Self {
         let recording = &trace.recording;
         let lanes = share_out(recording, order);
         // A thread is on one CPU at a time.
@@ -62,14 +62,14 @@ impl<'w, 't> Decoding<'w, 't> {
         let depth = pieces.div_ceil(lanes.len().max(1));
         let lanes = lanes.into_iter().map(lane).collect();
         let mut decoding =
-            Self { trace, workers, scratch, lanes, depth, tally: Tally::default(), bytes_done: Arc::default() };
+            Self { trace, workers, scratch, lanes, depth, totals: DecodeTotals::default(), bytes_done: Arc::default() };
         (0..decoding.lanes.len()).for_each(|lane| decoding.start_jobs(lane));
         decoding
     }
 
     /// The totals of all that has been decoded so far.
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+    pub fn totals(&self) -> &DecodeTotals {
+        &self.totals
     }
 
     /// How many bytes of the fragments have had their chunks used up. Decoding is megabytes ahead of that.
@@ -93,18 +93,18 @@ impl<'w, 't> Decoding<'w, 't> {
     }
 }
 
-impl Supply for Decoding<'_, '_> {
+impl ChunkSource for Scheduler<'_, '_> {
     fn lanes(&self) -> Vec<usize> {
         self.lanes.iter().map(|lane| lane.streams).collect()
     }
 
-    fn pull(&mut self, lane: usize) -> Option<Vec<Delivery>> {
+    fn pull(&mut self, lane: usize) -> Option<Vec<ChunkSet>> {
         let piece = self.lanes[lane].under_way.pop_front()?;
         self.start_jobs(lane);
         let (piece, mut scratch) = (piece.wait(), self.scratch.get(WorkerId::STARTER));
         let deliveries = piece.into_iter().map(|(cut, sections)| {
             let (decoders, scratch) = (&mut self.lanes[lane].decoders, scratch.get_or_insert_default());
-            let mut delivery = Seam::new(self.trace, &cut, decoders, &mut self.tally, scratch).stitch(sections);
+            let mut delivery = Seam::new(self.trace, &cut, decoders, &mut self.totals, scratch).stitch(sections);
             divide_progress(cut.bytes.len() as u64, &mut delivery, &self.bytes_done);
             delivery
         });
@@ -113,13 +113,13 @@ impl Supply for Decoding<'_, '_> {
 }
 
 /// Divides a cut's bytes among its chunks by their packets. What is left over is done already.
-fn divide_progress(bytes: u64, Delivery { chunks, .. }: &mut Delivery, done: &Arc<AtomicU64>) {
+fn divide_progress(bytes: u64, ChunkSet { chunks, .. }: &mut ChunkSet, done: &Arc<AtomicU64>) {
     let packets: u64 = chunks.iter().map(|(_, chunk)| chunk.packets.len() as u64).sum();
     let mut left = bytes;
     for (_, chunk) in chunks {
-        if let Some(refund) = &mut chunk.refund {
+        if let Some(recycle) = &mut chunk.recycle {
             let share = bytes * chunk.packets.len() as u64 / packets.max(1);
-            refund.progress = Some((share, Arc::clone(done)));
+            recycle.progress = Some((share, Arc::clone(done)));
             left -= share;
         }
     }

@@ -1,14 +1,14 @@
 //! Finds trace that cannot be charged to one thread with certainty.
 
-use super::Trace;
-use super::follow::{Setting, ThreadSource};
+use super::DecodeInput;
+use super::follow::{FollowerConfig, ThreadSource};
 use crate::input::{Fragment, Framing, Mode, UnitId};
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
 
-impl Trace {
+impl DecodeInput {
     /// How many fragments hold trace that only switch records attribute, while those show several
     /// threads and the trace has no time to choose among them by.
-    pub fn fragments_of_unsure_threads(&self, tally: &Tally) -> usize {
+    pub fn fragments_of_unsure_threads(&self, totals: &DecodeTotals) -> usize {
         if !self.program.history.has_switches() {
             return 0;
         }
@@ -19,23 +19,23 @@ impl Trace {
             };
             let has_trace = |unit: UnitId| {
                 let id = self.recording.units[unit.0 as usize].trace_id.unwrap_or_default();
-                tally.bytes.contains_key(&(fragment.sink, id))
+                totals.bytes.contains_key(&(fragment.sink, id))
             };
             units.iter().any(|&unit| has_trace(unit) && self.confuses_threads(&self.setting(index, unit)))
         };
         self.recording.fragments.iter().enumerate().filter(is_unsure).count()
     }
 
-    fn confuses_threads(&self, &Setting { threads, clock, cpu, period, .. }: &Setting<'_>) -> bool {
+    fn confuses_threads(&self, &FollowerConfig { threads, clock, cpu, interval, .. }: &FollowerConfig<'_>) -> bool {
         if threads != ThreadSource::Switches || clock.picks_moment() {
             return false;
         }
         let (history, modifiers) = (&self.program.history, &self.recording.trace_modifiers);
         // Without -a, tracing stops at a switch, so only a thread that came in can have trace.
         let is_continuous = self.recording.perf.as_ref().is_some_and(|perf| perf.mode == Some(Mode::SystemWide));
-        let at_start = history.scheduled(cpu, period.first).filter(|_| is_continuous).map(|(tid, _)| tid);
+        let at_start = history.scheduled(cpu, interval.first).filter(|_| is_continuous).map(|(tid, _)| tid);
         let traces_idle = !modifiers.contains('u') || modifiers.contains('k');
-        let all = at_start.into_iter().chain(history.switched_in(cpu, period));
+        let all = at_start.into_iter().chain(history.switched_in(cpu, interval));
         let mut traced = all.filter(|tid| traces_idle || tid.0 != 0);
         traced.next().is_some_and(|first| traced.any(|tid| tid != first))
     }

@@ -7,11 +7,11 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cursor::ParkedCounts;
-use super::{Cursor, Dense, DenseSink, SampleSink, Sampling};
+use super::sampler::ParkedCounts;
+use super::{BulkSampler, DenseSink, SampleConsumer, Sampler, Sampling};
 use crate::code::Program;
 use crate::input::RingId;
-use crate::queue::{Chunk, Drain, Packet, Supply, Turn};
+use crate::queue::{Chunk, ChunkSource, MergeSlice, Merger, Packet};
 
 /// About how many lines of text a batch makes: few enough to stay in a core's own cache.
 const BATCH_WEIGHT: u64 = 4000;
@@ -23,34 +23,38 @@ const SPARSE_PERIOD: u64 = 1024;
 
 #[derive(Default)]
 pub struct Batch<'p> {
-    cursors: Vec<Cursor<'p>>,
+    samplers: Vec<Sampler<'p>>,
     chunks: Vec<Arc<Chunk>>,
     steps: Vec<Step>,
     /// The cursors of queues that end here.
-    ending: Vec<Cursor<'p>>,
+    ending: Vec<Sampler<'p>>,
 }
 
 struct Step {
-    cursor: u32,
+    sampler: u32,
     chunk: u32,
     packets: Range<u32>,
 }
 
 impl<'p> Batch<'p> {
-    pub fn play<S: SampleSink<'p>>(self, sink: &mut S) {
-        self.play_with(sink, |cursor, packets, sink| packets.iter().for_each(|packet| cursor.play(packet, sink)));
+    pub fn play<S: SampleConsumer<'p>>(self, sink: &mut S) {
+        self.play_with(sink, |sampler, packets, sink| packets.iter().for_each(|packet| sampler.play(packet, sink)));
     }
 
-    pub fn play_densely(self, dense: &mut Dense, sink: &mut impl DenseSink<'p>) {
-        self.play_with(sink, |cursor, packets, sink| dense.play(cursor, packets, sink));
+    pub fn play_densely(self, dense: &mut BulkSampler, sink: &mut impl DenseSink<'p>) {
+        self.play_with(sink, |sampler, packets, sink| dense.play(sampler, packets, sink));
     }
 
-    fn play_with<S: SampleSink<'p>>(mut self, sink: &mut S, mut play: impl FnMut(&mut Cursor<'p>, &[Packet], &mut S)) {
-        for Step { cursor, chunk, packets } in self.steps {
+    fn play_with<S: SampleConsumer<'p>>(
+        mut self,
+        sink: &mut S,
+        mut play: impl FnMut(&mut Sampler<'p>, &[Packet], &mut S),
+    ) {
+        for Step { sampler, chunk, packets } in self.steps {
             let packets = &self.chunks[chunk as usize].packets[packets.start as usize..packets.end as usize];
-            play(&mut self.cursors[cursor as usize], packets, sink);
+            play(&mut self.samplers[sampler as usize], packets, sink);
         }
-        self.ending.iter().for_each(|cursor| cursor.finish(sink));
+        self.ending.iter().for_each(|sampler| sampler.finish(sink));
     }
 }
 
@@ -63,12 +67,12 @@ pub struct Batcher<'p> {
 }
 
 struct Queue<'p> {
-    cursor: Cursor<'p>,
+    sampler: Sampler<'p>,
     ring: RingId,
     /// How far into the current chunk the cursor's branch history has got.
     history_at: usize,
     /// Where the batch being made has this queue's cursor, if that is up to date, and its chunk.
-    batch_cursor: Option<u32>,
+    batch_sampler: Option<u32>,
     batch_chunk: Option<u32>,
 }
 
@@ -78,23 +82,23 @@ impl<'p> Batcher<'p> {
     }
 
     /// The next batch, which may be empty.
-    pub fn next(&mut self, drain: &mut Drain<impl Supply>) -> Option<Batch<'p>> {
+    pub fn next(&mut self, drain: &mut Merger<impl ChunkSource>) -> Option<Batch<'p>> {
         if self.has_ended {
             return None;
         }
-        self.queues.iter_mut().for_each(|queue| (queue.batch_cursor, queue.batch_chunk) = (None, None));
+        self.queues.iter_mut().for_each(|queue| (queue.batch_sampler, queue.batch_chunk) = (None, None));
         let mut draft = Draft { batch: Batch::default(), weight: 0, chunks_seen: 0, packets_seen: 0 };
         while !self.has_ended && draft.has_room() {
             self.has_ended = drain.turn(|turn| self.take_turn(turn, &mut draft)).is_none();
         }
         if self.has_ended {
-            draft.batch.ending = self.queues.drain(..).map(|queue| queue.cursor).collect();
+            draft.batch.ending = self.queues.drain(..).map(|queue| queue.sampler).collect();
         }
         Some(draft.batch)
     }
 
     #[inline]
-    fn take_turn(&mut self, turn: &mut Turn<'_>, draft: &mut Draft<'p>) {
+    fn take_turn(&mut self, turn: &mut MergeSlice<'_>, draft: &mut Draft<'p>) {
         let (chunk, sampling) = (turn.chunk, self.sampling);
         if turn.index() == 0 {
             self.open(chunk);
@@ -109,7 +113,7 @@ impl<'p> Batcher<'p> {
                 queue.pass_quiet_packets(turn, sparse_period, sampling.losses);
                 let at = turn.index();
                 let Some(packet) = turn.next() else { break };
-                queue.batch_cursor = None;
+                queue.batch_sampler = None;
                 queue.add_step(self.program, chunk, at, &mut draft.batch).packets.end += 1;
                 draft.weight += weight(&sampling, 1 + instructions(packet) / sparse_period, 0);
                 queue.skim(packet, at);
@@ -122,7 +126,7 @@ impl<'p> Batcher<'p> {
             loop {
                 let (instructions_left, atoms_left, deadline) =
                     (most_instructions - ran, 2 * room - atoms, turn.deadline());
-                let skimmed = queue.cursor.skim_runs(turn.rest(), |so_far, _| {
+                let skimmed = queue.sampler.skim_runs(turn.rest(), |so_far, _| {
                     so_far.instructions < instructions_left && so_far.atoms < atoms_left && so_far.time <= deadline
                 });
                 turn.pass(skimmed.packets, skimmed.time);
@@ -146,14 +150,20 @@ impl<'p> Batcher<'p> {
     fn open(&mut self, chunk: &Chunk) {
         let index = chunk.queue.index();
         while self.queues.len() <= index {
-            let cursor = Cursor::new(self.program, self.sampling);
-            self.queues.push(Queue { cursor, ring: chunk.ring, history_at: 0, batch_cursor: None, batch_chunk: None });
+            let sampler = Sampler::new(self.program, self.sampling);
+            self.queues.push(Queue {
+                sampler,
+                ring: chunk.ring,
+                history_at: 0,
+                batch_sampler: None,
+                batch_chunk: None,
+            });
         }
         let queue = &mut self.queues[index];
         (queue.history_at, queue.batch_chunk) = (0, None);
         if queue.ring != chunk.ring {
-            self.counts.change_ring(&mut queue.cursor, mem::replace(&mut queue.ring, chunk.ring), chunk);
-            queue.batch_cursor = None;
+            self.counts.change_ring(&mut queue.sampler, mem::replace(&mut queue.ring, chunk.ring), chunk);
+            queue.batch_sampler = None;
         }
     }
 }
@@ -174,8 +184,8 @@ impl Draft<'_> {
 #[inline]
 fn instructions(packet: &Packet) -> u64 {
     match packet {
-        Packet::Run(run) => run.instructions.into(),
-        Packet::Part(part) => part.instructions.into(),
+        Packet::Path(run) => run.instructions.into(),
+        Packet::Partial(part) => part.instructions.into(),
         _ => 0,
     }
 }
@@ -197,53 +207,53 @@ impl<'p> Queue<'p> {
         at: usize,
         batch: &'b mut Batch<'p>,
     ) -> &'b mut Step {
-        let cursor = self.batch_cursor.unwrap_or_else(|| {
+        let sampler = self.batch_sampler.unwrap_or_else(|| {
             self.catch_up_history(program, &chunk.packets[..at]);
-            batch.cursors.push(self.cursor.clone());
-            batch.cursors.len() as u32 - 1
+            batch.samplers.push(self.sampler.clone());
+            batch.samplers.len() as u32 - 1
         });
-        self.batch_cursor = Some(cursor);
+        self.batch_sampler = Some(sampler);
         let chunk = *self.batch_chunk.get_or_insert_with(|| {
             batch.chunks.push(Arc::clone(chunk));
             batch.chunks.len() as u32 - 1
         });
-        batch.steps.push_mut(Step { cursor, chunk, packets: at as u32..at as u32 })
+        batch.steps.push_mut(Step { sampler, chunk, packets: at as u32..at as u32 })
     }
 
     #[inline]
     fn skim(&mut self, packet: &Packet, at: usize) {
         let empties_history = match packet {
             Packet::Pause | Packet::Loss(_) => true,
-            Packet::Context(context) => context.thread.tid != self.cursor.context.thread.tid,
+            Packet::Context(context) => context.thread.tid != self.sampler.context.thread.tid,
             _ => false,
         };
         if empties_history {
             self.history_at = at;
         }
-        self.cursor.skim(packet);
+        self.sampler.skim(packet);
     }
 
     #[inline]
-    fn pass_quiet_packets(&mut self, turn: &mut Turn<'_>, period: u64, shows_losses: bool) {
+    fn pass_quiet_packets(&mut self, turn: &mut MergeSlice<'_>, period: u64, shows_losses: bool) {
         loop {
-            let quiet = period - self.cursor.counted;
-            let skimmed = self.cursor.skim_runs(turn.rest(), |so_far, next| so_far.instructions + next < quiet);
+            let quiet = period - self.sampler.counted;
+            let skimmed = self.sampler.skim_runs(turn.rest(), |so_far, next| so_far.instructions + next < quiet);
             turn.pass(skimmed.packets, skimmed.time);
             let Some(packet) = turn.rest().first().filter(|packet| match packet {
-                Packet::Pause => !self.cursor.history.is_kept(),
-                Packet::Loss(_) => !self.cursor.history.is_kept() && !shows_losses,
-                _ => self.cursor.counted + instructions(packet) < period,
+                Packet::Pause => !self.sampler.history.is_kept(),
+                Packet::Loss(_) => !self.sampler.history.is_kept() && !shows_losses,
+                _ => self.sampler.counted + instructions(packet) < period,
             }) else {
                 return;
             };
             self.skim(packet, turn.index());
-            turn.pass(1, self.cursor.time);
+            turn.pass(1, self.sampler.time);
         }
     }
 
     fn catch_up_history(&mut self, program: &'p Program, packets: &[Packet]) {
-        if self.cursor.history.is_kept() {
-            self.cursor.history.catch_up(program, &packets[self.history_at..]);
+        if self.sampler.history.is_kept() {
+            self.sampler.history.catch_up(program, &packets[self.history_at..]);
             self.history_at = packets.len();
         }
     }

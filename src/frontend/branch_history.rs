@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 
-use crate::code::{Program, Site};
+use crate::code::{InstructionRef, Program};
 use crate::queue::{Packet, Range};
 
 #[derive(Clone, Copy)]
 pub struct TakenBranch<'p> {
-    pub from: Site<'p>,
-    pub to: Site<'p>,
+    pub from: InstructionRef<'p>,
+    pub to: InstructionRef<'p>,
 }
 
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub struct BranchHistory<'p> {
     depth: usize,
     newest_first: VecDeque<TakenBranch<'p>>,
     /// The last instruction so far, and whether execution went elsewhere after it.
-    last: Option<(Site<'p>, bool)>,
+    last: Option<(InstructionRef<'p>, bool)>,
 }
 
 impl<'p> BranchHistory<'p> {
@@ -58,7 +58,7 @@ impl<'p> BranchHistory<'p> {
     pub(super) fn catch_up(&mut self, program: &'p Program, packets: &[Packet]) {
         let mut taken = 0;
         let enough = packets.iter().rposition(|packet| {
-            if let Packet::Run(run) = packet {
+            if let Packet::Path(run) = packet {
                 taken += run.ranges(program).filter(Range::ends_in_taken_branch).count();
             }
             taken > self.depth
@@ -68,8 +68,8 @@ impl<'p> BranchHistory<'p> {
         }
         for packet in &packets[enough.unwrap_or(0)..] {
             match packet {
-                Packet::Run(run) => run.ranges(program).for_each(|range| self.enter(&range)),
-                Packet::Part(part) => self.enter(&part.range(program)),
+                Packet::Path(run) => run.ranges(program).for_each(|range| self.enter(&range)),
+                Packet::Partial(part) => self.enter(&part.range(program)),
                 Packet::Exception(_) | Packet::ExceptionReturn => self.divert(),
                 _ => {}
             }

@@ -1,7 +1,7 @@
 //! What kind of branch a sample is, in perf's terms.
 
 use crate::base::ExceptionClass;
-use crate::code::{Ending, Site};
+use crate::code::{Ending, InstructionRef};
 use crate::isa::{self, Isa, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl BranchKind {
     }
 
     /// `last` is the last instruction before the exception.
-    pub(super) fn of_exception(class: ExceptionClass, last: Site<'_>) -> Self {
+    pub(super) fn of_exception(class: ExceptionClass, last: InstructionRef<'_>) -> Self {
         match class {
             ExceptionClass::Call if isa::is_supervisor_call(last.view.table.isa(), last.bytes()) => Self::Syscall,
             ExceptionClass::Call | ExceptionClass::Fault => Self::Trap,
@@ -75,7 +75,7 @@ impl BranchKind {
 
     /// A return from an exception is from a system call if it lands just after an SVC.
     #[inline]
-    pub(super) fn landing_at(self, to: Site<'_>) -> Self {
+    pub(super) fn landing_at(self, to: InstructionRef<'_>) -> Self {
         if self == Self::InterruptReturn && follows_supervisor_call(to) { Self::SyscallReturn } else { self }
     }
 
@@ -96,7 +96,7 @@ impl BranchKind {
 }
 
 #[cold]
-fn follows_supervisor_call(site: Site<'_>) -> bool {
+fn follows_supervisor_call(site: InstructionRef<'_>) -> bool {
     let table = &site.view.table;
     let size = if table.isa() == Isa::T32 { 2 } else { 4 };
     let before = site.offset.checked_sub(size).and_then(|offset| table.code().get(offset as usize..));

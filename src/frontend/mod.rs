@@ -2,24 +2,20 @@
 
 mod batch;
 mod branch_history;
-mod cursor;
-mod dense;
-mod edges;
+mod bulk;
 mod flags;
-mod pace;
-mod player;
+mod ipc;
 mod sample;
-mod stacks;
+mod sampler;
+mod serial;
 #[cfg(test)]
 mod tests;
 
 pub use batch::{Batch, Batcher};
 pub use branch_history::BranchHistory;
-pub use cursor::Cursor;
-pub use dense::{Dense, DenseSink, NearBranch};
-pub use edges::{BinaryCounts, BranchEnds, count_edges, count_like_simpleperf};
+pub use bulk::{BulkSampler, DenseSink, LocalBranch};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
-pub use pace::Pace;
-pub use player::{Audience, Background, Player};
-pub use sample::{BranchFilter, BranchSample, InstructionSample, LONGEST_PERIOD, Sample, SampleSink, Sampling};
-pub use stacks::{CallStacks, Frame, FrameKind, Landing, StackId, StackObserver};
+pub use ipc::Ipc;
+pub use sample::{BranchFilter, BranchSample, InstructionSample, LONGEST_PERIOD, Sample, SampleConsumer, Sampling};
+pub use sampler::Sampler;
+pub use serial::{Audience, Background, SerialSampler};

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use super::{BranchFlags, BranchHistory, BranchKind, TraceEdge};
-use crate::code::Site;
+use crate::code::InstructionRef;
 use crate::queue::{Context, Loss, Range};
 
 /// Far more instructions than any trace has, and far from overflowing a count.
@@ -43,7 +43,7 @@ impl BranchFilter {
 }
 
 pub struct InstructionSample<'a, 'p> {
-    pub site: Site<'p>,
+    pub site: InstructionRef<'p>,
     /// How many instructions it stands for.
     pub period: u64,
     pub range: &'a Range<'p>,
@@ -61,13 +61,13 @@ impl InstructionSample<'_, '_> {
 #[derive(Clone, Copy)]
 pub struct BranchSample<'p> {
     /// `None` at the start of trace.
-    pub from: Option<Site<'p>>,
+    pub from: Option<InstructionRef<'p>>,
     /// `None` at the end of trace.
-    pub to: Option<Site<'p>>,
+    pub to: Option<InstructionRef<'p>>,
     pub flags: BranchFlags,
 }
 
-pub trait SampleSink<'p> {
+pub trait SampleConsumer<'p> {
     /// Says whose the next samples are, and their time. It may repeat what it said last.
     fn attribute(&mut self, context: &Context, time: u64);
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>);
@@ -85,7 +85,7 @@ pub enum Sample<'a, 'p> {
 
 impl<'p> Sample<'_, 'p> {
     #[inline(always)]
-    pub fn give_to(self, sink: &mut impl SampleSink<'p>) {
+    pub fn give_to(self, sink: &mut impl SampleConsumer<'p>) {
         match self {
             Self::Instruction(sample) => sink.instruction(sample),
             Self::Branch(sample) => sink.branch(sample),

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::file::Opened;
 use super::kernel::Kernel;
 use super::search::{Outcome, Search};
-use super::{Image, Missing, Placement, RecordedHints, SearchOptions};
+use super::{Image, LoadedImage, Missing, RecordedHints, SearchOptions};
 use crate::base::{BuildId, Mapping, MappingKind, Pid};
 
 /// The binaries of one recording.
@@ -29,8 +29,8 @@ impl Images {
     }
 
     /// Opens nothing: that waits until the placement is asked for something.
-    pub fn place(&self, mapping: &Arc<Mapping>) -> Placement {
-        Placement::new(Arc::clone(mapping), Arc::clone(&self.0))
+    pub fn place(&self, mapping: &Arc<Mapping>) -> LoadedImage {
+        LoadedImage::new(Arc::clone(mapping), Arc::clone(&self.0))
     }
 }
 

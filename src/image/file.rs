@@ -10,18 +10,18 @@ use super::elf::{Elf, Segment};
 use super::lines::{LineTable, SourceFrame, SourceLine};
 use super::search::{Search, unpack};
 use super::symbols::{self, SymbolTable};
-use crate::base::{BuildId, Bytes};
+use crate::base::{BuildId, SharedBytes};
 
 /// A file that was opened, whether or not it is the one wanted.
 #[derive(Debug)]
 pub struct Opened {
     pub path: PathBuf,
-    pub bytes: Bytes,
+    pub bytes: SharedBytes,
     pub elf: Option<Arc<Elf>>,
 }
 
 impl Opened {
-    pub fn new(path: PathBuf, bytes: Bytes) -> Self {
+    pub fn new(path: PathBuf, bytes: SharedBytes) -> Self {
         Self { path, elf: Elf::parse(&bytes).map(Arc::new), bytes }
     }
 
@@ -122,7 +122,7 @@ impl Image {
         self.elf().map_or(&[], |elf| &elf.segments)
     }
 
-    pub(super) fn bytes(&self) -> &Bytes {
+    pub(super) fn bytes(&self) -> &SharedBytes {
         &self.file.bytes
     }
 

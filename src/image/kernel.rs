@@ -10,7 +10,7 @@ use super::catalogue::{Catalogue, Finding};
 use super::search::{Search, open, read_text};
 use super::symbols::{self, Owner, Symbol, SymbolTable};
 use super::{Code, Image, Missing};
-use crate::base::{Address, BuildId, Bytes, Mapping, until_nul};
+use crate::base::{Address, BuildId, Mapping, SharedBytes, until_nul};
 
 /// The symbol whose run-time address a kernel's mapping gives.
 struct Anchor {
@@ -31,12 +31,12 @@ impl Anchor {
 struct Kallsyms {
     search: Arc<Search>,
     kcore_dir: Option<PathBuf>,
-    recorded: Option<Bytes>,
+    recorded: Option<SharedBytes>,
     build_id: Option<BuildId>,
 }
 
 impl Kallsyms {
-    fn read(&self) -> Option<Bytes> {
+    fn read(&self) -> Option<SharedBytes> {
         let regular = |path: PathBuf| Some(open(&path).ok()?.bytes);
         (self.search.options.kallsyms.as_ref().and_then(|path| read_text(path).ok()))
             .or_else(|| regular(self.kcore_dir.as_ref()?.join("kallsyms")))
@@ -58,7 +58,7 @@ pub fn check_kallsyms(path: &Path) -> io::Result<()> {
 
 /// A kallsyms file, which may come from another boot of the same kernel.
 struct SymbolList {
-    text: Bytes,
+    text: SharedBytes,
     /// What to add to its addresses.
     shift: u64,
 }

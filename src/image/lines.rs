@@ -9,8 +9,8 @@ use gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
 
 use super::elf::{Elf, Section};
-use super::symbols::Spelling;
-use crate::base::Bytes;
+use crate::base::SharedBytes;
+use crate::demangle::Demangling;
 
 /// A line of a source file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +34,7 @@ type Lookup<'a> = Option<addr2line::Context<EndianSlice<'a, RunTimeEndian>>>;
 
 self_cell::self_cell!(
     struct Parsed {
-        owner: DwarfSections<Bytes>,
+        owner: DwarfSections<SharedBytes>,
         #[not_covariant]
         dependent: Lookup,
     }
@@ -49,7 +49,7 @@ impl LineTable {
     }
 
     pub fn new(file: &Elf) -> Self {
-        let load = |id| Ok::<_, Infallible>(contents(file, id).unwrap_or_else(|| Bytes::new([])));
+        let load = |id| Ok::<_, Infallible>(contents(file, id).unwrap_or_else(|| SharedBytes::new([])));
         let Ok(sections) = DwarfSections::load(load);
         let endian = if file.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
         Self(Mutex::new(Parsed::new(sections, |sections| {
@@ -62,7 +62,7 @@ impl LineTable {
         parsed.with_dependent(|_, lookup| source_line(&lookup.as_ref()?.find_location(address).ok()??))
     }
 
-    pub fn frames(&self, address: u64, spelling: Spelling) -> Vec<SourceFrame> {
+    pub fn frames(&self, address: u64, spelling: Demangling) -> Vec<SourceFrame> {
         let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         parsed.with_dependent(|_, lookup| {
             let mut frames = lookup.as_ref().and_then(|lookup| lookup.find_frames(address).skip_all_loads().ok());
@@ -87,7 +87,7 @@ fn debug_section(file: &Elf, id: SectionId) -> Option<(usize, &Section)> {
         .find(|(_, section)| is_wanted(section.name()) && section.kind != elf::SHT_NOBITS && section.size > 0)
 }
 
-fn contents(file: &Elf, id: SectionId) -> Option<Bytes> {
+fn contents(file: &Elf, id: SectionId) -> Option<SharedBytes> {
     // These say where variables are, and are among the largest.
     if matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro) {
         return None;
@@ -95,10 +95,10 @@ fn contents(file: &Elf, id: SectionId) -> Option<Bytes> {
     let (index, section) = debug_section(file, id)?;
     let stored = file.data(section)?;
     let plain = match file.compression(section, &stored) {
-        Some(compressed) => Bytes::new(compressed.ok()?.decompress().map(Cow::into_owned).ok()?),
+        Some(compressed) => SharedBytes::new(compressed.ok()?.decompress().map(Cow::into_owned).ok()?),
         None => stored,
     };
-    Some(if file.is_relocatable { Bytes::new(relocated(file, index, plain.to_vec())) } else { plain })
+    Some(if file.is_relocatable { SharedBytes::new(relocated(file, index, plain.to_vec())) } else { plain })
 }
 
 /// A module's DWARF with its references filled in. Every section of a module starts at address 0,

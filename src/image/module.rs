@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Code;
 use super::elf::{Elf, RawSymbols, Relocation, Section};
 use super::kernel::Kernel;
-use crate::base::{Address, Bytes, Mapping, until_nul};
+use crate::base::{Address, Mapping, SharedBytes, until_nul};
 
 /// A section of code at its run-time address.
 struct Loaded {
@@ -148,7 +148,7 @@ fn link(file: &Elf, section: &Loaded, target: impl Fn(&Relocation) -> Option<Add
         }
     }
     holes.sort_unstable();
-    let code = Bytes::new(code);
+    let code = SharedBytes::new(code);
     let starts = std::iter::once(0).chain(holes.iter().map(|hole| hole + 4));
     let span = |(from, &to)| Some(Code { start: section.start.plus(from as u64), bytes: code.part(from..to)? });
     starts.zip(&holes).filter(|&(from, &to)| from < to).filter_map(span).collect()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::{Bytes, Mapping, Pid};
+use crate::base::{Mapping, Pid, SharedBytes};
 
 /// Where to look for binaries.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,7 @@ pub struct RecordedHints {
     /// The folder that holds `kcore` and `kallsyms`.
     pub kcore_dir: Option<PathBuf>,
     /// Kernel symbols, as text.
-    pub kallsyms: Option<Bytes>,
+    pub kallsyms: Option<SharedBytes>,
     /// The kernel's own mapping. Modules need it to resolve their calls into the kernel.
     pub kernel: Option<Arc<Mapping>>,
     /// By a module's recorded path, how far its `.text` lies past the start of its mapping.

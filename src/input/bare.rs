@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Dump, Fragment, Framing, MemorySpace, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Address, Bytes, Cpu, Mapping, MappingKind, Moment, Protocol, TraceId};
+use crate::base::{Address, Cpu, Mapping, MappingKind, Protocol, RecordTime, SharedBytes, TraceId};
 
 impl Recording {
     /// The units are CPUs from 0. Each has one dump, without bytes, that spans all memory.
-    pub fn bare(units: &[(Option<TraceId>, Protocol)], framing: Framing, trace: Bytes) -> Self {
+    pub fn bare(units: &[(Option<TraceId>, Protocol)], framing: Framing, trace: SharedBytes) -> Self {
         let units = (0..).map(Cpu).zip(units).map(|(cpu, &(trace_id, protocol))| TraceUnit {
             cpu,
             protocol,
@@ -31,7 +31,7 @@ impl Recording {
             framing,
             parts: [trace].into(),
             offset: 0,
-            moment: Moment(0),
+            moment: RecordTime(0),
             thread: None,
             per_thread: false,
             gap_before: false,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::perf::{self, Stream};
 use super::{InputError, Recording, snapshot};
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::platform;
 
 /// A recording, which may still be going on.
@@ -61,7 +61,7 @@ impl Opened {
     }
 }
 
-fn map(path: &Path) -> Result<Bytes, InputError> {
+fn map(path: &Path) -> Result<SharedBytes, InputError> {
     Ok(platform::map_file(&File::open(path)?)?)
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Defect, PerfData};
-use crate::base::{Bytes, Cpu, Mapping, Moment, Pid, Protocol, Tid, TraceId};
+use crate::base::{Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
 
 /// Trace, and all that is needed to make sense of it.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Recording {
     pub fragments: Vec<Fragment>,
     /// Sorted by moment, and otherwise in the order of the file.
     pub side_band: Vec<SideBand>,
-    /// Whether a [`Moment`] is kernel time, rather than a place in the file.
+    /// Whether a [`RecordTime`] is kernel time, rather than a place in the file.
     pub has_time: bool,
     pub time_conversion: Option<TimeConversion>,
     /// The letters after the colon in the trace event's name as perf derives them from its
@@ -31,7 +31,7 @@ pub struct Recording {
     /// The folder that holds `kcore`, `kallsyms` and `modules`, from `perf record --kcore`.
     pub kcore_dir: Option<PathBuf>,
     /// Kernel symbols that the recorder put into the file, as text.
-    pub kallsyms: Option<Bytes>,
+    pub kallsyms: Option<SharedBytes>,
     /// How kernel modules lie in memory, by the path of their mapping. Only simpleperf says.
     pub modules: FxHashMap<Vec<u8>, ModuleLayout>,
     /// What was wrong with the input, though the rest could be read.
@@ -131,11 +131,11 @@ pub struct Fragment {
     pub framing: Framing,
     /// One stream of bytes, in several parts where it wraps or spans records. With frames, each
     /// part starts at a frame and holds whole frames.
-    pub parts: SmallVec<[Bytes; 1]>,
+    pub parts: SmallVec<[SharedBytes; 1]>,
     /// The offset of the first byte in its ring.
     pub offset: u64,
     /// The moment of its AUX record, which is written when the fragment ends.
-    pub moment: Moment,
+    pub moment: RecordTime,
     /// The thread that the ring, or else the AUX record of a recording of tasks, belongs to.
     pub thread: Option<(Pid, Tid)>,
     /// Whether the ring is a thread's (`--per-thread`), rather than a CPU's.
@@ -163,7 +163,7 @@ pub enum Framing {
 /// A change to the traced machine's threads or mappings.
 #[derive(Clone, Debug)]
 pub struct SideBand {
-    pub moment: Moment,
+    pub moment: RecordTime,
     pub cpu: Option<Cpu>,
     pub pid: Pid,
     pub tid: Tid,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use super::InputError;
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::platform;
 
 /// An unnamed temporary file, which is gone when its last byte is let go of.
@@ -34,7 +34,7 @@ impl Spool {
         written.and_then(|()| self.file.seek(SeekFrom::End(0))).map(drop).map_err(InputError::Spool)
     }
 
-    pub fn into_bytes(self) -> Result<Bytes, InputError> {
+    pub fn into_bytes(self) -> Result<SharedBytes, InputError> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
         file.and_then(|file| platform::map_file(&file)).map_err(InputError::Spool)
     }

@@ -7,11 +7,11 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use crate::base::{Address, Bytes, CoreProfile, Etm3Registers, Etm4Registers, Protocol};
+use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, Protocol, SharedBytes};
 use crate::code::{MemoryRegion, Program};
 use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
 use crate::decode::protocol::{Decoder, lister};
-use crate::decode::{DecodeOptions, Trace, listing};
+use crate::decode::{DecodeInput, DecodeOptions, listing};
 use crate::input::{self, Framing, Recording, UnitId};
 use crate::output::dump::{self, Selection};
 use crate::workers::Workers;
@@ -85,11 +85,12 @@ pub fn check_following(data: &[u8]) {
     let Some(([family, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
     let Some((protocol, size, stream)) = Family::ALL[usize::from(family & 3)].read(data) else { return };
     let decoded = |piece_size| {
-        let recording = Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), Bytes::new(stream.to_vec()));
+        let recording =
+            Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(stream.to_vec()));
         let region = MemoryRegion::new(Address(0), *code);
         let program = Program::in_memory(&recording, move |_, _| Some(region.clone()));
         let options = DecodeOptions { piece_size, ..DecodeOptions::default() };
-        let (trace, mut text) = (Trace::new(recording, program, options), Vec::new());
+        let (trace, mut text) = (DecodeInput::new(recording, program, options), Vec::new());
         Workers::scoped(NonZeroUsize::MIN, |workers| {
             let mut drain = trace.drain(workers, trace.natural_order());
             dump::write_decoded(&trace, &mut drain, &Selection::default(), &mut text)

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use crate::analysis::edges::count_edges;
 use crate::api::Recording;
 use crate::base::Protocol;
 use crate::decode::element::{Element, ElementSink, Stride};
 use crate::decode::frames::{Streams, UNNAMED};
 use crate::decode::protocol::Decoder;
-use crate::frontend::count_edges;
 use crate::input::{self, Fragment, Framing, TraceUnit};
 use crate::isa::Isa;
 use crate::queue::Order;
@@ -55,7 +55,7 @@ pub fn parse(sources: &[SourceBytes]) -> usize {
 pub fn follow(Recording(trace): &Recording) -> u64 {
     let mut drain = trace.drain(Workers::INLINE, Order::Arrival);
     while drain.turn(|turn| turn.pass(turn.rest().len(), 0)).is_some() {}
-    drain.supply().tally().instructions
+    drain.supply().totals().instructions
 }
 
 /// Does all that [`follow`] does, and counts ranges and branches.

@@ -17,9 +17,9 @@ pub struct WriteError {
     source: io::Error,
 }
 
-/// Has `write` fill a [`WholeFile`], and finishes it if all goes well.
+/// Has `write` fill a [`AtomicFile`], and finishes it if all goes well.
 pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T, WriteError> {
-    let mut whole = WholeFile::create(path)?;
+    let mut whole = AtomicFile::create(path)?;
     let result = write(whole.file()).map_err(WriteError::of(path))?;
     whole.finish().map(|()| result)
 }
@@ -34,12 +34,12 @@ impl WriteError {
 ///
 /// A link is followed, and a file that is replaced keeps its permissions. What cannot be replaced,
 /// such as a device or a pipe, is written directly.
-pub enum WholeFile {
+pub enum AtomicFile {
     Direct(File),
     Temporary { file: NamedTempFile, target: PathBuf },
 }
 
-impl WholeFile {
+impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self, WriteError> {
         Self::open(path).map_err(WriteError::of(path))
     }

@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use std::iter;
 use std::sync::Arc;
 
-use super::Text;
+use super::OutBuf;
 use crate::frontend::Batch;
-use crate::workers::{Pending, Spares, Urgency, Workers};
+use crate::workers::{Pending, Pool, Priority, Workers};
 
 /// One thread writes, and this many make more than it can take. Further ones would only cost memory.
 const MOST_BATCHES: usize = 16;
 
 /// Turns a batch into bytes. One thread at a time uses it, so it may keep caches.
 pub trait Renderer<'p>: Send + 'p {
-    fn render(&mut self, batch: Batch<'p>, text: &mut Text);
+    fn render(&mut self, batch: Batch<'p>, text: &mut OutBuf);
 }
 
 /// Returns how many bytes were written.
@@ -25,7 +25,7 @@ pub fn write_batches<'p, R: Renderer<'p>>(
     out: &mut impl Write,
 ) -> io::Result<u64> {
     let mut written = 0;
-    render_batches(workers, new_renderer, R::render, batches, |text: &mut Text| {
+    render_batches(workers, new_renderer, R::render, batches, |text: &mut OutBuf| {
         out.write_all(text.bytes())?;
         written += text.len() as u64;
         text.clear();
@@ -42,7 +42,7 @@ pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
     mut batches: impl Iterator<Item = Batch<'p>>,
     mut take: impl FnMut(&mut T) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (renderers, results) = (Spares::<R>::default(), Spares::<T>::default());
+    let (renderers, results) = (Pool::<R>::default(), Pool::<T>::default());
     iter::repeat_with(new_renderer)
         .take(workers.count().min(MOST_BATCHES))
         .for_each(|renderer| renderers.give(renderer));
@@ -53,7 +53,7 @@ pub fn render_batches<'p, R: Send + 'p, T: Default + Send + 'p>(
         let is_last = batch.is_none();
         if let Some(batch) = batch {
             let shared = Arc::clone(&shared);
-            under_way.push_back(workers.start_as(Urgency::FollowUp, move |_| {
+            under_way.push_back(workers.start_as(Priority::FollowUp, move |_| {
                 let mut renderer = shared.0.take().expect("no more jobs run at once than there are renderers");
                 let mut result = shared.1.take().unwrap_or_default();
                 render(&mut renderer, batch, &mut result);

@@ -7,40 +7,40 @@ use std::sync::Arc;
 use super::mappings::Mappings;
 use super::space::{Found, Space};
 use super::thread::{NO_NAME, NameId};
-use super::{MappingId, Period, ProcessId, Region, Thread};
-use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Moment, Pid, Tid};
+use super::{Interval, MappingId, ProcessId, Region, Thread};
+use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
 
 #[derive(Debug, Default)]
 struct Process {
     space: Space,
     /// The process that it was forked from, and when.
-    inherits: Option<(ProcessId, Moment)>,
+    inherits: Option<(ProcessId, RecordTime)>,
 }
 
 #[derive(Debug)]
 pub struct History {
-    threads: BTreeMap<(Tid, Moment), Thread>,
+    threads: BTreeMap<(Tid, RecordTime), Thread>,
     processes: Vec<Process>,
     current_process: BTreeMap<Pid, ProcessId>,
     exited: BTreeSet<Tid>,
     kernel: Space,
     names: Vec<Arc<[u8]>>,
     mappings: Mappings,
-    scheduled: BTreeMap<(Cpu, Moment), Tid>,
+    scheduled: BTreeMap<(Cpu, RecordTime), Tid>,
     has_switches: bool,
     has_time: bool,
     /// When an exec, a mapping or a reused ID replaced code that a process had.
-    replacements: BTreeSet<(Pid, Moment)>,
+    replacements: BTreeSet<(Pid, RecordTime)>,
     /// The same moments, in order, whatever the process.
-    replacement_moments: Vec<Moment>,
+    replacement_moments: Vec<RecordTime>,
 }
 
 impl History {
     pub fn new(recording: &Recording) -> Self {
         let idle = Thread { pid: Pid(0), tid: Tid(0), process: ProcessId(1), name: NameId(0) };
         let mut history = Self {
-            threads: BTreeMap::from([((idle.tid, Moment(0)), idle)]),
+            threads: BTreeMap::from([((idle.tid, RecordTime(0)), idle)]),
             processes: vec![Process::default(), Process::default()],
             current_process: BTreeMap::from([(idle.pid, idle.process)]),
             exited: BTreeSet::new(),
@@ -55,7 +55,7 @@ impl History {
         };
         recording.side_band.iter().for_each(|record| history.apply(record));
         for (pid, tid) in recording.fragments.iter().filter_map(|fragment| fragment.thread) {
-            history.meet(pid, tid, Moment(0));
+            history.meet(pid, tid, RecordTime(0));
         }
         recording.dumps.iter().for_each(|dump| history.mappings.add_dump(dump));
         history
@@ -119,7 +119,7 @@ impl History {
         }
     }
 
-    fn schedule(&mut self, cpu: Option<Cpu>, (pid, tid): (Pid, Tid), moment: Moment) {
+    fn schedule(&mut self, cpu: Option<Cpu>, (pid, tid): (Pid, Tid), moment: RecordTime) {
         self.meet(pid, tid, moment);
         if let Some(cpu) = cpu {
             self.scheduled.insert((cpu, moment), tid);
@@ -127,13 +127,13 @@ impl History {
     }
 
     fn latest(&self, tid: Tid) -> Option<Thread> {
-        self.threads.range((tid, Moment(0))..=(tid, Moment::LAST)).next_back().map(|(_, &thread)| thread)
+        self.threads.range((tid, RecordTime(0))..=(tid, RecordTime::LAST)).next_back().map(|(_, &thread)| thread)
     }
 
     /// The thread as it is now, which is recorded without a name if it is new.
-    fn meet(&mut self, pid: Pid, tid: Tid, moment: Moment) -> Thread {
+    fn meet(&mut self, pid: Pid, tid: Tid, moment: RecordTime) -> Thread {
         match self.latest(tid) {
-            Some(thread) if thread.pid == pid || pid.0 < 0 || moment == Moment(0) => thread,
+            Some(thread) if thread.pid == pid || pid.0 < 0 || moment == RecordTime(0) => thread,
             _ => {
                 let thread = Thread { pid, tid, process: self.process_of(pid, moment), name: NO_NAME };
                 self.threads.insert((tid, moment), thread);
@@ -142,11 +142,11 @@ impl History {
         }
     }
 
-    fn process_of(&mut self, pid: Pid, moment: Moment) -> ProcessId {
+    fn process_of(&mut self, pid: Pid, moment: RecordTime) -> ProcessId {
         self.current_process.get(&pid).copied().unwrap_or_else(|| self.start_process(pid, None, moment))
     }
 
-    fn start_process(&mut self, pid: Pid, parent: Option<ProcessId>, moment: Moment) -> ProcessId {
+    fn start_process(&mut self, pid: Pid, parent: Option<ProcessId>, moment: RecordTime) -> ProcessId {
         let inherits = parent.and_then(|id| {
             let parent = &self.processes[id.0 as usize];
             if parent.space.is_empty() { parent.inherits } else { Some((id, moment)) }
@@ -162,39 +162,39 @@ impl History {
         id
     }
 
-    fn note_replacement(&mut self, pid: Pid, moment: Moment) {
+    fn note_replacement(&mut self, pid: Pid, moment: RecordTime) {
         self.replacements.insert((pid, moment));
         self.replacement_moments.push(moment);
     }
 
-    pub fn thread(&self, tid: Tid, moment: Moment) -> (Thread, Period) {
-        as_of(&self.threads, tid, moment).unwrap_or((Thread::unrecorded(tid), Period::ALWAYS))
+    pub fn thread(&self, tid: Tid, moment: RecordTime) -> (Thread, Interval) {
+        as_of(&self.threads, tid, moment).unwrap_or((Thread::unrecorded(tid), Interval::ALWAYS))
     }
 
     /// The thread that switch and trace-start records put on a CPU.
-    pub fn scheduled(&self, cpu: Cpu, moment: Moment) -> Option<(Tid, Period)> {
+    pub fn scheduled(&self, cpu: Cpu, moment: RecordTime) -> Option<(Tid, Interval)> {
         as_of(&self.scheduled, cpu, moment)
     }
 
     /// The threads that came onto a CPU after the start of a period, and up to its end.
-    pub fn switched_in(&self, cpu: Cpu, period: Period) -> impl Iterator<Item = Tid> {
-        let later = self.scheduled.range((Excluded((cpu, period.first)), Unbounded));
-        later.take_while(move |(key, _)| **key <= (cpu, period.last)).map(|(_, &tid)| tid)
+    pub fn switched_in(&self, cpu: Cpu, interval: Interval) -> impl Iterator<Item = Tid> {
+        let later = self.scheduled.range((Excluded((cpu, interval.first)), Unbounded));
+        later.take_while(move |(key, _)| **key <= (cpu, interval.last)).map(|(_, &tid)| tid)
     }
 
     pub fn has_switches(&self) -> bool {
         self.has_switches
     }
 
-    /// The moments within `period` at which a process had code replaced, latest first.
-    pub fn replacements(&self, pid: Pid, period: Period) -> impl Iterator<Item = Moment> {
-        let last = period.last.max(period.first);
-        self.replacements.range((pid, period.first)..=(pid, last)).rev().map(|&(_, moment)| moment)
+    /// The moments within `interval` at which a process had code replaced, latest first.
+    pub fn replacements(&self, pid: Pid, interval: Interval) -> impl Iterator<Item = RecordTime> {
+        let last = interval.last.max(interval.first);
+        self.replacements.range((pid, interval.first)..=(pid, last)).rev().map(|&(_, moment)| moment)
     }
 
-    pub fn has_replacements(&self, period: Period) -> bool {
-        let first = self.replacement_moments.partition_point(|&moment| moment < period.first);
-        self.replacement_moments.get(first).is_some_and(|&moment| moment <= period.last)
+    pub fn has_replacements(&self, interval: Interval) -> bool {
+        let first = self.replacement_moments.partition_point(|&moment| moment < interval.first);
+        self.replacement_moments.get(first).is_some_and(|&moment| moment <= interval.last)
     }
 
     /// The thread's name, escaped. One that has none is called `:ID`.
@@ -225,16 +225,16 @@ impl History {
 
     /// The mapping at an address of a process. Where there was none yet, the first to come is
     /// taken, since a record can be a little later than the trace that needs it.
-    pub fn user_region(&self, process: ProcessId, address: Address, moment: Moment) -> Option<Region> {
+    pub fn user_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
         let mut process = &self.processes[process.0 as usize];
         let mut finding = process.space.find(address, moment);
-        let (mut addresses, period) = (finding.addresses.clone(), finding.period);
+        let (mut addresses, interval) = (finding.addresses.clone(), finding.interval);
         let later = if let Found::Later(mapping) = finding.mapping { Some(mapping) } else { None };
         loop {
             addresses = addresses.start.max(finding.addresses.start)..addresses.end.min(finding.addresses.end);
             match (finding.mapping, process.inherits) {
-                (Found::Mapped(mapping), _) => return Some(Region { mapping, addresses, period }),
-                (_, None) => return later.map(|mapping| Region { mapping, addresses, period }),
+                (Found::Mapped(mapping), _) => return Some(Region { mapping, addresses, interval }),
+                (_, None) => return later.map(|mapping| Region { mapping, addresses, interval }),
                 (_, Some((parent, forked))) => {
                     process = &self.processes[parent.0 as usize];
                     finding = process.space.find(address, forked);
@@ -248,18 +248,22 @@ impl History {
         self.mappings.dump_region(cpu, address, sees)
     }
 
-    pub fn kernel_region(&self, address: Address, moment: Moment) -> Option<Region> {
+    pub fn kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {
         let finding = self.kernel.find(address, moment);
         let (Found::Mapped(mapping) | Found::Later(mapping)) = finding.mapping else { return None };
-        Some(Region { mapping, addresses: finding.addresses, period: finding.period })
+        Some(Region { mapping, addresses: finding.addresses, interval: finding.interval })
     }
 }
 
 /// The value that `key` had at a moment. Its first value also stands for the time before.
-fn as_of<K: Ord + Copy, V: Copy>(values: &BTreeMap<(K, Moment), V>, key: K, moment: Moment) -> Option<(V, Period)> {
-    let same_key = |entry: &(&(K, Moment), &V)| entry.0.0 == key;
+fn as_of<K: Ord + Copy, V: Copy>(
+    values: &BTreeMap<(K, RecordTime), V>,
+    key: K,
+    moment: RecordTime,
+) -> Option<(V, Interval)> {
+    let same_key = |entry: &(&(K, RecordTime), &V)| entry.0.0 == key;
     let before = values.range(..=(key, moment)).next_back().filter(same_key);
     let after = values.range((Excluded((key, moment)), Unbounded)).next().filter(same_key);
-    let period = Period::between(before.map(|entry| entry.0.1), after.map(|entry| entry.0.1));
-    Some((*before.or(after)?.1, period))
+    let interval = Interval::between(before.map(|entry| entry.0.1), after.map(|entry| entry.0.1));
+    Some((*before.or(after)?.1, interval))
 }

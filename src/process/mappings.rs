@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Period, Region};
+use super::{Interval, Region};
 use crate::base::{Address, BuildId, Cpu, Mapping, MappingKind};
 use crate::input::{Dump, MemorySpace};
 
@@ -70,7 +70,7 @@ impl Mappings {
                 uncovered.start = uncovered.start.max(held.end);
             } else {
                 let addresses = uncovered.start.max(held.start)..uncovered.end.min(held.end);
-                return Some(Region { mapping: id, addresses, period: Period::ALWAYS });
+                return Some(Region { mapping: id, addresses, interval: Interval::ALWAYS });
             }
         }
         None

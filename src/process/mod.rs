@@ -1,15 +1,15 @@
 //! History: which thread had which name and which mappings, and ran on which CPU, at which time.
 
 mod history;
+mod interval;
 mod mappings;
-mod period;
 mod space;
 #[cfg(test)]
 mod tests;
 mod thread;
 
 pub use history::History;
+pub use interval::Interval;
 pub use mappings::MappingId;
-pub use period::Period;
 pub use space::Region;
 pub use thread::{ProcessId, Thread};

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{MappingId, Period};
-use crate::base::{Address, Moment};
+use super::{Interval, MappingId};
+use crate::base::{Address, RecordTime};
 
 /// A mapping that covers more cells than this forgets what they held, which keeps time linear.
 const MOST_COVERED_CELLS: usize = 256;
@@ -17,14 +17,14 @@ const MOST_COVERED_CELLS: usize = 256;
 pub struct Region {
     pub mapping: MappingId,
     pub addresses: Range<Address>,
-    pub period: Period,
+    pub interval: Interval,
 }
 
 /// What a space says about one address at one moment.
 pub struct Finding {
     pub mapping: Found,
     pub addresses: Range<Address>,
-    pub period: Period,
+    pub interval: Interval,
 }
 
 pub enum Found {
@@ -50,7 +50,7 @@ struct Cell {
 #[derive(Clone, Copy, Debug)]
 struct Layer {
     mapping: MappingId,
-    since: Moment,
+    since: RecordTime,
     depth: usize,
     below: usize,
     /// A layer further down, spaced so that any layer is reached in logarithmic time.
@@ -63,7 +63,7 @@ impl Space {
     }
 
     /// Adds a mapping no older than any before it, and tells whether it covers one.
-    pub fn map(&mut self, addresses: Range<Address>, mapping: MappingId, since: Moment) -> bool {
+    pub fn map(&mut self, addresses: Range<Address>, mapping: MappingId, since: RecordTime) -> bool {
         if addresses.is_empty() {
             return false;
         }
@@ -96,7 +96,7 @@ impl Space {
         }
     }
 
-    fn lay(&mut self, addresses: Range<Address>, below: Option<usize>, mapping: MappingId, since: Moment) {
+    fn lay(&mut self, addresses: Range<Address>, below: Option<usize>, mapping: MappingId, since: RecordTime) {
         if addresses.is_empty() {
             return;
         }
@@ -111,12 +111,12 @@ impl Space {
         self.cells.insert(addresses.start, Cell { end: addresses.end, top });
     }
 
-    pub fn find(&self, address: Address, moment: Moment) -> Finding {
+    pub fn find(&self, address: Address, moment: RecordTime) -> Finding {
         let before = self.cells.range(..=address).next_back();
         let Some((&start, cell)) = before.filter(|(_, cell)| address < cell.end) else {
             let start = before.map_or(Address(0), |(_, cell)| cell.end);
             let end = self.cells.range(address..).next().map_or(Address(u64::MAX), |(&start, _)| start);
-            return Finding { mapping: Found::Never, addresses: start..end, period: Period::ALWAYS };
+            return Finding { mapping: Found::Never, addresses: start..end, interval: Interval::ALWAYS };
         };
         let (mut layer, mut until) = (self.layers[cell.top], None);
         while layer.since > moment && layer.depth > 0 {
@@ -124,12 +124,12 @@ impl Space {
             let far = self.layers[layer.far_below];
             layer = if far.since > moment { far } else { self.layers[layer.below] };
         }
-        let (mapping, period) = if layer.since > moment {
-            (Found::Later(layer.mapping), Period::between(None, Some(layer.since)))
+        let (mapping, interval) = if layer.since > moment {
+            (Found::Later(layer.mapping), Interval::between(None, Some(layer.since)))
         } else {
-            (Found::Mapped(layer.mapping), Period::between(Some(layer.since), until))
+            (Found::Mapped(layer.mapping), Interval::between(Some(layer.since), until))
         };
-        Finding { mapping, addresses: start..cell.end, period }
+        Finding { mapping, addresses: start..cell.end, interval }
     }
 }
 
@@ -151,17 +151,17 @@ mod tests {
         ) {
             let mut space = Space::default();
             for (n, &(start, len)) in (1..).zip(&spans) {
-                space.map(Address(start)..Address(start + len), MappingId(n), Moment(n.into()));
+                space.map(Address(start)..Address(start + len), MappingId(n), RecordTime(n.into()));
             }
             let holder = |address: u64, moment: u64| {
                 let old_enough = (1..).zip(&spans).take(usize::try_from(moment).unwrap_or(usize::MAX));
                 old_enough.filter(|(_, (start, len))| (*start..start + len).contains(&address)).last().map(|(n, _)| n)
             };
-            let finding = space.find(Address(address), Moment(moment));
+            let finding = space.find(Address(address), RecordTime(moment));
             let found = if let Found::Mapped(id) = finding.mapping { Some(id.0) } else { None };
-            prop_assert!(finding.addresses.contains(&Address(address)) && finding.period.contains(Moment(moment)));
+            prop_assert!(finding.addresses.contains(&Address(address)) && finding.interval.contains(RecordTime(moment)));
             for address in [finding.addresses.start.0, address, finding.addresses.end.0 - 1] {
-                for moment in [finding.period.first.0, moment, finding.period.last.0] {
+                for moment in [finding.interval.first.0, moment, finding.interval.last.0] {
                     prop_assert_eq!(found, holder(address, moment));
                 }
             }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{History, Period};
-use crate::base::{Address, Cpu, Mapping, MappingKind, Moment, Pid, Tid};
+use super::{History, Interval};
+use crate::base::{Address, Cpu, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, Dump, MemorySpace, Recording, SideBand};
 
 fn mapping(Range { start, end }: Range<u64>, kind: MappingKind) -> Arc<Mapping> {
@@ -34,38 +34,38 @@ fn fork_of(parent: i32, is_synthesised: bool) -> Change {
 
 fn history(has_time: bool, changes: impl IntoIterator<Item = (i32, Change)>) -> History {
     let record =
-        |(moment, (id, change))| SideBand { moment: Moment(moment), cpu: None, pid: Pid(id), tid: Tid(id), change };
+        |(moment, (id, change))| SideBand { moment: RecordTime(moment), cpu: None, pid: Pid(id), tid: Tid(id), change };
     History::new(&Recording { has_time, side_band: (1..).zip(changes).map(record).collect(), ..Recording::default() })
 }
 
 /// The number of the mapping at an address, and how far it reaches unbroken.
-fn region(history: &History, tid: i32, address: u64, moment: Moment) -> Option<(u32, Range<u64>)> {
+fn region(history: &History, tid: i32, address: u64, moment: RecordTime) -> Option<(u32, Range<u64>)> {
     let region = history.user_region(history.thread(Tid(tid), moment).0.process, Address(address), moment)?;
     Some((region.mapping.0, region.addresses.start.0..region.addresses.end.0))
 }
 
 fn last_name(history: &History, tid: i32) -> String {
-    history.name(&history.thread(Tid(tid), Moment::LAST).0)
+    history.name(&history.thread(Tid(tid), RecordTime::LAST).0)
 }
 
 #[test]
 fn a_child_has_its_parents_mappings_as_of_the_fork_under_its_own() {
     let history = history(true, [(1, map(10..50)), (2, fork_of(1, false)), (1, map(10..50)), (2, map(30..40))]);
-    assert_eq!(region(&history, 2, 15, Moment::LAST), Some((0, 10..30)));
-    assert_eq!(region(&history, 2, 35, Moment::LAST), Some((2, 30..40)));
-    assert_eq!(region(&history, 2, 35, Moment(3)), Some((0, 30..40)));
+    assert_eq!(region(&history, 2, 15, RecordTime::LAST), Some((0, 10..30)));
+    assert_eq!(region(&history, 2, 35, RecordTime::LAST), Some((2, 30..40)));
+    assert_eq!(region(&history, 2, 35, RecordTime(3)), Some((0, 30..40)));
 }
 
 #[test]
 fn a_process_that_was_found_running_inherits_nothing() {
     let history = history(true, [(1, map(10..50)), (2, fork_of(1, true))]);
-    assert_eq!(region(&history, 2, 15, Moment::LAST), None);
+    assert_eq!(region(&history, 2, 15, RecordTime::LAST), None);
 }
 
 #[test]
 fn a_mapping_whose_record_is_late_serves_the_trace_before_it() {
     let history = history(true, [(1, exec("app")), (1, map(10..50)), (1, map(10..50))]);
-    assert_eq!(region(&history, 1, 15, Moment(1)), Some((0, 10..50)));
+    assert_eq!(region(&history, 1, 15, RecordTime(1)), Some((0, 10..50)));
 }
 
 #[test]
@@ -79,8 +79,8 @@ fn without_times_a_late_fork_undoes_nothing_unless_the_id_was_free() {
 #[test]
 fn code_is_replaced_by_a_mapping_over_it_and_by_an_exec_even_if_it_was_inherited() {
     let history = history(true, [(1, map(10..50)), (2, fork_of(1, false)), (2, exec("child")), (1, map(40..60))]);
-    let moments = |pid| history.replacements(Pid(pid), Period::ALWAYS).collect::<Vec<_>>();
-    assert_eq!([moments(1), moments(2)], [[Moment(4)], [Moment(3)]]);
+    let moments = |pid| history.replacements(Pid(pid), Interval::ALWAYS).collect::<Vec<_>>();
+    assert_eq!([moments(1), moments(2)], [[RecordTime(4)], [RecordTime(3)]]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_mapping_over_very_many_others_hides_them_all() {
     let small = (1..1000).map(|index| (1, map(10 * index..10 * index + 5)));
     let history = history(true, small.chain([(1, map(0..10_000))]));
     for address in [0, 12, 5007, 9999] {
-        assert_eq!(region(&history, 1, address, Moment::LAST), Some((999, 0..10_000)));
+        assert_eq!(region(&history, 1, address, RecordTime::LAST), Some((999, 0..10_000)));
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Packet;
-use crate::base::{Moment, TraceId};
+use crate::base::{RecordTime, TraceId};
 use crate::input::RingId;
-use crate::workers::Spares;
+use crate::workers::Pool;
 
 /// Names a queue of packets. There is one for each trace unit, or in a recording made with `--per-thread` one for each ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,33 +18,33 @@ impl QueueId {
     }
 }
 
-pub type PacketSpares = Spares<Vec<Packet>>;
+pub type PacketPool = Pool<Vec<Packet>>;
 
 pub struct Chunk<P = Packet> {
     pub queue: QueueId,
     pub ring: RingId,
     /// The moment of its fragment's AUX record.
-    pub recorded: Moment,
+    pub recorded: RecordTime,
     pub trace_id: TraceId,
     pub packets: Vec<P>,
-    pub refund: Option<Refund<P>>,
+    pub recycle: Option<Recycle<P>>,
 }
 
 /// What a chunk gives back to its decoder once it is used up.
-pub struct Refund<P> {
+pub struct Recycle<P> {
     /// Where `packets` goes, if it came from there.
-    pub buffers: Option<Arc<Spares<Vec<P>>>>,
+    pub buffers: Option<Arc<Pool<Vec<P>>>>,
     /// The chunk's share of the trace's bytes, and the count of progress that it is added to.
     pub progress: Option<(u64, Arc<AtomicU64>)>,
 }
 
 impl<P> Drop for Chunk<P> {
     fn drop(&mut self) {
-        let Some(refund) = &self.refund else { return };
-        if let Some((bytes, done)) = &refund.progress {
+        let Some(recycle) = &self.recycle else { return };
+        if let Some((bytes, done)) = &recycle.progress {
             done.fetch_add(*bytes, Ordering::Relaxed);
         }
-        if let Some(spares) = &refund.buffers {
+        if let Some(spares) = &recycle.buffers {
             self.packets.clear();
             spares.give(std::mem::take(&mut self.packets));
         }

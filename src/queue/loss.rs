@@ -95,7 +95,7 @@ pub struct LossAmount {
 
 /// The totals of a decode.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct DecodeTotals {
     pub instructions: u64,
     /// Atoms that were followed.
     pub atoms: u64,
@@ -108,7 +108,7 @@ pub struct Tally {
     pub synced_sources: u64,
 }
 
-impl Tally {
+impl DecodeTotals {
     pub fn lost_atoms(&self) -> u64 {
         self.losses.values().map(|amount| amount.atoms).sum()
     }

@@ -1,15 +1,15 @@
 //! The only seam between decoder and frontend: packets, their queues, and the order of draining.
 
 mod chunk;
-mod drain;
 mod loss;
+mod merger;
 mod packet;
 mod range;
 #[cfg(test)]
 mod tests;
 
-pub use chunk::{Chunk, PacketSpares, QueueId, Refund};
-pub use drain::{Delivery, Drain, LOOKAHEAD, Order, Supply, Timed, Turn};
-pub use loss::{Loss, LossAmount, LossCause, LossKey, Tally};
+pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
+pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
+pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};
 pub use packet::{Context, Exception, Packet};
-pub use range::{AtomString, Part, Range, Run};
+pub use range::{AtomString, BlockPath, PartialBlock, Range};

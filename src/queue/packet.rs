@@ -1,15 +1,15 @@
 //! The packets that pass from decoder to frontend. Every protocol makes the same ones.
 
-use super::{Loss, Part, Run};
+use super::{BlockPath, Loss, PartialBlock};
 use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel};
 use crate::process::Thread;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packet {
     /// Whole blocks, one after another.
-    Run(Run),
+    Path(BlockPath),
     /// The start of a block, cut short by an exception or by the end of its mapping.
-    Part(Part),
+    Partial(PartialBlock),
     Exception(Exception),
     ExceptionReturn,
     /// Tracing was off as the user asked. Every fragment starts with one.

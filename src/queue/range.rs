@@ -1,6 +1,6 @@
 //! Ranges of instructions, and the compact forms in which they are queued.
 
-use crate::code::{Block, BlockId, Ending, Program, Site, View, ViewId};
+use crate::code::{Block, BlockId, CodeView, Ending, InstructionRef, Program, ViewId};
 use crate::isa::Kind;
 
 /// A path through linked blocks: where it starts, and an atom for each block.
@@ -9,7 +9,7 @@ use crate::isa::Kind;
 /// no output may depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)] // The follower copies its first fields in one piece.
-pub struct Run {
+pub struct BlockPath {
     pub view: ViewId,
     pub first: BlockId,
     pub last: BlockId,
@@ -36,7 +36,7 @@ impl Default for AtomString {
 
 /// The first instructions of a block, without its waypoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
+pub struct PartialBlock {
     pub view: ViewId,
     pub block: BlockId,
     pub instructions: u32,
@@ -45,7 +45,7 @@ pub struct Part {
 /// Instructions that ran one after another. Only the last can be a waypoint.
 #[derive(Clone, Copy)]
 pub struct Range<'p> {
-    pub view: &'p View,
+    pub view: &'p CodeView,
     pub id: BlockId,
     pub block: &'p Block,
     /// At least 1.
@@ -56,21 +56,21 @@ pub struct Range<'p> {
 
 impl<'p> Range<'p> {
     #[inline]
-    fn whole(view: &'p View, id: BlockId, executed: bool) -> Self {
+    fn whole(view: &'p CodeView, id: BlockId, executed: bool) -> Self {
         let block = view.table.block(id);
         Self { view, id, block, instructions: block.instructions(), executed }
     }
 
     #[inline]
-    pub fn first(&self) -> Site<'p> {
-        Site { view: self.view, block: self.id, index: 0, offset: self.block.offset() }
+    pub fn first(&self) -> InstructionRef<'p> {
+        InstructionRef { view: self.view, block: self.id, index: 0, offset: self.block.offset() }
     }
 
     #[inline]
-    pub fn last(&self) -> Site<'p> {
+    pub fn last(&self) -> InstructionRef<'p> {
         let index = self.instructions - 1;
         if self.instructions == self.block.instructions() {
-            Site { view: self.view, block: self.id, index, offset: self.block.last_offset() }
+            InstructionRef { view: self.view, block: self.id, index, offset: self.block.last_offset() }
         } else {
             self.site_after(self.first(), index)
         }
@@ -78,8 +78,8 @@ impl<'p> Range<'p> {
 
     /// The instruction `count` after one of this range.
     #[inline]
-    pub fn site_after(&self, site: Site<'p>, count: u32) -> Site<'p> {
-        Site { index: site.index + count, offset: self.view.table.offset_after(site.offset, count), ..site }
+    pub fn site_after(&self, site: InstructionRef<'p>, count: u32) -> InstructionRef<'p> {
+        InstructionRef { index: site.index + count, offset: self.view.table.offset_after(site.offset, count), ..site }
     }
 
     /// What its last instruction is, whether or not that was executed.
@@ -95,7 +95,7 @@ impl<'p> Range<'p> {
     }
 }
 
-impl Run {
+impl BlockPath {
     #[inline]
     pub fn of_block(view: ViewId, block: BlockId, instructions: u32, executed: bool) -> Self {
         Self { view, first: block, last: block, instructions, atoms: AtomString(2 | u32::from(executed)), count: 1 }
@@ -103,7 +103,7 @@ impl Run {
 
     /// Each block in the run's view, and whether its atom is an E atom.
     #[inline(always)]
-    pub fn blocks<'p>(&self, view: &'p View) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
+    pub fn blocks<'p>(&self, view: &'p CodeView) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
         let (blocks, links) = (view.table.blocks(), &view.table.links()[..view.table.blocks().len()]);
         let (mut next, mut atoms) = (self.first.index(), self.atoms.0);
         (0..u32::from(self.count)).map(move |_| {
@@ -137,7 +137,7 @@ impl Run {
     }
 }
 
-impl Part {
+impl PartialBlock {
     pub fn range<'p>(&self, program: &'p Program) -> Range<'p> {
         Range { instructions: self.instructions, ..Range::whole(program.view(self.view), self.block, false) }
     }

@@ -3,35 +3,35 @@
 use std::collections::VecDeque;
 
 use super::Packet::{Cycles, Timestamp};
-use super::{Chunk, Delivery, Drain, Order, Packet, QueueId, Supply};
-use crate::base::{Moment, TraceId};
+use super::{Chunk, ChunkSet, ChunkSource, Merger, Order, Packet, QueueId};
+use crate::base::{RecordTime, TraceId};
 use crate::input::RingId;
 
 /// One lane, which gives a delivery at a time.
-struct Script(VecDeque<Delivery>);
+struct Script(VecDeque<ChunkSet>);
 
-impl Supply for Script {
+impl ChunkSource for Script {
     fn lanes(&self) -> Vec<usize> {
         vec![usize::MAX]
     }
 
-    fn pull(&mut self, _lane: usize) -> Option<Vec<Delivery>> {
+    fn pull(&mut self, _lane: usize) -> Option<Vec<ChunkSet>> {
         self.0.pop_front().map(|delivery| vec![delivery])
     }
 }
 
 /// Streams with higher numbers have lower trace IDs.
-fn cut(end: u64, window_end: u64, streams: &[(u8, &[Packet])]) -> Delivery {
+fn cut(end: u64, window_end: u64, streams: &[(u8, &[Packet])]) -> ChunkSet {
     let chunk = |&(stream, packets): &(u8, &[Packet])| {
         let (queue, trace_id) = (QueueId(stream.into()), TraceId(0x20 - stream));
-        let (ring, recorded, packets) = (RingId(0), Moment(0), packets.to_vec());
-        (stream.into(), Chunk { queue, ring, recorded, trace_id, packets, refund: None })
+        let (ring, recorded, packets) = (RingId(0), RecordTime(0), packets.to_vec());
+        (stream.into(), Chunk { queue, ring, recorded, trace_id, packets, recycle: None })
     };
-    Delivery { chunks: streams.iter().map(chunk).collect(), end, window_end }
+    ChunkSet { chunks: streams.iter().map(chunk).collect(), end, window_end }
 }
 
-fn drained<const N: usize>(order: Order, cuts: [Delivery; N]) -> Vec<u32> {
-    let (mut drain, mut packets) = (Drain::new(Script(cuts.into()), order), Vec::new());
+fn drained<const N: usize>(order: Order, cuts: [ChunkSet; N]) -> Vec<u32> {
+    let (mut drain, mut packets) = (Merger::new(Script(cuts.into()), order), Vec::new());
     while drain.turn(|turn| packets.extend(turn.copied())).is_some() {}
     packets.into_iter().filter_map(|packet| if let Cycles(number) = packet { Some(number) } else { None }).collect()
 }

@@ -3,47 +3,47 @@
 use std::num::NonZeroUsize;
 
 use super::Args;
-use super::heat::{Heat, Verdict};
+use super::heat::{BinaryUsage, Verdict};
+use crate::analysis::edges::{BinaryCounts, count_edges, count_like_simpleperf};
 use crate::base::{Escaped, MappingKind};
 use crate::cli::progress::Progress;
-use crate::decode::{Decoding, Trace};
-use crate::frontend::{BinaryCounts, count_edges, count_like_simpleperf};
-use crate::image::Placement;
+use crate::decode::{DecodeInput, Scheduler};
+use crate::image::LoadedImage;
 use crate::output::profile::{BinaryId, BinaryLayout, Format, ProfileText};
-use crate::queue::{Order, Tally};
+use crate::queue::{DecodeTotals, Order};
 use crate::workers::Workers;
 
 pub struct Counted {
-    pub trace: Trace,
-    pub tally: Tally,
+    pub trace: DecodeInput,
+    pub totals: DecodeTotals,
     pub profiles: Vec<ProfileText>,
-    pub heat: Heat,
+    pub heat: BinaryUsage,
 }
 
 impl Args {
-    pub(super) fn count(&self, trace: Trace, format: Format, jobs: NonZeroUsize) -> Counted {
-        let (binaries, tally) = Workers::scoped(jobs, |workers| {
+    pub(super) fn count(&self, trace: DecodeInput, format: Format, jobs: NonZeroUsize) -> Counted {
+        let (binaries, totals) = Workers::scoped(jobs, |workers| {
             // Recordings that are counted side by side would fight over the bar.
             let mut progress = if jobs == self.run.jobs() { Progress::new(&trace.recording) } else { Progress::Off };
-            let watch = |decoding: &Decoding| progress.update(decoding.bytes_done());
+            let watch = |decoding: &Scheduler| progress.update(decoding.bytes_done());
             if self.output.like_simpleperf {
                 let mut drain = trace.drain(workers, Order::Fragments);
-                (count_like_simpleperf(&trace.program, &mut drain, watch), drain.supply().tally().clone())
+                (count_like_simpleperf(&trace.program, &mut drain, watch), drain.supply().totals().clone())
             } else {
                 let order = trace.natural_order();
                 let (counts, decoding) =
                     count_edges(&trace.program, workers, trace.decode(workers, order), order, watch);
-                (counts, decoding.tally().clone())
+                (counts, decoding.totals().clone())
             }
         });
         let (profiles, heat) = self.profiles(&binaries, format);
-        Counted { trace, tally, profiles, heat }
+        Counted { trace, totals, profiles, heat }
     }
 
-    fn profiles(&self, binaries: &[BinaryCounts<'_>], format: Format) -> (Vec<ProfileText>, Heat) {
-        let (mut profiles, mut heat, mut chosen) = (Vec::new(), Heat::default(), Vec::new());
+    fn profiles(&self, binaries: &[BinaryCounts<'_>], format: Format) -> (Vec<ProfileText>, BinaryUsage) {
+        let (mut profiles, mut heat, mut chosen) = (Vec::new(), BinaryUsage::default(), Vec::new());
         for binary in binaries {
-            let (Ok(image), name) = (binary.placement.image(), recorded_name(binary.placement)) else { continue };
+            let (Ok(image), name) = (binary.loaded_image.image(), recorded_name(binary.loaded_image)) else { continue };
             let is_chosen = self.output.chooses(&name);
             let (ranges, branches) =
                 if is_chosen { (&binary.ranges[..], &binary.branches[..]) } else { Default::default() };
@@ -68,10 +68,10 @@ impl Args {
 }
 
 /// A module goes by its path, whether or not the recording has its build ID.
-fn recorded_name(placement: &Placement) -> String {
-    match placement.mapping().kind {
-        MappingKind::Module => Escaped(&placement.mapping().path).to_string(),
-        _ => placement.name().into(),
+fn recorded_name(loaded_image: &LoadedImage) -> String {
+    match loaded_image.mapping().kind {
+        MappingKind::Module => Escaped(&loaded_image.mapping().path).to_string(),
+        _ => loaded_image.name().into(),
     }
 }
 

@@ -26,9 +26,9 @@ struct Binary {
 }
 
 #[derive(Default)]
-pub struct Heat(BTreeMap<BinaryId, Binary>);
+pub struct BinaryUsage(BTreeMap<BinaryId, Binary>);
 
-impl Heat {
+impl BinaryUsage {
     pub fn count(&mut self, id: BinaryId, name: String, instructions: u64, verdict: Verdict) {
         let binary = self.0.entry(id).or_insert(Binary { name, instructions: 0, verdict });
         binary.instructions = binary.instructions.saturating_add(instructions);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::base::saved_text;
+use crate::base::text_file;
 use crate::cli::destination::STANDARD_STREAM;
 use crate::cli::input::shown;
 use crate::cli::outcome::note;
@@ -22,10 +22,10 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     (&file).take(FIRST_READ).read_to_end(&mut text)?;
     ensure!(!text.starts_with(b"PERFILE2"), "it is a recording, which only `csdecode profile -i` takes");
-    ensure!(saved_text::is_utf16(&text) || !text.contains(&0), "it is not text");
+    ensure!(!text_file::decode(&text).contains('\0'), "it is not text");
     file.take(LARGEST_TEXT).read_to_end(&mut text)?;
     ensure!(text.len() as u64 <= LARGEST_TEXT, "it is larger than 1 GiB");
-    Ok(saved_text::decoded(&text).into_owned())
+    Ok(text_file::decode(&text).into_owned().into_bytes())
 }
 
 /// Replaces each `@LIST` with the paths on the lines of that file.
@@ -37,7 +37,7 @@ pub fn expand_lists(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
             continue;
         };
         let text = read_text(&platform::recorded_path(list)).with_context(|| shown(argument).to_string())?;
-        paths.extend(saved_text::lines(&text).map(platform::recorded_path));
+        paths.extend(text_file::lines(&text).map(platform::recorded_path));
     }
     ensure!(!paths.is_empty(), "no inputs: the list is empty");
     Ok(paths)

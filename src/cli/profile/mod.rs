@@ -13,14 +13,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use self::count::Counted;
-use self::heat::Heat;
+use self::heat::BinaryUsage;
 use self::lists::{Skipped, expand_lists};
 use self::output::OutputArgs;
 use super::input::{RunArgs, open_recording, shown};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::search::SearchArgs;
+use crate::diagnostics::findings;
 use crate::input::Recording;
-use crate::output::findings;
 use crate::output::profile::{BinaryId, Format, Origin, ProfileSet};
 use crate::workers::{Pending, Workers};
 
@@ -89,13 +89,13 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 #[derive(Default)]
 struct Total {
     profiles: ProfileSet,
-    heat: Heat,
+    heat: BinaryUsage,
 }
 
 impl Total {
     /// Reports the recording's losses. Adds nothing if they make it fail.
-    fn add(&mut self, Counted { trace, tally, profiles, heat }: Counted, strict: bool) -> Result<()> {
-        conclude(&trace, &tally, strict)?;
+    fn add(&mut self, Counted { trace, totals, profiles, heat }: Counted, strict: bool) -> Result<()> {
+        conclude(&trace, &totals, strict)?;
         self.heat.add(heat);
         Ok(profiles.into_iter().try_for_each(|profile| self.profiles.add(BinaryId::of(&profile), profile))?)
     }
@@ -142,9 +142,9 @@ impl Args {
     }
 
     fn add_one_of_many(&self, path: &Path, counted: Counted, total: &mut Total) -> Result<()> {
-        let Counted { trace, tally, .. } = &counted;
+        let Counted { trace, totals, .. } = &counted;
         require_trace(&trace.recording)?;
-        if !findings(trace, tally).is_empty() {
+        if !findings(trace, totals).is_empty() {
             note(format_args!("in {}:", shown(path)));
         }
         total.add(counted, self.run.strict)

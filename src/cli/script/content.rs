@@ -8,7 +8,7 @@ use anyhow::Error;
 use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
 use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields, Layout, Sources};
 
 /// What `--call-trace` pads the binary's name to.
@@ -117,7 +117,7 @@ impl ContentArgs {
         Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() }
     }
 
-    pub fn layout(&self, content: &Content, trace: &Trace) -> Layout {
+    pub fn layout(&self, content: &Content, trace: &DecodeInput) -> Layout {
         let (recording, itrace) = (&trace.recording, &content.itrace);
         let time = itrace.sample_time(trace);
         let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
@@ -142,7 +142,7 @@ impl Content {
     }
 
     /// What was asked for that the trace's samples cannot have, and why not.
-    pub fn shortfalls(&self, trace: &Trace, layout: &Layout) -> Vec<Error> {
+    pub fn shortfalls(&self, trace: &DecodeInput, layout: &Layout) -> Vec<Error> {
         let (named, sampling) = (self.choice().named(), layout.sampling);
         let has_cycles = trace.recording.units.iter().any(|unit| unit.protocol.has_cycle_counts());
         let has_history = sampling.period.is_some() && sampling.history.is_some();

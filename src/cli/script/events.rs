@@ -10,10 +10,11 @@ use crate::cli::outcome::{conclude_input, note};
 use crate::cli::search::SearchArgs;
 use crate::code::Program;
 use crate::input::{Arrival, Change, Input, PerfData, Recording, Rounds, Stream, open_live};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::output::events::{EventOptions, EventPrinter, OtherEvents, write_header};
-use crate::output::script::{Filter, Interlude};
+use crate::output::script::EventSource;
 use crate::platform;
+use crate::session::Filter;
 
 const WRITE_SIZE: usize = 256 << 10;
 
@@ -75,7 +76,7 @@ impl Request<'_> {
 
     pub fn run(&self, Input { mut recording, rest }: Input, search: &SearchArgs) -> Result<()> {
         let mut out =
-            Output { file: platform::raw_stdout().context("standard output")?, text: Text::default(), len: 0 };
+            Output { file: platform::raw_stdout().context("standard output")?, text: OutBuf::default(), len: 0 };
         let mut program = match rest {
             Some(_) => Program::live(&mut recording, search.options()),
             None => Program::new(&recording, search.options()),
@@ -162,7 +163,7 @@ impl Request<'_> {
 
 struct Output {
     file: std::fs::File,
-    text: Text,
+    text: OutBuf,
     /// How many bytes were written.
     len: usize,
 }

@@ -9,7 +9,7 @@ use super::times::Times;
 use crate::base::{Address, Pid, Tid};
 use crate::cli::input::cpu_range;
 use crate::cli::outcome::Usage;
-use crate::output::script::{Criteria, Filter};
+use crate::session::{Criteria, Filter};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters (a list has commas between its items; file://PATH stands for a file's lines)")]

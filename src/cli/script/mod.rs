@@ -21,13 +21,14 @@ use super::dump;
 use super::input::{InputArgs, open_recording, shown};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::search::SearchArgs;
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
 use crate::input::{Feature, Recording};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::output::events::{EventOptions, OtherEvents, write_header};
-use crate::output::script::{Excerpt, Fields, Filter, Interlude, Layout, SampleTime, Sources};
+use crate::output::script::{EventSource, Excerpt, Fields, Layout, SampleTime, Sources};
 use crate::platform;
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
+use crate::session::Filter;
 use crate::workers::Workers;
 
 /// The options that would change nothing with `-D`.
@@ -104,32 +105,32 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 }
 
 impl Args {
-    fn print(&self, trace: &Trace, content: &Content, filter: &Filter, options: EventOptions) -> Result<()> {
+    fn print(&self, trace: &DecodeInput, content: &Content, filter: &Filter, options: EventOptions) -> Result<()> {
         let (layout, sources) = (self.content.layout(content, trace), Arc::clone(&options.sources));
         self.check(trace, content, &layout)?;
         let mut out = platform::raw_stdout().context("standard output")?;
         if self.events.header {
-            let mut text = Text::default();
+            let mut text = OutBuf::default();
             write_header(&mut text, &trace.recording);
             out.write_all(text.bytes()).context("cannot write the output")?;
         }
 
         let options = EventOptions { name_width: layout.name_width, ..options };
         let mut events = OtherEvents::new(&trace.recording, &trace.program, filter, &options);
-        let events = events.as_mut().map(|events| events as &mut dyn Interlude);
+        let events = events.as_mut().map(|events| events as &mut dyn EventSource);
         let order = content.itrace.order(trace);
         let excerpt = Excerpt { skip: content.itrace.skip, last: self.content.last };
         let job = Job { trace, order, layout: &layout, filter, sources: &sources, excerpt, json: self.content.json };
         let written = Workers::scoped(self.input.run.jobs(), |workers| job.run(workers, events, &mut out));
-        let (written, tally) = written.context("cannot write the output")?;
+        let (written, totals) = written.context("cannot write the output")?;
 
-        conclude(trace, &tally, self.input.run.strict)?;
+        conclude(trace, &totals, self.input.run.strict)?;
         note_missing(&sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
         if written == 0 && content.choice().hides_events() {
             note("no samples: -F leaves out every field");
         } else if makes_samples && written == 0 {
-            note(format_args!("no samples: {}", why_nothing(&job, &tally)));
+            note(format_args!("no samples: {}", why_nothing(&job, &totals)));
         } else if makes_samples {
             filter.unmatched().for_each(|option| note(format_args!("nothing matched {option}")));
         }
@@ -137,7 +138,7 @@ impl Args {
     }
 
     /// Refuses what the trace cannot give. Where ordinary samples might give it, a note is enough.
-    fn check(&self, trace: &Trace, content: &Content, layout: &Layout) -> Result<()> {
+    fn check(&self, trace: &DecodeInput, content: &Content, layout: &Layout) -> Result<()> {
         match layout.time {
             SampleTime::None if self.filters.time.is_some() => bail!(
                 "--time: the samples have no time, since the trace has no timestamps or --itrace=Z leaves them out"
@@ -185,13 +186,13 @@ fn time_span(recording: &Recording) -> Option<RangeInclusive<u64>> {
     Some(times.clone().min()?..=times.max()?)
 }
 
-fn why_nothing(job: &Job<'_>, tally: &Tally) -> String {
+fn why_nothing(job: &Job<'_>, totals: &DecodeTotals) -> String {
     let sampling = job.layout.sampling;
     let unmatched: Vec<_> = job.filter.unmatched().collect();
     match sampling.period {
-        Some(period) if sampling.branches.is_none() && period.get() > tally.instructions => format!(
+        Some(period) if sampling.branches.is_none() && period.get() > totals.instructions => format!(
             "the period of {period} is too long for the {} instructions decoded; try --itrace=i1",
-            tally.instructions
+            totals.instructions
         ),
         _ if job.excerpt.skip > 0 => format!("none is left to show after the {} that --itrace skips", job.excerpt.skip),
         _ if !unmatched.is_empty() => format!("nothing matched {}", unmatched.join(", ")),

@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 
 use crate::cli::progress::Progress;
-use crate::decode::Trace;
-use crate::frontend::{Batcher, Player};
+use crate::decode::DecodeInput;
+use crate::frontend::{Batcher, SerialSampler};
 use crate::output::script::{
-    Excerpt, Field, Fields, Filter, Filtered, Format, Interlude, JsonLines, Layout, Lines, RichLines, Sequence, Sources,
+    EventSource, Excerpt, Field, Fields, Filtered, Format, JsonLines, Layout, Lines, RichLines, Sequence, Sources,
 };
 use crate::output::{Renderer, write_batches};
-use crate::queue::{Order, Tally};
+use crate::queue::{DecodeTotals, Order};
+use crate::session::Filter;
 use crate::workers::Workers;
 
 /// The fields that depend on earlier samples.
@@ -18,7 +19,7 @@ const SEQUENTIAL: Fields = Fields::of(&[Field::Callindent, Field::Srccode, Field
 const RICH: Fields = Fields::of(&[Field::Srcline, Field::Disasm, Field::Misc]);
 
 pub struct Job<'p> {
-    pub trace: &'p Trace,
+    pub trace: &'p DecodeInput,
     pub order: Order,
     pub layout: &'p Layout,
     pub filter: &'p Filter,
@@ -28,10 +29,10 @@ pub struct Job<'p> {
 }
 
 /// How many bytes were written, and the totals of the decode.
-type Written = io::Result<(u64, Tally)>;
+type Written = io::Result<(u64, DecodeTotals)>;
 
 impl<'p> Job<'p> {
-    pub fn run(&self, workers: &Workers<'p>, events: Option<&mut dyn Interlude>, out: &mut impl Write) -> Written {
+    pub fn run(&self, workers: &Workers<'p>, events: Option<&mut dyn EventSource>, out: &mut impl Write) -> Written {
         let (program, layout, sources) = (&self.trace.program, self.layout, self.sources);
         if self.json {
             self.write(workers, || JsonLines::new(program, layout, sources), events, out)
@@ -52,17 +53,17 @@ impl<'p> Job<'p> {
         &self,
         workers: &Workers<'p>,
         format: impl Fn() -> F,
-        events: Option<&mut dyn Interlude>,
+        events: Option<&mut dyn EventSource>,
         out: &mut impl Write,
     ) -> Written {
         let (program, layout) = (&self.trace.program, self.layout);
         if events.is_none() && !self.is_sequential() {
             return self.in_parallel(workers, || Filtered::new(program, self.filter, format()), out);
         }
-        let events = events.map(|events| events as &mut dyn Interlude);
+        let events = events.map(|events| events as &mut dyn EventSource);
         let mut sequence = Sequence::new((program, layout, self.filter), self.excerpt, format(), events, out);
         let keeps_stacks = layout.call_chain.is_some() || layout.fields.has(Field::Callindent);
-        let mut player = Player::new(program, layout.sampling, keeps_stacks);
+        let mut player = SerialSampler::new(program, layout.sampling, keeps_stacks);
         if let Excerpt { skip: 0, last: Some(count) } = self.excerpt
             && !(self.filter.tests_locations() || self.filter.tests_times() || layout.fields.has(Field::Ipc))
         {
@@ -73,7 +74,7 @@ impl<'p> Job<'p> {
             progress.update(drain.supply().bytes_done());
         }
         player.finish(&mut sequence);
-        Ok((sequence.finish()?, drain.supply().tally().clone()))
+        Ok((sequence.finish()?, drain.supply().totals().clone()))
     }
 
     fn in_parallel<R: Renderer<'p>>(
@@ -90,6 +91,6 @@ impl<'p> Job<'p> {
             progress.update(drain.supply().bytes_done());
             batcher.next(&mut drain)
         });
-        Ok((write_batches(workers, renderer, batches, out)?, drain.supply().tally().clone()))
+        Ok((write_batches(workers, renderer, batches, out)?, drain.supply().totals().clone()))
     }
 }

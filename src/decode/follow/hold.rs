@@ -6,8 +6,8 @@
 
 use std::mem;
 
-use super::{Clock, Output, Setting, Walker};
-use crate::base::Moment;
+use super::{Clock, FollowerConfig, Output, Walker};
+use crate::base::RecordTime;
 use crate::decode::element::Element;
 
 /// How many elements, other than atoms, are held in wait for a timestamp.
@@ -47,11 +47,11 @@ impl Held {
 }
 
 impl Hold {
-    pub fn at_start(setting: &Setting<'_>) -> Self {
+    pub fn at_start(setting: &FollowerConfig<'_>) -> Self {
         if setting.clock == Clock::None { Self::once_timed(setting) } else { Self::ForTime(Held::default()) }
     }
 
-    fn once_timed(setting: &Setting<'_>) -> Self {
+    fn once_timed(setting: &FollowerConfig<'_>) -> Self {
         if setting.needs_fitting() { Self::ForFit(Held::default()) } else { Self::Off }
     }
 
@@ -123,13 +123,13 @@ impl Walker<'_, '_> {
         self.release_fitted();
     }
 
-    fn replay(&mut self, moment: Moment, elements: &[Element]) {
+    fn replay(&mut self, moment: RecordTime, elements: &[Element]) {
         self.set_moment(moment);
         elements.iter().for_each(|&element| self.apply(element));
     }
 
     /// The latest moment at which the code fits the elements as well as at any.
-    fn best_moment(&mut self, elements: &[Element]) -> Moment {
+    fn best_moment(&mut self, elements: &[Element]) -> RecordTime {
         let (setting, mut surroundings) = (self.setting, self.state.surroundings);
         surroundings.moment = setting.end();
         for element in elements {
@@ -137,8 +137,9 @@ impl Walker<'_, '_> {
                 surroundings = surroundings.with(context, setting);
             }
         }
-        let replacements = setting.program.history.replacements(surroundings.thread(setting).0.pid, setting.period);
-        let mut earlier = replacements.take(MOST_TRIALS).map(|moment| Moment(moment.0.saturating_sub(1))).peekable();
+        let replacements = setting.program.history.replacements(surroundings.thread(setting).0.pid, setting.interval);
+        let mut earlier =
+            replacements.take(MOST_TRIALS).map(|moment| RecordTime(moment.0.saturating_sub(1))).peekable();
         if earlier.peek().is_none() {
             return setting.end();
         }
@@ -152,10 +153,10 @@ impl Walker<'_, '_> {
         best.1
     }
 
-    fn misfit(&mut self, moment: Moment, elements: &[Element]) -> u64 {
+    fn misfit(&mut self, moment: RecordTime, elements: &[Element]) -> u64 {
         let (mut state, mut views, mut output) = (self.state.clone(), self.views.clone(), Output::default());
         Walker { setting: self.setting, state: &mut state, views: &mut views, paths: self.paths, output: &mut output }
             .replay(moment, elements);
-        output.tally.losses.values().map(|amount| amount.times + amount.atoms).sum()
+        output.totals.losses.values().map(|amount| amount.times + amount.atoms).sum()
     }
 }

@@ -1,12 +1,12 @@
 //! Works out which thread runs, and which code it sees at an address.
 
 use super::views::ViewCache;
-use super::{Clock, Position, Setting, ThreadSource, Walker};
-use crate::base::{Address, ExceptionLevel, MappingKind, Moment, Tid};
-use crate::code::{BlockId, LONGEST_BLOCK, View};
+use super::{Clock, FollowerConfig, Position, ThreadSource, Walker};
+use crate::base::{Address, ExceptionLevel, MappingKind, RecordTime, Tid};
+use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Security, TracedContext};
 use crate::isa::Target;
-use crate::process::{MappingId, Period, Region, Thread};
+use crate::process::{Interval, MappingId, Region, Thread};
 use crate::queue::{Context, LossCause, Packet};
 
 /// What the trace has said about the core's state.
@@ -17,7 +17,7 @@ pub(super) struct Surroundings {
     security: Option<Security>,
     tid: Option<Tid>,
     machine: Machine,
-    pub moment: Moment,
+    pub moment: RecordTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ enum Machine {
 }
 
 impl Surroundings {
-    pub fn new(setting: &Setting<'_>) -> Self {
+    pub fn new(setting: &FollowerConfig<'_>) -> Self {
         let tid = match setting.threads {
             ThreadSource::Vmid(tid) | ThreadSource::ContextId(tid) => tid,
             ThreadSource::Fixed(tid) => Some(tid),
@@ -42,7 +42,7 @@ impl Surroundings {
     }
 
     #[must_use]
-    pub fn with(self, context: TracedContext, setting: &Setting<'_>) -> Self {
+    pub fn with(self, context: TracedContext, setting: &FollowerConfig<'_>) -> Self {
         let traced = match setting.threads {
             ThreadSource::Vmid(_) => context.vmid,
             ThreadSource::ContextId(_) => context.context_id,
@@ -60,20 +60,20 @@ impl Surroundings {
         Self { level, security: context.security.or(self.security), tid, machine, ..self }
     }
 
-    pub fn thread(&self, setting: &Setting<'_>) -> (Thread, Period) {
+    pub fn thread(&self, setting: &FollowerConfig<'_>) -> (Thread, Interval) {
         let history = &setting.program.history;
-        let known = self.tid.map(|tid| (tid, Period::ALWAYS));
+        let known = self.tid.map(|tid| (tid, Interval::ALWAYS));
         let Some((tid, scheduled)) = known.or_else(|| history.scheduled(setting.cpu, self.moment)) else {
-            return (Thread::NONE, Period::ALWAYS);
+            return (Thread::NONE, Interval::ALWAYS);
         };
-        let (mut thread, period) = history.thread(tid, self.moment);
+        let (mut thread, interval) = history.thread(tid, self.moment);
         // In a PID namespace the traced ID is not the recorded one, but a thread's ring is its own.
         if let Some(owner) = setting.ring_owner.filter(|_| !thread.is_recorded()) {
-            let (owner, period) = history.thread(owner, self.moment);
+            let (owner, interval) = history.thread(owner, self.moment);
             thread.process = owner.process;
-            return (thread, period);
+            return (thread, interval);
         }
-        (thread, period.within(scheduled))
+        (thread, interval.within(scheduled))
     }
 }
 
@@ -100,14 +100,14 @@ impl<'p> Walker<'_, 'p> {
             self.state.time = Some(time);
             self.output.packets.push(Packet::Timestamp(time));
             if self.setting.clock.picks_moment() {
-                self.set_moment(Moment(time));
+                self.set_moment(RecordTime(time));
             }
         }
     }
 
     #[inline]
-    pub(super) fn set_moment(&mut self, moment: Moment) {
-        if !self.views.period.contains(moment) {
+    pub(super) fn set_moment(&mut self, moment: RecordTime) {
+        if !self.views.interval.contains(moment) {
             self.step_out_of_block();
             *self.views = ViewCache::default();
         }
@@ -125,8 +125,8 @@ impl<'p> Walker<'_, 'p> {
 
     fn thread(&mut self) -> Thread {
         *self.views.thread.get_or_insert_with(|| {
-            let (thread, period) = self.state.surroundings.thread(self.setting);
-            self.views.period = self.views.period.within(period);
+            let (thread, interval) = self.state.surroundings.thread(self.setting);
+            self.views.interval = self.views.interval.within(interval);
             thread
         })
     }
@@ -158,7 +158,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// The block at the position, with its context announced. Unreadable code becomes a loss.
-    pub(super) fn enter_block(&mut self) -> Option<(&'p View, BlockId)> {
+    pub(super) fn enter_block(&mut self) -> Option<(&'p CodeView, BlockId)> {
         self.take_return();
         let target = match self.state.position {
             Position::In { view, block, .. } => return Some((self.setting.program.view(view), block)),
@@ -175,7 +175,7 @@ impl<'p> Walker<'_, 'p> {
         });
         let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
         // Where the trace has no level, the mapping gives it.
-        let keeps_level = |left: &View| left.mapping == view.mapping || self.state.surroundings.level.is_some();
+        let keeps_level = |left: &CodeView| left.mapping == view.mapping || self.state.surroundings.level.is_some();
         if !self.views.enter(view).is_some_and(keeps_level) {
             self.announce(Some(view.mapping));
         }
@@ -183,14 +183,14 @@ impl<'p> Walker<'_, 'p> {
         Some((view, block))
     }
 
-    fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p View, (LossCause, Option<MappingId>)> {
+    fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p CodeView, (LossCause, Option<MappingId>)> {
         if let Some(view) = self.views.holding(Target { address, isa }) {
             return Ok(view);
         }
         let region = self.region_at(address).map_err(|cause| (cause, None))?;
         let view = self.setting.program.view_at(self.thread().tid, &region, address, self.setting.table_options(isa));
         let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
-        self.views.period = self.views.period.within(region.period);
+        self.views.interval = self.views.interval.within(region.interval);
         self.views.remember(view);
         Ok(view)
     }

@@ -10,7 +10,7 @@ mod views;
 mod walk;
 
 pub use paths::PathCache;
-pub use setting::{Clock, Setting, ThreadSource, Timing};
+pub use setting::{Clock, FollowerConfig, ThreadSource, Timing};
 
 use self::hold::Hold;
 use self::locate::Surroundings;
@@ -21,12 +21,12 @@ use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::isa::{Isa, Target};
 use crate::process::MappingId;
-use crate::queue::{Context, Loss, LossCause, LossKey, Packet, Tally};
+use crate::queue::{Context, DecodeTotals, Loss, LossCause, LossKey, Packet};
 
 /// Follows one trace source through one fragment.
 #[derive(Clone)]
 pub struct Follower<'p> {
-    setting: Setting<'p>,
+    setting: FollowerConfig<'p>,
     state: State,
     views: ViewCache<'p>,
 }
@@ -66,7 +66,7 @@ enum Position {
 #[derive(Default)]
 pub struct Output {
     pub packets: Vec<Packet>,
-    pub tally: Tally,
+    pub totals: DecodeTotals,
 }
 
 impl PartialEq for Follower<'_> {
@@ -76,7 +76,7 @@ impl PartialEq for Follower<'_> {
 }
 
 impl<'p> Follower<'p> {
-    pub fn new(setting: Setting<'p>) -> Self {
+    pub fn new(setting: FollowerConfig<'p>) -> Self {
         let state = State {
             position: Position::Unknown,
             surroundings: Surroundings::new(&setting),
@@ -96,7 +96,7 @@ impl<'p> Follower<'p> {
 
 /// A follower at work.
 pub struct Walker<'a, 'p> {
-    setting: &'a Setting<'p>,
+    setting: &'a FollowerConfig<'p>,
     state: &'a mut State,
     views: &'a mut ViewCache<'p>,
     paths: &'a mut PathCache,
@@ -202,7 +202,7 @@ impl Walker<'_, '_> {
     fn lose(&mut self, cause: LossCause, mapping: Option<MappingId>, address: Option<Address>) {
         self.announce(mapping);
         self.output.packets.push(Packet::Loss(Loss { cause, address: address.unwrap_or_default(), mapping }));
-        self.output.tally.losses.entry((cause, mapping)).or_default().times += 1;
+        self.output.totals.losses.entry((cause, mapping)).or_default().times += 1;
         self.state.announced = None;
         self.state.position = Position::Lost((cause, mapping));
         self.state.return_stack.clear();
@@ -212,7 +212,7 @@ impl Walker<'_, '_> {
     #[cold]
     fn drop_atoms(&mut self, count: u8) {
         if let Position::Lost(key) = self.state.position {
-            self.output.tally.losses.entry(key).or_default().atoms += u64::from(count);
+            self.output.totals.losses.entry(key).or_default().atoms += u64::from(count);
         }
     }
 }

@@ -2,17 +2,17 @@
 
 use super::{Position, Walker};
 use crate::base::Address;
-use crate::code::{BlockId, LONGEST_BLOCK, View};
+use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
 use crate::isa::{Kind, Target};
-use crate::queue::{Exception, LossCause, Packet, Part, Run};
+use crate::queue::{BlockPath, Exception, LossCause, Packet, PartialBlock};
 
 impl<'p> Walker<'_, 'p> {
     /// Runs the first instructions of a block, short of its waypoint.
-    pub(super) fn run_part(&mut self, view: &'p View, block: BlockId, instructions: u32) {
+    pub(super) fn run_part(&mut self, view: &'p CodeView, block: BlockId, instructions: u32) {
         if instructions > 0 {
-            self.output.packets.push(Packet::Part(Part { view: view.id, block, instructions }));
-            self.output.tally.instructions += u64::from(instructions);
+            self.output.packets.push(Packet::Partial(PartialBlock { view: view.id, block, instructions }));
+            self.output.totals.instructions += u64::from(instructions);
         }
         let next = view.table.offset_after(view.table.block(block).offset(), instructions);
         self.state.position = Position::At(view.target(next));
@@ -44,7 +44,7 @@ impl<'p> Walker<'_, 'p> {
             }
             let executed = bits >> (left - 1) & 1 == 1;
             if let Some(next) = view.table.links()[id.index()].get(executed).block() {
-                self.push_run(Run::of_block(view.id, id, block.instructions(), executed));
+                self.push_run(BlockPath::of_block(view.id, id, block.instructions(), executed));
                 self.state.position = Position::In { view: view.id, block: next, done: 0 };
             } else if block.takes_an_atom() {
                 self.state.position = Position::In { view: view.id, block: id, done: 0 };

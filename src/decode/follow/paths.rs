@@ -2,7 +2,7 @@
 
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
-use crate::queue::{AtomString, Run};
+use crate::queue::{AtomString, BlockPath};
 
 /// The binary logarithm of the number of entries. They fit in a core's own cache, so only paths
 /// that recur within some thousands of branches are found again.
@@ -14,7 +14,7 @@ const INDIRECT: i32 = i32::MIN;
 /// Where some atoms lead from an address, in one view. Another process may have other code there.
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-pub struct Path {
+pub struct CachedPath {
     pub view: ViewId,
     first: BlockId,
     pub last: BlockId,
@@ -25,19 +25,23 @@ pub struct Path {
     start: Address,
 }
 
-impl Path {
+impl CachedPath {
     /// `next` is `None` if the run ends in an indirect branch, and otherwise in the run's view.
     #[inline]
-    pub fn new(start: Address, Run { view, first, last, instructions, atoms, .. }: Run, next: Option<Address>) -> Self {
+    pub fn new(
+        start: Address,
+        BlockPath { view, first, last, instructions, atoms, .. }: BlockPath,
+        next: Option<Address>,
+    ) -> Self {
         let distance = next.map_or(INDIRECT, |next| next.offset_from(start) as i32);
         Self { view, first, last, instructions, atoms, distance, start }
     }
 
     /// `count` is that of its atoms.
     #[inline(always)]
-    pub fn run(&self, count: u8) -> Run {
+    pub fn run(&self, count: u8) -> BlockPath {
         let Self { view, first, last, instructions, atoms, .. } = *self;
-        Run { view, first, last, instructions, atoms, count }
+        BlockPath { view, first, last, instructions, atoms, count }
     }
 
     #[inline(always)]
@@ -47,14 +51,14 @@ impl Path {
 }
 
 /// One for each thread, and for one program.
-pub struct PathCache(Box<[Path; 1 << INDEX_BITS]>);
+pub struct PathCache(Box<[CachedPath; 1 << INDEX_BITS]>);
 
 impl Default for PathCache {
     fn default() -> Self {
         // No string of atoms is 0, so this matches nothing.
         let (first, last, atoms) = (BlockId::FIRST, BlockId::FIRST, AtomString(0));
-        let run = Run { view: ViewId::FIRST, first, last, instructions: 0, atoms, count: 0 };
-        Self(crate::base::boxed_array(Path::new(Address(0), run, None)))
+        let run = BlockPath { view: ViewId::FIRST, first, last, instructions: 0, atoms, count: 0 };
+        Self(crate::base::boxed_array(CachedPath::new(Address(0), run, None)))
     }
 }
 
@@ -65,12 +69,12 @@ fn index(start: Address, atoms: AtomString) -> usize {
 
 impl PathCache {
     #[inline(always)]
-    pub fn get(&self, start: Address, atoms: AtomString) -> Option<&Path> {
+    pub fn get(&self, start: Address, atoms: AtomString) -> Option<&CachedPath> {
         Some(&self.0[index(start, atoms)]).filter(|path| path.start == start && path.atoms == atoms)
     }
 
     #[inline]
-    pub fn insert(&mut self, path: Path) {
+    pub fn insert(&mut self, path: CachedPath) {
         self.0[index(path.start, path.atoms)] = path;
     }
 }

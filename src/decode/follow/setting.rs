@@ -1,13 +1,13 @@
 //! What a follower is told about the trace unit and the fragment.
 
-use crate::base::{Cpu, Moment, Protocol, Tid};
+use crate::base::{Cpu, Protocol, RecordTime, Tid};
 use crate::code::{Program, TableOptions};
 use crate::input::TimeConversion;
 use crate::isa::{Isa, Waypoints};
-use crate::process::Period;
+use crate::process::Interval;
 
 #[derive(Clone, Copy)]
-pub struct Setting<'p> {
+pub struct FollowerConfig<'p> {
     pub program: &'p Program,
     pub cpu: Cpu,
     pub protocol: &'p Protocol,
@@ -15,7 +15,7 @@ pub struct Setting<'p> {
     pub clock: Clock,
     pub timing: Timing,
     /// From the sink's previous fragment to this one's AUX record.
-    pub period: Period,
+    pub interval: Interval,
     pub threads: ThreadSource,
     /// The thread that owns the ring, if a thread does.
     pub ring_owner: Option<Tid>,
@@ -62,7 +62,7 @@ pub enum ThreadSource {
     Switches,
 }
 
-impl Setting<'_> {
+impl FollowerConfig<'_> {
     pub fn table_options(&self, isa: Isa) -> TableOptions {
         let waypoints =
             Waypoints { waits: self.protocol.traces_waits(), data_barriers: self.protocol.traces_data_barriers() };
@@ -70,12 +70,12 @@ impl Setting<'_> {
     }
 
     /// The moment of the fragment's AUX record.
-    pub fn end(&self) -> Moment {
-        self.period.last
+    pub fn end(&self) -> RecordTime {
+        self.interval.last
     }
 
     /// Whether it takes a trial to tell which of a process's states the trace belongs to.
     pub fn needs_fitting(&self) -> bool {
-        !self.clock.picks_moment() && self.program.history.has_replacements(self.period)
+        !self.clock.picks_moment() && self.program.history.has_replacements(self.interval)
     }
 }

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::code::{Program, View, ViewId};
+use crate::code::{CodeView, Program, ViewId};
 use crate::isa::{Isa, Target};
-use crate::process::{Period, Thread};
+use crate::process::{Interval, Thread};
 
 /// How many views are found by address, beyond which a change of mapping asks the history again.
 const RECENT: usize = 12;
@@ -14,12 +14,12 @@ const SLOTS: usize = 64;
 #[derive(Clone)]
 pub(super) struct ViewCache<'p> {
     /// The view of the last block entered, as long as its context stays announced.
-    current: Option<&'p View>,
-    recent: SmallVec<[&'p View; RECENT]>,
+    current: Option<&'p CodeView>,
+    recent: SmallVec<[&'p CodeView; RECENT]>,
     /// The stamps of views that were entered, or `u32::MAX`.
     entered: [u32; SLOTS],
     pub thread: Option<Thread>,
-    pub period: Period,
+    pub interval: Interval,
 }
 
 impl Default for ViewCache<'_> {
@@ -29,7 +29,7 @@ impl Default for ViewCache<'_> {
             recent: SmallVec::new(),
             entered: [u32::MAX; SLOTS],
             thread: None,
-            period: Period::ALWAYS,
+            interval: Interval::ALWAYS,
         }
     }
 }
@@ -41,12 +41,12 @@ fn slot_and_stamp(view: ViewId, isa: Isa) -> (usize, u32) {
 
 impl<'p> ViewCache<'p> {
     #[inline]
-    pub fn current(&self) -> Option<&'p View> {
+    pub fn current(&self) -> Option<&'p CodeView> {
         self.current
     }
 
     /// Returns the view that was the current one.
-    pub fn enter(&mut self, view: &'p View) -> Option<&'p View> {
+    pub fn enter(&mut self, view: &'p CodeView) -> Option<&'p CodeView> {
         let (slot, stamp) = slot_and_stamp(view.id, view.isa);
         self.entered[slot] = stamp;
         self.current.replace(view)
@@ -71,11 +71,11 @@ impl<'p> ViewCache<'p> {
         }
     }
 
-    pub fn holding(&self, Target { address, isa }: Target) -> Option<&'p View> {
+    pub fn holding(&self, Target { address, isa }: Target) -> Option<&'p CodeView> {
         self.recent.iter().copied().find(|view| view.offset_of(address).is_some() && view.isa == isa)
     }
 
-    pub fn remember(&mut self, view: &'p View) {
+    pub fn remember(&mut self, view: &'p CodeView) {
         self.recent.truncate(RECENT - 1);
         self.recent.insert(0, view);
     }

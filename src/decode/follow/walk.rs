@@ -1,12 +1,12 @@
 //! The hot path: atoms, which lead from block to block, and the addresses between them.
 
-use super::paths::Path;
+use super::paths::CachedPath;
 use super::{Position, Walker};
 use crate::base::Address;
-use crate::code::{BlockId, View};
+use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
 use crate::isa::{Isa, Kind, Target};
-use crate::queue::{LossCause, Packet, Run};
+use crate::queue::{BlockPath, LossCause, Packet};
 
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
@@ -44,7 +44,7 @@ impl<'p> Walker<'_, 'p> {
                     view = path.view;
                     instructions += u64::from(path.instructions);
                     atoms += u64::from(stride.count);
-                    self.output.packets.push(Packet::Run(path.run(stride.count)));
+                    self.output.packets.push(Packet::Path(path.run(stride.count)));
                 }
                 _ if stride.count == 0 && stride.end == StrideEnd::Timestamp => {}
                 _ => break,
@@ -54,8 +54,8 @@ impl<'p> Walker<'_, 'p> {
             }
             rest = later;
         }
-        self.output.tally.instructions += instructions;
-        self.output.tally.atoms += atoms;
+        self.output.totals.instructions += instructions;
+        self.output.totals.atoms += atoms;
         self.state.position = Position::At(place);
         self.views.move_to(self.setting.program, view);
         rest
@@ -74,14 +74,14 @@ impl<'p> Walker<'_, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn push_run(&mut self, run: Run) {
-        self.output.packets.push(Packet::Run(run));
-        self.output.tally.instructions += u64::from(run.instructions);
-        self.output.tally.atoms += u64::from(run.count);
+    pub(super) fn push_run(&mut self, run: BlockPath) {
+        self.output.packets.push(Packet::Path(run));
+        self.output.totals.instructions += u64::from(run.instructions);
+        self.output.totals.atoms += u64::from(run.count);
     }
 
     #[inline(always)]
-    fn take_path(&mut self, view: &'p View, path: &Path, count: u8) {
+    fn take_path(&mut self, view: &'p CodeView, path: &CachedPath, count: u8) {
         self.push_run(path.run(count));
         self.state.position = match path.next() {
             Some(address) => Position::At(Target { address, isa: view.isa }),
@@ -113,8 +113,8 @@ impl<'p> Walker<'_, 'p> {
             };
             let used = count - Atoms::from(AtomString(rest)).count;
             let atoms = AtomString(string & ((1 << used) - 1) | 1 << used);
-            let run = Run { view: view.id, first, last, instructions, atoms, count: used };
-            let path = Path::new(start, run, next.map(|next| view.address(blocks[next.index()].offset())));
+            let run = BlockPath { view: view.id, first, last, instructions, atoms, count: used };
+            let path = CachedPath::new(start, run, next.map(|next| view.address(blocks[next.index()].offset())));
             self.take_path(view, &path, used);
             if next.is_none() && !(executed && blocks[last.index()].ending().kind.is_indirect()) {
                 self.leave_block_directly(view, last, executed);
@@ -126,7 +126,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Moves past a direct branch, or one that was not taken, whose edge has no link.
-    fn leave_block_directly(&mut self, view: &'p View, id: BlockId, executed: bool) {
+    fn leave_block_directly(&mut self, view: &'p CodeView, id: BlockId, executed: bool) {
         let block = view.table.block(id);
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
@@ -142,7 +142,7 @@ impl<'p> Walker<'_, 'p> {
 
     /// The block whose waypoint the next atom is for.
     #[inline]
-    fn block_for_atom(&mut self) -> Option<(&'p View, BlockId)> {
+    fn block_for_atom(&mut self) -> Option<(&'p CodeView, BlockId)> {
         if let Some(view) = self.views.current() {
             match self.state.position {
                 Position::In { block, .. } if view.table.block(block).takes_an_atom() => return Some((view, block)),
@@ -161,7 +161,7 @@ impl<'p> Walker<'_, 'p> {
 
     /// Looks further than the current view, and runs through code that ends before a waypoint.
     #[inline(never)]
-    pub(super) fn find_block_for_atom(&mut self) -> Option<(&'p View, BlockId)> {
+    pub(super) fn find_block_for_atom(&mut self) -> Option<(&'p CodeView, BlockId)> {
         if let Position::Interrupted(target) = self.state.position {
             self.state.position = Position::At(target);
         }

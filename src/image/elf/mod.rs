@@ -7,7 +7,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 pub use tables::{RawSymbol, RawSymbols, Relocation};
 
-use crate::base::{BuildId, Bytes, until_nul};
+use crate::base::{BuildId, SharedBytes, until_nul};
 
 type Header32 = elf::FileHeader32<Endianness>;
 type Header64 = elf::FileHeader64<Endianness>;
@@ -35,7 +35,7 @@ impl Segment {
 
 #[derive(Clone, Debug)]
 pub struct Section {
-    name: Option<Bytes>,
+    name: Option<SharedBytes>,
     pub kind: elf::SectionType,
     flags: u64,
     pub address: u64,
@@ -62,7 +62,7 @@ impl Section {
 
 #[derive(Debug)]
 pub struct Elf {
-    pub bytes: Bytes,
+    pub bytes: SharedBytes,
     pub machine: elf::Machine,
     pub is_relocatable: bool,
     /// A relocatable file has one, for its `.text`.
@@ -82,18 +82,18 @@ const MOST_SECTIONS: usize = 0xff00;
 /// Longer names are cut, which bounds the work on a string table with no NUL in it.
 const LONGEST_NAME: usize = 1 << 16;
 
-fn string_at(strings: &Bytes, at: u32) -> Option<Bytes> {
+fn string_at(strings: &SharedBytes, at: u32) -> Option<SharedBytes> {
     let at = at as usize;
     strings.part(at..strings.len().min(at.saturating_add(LONGEST_NAME)))
 }
 
 impl Elf {
     /// `None` if `bytes` do not start with an ELF header.
-    pub fn parse(bytes: &Bytes) -> Option<Self> {
+    pub fn parse(bytes: &SharedBytes) -> Option<Self> {
         Self::parse_as::<Header64>(bytes).or_else(|| Self::parse_as::<Header32>(bytes))
     }
 
-    fn parse_as<H: FileHeader<Endian = Endianness>>(bytes: &Bytes) -> Option<Self> {
+    fn parse_as<H: FileHeader<Endian = Endianness>>(bytes: &SharedBytes) -> Option<Self> {
         let data: &[u8] = bytes;
         let header = H::parse(data).ok()?;
         let endian = header.endian().ok()?;
@@ -162,7 +162,7 @@ impl Elf {
         self.sections.iter().find(|section| section.kind == kind)
     }
 
-    pub fn data(&self, section: &Section) -> Option<Bytes> {
+    pub fn data(&self, section: &Section) -> Option<SharedBytes> {
         self.bytes.at_most(section.offset, section.size).filter(|_| section.kind != elf::SHT_NOBITS)
     }
 

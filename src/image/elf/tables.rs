@@ -4,7 +4,7 @@ use object::read::elf::{FileHeader, Rel, Rela, Sym};
 use object::{elf, pod};
 
 use super::{Elf, Header32, Header64, MOST_SECTIONS, Section, string_at};
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RawSymbol {
@@ -22,12 +22,12 @@ pub struct RawSymbol {
 #[derive(Default)]
 pub struct RawSymbols {
     pub symbols: Vec<RawSymbol>,
-    strings: Option<Bytes>,
+    strings: Option<SharedBytes>,
 }
 
 impl RawSymbols {
     /// The name, followed by a NUL and other bytes. `None` if it is empty.
-    pub fn name(&self, symbol: &RawSymbol) -> Option<Bytes> {
+    pub fn name(&self, symbol: &RawSymbol) -> Option<SharedBytes> {
         string_at(self.strings.as_ref()?, symbol.name).filter(|name| name.first().is_some_and(|&byte| byte != 0))
     }
 }

@@ -14,9 +14,9 @@ pub use unpack::unpack;
 
 use super::elf::Elf;
 use super::file::Opened;
-use super::symbols::Spelling;
 use super::{Missing, SearchOptions};
 use crate::base::{Mapping, MappingKind};
+use crate::demangle::Demangling;
 use crate::platform;
 
 pub struct Search {
@@ -42,8 +42,8 @@ impl Search {
         Self { caches, debuginfod_caches: places::debuginfod_caches(), symdirs: OnceLock::new(), options }
     }
 
-    pub fn spelling(&self) -> Spelling {
-        if self.options.keep_mangled { Spelling::Mangled } else { Spelling::Demangled }
+    pub fn spelling(&self) -> Demangling {
+        if self.options.keep_mangled { Demangling::Mangled } else { Demangling::Demangled }
     }
 
     /// Takes the first candidate that fits. Failing that, says what was wrong with the first one that exists.

@@ -6,7 +6,7 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, is_separator};
 
 use super::unpack;
-use crate::base::{Bytes, saved_text};
+use crate::base::{SharedBytes, text_file};
 use crate::image::Missing;
 use crate::image::file::Opened;
 use crate::platform;
@@ -40,19 +40,19 @@ pub fn is_packed_module(path: &Path) -> bool {
 }
 
 /// Reads a file that the user named, which may be a pipe or have no size.
-pub fn read_text(path: &Path) -> io::Result<Bytes> {
+pub fn read_text(path: &Path) -> io::Result<SharedBytes> {
     let saved = map_regular_file(path).or_else(|_| {
         let mut text = Vec::new();
         File::open(path)?.take(LONGEST_STREAM).read_to_end(&mut text)?;
-        io::Result::Ok(Bytes::new(text))
+        io::Result::Ok(SharedBytes::new(text))
     })?;
-    Ok(match saved_text::decoded(&saved) {
+    Ok(match text_file::decode(&saved) {
         Cow::Borrowed(text) if text.len() == saved.len() => saved,
-        text => Bytes::new(text.into_owned()),
+        text => SharedBytes::new(text.into_owned().into_bytes()),
     })
 }
 
-fn map_regular_file(path: &Path) -> Result<Bytes, Missing> {
+fn map_regular_file(path: &Path) -> Result<SharedBytes, Missing> {
     let failed = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Missing::NotFound,
         _ => Missing::unreadable(path, error),
@@ -69,7 +69,7 @@ fn map_regular_file(path: &Path) -> Result<Bytes, Missing> {
 }
 
 /// Android maps libraries straight out of an APK, which works only for uncompressed members.
-fn stored_member(archive: &Bytes, name: &str, path: &Path) -> Result<Bytes, Missing> {
+fn stored_member(archive: &SharedBytes, name: &str, path: &Path) -> Result<SharedBytes, Missing> {
     let failed = |error| Missing::unreadable(path, error);
     let mut zip = zip::ZipArchive::new(Cursor::new(&archive[..])).map_err(failed)?;
     let index = zip.index_for_name(name).ok_or(Missing::NotFound)?;

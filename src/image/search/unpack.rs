@@ -2,13 +2,13 @@
 
 use std::io::{self, Read};
 
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 
 /// The most that one compressed binary may hold.
 const LARGEST: u64 = 1 << 29;
 
 /// Unpacks xz, zstd or gzip.
-pub fn unpack(mut packed: &[u8]) -> io::Result<Bytes> {
+pub fn unpack(mut packed: &[u8]) -> io::Result<SharedBytes> {
     let reader: Box<dyn Read> = match packed {
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(&mut packed, true)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(packed)?),
@@ -19,5 +19,5 @@ pub fn unpack(mut packed: &[u8]) -> io::Result<Bytes> {
     if reader.take(LARGEST + 1).read_to_end(&mut plain)? as u64 > LARGEST {
         return Err(io::Error::other(format!("it unpacks to more than {} MiB", LARGEST >> 20)));
     }
-    Ok(Bytes::new(plain))
+    Ok(SharedBytes::new(plain))
 }

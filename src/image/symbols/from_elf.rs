@@ -2,9 +2,9 @@
 
 use object::elf;
 
-use super::Spelling;
 use super::from_text::is_assembler_local;
 use super::table::{Binding, Entry, Name, SymbolTable, sort_and_size};
+use crate::demangle::Demangling;
 use crate::image::elf::{Elf, RawSymbol, Section};
 
 /// Whose code a file holds.
@@ -15,7 +15,7 @@ pub enum Owner {
 }
 
 /// The symbols of `file`, whose full table is in `described`: itself, or its debug file.
-pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Spelling) -> SymbolTable {
+pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Demangling) -> SymbolTable {
     let mut entries = Vec::new();
     for (holder, kind) in [(described, elf::SHT_SYMTAB), (file, elf::SHT_DYNSYM)] {
         let Some(table) = holder.section_of_kind(kind).map(|table| holder.symbols(table)) else { continue };
@@ -45,7 +45,7 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Spelling) -> 
         add_stubs(file, &mut entries);
     }
     // perf leaves the kernel's names as they are.
-    SymbolTable::new(entries, if owner == Owner::User { spelling } else { Spelling::Mangled })
+    SymbolTable::new(entries, if owner == Owner::User { spelling } else { Demangling::Mangled })
 }
 
 fn takes_labels(section: &Section) -> bool {

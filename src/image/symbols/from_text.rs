@@ -1,8 +1,8 @@
 //! Symbols that are listed as text, by run-time address: kallsyms, and a JIT compiler's map.
 
-use super::Spelling;
 use super::table::{Binding, Entry, Name, SymbolTable, end_of_next_page, sort_and_size};
-use crate::base::{Bytes, saved_text};
+use crate::base::{SharedBytes, text_file};
+use crate::demangle::Demangling;
 
 #[derive(Clone, Copy)]
 pub struct KallsymsLine<'a> {
@@ -23,14 +23,14 @@ fn hex(field: &[u8]) -> Option<u64> {
 }
 
 /// `part`, which lies within `text`, as shared bytes.
-fn shared(text: &Bytes, part: &[u8]) -> Option<Name> {
+fn shared(text: &SharedBytes, part: &[u8]) -> Option<Name> {
     let at = part.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
     text.part(at..at + part.len()).map(Name::Stored)
 }
 
 /// Passes over lines that make no sense, and those whose address was hidden from the reader.
 pub fn kallsyms_lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
-    saved_text::lines(text).filter_map(|line| {
+    text_file::lines(text).filter_map(|line| {
         let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
         let address = hex(fields.next()?).filter(|&address| address != 0)?;
         Some(KallsymsLine { address, letter: *fields.next()?.first()?, name: fields.next()?, module: fields.next() })
@@ -38,7 +38,7 @@ pub fn kallsyms_lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
 }
 
 /// `lines` must come from `text`.
-pub fn of_kallsyms<'a>(text: &'a Bytes, lines: impl Iterator<Item = KallsymsLine<'a>>) -> SymbolTable {
+pub fn of_kallsyms<'a>(text: &'a SharedBytes, lines: impl Iterator<Item = KallsymsLine<'a>>) -> SymbolTable {
     let is_wanted = |line: &KallsymsLine| b"TtWwDdBb".contains(&line.letter) && !is_assembler_local(line.name);
     let mut lines: Vec<_> = lines.filter(is_wanted).collect();
     lines.sort_by_key(|line| line.address);
@@ -56,16 +56,16 @@ pub fn of_kallsyms<'a>(text: &'a Bytes, lines: impl Iterator<Item = KallsymsLine
         };
         Some(Entry { start: line.address, end, name: shared(text, line.name)?, binding, is_typed: true })
     };
-    SymbolTable::new(lines.iter().enumerate().filter_map(entry).collect(), Spelling::Mangled)
+    SymbolTable::new(lines.iter().enumerate().filter_map(entry).collect(), Demangling::Mangled)
 }
 
 /// Reads lines of `START SIZE NAME`.
-pub fn of_jit_map(text: &Bytes) -> SymbolTable {
+pub fn of_jit_map(text: &SharedBytes) -> SymbolTable {
     let entry = |line: &[u8]| {
         let mut fields = line.splitn(3, |&byte| byte == b' ');
         Some(Entry::function(hex(fields.next()?)?, hex(fields.next()?)?, shared(text, fields.next()?)?))
     };
-    let mut entries: Vec<_> = saved_text::lines(text).filter_map(entry).collect();
+    let mut entries: Vec<_> = text_file::lines(text).filter_map(entry).collect();
     sort_and_size(&mut entries);
-    SymbolTable::new(entries, Spelling::Mangled)
+    SymbolTable::new(entries, Demangling::Mangled)
 }

@@ -1,12 +1,9 @@
 //! Names for addresses, chosen and spelled as perf does it.
 
-mod demangle;
 mod from_elf;
 mod from_text;
-mod itanium;
 mod table;
 
-pub use demangle::Spelling;
 pub use from_elf::{Owner, of_elf};
 pub use from_text::{KallsymsLine, kallsyms_lines, of_jit_map, of_kallsyms};
 pub use table::{Symbol, SymbolTable};

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
-use super::Spelling;
-use crate::base::{Address, Bytes, until_nul};
+use crate::base::{Address, SharedBytes, until_nul};
+use crate::demangle::Demangling;
 
 /// A symbol at its run-time addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,9 +17,9 @@ pub struct Symbol<'a> {
 
 pub enum Name {
     /// It ends at the first NUL, if there is one.
-    Stored(Bytes),
+    Stored(SharedBytes),
     /// The stub that calls the function with this stored name.
-    StubFor(Bytes),
+    StubFor(SharedBytes),
     Made(String),
 }
 
@@ -79,14 +79,14 @@ struct Aliases {
 pub struct SymbolTable {
     entries: Vec<Entry>,
     groups: Vec<Aliases>,
-    spelling: Spelling,
+    spelling: Demangling,
 }
 
 /// perf's limit on the name of a stub.
 const LONGEST_STUB_NAME: usize = 1023;
 
 impl SymbolTable {
-    pub fn new(mut entries: Vec<Entry>, spelling: Spelling) -> Self {
+    pub fn new(mut entries: Vec<Entry>, spelling: Demangling) -> Self {
         entries.sort_by_key(|entry| entry.start);
         let mut groups: Vec<Aliases> = Vec::new();
         let mut first = 0;

@@ -4,7 +4,7 @@ use object::elf;
 
 use super::builder::{CODE, ElfBuilder, FUNCTION, TEXT};
 use super::*;
-use crate::base::{Bytes, Pid};
+use crate::base::{Pid, SharedBytes};
 use crate::image::Missing;
 
 /// A program whose build ID and code are both `byte`.
@@ -16,13 +16,13 @@ fn build(byte: u8) -> ElfBuilder {
 fn addresses_lead_to_code_file_offsets_and_elf_addresses() {
     let host = Host::new();
     host.put("root/bin/a", build(1).build());
-    let placement = host.place(Mapping { file_offset: TEXT, len: 32, ..user("/bin/a", Some(1)) });
-    let code = placement.code_at(Address(START + 8)).unwrap();
+    let loaded_image = host.place(Mapping { file_offset: TEXT, len: 32, ..user("/bin/a", Some(1)) });
+    let code = loaded_image.code_at(Address(START + 8)).unwrap();
     assert_eq!((code.start, &code.bytes[..]), (Address(START), &[1; 32][..]));
-    assert!(placement.code_at(Address(START + 32)).is_none());
-    assert_eq!(placement.dso_offset(Address(START + 8)), 0x1008);
-    assert_eq!(placement.elf_address(Address(START + 8)), Some(0x40_1008));
-    assert_eq!(placement.image().unwrap().file_offset(0x40_1008), Some(0x1008));
+    assert!(loaded_image.code_at(Address(START + 32)).is_none());
+    assert_eq!(loaded_image.dso_offset(Address(START + 8)), 0x1008);
+    assert_eq!(loaded_image.elf_address(Address(START + 8)), Some(0x40_1008));
+    assert_eq!(loaded_image.image().unwrap().file_offset(0x40_1008), Some(0x1008));
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn raw_files_and_dumps_need_no_headers() {
     let host = Host::new();
     assert_eq!(word_at(&host.run([0, 0, 0, 0, 1, 2, 3, 4]), START + 4), Some(0x0403_0201));
     let dump = |bytes| host.place(Mapping { kind: MappingKind::Dump(bytes), file_offset: 99, ..user("mem.bin", None) });
-    assert_eq!(byte_at(&dump(Some(Bytes::new([7; 4]))), START), Some(7));
+    assert_eq!(byte_at(&dump(Some(SharedBytes::new([7; 4]))), START), Some(7));
     assert!(matches!(dump(None).image(), Err(Missing::NotFound)));
 }
 
@@ -48,10 +48,10 @@ fn raw_files_and_dumps_need_no_headers() {
 fn a_wrong_build_is_refused_by_name_unless_forced() {
     let mut host = Host::new();
     let path = host.put("root/bin/a", build(2).build());
-    let placement = host.place(user("/bin/a", Some(1)));
+    let loaded_image = host.place(user("/bin/a", Some(1)));
     let expected = format!("{} has the wrong build ID, {}", path.display(), "02".repeat(20));
-    assert_eq!(placement.image().unwrap_err().to_string(), expected);
-    assert_eq!((byte_at(&placement, ENTRY), name_at(&placement, ENTRY)), (None, "?".into()));
+    assert_eq!(loaded_image.image().unwrap_err().to_string(), expected);
+    assert_eq!((byte_at(&loaded_image, ENTRY), name_at(&loaded_image, ENTRY)), (None, "?".into()));
     host.options.ignore_build_ids = true;
     assert_eq!(byte_at(&host.place(user("/bin/a", Some(1))), ENTRY), Some(2));
 }
@@ -112,8 +112,8 @@ fn a_debug_file_gives_symbols_but_never_code() {
         let mut host = Host::new();
         host.options.symdirs = vec![host.path("symdir")];
         host.put(place, &debug);
-        let placement = host.run(build(1).stripped().build());
-        assert_eq!((byte_at(&placement, ENTRY), name_at(&placement, ENTRY + 4)), (Some(1), "main+4".into()));
+        let loaded_image = host.run(build(1).stripped().build());
+        assert_eq!((byte_at(&loaded_image, ENTRY), name_at(&loaded_image, ENTRY + 4)), (Some(1), "main+4".into()));
     }
 }
 
@@ -163,8 +163,8 @@ fn only_regular_files_are_opened() {
 fn a_packed_archive_gets_advice_on_unpacking() {
     let mut host = Host::new();
     host.options.build_id_dir = Some(host.put("perf.data.tar.bz2", "BZh"));
-    let placement = host.place(user("/bin/a", Some(1)));
-    assert!(placement.image().unwrap_err().advice(placement.mapping()).contains("tar -xf"));
+    let loaded_image = host.place(user("/bin/a", Some(1)));
+    assert!(loaded_image.image().unwrap_err().advice(loaded_image.mapping()).contains("tar -xf"));
 }
 
 #[test]
@@ -176,8 +176,8 @@ fn anonymous_memory_has_no_code_but_may_have_listed_symbols() {
     }
     host.hints.owners = [7, 8].map(|pid| (Arc::new(user("//anon", None)), Pid(pid))).into();
     let seen = host.hints.owners.iter().map(|(mapping, _)| {
-        let placement = host.images().place(mapping);
-        format!("{} {}", placement.name(), name_at(&placement, START + 4))
+        let loaded_image = host.images().place(mapping);
+        format!("{} {}", loaded_image.name(), name_at(&loaded_image, START + 4))
     });
     assert_eq!(seen.collect::<Vec<_>>(), ["/tmp/perf-7.map Foo::bar (int)+4", "/tmp/perf-8.map ?"]);
 }
@@ -185,6 +185,6 @@ fn anonymous_memory_has_no_code_but_may_have_listed_symbols() {
 #[test]
 fn a_cut_file_gives_the_code_that_it_has() {
     let host = Host::new();
-    let placement = host.run(&build(1).build()[..TEXT as usize + 8]);
-    assert_eq!((byte_at(&placement, ENTRY + 4), byte_at(&placement, ENTRY + 8)), (Some(1), None));
+    let loaded_image = host.run(&build(1).build()[..TEXT as usize + 8]);
+    assert_eq!((byte_at(&loaded_image, ENTRY + 4), byte_at(&loaded_image, ENTRY + 8)), (Some(1), None));
 }

@@ -2,7 +2,7 @@ use object::elf;
 
 use super::builder::{CODE, ElfBuilder, FUNCTION, TEXT};
 use super::*;
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::image::Missing;
 
 const LINKED: u64 = 0xffff_8000_8000_0000;
@@ -44,10 +44,13 @@ fn vmlinux_is_moved_to_where_the_kernel_ran() {
     host.options.vmlinux = Some(host.put("build/kernel", vmlinux()));
     // simpleperf gives no address but the mapping's start, and maps up to the top of memory.
     for mapping in [kernel(), Mapping { file_offset: 0, len: RUNNING.wrapping_neg(), ..kernel() }] {
-        let placement = host.place(mapping);
-        assert_eq!(placement.name(), "[kernel.kallsyms]");
-        assert_eq!((byte_at(&placement, RUNNING), name_at(&placement, RUNNING + 12)), (Some(1), "schedule+4".into()));
-        assert_eq!(placement.elf_address(Address(RUNNING + 12)), Some(LINKED + 12));
+        let loaded_image = host.place(mapping);
+        assert_eq!(loaded_image.name(), "[kernel.kallsyms]");
+        assert_eq!(
+            (byte_at(&loaded_image, RUNNING), name_at(&loaded_image, RUNNING + 12)),
+            (Some(1), "schedule+4".into())
+        );
+        assert_eq!(loaded_image.elf_address(Address(RUNNING + 12)), Some(LINKED + 12));
     }
 }
 
@@ -55,8 +58,8 @@ fn vmlinux_is_moved_to_where_the_kernel_ran() {
 fn names_in_brackets_give_way_to_paths_before_an_offset() {
     let host = Host::new();
     let names = |mapping| {
-        let placement = host.place(mapping);
-        format!("{} {}", placement.name(), placement.name_before_offset().unwrap_or_default())
+        let loaded_image = host.place(mapping);
+        format!("{} {}", loaded_image.name(), loaded_image.name_before_offset().unwrap_or_default())
     };
     assert_eq!(names(kernel()), "[kernel.kallsyms] ");
     host.put("root/vmlinux", vmlinux());
@@ -78,9 +81,13 @@ fn kcore_gives_the_code_and_vmlinux_the_rest() {
     host.put("kcore_dir/kallsyms", format!("{RUNNING:x} T _text\n{:x} t listed\n", RUNNING + 8));
     host.hints.kcore_dir = Some(host.path("kcore_dir"));
     let seen = || {
-        let placement = host.place(kernel());
-        assert!(placement.image().is_ok());
-        (byte_at(&placement, RUNNING), name_at(&placement, RUNNING + 8), placement.elf_address(Address(RUNNING)))
+        let loaded_image = host.place(kernel());
+        assert!(loaded_image.image().is_ok());
+        (
+            byte_at(&loaded_image, RUNNING),
+            name_at(&loaded_image, RUNNING + 8),
+            loaded_image.elf_address(Address(RUNNING)),
+        )
     };
     assert_eq!(seen(), (Some(2), "listed+0".into(), None));
     host.put("root/vmlinux", vmlinux());
@@ -92,8 +99,8 @@ fn kallsyms_of_another_boot_names_the_kernel_without_its_code() {
     let host = Host::new();
     let lines = format!("{LINKED:x} T _text\n{:x} T later\n{:x} t $x\n", LINKED + 8, LINKED + 12);
     host.put(&format!("cache/{}/kallsyms", by_id(1)), lines);
-    let placement = host.place(kernel());
-    assert_eq!((byte_at(&placement, RUNNING), name_at(&placement, RUNNING + 12)), (None, "later+4".into()));
+    let loaded_image = host.place(kernel());
+    assert_eq!((byte_at(&loaded_image, RUNNING), name_at(&loaded_image, RUNNING + 12)), (None, "later+4".into()));
 }
 
 #[test]
@@ -102,11 +109,11 @@ fn a_modules_branches_are_aimed_or_else_unreadable() {
     host.put("root/vmlinux", vmlinux());
     host.put("root/lib/m.ko.gz", gzip(&module(unlinked()).build()));
     host.hints.kernel = Some(Arc::new(kernel()));
-    let placement = host.place(module_mapping("/lib/m.ko"));
-    let words = [0, 4, 8, 12, 16].map(|offset| word_at(&placement, MODULE + offset));
+    let loaded_image = host.place(module_mapping("/lib/m.ko"));
+    let words = [0, 4, 8, 12, 16].map(|offset| word_at(&loaded_image, MODULE + offset));
     assert_eq!(words, [Some(BL + 4), Some(BL + 0x4_0001), None, Some(7), Some(0x0909_0909)]);
-    assert_eq!([4, 16].map(|offset| name_at(&placement, MODULE + offset)), ["probe+4", "cold+0"]);
-    assert_eq!([4, 16].map(|offset| placement.elf_address(Address(MODULE + offset))), [Some(4), None]);
+    assert_eq!([4, 16].map(|offset| name_at(&loaded_image, MODULE + offset)), ["probe+4", "cold+0"]);
+    assert_eq!([4, 16].map(|offset| loaded_image.elf_address(Address(MODULE + offset))), [Some(4), None]);
 }
 
 #[test]
@@ -114,7 +121,7 @@ fn a_call_that_needed_a_veneer_is_unreadable() {
     let mut host = Host::new();
     host.put("root/m.ko", module(unlinked()).build());
     for (distance, is_readable) in [((1 << 27) - 4, true), (1 << 27, false)] {
-        host.hints.kallsyms = Some(Bytes::new(format!("{:x} T schedule\n", MODULE + 4 + distance)));
+        host.hints.kallsyms = Some(SharedBytes::new(format!("{:x} T schedule\n", MODULE + 4 + distance)));
         assert_eq!(word_at(&host.place(module_mapping("/m.ko")), MODULE + 4).is_some(), is_readable);
     }
 }
@@ -124,7 +131,7 @@ fn text_behind_a_modules_veneers_is_placed_only_on_evidence() {
     let mut host = Host::new();
     host.put("root/m.ko", module(unlinked().section(".plt", CODE, &[0])).build());
     assert!(matches!(host.place(module_mapping("/m.ko")).image(), Err(Missing::UnknownModuleLayout { .. })));
-    let listed = Some(Bytes::new(format!("{:x} t probe\t[m]\n", MODULE + 0x1000)));
+    let listed = Some(SharedBytes::new(format!("{:x} t probe\t[m]\n", MODULE + 0x1000)));
     let recorded = vec![(b"/m.ko"[..].into(), 0x1000)];
     for (kallsyms, module_text_offsets) in [(listed, Vec::new()), (None, recorded)] {
         host.hints = RecordedHints { kallsyms, module_text_offsets, ..Default::default() };
@@ -146,14 +153,16 @@ fn damage_to_any_header_gives_no_answer_outside_the_mapping() {
             let mut damaged = whole.clone();
             damaged[at..at + 8].fill(0xff);
             host.put(path, damaged);
-            let placement = host.place(mapping.clone());
+            let loaded_image = host.place(mapping.clone());
             let address = mapping.start.plus(4);
-            if let Some(code) = placement.code_at(address) {
+            if let Some(code) = loaded_image.code_at(address) {
                 assert!(mapping.contains(code.start) && mapping.contains(code.start.plus(code.bytes.len() as u64 - 1)));
             }
-            assert!(placement.symbol(address).is_none_or(|symbol| !symbol.name.contains('\n')));
-            let frames =
-                placement.elf_address(address).zip(placement.image().ok()).map(|(at, file)| file.source_frames(at));
+            assert!(loaded_image.symbol(address).is_none_or(|symbol| !symbol.name.contains('\n')));
+            let frames = loaded_image
+                .elf_address(address)
+                .zip(loaded_image.image().ok())
+                .map(|(at, file)| file.source_frames(at));
             assert!(frames.unwrap_or_default().len() <= 2);
         }
     }

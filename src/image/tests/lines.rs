@@ -42,8 +42,8 @@ fn line(line: u32) -> Option<SourceLine> {
 fn lines_and_inlined_calls_are_found_in_plain_and_compressed_sections() {
     for flags in [0, COMPRESSED] {
         let host = Host::new();
-        let placement = host.run(with_lines(ElfBuilder::program(0, 0), flags).build());
-        let image = placement.image().unwrap();
+        let loaded_image = host.run(with_lines(ElfBuilder::program(0, 0), flags).build());
+        let image = loaded_image.image().unwrap();
         assert_eq!([0, 4, 8].map(|offset| image.source_line(TEXT + offset)), [line(10), line(3), None]);
         let frame = |name: &str, number| SourceFrame { function: Some(name.into()), line: line(number) };
         assert_eq!(image.source_frames(TEXT + 4), [frame("inner()", 3), frame("outer", 11)]);
@@ -55,8 +55,8 @@ fn lines_come_from_a_debug_file_of_the_same_build_only() {
     for (id, expected) in [(1, line(10)), (2, None)] {
         let host = Host::new();
         host.put("root/bin/a.debug", with_lines(ElfBuilder::program(0, 0).build_id(id), 0).debug_only().build());
-        let placement = host.run(ElfBuilder::program(0, 0).build_id(1).build());
-        assert_eq!(placement.image().unwrap().has_line_table(), expected.is_some());
-        assert_eq!(placement.image().unwrap().source_line(TEXT), expected);
+        let loaded_image = host.run(ElfBuilder::program(0, 0).build_id(1).build());
+        assert_eq!(loaded_image.image().unwrap().has_line_table(), expected.is_some());
+        assert_eq!(loaded_image.image().unwrap().source_line(TEXT), expected);
     }
 }

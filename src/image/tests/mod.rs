@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Images, Placement, RecordedHints, SearchOptions};
+use super::{Images, LoadedImage, RecordedHints, SearchOptions};
 use crate::base::{Address, BuildId, Mapping, MappingKind};
 
 /// Where user programs are mapped, from their first byte.
@@ -49,12 +49,12 @@ impl Host {
         Images::new(self.options.clone(), self.hints.clone())
     }
 
-    fn place(&self, mapping: Mapping) -> Placement {
+    fn place(&self, mapping: Mapping) -> LoadedImage {
         self.images().place(&Arc::new(mapping))
     }
 
     /// Puts `file` at its recorded path, and maps it.
-    fn run(&self, file: impl AsRef<[u8]>) -> Placement {
+    fn run(&self, file: impl AsRef<[u8]>) -> LoadedImage {
         self.put("root/bin/a", file);
         self.place(user("/bin/a", None))
     }
@@ -78,18 +78,18 @@ fn by_id(byte: u8) -> String {
     format!(".build-id/{byte:02x}/{}", format!("{byte:02x}").repeat(19))
 }
 
-fn word_at(placement: &Placement, address: u64) -> Option<u32> {
-    let code = placement.code_at(Address(address))?;
+fn word_at(loaded_image: &LoadedImage, address: u64) -> Option<u32> {
+    let code = loaded_image.code_at(Address(address))?;
     Some(u32::from_le_bytes(*code.bytes[(address - code.start.0) as usize..].first_chunk()?))
 }
 
-fn byte_at(placement: &Placement, address: u64) -> Option<u8> {
-    word_at(placement, address).map(|word| word as u8)
+fn byte_at(loaded_image: &LoadedImage, address: u64) -> Option<u8> {
+    word_at(loaded_image, address).map(|word| word as u8)
 }
 
 /// `name+offset`, or `?`.
-fn name_at(placement: &Placement, address: u64) -> String {
-    let symbol = placement.symbol(Address(address));
+fn name_at(loaded_image: &LoadedImage, address: u64) -> String {
+    let symbol = loaded_image.symbol(Address(address));
     symbol.map_or("?".into(), |symbol| format!("{}+{}", symbol.name, address - symbol.start.0))
 }
 

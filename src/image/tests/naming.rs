@@ -6,8 +6,8 @@ use super::*;
 /// The names at offsets from the start of `.text`.
 fn names<const N: usize>(file: &ElfBuilder, offsets: [u64; N]) -> [String; N] {
     let host = Host::new();
-    let placement = host.run(file.build());
-    offsets.map(|offset| name_at(&placement, ENTRY + offset))
+    let loaded_image = host.run(file.build());
+    offsets.map(|offset| name_at(&loaded_image, ENTRY + offset))
 }
 
 #[test]

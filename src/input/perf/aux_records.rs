@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::ring::Buffer;
 use super::{Mode, TimedRecord};
-use crate::base::{Bytes, Cpu, Moment, Pid, Tid};
+use crate::base::{Cpu, Pid, RecordTime, SharedBytes, Tid};
 
 pub(super) const TRUNCATED: u64 = 1;
 pub(super) const OVERWRITE: u64 = 2;
@@ -20,7 +20,7 @@ pub(super) const BIAS: u64 = 1 << 62;
 #[derive(Clone, Debug)]
 pub(super) struct Aux {
     pub place: u64,
-    pub moment: Moment,
+    pub moment: RecordTime,
     pub range: Range<u64>,
     pub flags: u64,
     pub thread: Option<(Pid, Tid)>,
@@ -53,7 +53,7 @@ pub(super) struct AuxTrace {
 }
 
 impl AuxTrace {
-    pub fn parse(record: &TimedRecord<'_>, bytes: Bytes, place: u64) -> Option<Self> {
+    pub fn parse(record: &TimedRecord<'_>, bytes: SharedBytes, place: u64) -> Option<Self> {
         let mut fields = record.raw.body();
         let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
         let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));

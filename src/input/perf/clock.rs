@@ -1,7 +1,7 @@
-//! Gives each record its [`Moment`].
+//! Gives each record its [`RecordTime`].
 
-use super::{Events, RawRecord, RecordKind, Sample, Trailer, side_band};
-use crate::base::{Moment, Pid, Tid};
+use super::{Events, RawRecord, RecordKind, Sample, SampleId, side_band};
+use crate::base::{Pid, RecordTime, Tid};
 use crate::input::SideBand;
 
 /// A record with its moment, and whatever it took to find that.
@@ -9,16 +9,16 @@ use crate::input::SideBand;
 pub struct TimedRecord<'a> {
     pub raw: RawRecord<'a>,
     /// The same moment as its entry in the side-band has.
-    pub moment: Moment,
+    pub moment: RecordTime,
     /// Empty for a sample, and for a record of the recorder's own.
-    pub trailer: Trailer,
+    pub trailer: SampleId,
     /// Its fields, if it is a readable sample.
     pub sample: Option<Sample<'a>>,
 }
 
 impl<'a> TimedRecord<'a> {
     /// Parses a record again, whose moment a [`Clock`] has already given.
-    pub(super) fn at(moment: Moment, raw: RawRecord<'a>, events: &Events) -> Self {
+    pub(super) fn at(moment: RecordTime, raw: RawRecord<'a>, events: &Events) -> Self {
         let sample = Sample::parse(&raw, events).map(|sample| Sample { moment, ..sample });
         Self { raw, moment, trailer: events.trailer(&raw), sample }
     }
@@ -49,7 +49,7 @@ impl Clock {
         let mut sample = if raw.kind == RecordKind::SAMPLE { Sample::parse(&raw, events) } else { None };
         let time = sample.as_ref().map_or(trailer.time, |sample| sample.time);
         self.latest = self.latest.max(time.unwrap_or(0));
-        let moment = Moment(if events.has_time() { time.unwrap_or(self.latest) } else { self.place });
+        let moment = RecordTime(if events.has_time() { time.unwrap_or(self.latest) } else { self.place });
         if let Some(sample) = &mut sample {
             sample.moment = moment;
         }

@@ -150,7 +150,7 @@ impl Event {
 
 /// Who wrote a record, when and where, as far as the record says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Trailer {
+pub struct SampleId {
     pub thread: Option<(Pid, Tid)>,
     pub time: Option<u64>,
     pub cpu: Option<Cpu>,
@@ -224,11 +224,11 @@ impl Events {
     }
 
     /// The trailer of a record other than a sample. It is empty where there is none.
-    pub fn trailer(&self, record: &RawRecord<'_>) -> Trailer {
+    pub fn trailer(&self, record: &RawRecord<'_>) -> SampleId {
         self.read_trailer(record).unwrap_or_default()
     }
 
-    fn read_trailer(&self, record: &RawRecord<'_>) -> Option<Trailer> {
+    fn read_trailer(&self, record: &RawRecord<'_>) -> Option<SampleId> {
         if !record.kind.is_from_kernel() || record.kind == RecordKind::SAMPLE {
             return None;
         }
@@ -239,6 +239,6 @@ impl Events {
         let thread = if present.has(SampleType::TID) { read_thread(&mut fields) } else { None };
         let [time, _, _, cpu] = [SampleType::TIME, SampleType::ID, SampleType::STREAM_ID, SampleType::CPU]
             .map(|field| if present.has(field) { fields.u64() } else { None });
-        Some(Trailer { thread, time, cpu: cpu.and_then(cpu_in), size })
+        Some(SampleId { thread, time, cpu: cpu.and_then(cpu_in), size })
     }
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use super::inflate::{Inflater, STEP, ZSTD_MAGIC};
 use super::records::{Damage, HEADER_SIZE, Records};
 use super::{RawRecord, RecordKind};
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::input::spool::Spool;
 use crate::input::{Defect, InputError};
 
@@ -66,7 +66,7 @@ impl Expander {
         }
     }
 
-    pub fn finish(self) -> Result<Bytes, InputError> {
+    pub fn finish(self) -> Result<SharedBytes, InputError> {
         self.spool.into_bytes()
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::records::HEADER_SIZE;
 use super::side_band::names_the_kernel;
 use super::{CpuMode, Event, Events};
-use crate::base::{BuildId, Bytes, Mapping, MappingKind, until_nul};
+use crate::base::{BuildId, Mapping, MappingKind, SharedBytes, until_nul};
 use crate::input::cursor::Cursor;
 
 /// The number of a feature section.
@@ -36,7 +36,7 @@ impl Feature {
 
 /// The feature sections of a recording. Text is as recorded: not escaped.
 #[derive(Clone, Debug, Default)]
-pub struct Features(pub BTreeMap<Feature, Bytes>);
+pub struct Features(pub BTreeMap<Feature, SharedBytes>);
 
 impl Features {
     pub fn get(&self, feature: Feature) -> Option<&[u8]> {

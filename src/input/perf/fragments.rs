@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::aux_records::{Aux, AuxTrace, BIAS, COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
 use super::ring::{self, Lap, Piece, Ring};
 use super::units::Topology;
-use crate::base::{Bytes, Cpu, Pid, Tid};
+use crate::base::{Cpu, Pid, SharedBytes, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
 
 const FRAME_SIZE: u64 = crate::base::FRAME_LEN as u64;
@@ -179,7 +179,7 @@ impl Assembler<'_> {
         if len(&gap) < least {
             return;
         }
-        let is_trace = |bytes: Bytes| bytes.iter().any(|&byte| byte != 0 && byte != RAW_PADDING);
+        let is_trace = |bytes: SharedBytes| bytes.iter().any(|&byte| byte != 0 && byte != RAW_PADDING);
         let pieces: Vec<_> = lap.pieces(gap).filter(|piece| piece.bytes().is_some_and(is_trace)).collect();
         // A buffer ends where tracing stopped, but a snapshot's start is wherever the last one ended.
         let is_snapshot = self.setup.is_snapshot;

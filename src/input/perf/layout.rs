@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::event::LEAST_ATTR_SIZE;
 use super::features::event_descriptions;
 use super::{Event, Events, Feature};
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::input::cursor::Cursor;
 use crate::input::{Defect, InputError};
 
@@ -39,7 +39,7 @@ impl Form {
 pub(super) struct Layout {
     pub events: Events,
     pub records: Range<usize>,
-    pub features: Vec<(Feature, Bytes)>,
+    pub features: Vec<(Feature, SharedBytes)>,
     pub unreadable_features: u64,
     pub defects: Vec<Defect>,
 }
@@ -63,7 +63,7 @@ fn is_table(at: usize, sections: &[Range<usize>]) -> bool {
 }
 
 impl Layout {
-    pub fn read(file: &Bytes) -> Result<Self, InputError> {
+    pub fn read(file: &SharedBytes) -> Result<Self, InputError> {
         if let Some(layout) = Self::without_header(file) {
             return Ok(layout);
         }
@@ -143,7 +143,7 @@ impl Layout {
 
     /// Reads the table that follows the records. If it is not there, the records may well go on
     /// to the end of the file.
-    fn find_features(&mut self, file: &Bytes, bits: &[u8]) {
+    fn find_features(&mut self, file: &SharedBytes, bits: &[u8]) {
         let listed = (0..8 * bits.len()).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 == 1);
         let mut table = Cursor::at(file, self.records.end);
         let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();

@@ -25,7 +25,7 @@ mod tracepoint;
 mod units;
 
 pub use clock::TimedRecord;
-pub use event::{Event, Events, SampleType, Trailer};
+pub use event::{Event, Events, SampleId, SampleType};
 pub use features::{Feature, Features};
 pub use kind::RecordKind;
 pub use records::{HEADER_SIZE, RawRecord};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::RecordKind;
-use crate::base::{Bytes, until_nul};
+use crate::base::{SharedBytes, until_nul};
 use crate::input::cursor::Cursor;
 
 /// The size of what every record starts with.
@@ -144,12 +144,12 @@ impl Damage {
 /// Where some records are.
 #[derive(Clone, Debug)]
 pub(super) struct Run {
-    pub file: Bytes,
+    pub file: SharedBytes,
     pub range: Range<usize>,
 }
 
 impl Run {
-    pub fn whole(file: Bytes) -> Self {
+    pub fn whole(file: SharedBytes) -> Self {
         Self { range: 0..file.len(), file }
     }
 

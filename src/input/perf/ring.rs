@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::base::{Bytes, Moment};
+use crate::base::{RecordTime, SharedBytes};
 
 /// A recorder pads a buffer to this size, so it may seem to overlap the next by less.
 const PADDING: u64 = 8;
@@ -18,9 +18,9 @@ const PADDING: u64 = 8;
 pub(super) struct Buffer {
     /// Its record's place among the file's records.
     pub place: u64,
-    pub moment: Moment,
+    pub moment: RecordTime,
     pub offset: u64,
-    pub bytes: Bytes,
+    pub bytes: SharedBytes,
 }
 
 impl Buffer {
@@ -50,7 +50,7 @@ impl Piece<'_> {
         self.range.end == next.range.start
     }
 
-    pub fn bytes(&self) -> Option<Bytes> {
+    pub fn bytes(&self) -> Option<SharedBytes> {
         let inside = |offset: u64| usize::try_from(offset.checked_sub(self.buffer.offset)?).ok();
         self.buffer.bytes.part(inside(self.range.start)?..inside(self.range.end)?)
     }
@@ -58,7 +58,11 @@ impl Piece<'_> {
 
 /// The bytes of pieces that touch, less what lies outside whole units that count from `origin`.
 /// A unit that spans two pieces is copied into a part of its own.
-pub(super) fn whole_units(run: &[Piece<'_>], origin: u64, unit: u64) -> Option<(Range<u64>, SmallVec<[Bytes; 1]>)> {
+pub(super) fn whole_units(
+    run: &[Piece<'_>],
+    origin: u64,
+    unit: u64,
+) -> Option<(Range<u64>, SmallVec<[SharedBytes; 1]>)> {
     let down = |offset: u64| offset - (offset - origin) % unit;
     let up = |offset: u64| offset.saturating_add((offset - origin).wrapping_neg() % unit);
     let kept = Some(up(run.first()?.range.start)..down(run.last()?.range.end)).filter(|kept| !kept.is_empty())?;
@@ -72,7 +76,7 @@ pub(super) fn whole_units(run: &[Piece<'_>], origin: u64, unit: u64) -> Option<(
         };
         spanning.extend(part(start..inner_start).as_deref().unwrap_or_default());
         if spanning.len() as u64 == unit {
-            parts.push(Bytes::new(std::mem::take(&mut spanning)));
+            parts.push(SharedBytes::new(std::mem::take(&mut spanning)));
         }
         parts.extend(part(inner_start..inner_end));
         spanning.extend(part(inner_end..end).as_deref().unwrap_or_default());

@@ -6,18 +6,18 @@
 use std::collections::BTreeMap;
 
 use super::{Arrival, HeldRecord};
-use crate::base::Moment;
+use crate::base::RecordTime;
 use crate::input::limits::MAX_HELD_SIZE;
 
 #[derive(Default)]
 pub struct Rounds {
     /// By moment, and then by order of arrival.
-    held: BTreeMap<(Moment, u64), HeldRecord>,
+    held: BTreeMap<(RecordTime, u64), HeldRecord>,
     held_size: usize,
     arrivals: u64,
-    newest: Moment,
-    newest_of_last_round: Option<Moment>,
-    due_until: Option<Moment>,
+    newest: RecordTime,
+    newest_of_last_round: Option<RecordTime>,
+    due_until: Option<RecordTime>,
 }
 
 impl Rounds {

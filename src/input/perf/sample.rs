@@ -2,7 +2,7 @@
 
 use super::event::{cpu_in, read_thread};
 use super::{CpuMode, Event, Events, RawRecord, RecordKind, SampleType};
-use crate::base::{Address, Cpu, Moment, Pid, Tid};
+use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
 use crate::input::cursor::{Cursor, words};
 
 const BRANCH_SIZE: usize = 24;
@@ -23,7 +23,7 @@ pub mod chain_marker {
 pub struct Sample<'a> {
     /// Its event's place in [`Events`].
     pub event: usize,
-    pub moment: Moment,
+    pub moment: RecordTime,
     pub misc: u16,
     pub id: Option<u64>,
     pub ip: Option<Address>,
@@ -207,7 +207,7 @@ impl<'a> Sample<'a> {
         // The fields below are evaluated in the order of the record.
         Some(Self {
             event: index,
-            moment: Moment::default(),
+            moment: RecordTime::default(),
             misc: record.misc,
             ip: fields.word(S::IP)?.map(Address),
             thread: if fields.has(S::TID) { Some(read_thread(&mut fields.rest)?) } else { None },

@@ -12,11 +12,11 @@ use super::simpleperf::{self, Joiner};
 use super::summary::Summary;
 use super::units::{self, HardwareId, Topology, TraceInfo};
 use super::{Feature, Mode, PerfData, RawRecord, RecordKind, TimedRecord, side_band};
-use crate::base::{Bytes, Protocol};
+use crate::base::{Protocol, SharedBytes};
 use crate::input::{Change, Defect, ForeignTrace, InputError, Recorder, Recording, SideBand};
 
 /// Reads a perf.data file. `more_records` are files that hold only records, and continue it.
-pub fn read(file: &Bytes, more_records: &[Bytes]) -> Result<Recording, InputError> {
+pub fn read(file: &SharedBytes, more_records: &[SharedBytes]) -> Result<Recording, InputError> {
     let layout = Layout::read(file)?;
     let mut start = Start { defects: layout.defects, ..Start::default() };
     start.summary.events = layout.events;
@@ -57,7 +57,7 @@ struct Start {
 }
 
 impl Start {
-    fn expand(&mut self, run: &Run, more_records: &[Bytes]) -> Result<Run, InputError> {
+    fn expand(&mut self, run: &Run, more_records: &[SharedBytes]) -> Result<Run, InputError> {
         let mut expander = Expander::new(&run.file[..run.range.start])?;
         expander.add(run.records())?;
         more_records.iter().try_for_each(|file| expander.add(Records::new(file, 0..file.len())))?;
@@ -106,7 +106,7 @@ impl Scan {
     }
 
     /// `None` if the record is damaged. Its offset is a place in `file`.
-    fn take(&mut self, record: &TimedRecord<'_>, file: &Bytes) -> Option<()> {
+    fn take(&mut self, record: &TimedRecord<'_>, file: &SharedBytes) -> Option<()> {
         self.summary.take(record)?;
         let (raw, place) = (&record.raw, self.clock.place);
         let mut fields = raw.body();
@@ -129,7 +129,7 @@ impl Scan {
             }
             RecordKind::SIMPLEPERF_SPLIT => self.joiner.add(raw)?,
             RecordKind::SIMPLEPERF_SPLIT_END => {
-                let joined = Bytes::new(self.joiner.finish());
+                let joined = SharedBytes::new(self.joiner.finish());
                 let raw = RawRecord::parse(0, &joined).filter(|raw| raw.kind != RecordKind::SIMPLEPERF_SPLIT)?;
                 self.take(&TimedRecord { raw, ..*record }, &joined)?;
             }

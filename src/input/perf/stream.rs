@@ -11,7 +11,7 @@ use super::layout::{Form, PIPE_HEADER_SIZE};
 use super::records::{Damage, HEADER_SIZE, RecordHeader};
 use super::summary::Summary;
 use super::{Events, RawRecord, RecordKind, TimedRecord, scan};
-use crate::base::Moment;
+use crate::base::RecordTime;
 use crate::input::limits::MAX_RECORD_SIZE;
 use crate::input::spool::Spool;
 use crate::input::{Change, Defect, ForeignTrace, Input, InputError, Recording, SideBand};
@@ -75,7 +75,7 @@ pub enum Arrival {
 /// A sample or another of the kernel's records, which can be kept until its turn comes.
 #[derive(Clone, Debug)]
 pub struct HeldRecord {
-    pub moment: Moment,
+    pub moment: RecordTime,
     pub change: Option<Box<SideBand>>,
     bytes: Vec<u8>,
 }

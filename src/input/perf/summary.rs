@@ -4,7 +4,7 @@ use super::event::LEAST_ATTR_SIZE;
 use super::features::{BuildIds, describe_events};
 use super::records::Damage;
 use super::{Event, Events, Feature, Features, RecordKind, TimedRecord, units};
-use crate::base::{Bytes, until_nul};
+use crate::base::{SharedBytes, until_nul};
 use crate::input::cursor::{Cursor, words};
 use crate::input::{Defect, TimeConversion};
 
@@ -37,7 +37,7 @@ fn time_conversion(mut fields: Cursor<'_>) -> Option<TimeConversion> {
 }
 
 impl Summary {
-    pub fn add_feature(&mut self, feature: Feature, bytes: Bytes) {
+    pub fn add_feature(&mut self, feature: Feature, bytes: SharedBytes) {
         let read = match feature {
             Feature::BUILD_ID => self.build_ids.add(&bytes),
             Feature::EVENT_DESC => describe_events(&bytes, &mut self.events),
@@ -50,7 +50,7 @@ impl Summary {
     /// Takes in what a record has to add. `None` if it is too short for its type.
     pub fn take(&mut self, record: &TimedRecord<'_>) -> Option<()> {
         let mut fields = record.raw.body();
-        let copy = |bytes: &[u8]| Bytes::new(bytes.to_vec());
+        let copy = |bytes: &[u8]| SharedBytes::new(bytes.to_vec());
         match record.raw.kind {
             RecordKind::SAMPLE if record.sample.is_some() => self.sample_count += 1,
             RecordKind::SAMPLE => self.bad_samples += 1,

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::ini::Ini;
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::input::limits::MAX_INI_SIZE;
 use crate::platform;
 
 pub struct Folder {
     root: PathBuf,
     /// Cores often share a dump, which is then mapped once.
-    mapped: FxHashMap<String, Bytes>,
+    mapped: FxHashMap<String, SharedBytes>,
 }
 
 impl Folder {
@@ -34,7 +34,7 @@ impl Folder {
         exact.or_else(|| name.split(['/', '\\']).try_fold(self.root.clone(), step).filter(|path| path.is_file()))
     }
 
-    pub fn map(&mut self, name: &str) -> io::Result<Bytes> {
+    pub fn map(&mut self, name: &str) -> io::Result<SharedBytes> {
         if let Some(bytes) = self.mapped.get(name) {
             return Ok(bytes.clone());
         }

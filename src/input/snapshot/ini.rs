@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::base::saved_text;
+use crate::base::text_file;
 
 /// Names of sections and keys are in lower case. Keys may repeat, and keep their order.
 #[derive(Debug, Default)]
@@ -19,9 +19,9 @@ pub struct Section {
 
 static EMPTY: Section = Section { name: String::new(), entries: Vec::new() };
 
-/// Also takes off a byte order mark, and the end-of-file mark of old editors.
+/// Also takes off the end-of-file mark of old editors.
 fn trim(text: &str) -> &str {
-    text.trim_matches(|character: char| character.is_whitespace() || character.is_control() || character == '\u{feff}')
+    text.trim_matches(|character: char| character.is_whitespace() || character.is_control())
 }
 
 fn unquote(text: &str) -> &str {
@@ -38,9 +38,7 @@ fn without_comment(line: &str) -> &str {
 impl Ini {
     pub fn parse(bytes: &[u8]) -> Self {
         let mut ini = Self::default();
-        for line in
-            String::from_utf8_lossy(&saved_text::decoded(bytes)).split(['\n', '\r']).map(trim).map(without_comment)
-        {
+        for line in text_file::decode(bytes).split(['\n', '\r']).map(trim).map(without_comment) {
             if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 let name = trim(name).to_lowercase();
                 ini.by_name.entry(name.clone()).or_insert(ini.sections.len());

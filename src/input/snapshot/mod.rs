@@ -19,7 +19,7 @@ use super::error::FileProblem;
 use super::limits::MAX_SNAPSHOT_DEVICES;
 use super::spool::Spool;
 use super::{Defect, Fragment, Framing, InputError, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Bytes, Cpu, FRAME_LEN, MappingKind, Moment};
+use crate::base::{Cpu, FRAME_LEN, MappingKind, RecordTime, SharedBytes};
 
 const INDEX: &str = "snapshot.ini";
 /// Further problems with a snapshot's files are only counted.
@@ -153,7 +153,7 @@ impl Reader<'_> {
     }
 
     /// A buffer's bytes, which may be spread over several files.
-    fn capture(&mut self, buffer: &str, section: &Section) -> Result<Option<Bytes>, InputError> {
+    fn capture(&mut self, buffer: &str, section: &Section) -> Result<Option<SharedBytes>, InputError> {
         let files = section.get("file").ok_or_else(|| format!("[{buffer}] has no file"));
         let Some(files) = self.check(self.metadata_file, files) else { return Ok(None) };
         let names: Vec<_> = if self.folder.find(files).is_some() { vec![files] } else { ini::list(files).collect() };
@@ -192,7 +192,7 @@ impl Reader<'_> {
         name: &str,
         format: &str,
         feeders: &[&Source<'_>],
-        capture: Bytes,
+        capture: SharedBytes,
     ) -> Result<(), InputError> {
         let sink = self.sink(feeders);
         let unit = sink.units.first().copied();
@@ -225,7 +225,7 @@ impl Reader<'_> {
             framing,
             parts: SmallVec::from_buf([bytes]),
             offset: 0,
-            moment: Moment(number.into()),
+            moment: RecordTime(number.into()),
             thread: None,
             per_thread: false,
             gap_before: false,
@@ -235,7 +235,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn port_frames(&mut self, name: &str, capture: &[u8]) -> Result<Bytes, InputError> {
+    fn port_frames(&mut self, name: &str, capture: &[u8]) -> Result<SharedBytes, InputError> {
         let (frames, broken) = port::frames(capture)?;
         if frames.is_empty() && !capture.is_empty() {
             self.note(format!("{name} has no frame after a frame synchronisation packet"));

@@ -5,17 +5,17 @@ use std::io::{self, Write};
 use super::Selection;
 use crate::base::Escaped;
 use crate::code::Program;
-use crate::decode::Trace;
-use crate::queue::{Chunk, Context, Drain, Packet, Range, Supply};
+use crate::decode::DecodeInput;
+use crate::queue::{Chunk, ChunkSource, Context, Merger, Packet, Range};
 
 /// Writes the packets of the selected units, in the order of the drain.
 pub fn write_decoded(
-    trace: &Trace,
-    drain: &mut Drain<impl Supply>,
+    trace: &DecodeInput,
+    drain: &mut Merger<impl ChunkSource>,
     selection: &Selection,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let Trace { recording, program, .. } = trace;
+    let DecodeInput { recording, program, .. } = trace;
     // A unit's queue has the unit's number. A thread's queue moves, so only its contexts tell its CPU.
     let is_per_thread = recording.fragments.iter().any(|fragment| fragment.per_thread);
     let mut cpus: Vec<_> = recording.units.iter().map(|unit| (!is_per_thread).then_some(unit.cpu)).collect();
@@ -46,8 +46,8 @@ fn write_packet(program: &Program, chunk: &Chunk, packet: &Packet, out: &mut imp
         line(format_args!("RANGE : {first:#x} to {last:#x}; {count} {isa:?}; ends {kind:?}{outcome}; {path}"))
     };
     match *packet {
-        Packet::Run(run) => run.ranges(program).try_for_each(range_line),
-        Packet::Part(part) => range_line(part.range(program)),
+        Packet::Path(run) => run.ranges(program).try_for_each(range_line),
+        Packet::Partial(part) => range_line(part.range(program)),
         Packet::Exception(exception) => {
             let place = exception.return_address.map(|address| format!("; returns to {address:#x}"));
             line(format_args!(

@@ -2,9 +2,9 @@
 
 use crate::base::Escaped;
 use crate::input::{Feature, Recording};
-use crate::output::Text;
+use crate::output::OutBuf;
 
-pub fn write_header(text: &mut Text, recording: &Recording) {
+pub fn write_header(text: &mut OutBuf, recording: &Recording) {
     text.push("# ========\n");
     if let Some(perf) = &recording.perf {
         let (features, formats) = (&perf.features, perf.formats());

@@ -5,9 +5,9 @@ use serde_json::{Map, Value as Json, json};
 use super::details::{self, Machine};
 use super::seen::{Origin, SeenSample};
 use crate::base::Escaped;
+use crate::code::Location;
 use crate::input::{Change, Notation, Number, Registers, Sample, TimedRecord, Value};
-use crate::output::Text;
-use crate::output::script::columns::Location;
+use crate::output::OutBuf;
 use crate::output::script::{Field, Fields, disassemble_a64};
 
 /// The chosen fields of one line, or of one location in it.
@@ -44,16 +44,16 @@ impl Object {
         }
     }
 
-    fn add_location(&mut self, Location { address, placement }: Location<'_>) {
-        let symbol = || placement?.symbol(address);
+    fn add_location(&mut self, Location { address, loaded_image }: Location<'_>) {
+        let symbol = || loaded_image?.symbol(address);
         self.members.insert(Field::Ip.name().into(), hex(address.0).into());
         self.add(Field::Sym, || symbol().map(|symbol| symbol.name));
         self.add(Field::Symoff, || symbol().map(|symbol| address.offset_from(symbol.start)));
-        self.add(Field::Dso, || placement.map(|placement| placement.name()));
-        self.add(Field::Dsoff, || placement.map(|placement| hex(placement.dso_offset(address))));
+        self.add(Field::Dso, || loaded_image.map(|loaded_image| loaded_image.name()));
+        self.add(Field::Dsoff, || loaded_image.map(|loaded_image| hex(loaded_image.dso_offset(address))));
     }
 
-    fn write(self, text: &mut Text) {
+    fn write(self, text: &mut OutBuf) {
         writeln!(text, "{}", Json::Object(self.members));
     }
 }
@@ -92,7 +92,7 @@ pub fn value(value: &Value<'_>) -> Json {
     }
 }
 
-pub fn sample(text: &mut Text, machine: Machine, seen: &SeenSample<'_>) {
+pub fn sample(text: &mut OutBuf, machine: Machine, seen: &SeenSample<'_>) {
     let (mut object, fields, sample) = (Object::of("sample", &seen.origin), seen.origin.fields, seen.sample);
     object.add(Field::Misc, || sample.misc);
     object.add(Field::Period, || sample.period);
@@ -160,7 +160,7 @@ fn unnamed_fields(sample: &Sample<'_>) -> impl Iterator<Item = (&'static str, u6
     fields.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
-pub fn record(text: &mut Text, origin: &Origin, record: &TimedRecord<'_>) {
+pub fn record(text: &mut OutBuf, origin: &Origin, record: &TimedRecord<'_>) {
     let mut object = Object::of("record", origin);
     object.members.insert("record".into(), record.raw.kind.name().into());
     let details = record.change().map(|subject| {

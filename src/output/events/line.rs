@@ -8,7 +8,7 @@ use super::seen::{Origin, SeenSample, shown_value};
 use crate::base::{Escaped, Tid};
 use crate::image::SourceLine;
 use crate::input::{RawRecord, RecordKind};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::output::dump::describe_record;
 use crate::output::script::{Caller, Field, Fields, columns, disassemble_a64, write_frames, write_source_line};
 
@@ -23,7 +23,7 @@ pub struct LineStyle {
 }
 
 impl LineStyle {
-    fn start(&self, text: &mut Text, origin: &Origin, name_width: usize, (kind, misc): (RecordKind, u16)) {
+    fn start(&self, text: &mut OutBuf, origin: &Origin, name_width: usize, (kind, misc): (RecordKind, u16)) {
         let fields = origin.fields;
         if fields.has(Field::Comm) {
             text.push_right(&origin.name, name_width, b' ');
@@ -38,12 +38,12 @@ impl LineStyle {
         }
     }
 
-    pub fn record(&self, text: &mut Text, origin: &Origin, has_call_chain: bool, record: &RawRecord<'_>) {
+    pub fn record(&self, text: &mut OutBuf, origin: &Origin, has_call_chain: bool, record: &RawRecord<'_>) {
         self.start(text, origin, if has_call_chain { 0 } else { 16 }, (record.kind, record.misc));
         writeln!(text, "{}", describe_record(record));
     }
 
-    pub fn sample(&mut self, text: &mut Text, seen: &SeenSample<'_>) {
+    pub fn sample(&mut self, text: &mut OutBuf, seen: &SeenSample<'_>) {
         let (fields, sample, kind) = (seen.origin.fields, seen.sample, seen.kind);
         self.start(text, &seen.origin, if kind.shows_call_chain { 0 } else { 16 }, (RecordKind::SAMPLE, sample.misc));
         columns::what(text, fields, sample.period, &kind.name, self.name_width);
@@ -93,7 +93,7 @@ impl LineStyle {
     }
 
     /// The columns about a sampled access to memory.
-    fn access(&mut self, text: &mut Text, seen: &SeenSample<'_>) {
+    fn access(&mut self, text: &mut OutBuf, seen: &SeenSample<'_>) {
         let (fields, sample) = (seen.origin.fields, seen.sample);
         if let Some(address) = sample.address.filter(|_| fields.has(Field::Addr) && !seen.kind.is_branch) {
             text.push_hex_column(address.0);
@@ -113,7 +113,7 @@ impl LineStyle {
         }
     }
 
-    fn registers(&self, text: &mut Text, seen: &SeenSample<'_>) {
+    fn registers(&self, text: &mut OutBuf, seen: &SeenSample<'_>) {
         let both = [(Field::Iregs, seen.sample.interrupt_registers), (Field::Uregs, seen.sample.user_registers)];
         for registers in both.into_iter().filter(|(field, _)| seen.origin.fields.has(*field)).filter_map(|it| it.1) {
             write!(text, " ABI:{} ", registers.abi);
@@ -122,7 +122,7 @@ impl LineStyle {
     }
 }
 
-fn tracepoint(text: &mut Text, seen: &SeenSample<'_>) {
+fn tracepoint(text: &mut OutBuf, seen: &SeenSample<'_>) {
     for (index, (name, value)) in seen.values().enumerate() {
         write!(text, "{}{}=", if index == 0 { "" } else { " " }, Escaped(name.as_bytes()));
         match value {
@@ -133,7 +133,7 @@ fn tracepoint(text: &mut Text, seen: &SeenSample<'_>) {
 }
 
 /// The sample's own location or its call chain, and a branch's target.
-fn code(text: &mut Text, seen: &SeenSample<'_>) {
+fn code(text: &mut OutBuf, seen: &SeenSample<'_>) {
     let fields = seen.origin.fields;
     let own = (fields.has(Field::Ip) && !seen.kind.shows_call_chain).then(|| seen.location());
     if seen.kind.shows_call_chain {

@@ -12,9 +12,10 @@ use super::{EventOptions, json};
 use crate::base::{Escaped, Tid};
 use crate::code::Program;
 use crate::input::{PerfData, RecordKind, Recording, Sample, TimedRecord};
-use crate::output::Text;
-use crate::output::script::{Field, Fields, Filter, Interlude};
+use crate::output::OutBuf;
+use crate::output::script::{EventSource, Field, Fields};
 use crate::process::Thread;
+use crate::session::Filter;
 
 /// Borrows nothing, so that a live pipe's history can grow between two records.
 pub struct EventPrinter {
@@ -56,7 +57,7 @@ impl EventPrinter {
     }
 
     /// Appends a record's lines, if it has any and passes the filter.
-    pub fn print(&mut self, text: &mut Text, scene: (&PerfData, &Program, &Filter), record: &TimedRecord<'_>) {
+    pub fn print(&mut self, text: &mut OutBuf, scene: (&PerfData, &Program, &Filter), record: &TimedRecord<'_>) {
         let (perf, program, filter) = scene;
         let task = TASK_RECORDS.contains(&record.raw.kind).then(|| record.subject()).flatten();
         let is_exit = record.raw.kind == RecordKind::EXIT;
@@ -93,7 +94,7 @@ impl EventPrinter {
     }
 
     /// A sample that reads counters stands for one sample of each, with its increase as the period.
-    fn print_counters(&mut self, text: &mut Text, scene: (&PerfData, &Program, &Filter), sample: &Sample<'_>) {
+    fn print_counters(&mut self, text: &mut OutBuf, scene: (&PerfData, &Program, &Filter), sample: &Sample<'_>) {
         let (perf, program, filter) = scene;
         let counters = sample.counters.iter().filter_map(|counter| Some((counter.id?, counter.value)));
         let mut counters =
@@ -110,7 +111,7 @@ impl EventPrinter {
         }
     }
 
-    fn print_sample(&mut self, text: &mut Text, program: &Program, filter: &Filter, sample: &Sample<'_>) {
+    fn print_sample(&mut self, text: &mut OutBuf, program: &Program, filter: &Filter, sample: &Sample<'_>) {
         let kind = &self.kinds[sample.event];
         let Some(fields) = kind.fields else { return };
         let thread = thread_at(&program.history, sample.thread, sample.moment);
@@ -157,7 +158,7 @@ impl<'a> OtherEvents<'a> {
     }
 }
 
-impl Interlude for OtherEvents<'_> {
+impl EventSource for OtherEvents<'_> {
     /// The time of the next event, which is 0 if the recording has no times. `None` after the last.
     fn next_time(&mut self) -> Option<u64> {
         let has_time = self.scene.0.events.has_time();
@@ -165,7 +166,7 @@ impl Interlude for OtherEvents<'_> {
     }
 
     /// Appends the next event's lines. It has none if the filter holds it back.
-    fn write_next(&mut self, text: &mut Text) {
+    fn write_next(&mut self, text: &mut OutBuf) {
         if let Some(record) = self.records.next() {
             self.printer.print(text, self.scene, &record);
         }

@@ -4,16 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::kinds::{Kind, OF_OPCODE};
-use crate::base::{Address, Cpu, Escaped, Moment, Pid, Tid};
+use crate::base::{Address, Cpu, Escaped, Pid, RecordTime, Tid};
+use crate::code::Location;
 use crate::code::Program;
 use crate::image::SourceLine;
 use crate::input::{CpuMode, Notation, Number, Sample, Value, chain_marker};
-use crate::output::script::columns::Location;
 use crate::output::script::{Field, Fields, Sources};
 use crate::process::{History, MappingId, Thread};
 
 /// The thread with these IDs, which keeps them even if no record speaks of it.
-pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: Moment) -> Thread {
+pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: RecordTime) -> Thread {
     let Some((pid, tid)) = ids else { return Thread::NONE };
     let (mut thread, _) = history.thread(tid, moment);
     if !thread.is_recorded() {
@@ -23,7 +23,7 @@ pub fn thread_at(history: &History, ids: Option<(Pid, Tid)>, moment: Moment) -> 
     thread
 }
 
-fn mapping_at(history: &History, thread: &Thread, moment: Moment, mode: CpuMode, at: Address) -> Option<MappingId> {
+fn mapping_at(history: &History, thread: &Thread, moment: RecordTime, mode: CpuMode, at: Address) -> Option<MappingId> {
     let in_kernel = || history.kernel_region(at, moment);
     let in_process = || history.user_region(thread.process, at, moment);
     let region = match mode {
@@ -61,7 +61,7 @@ pub struct SeenSample<'a> {
 impl<'a> SeenSample<'a> {
     fn locate_in(&self, mode: CpuMode, address: Address) -> Location<'a> {
         let mapping = mapping_at(&self.program.history, &self.origin.thread, self.sample.moment, mode, address);
-        Location { address, placement: mapping.map(|mapping| &**self.program.placement(mapping)) }
+        Location { address, loaded_image: mapping.map(|mapping| &**self.program.loaded_image(mapping)) }
     }
 
     /// An address that may be on either side of a system call.
@@ -82,9 +82,10 @@ impl<'a> SeenSample<'a> {
 
     /// The A64 instruction at `ip`, if a field shows it. Code of a 32-bit process has none.
     pub fn opcode(&self) -> Option<[u8; 4]> {
-        let Location { address, placement } = self.origin.fields.has_any(OF_OPCODE).then(|| self.location())?;
-        let placement = placement.filter(|placement| !placement.file().is_ok_and(|image| image.is_aarch32()))?;
-        let code = placement.code_at(address)?;
+        let Location { address, loaded_image } = self.origin.fields.has_any(OF_OPCODE).then(|| self.location())?;
+        let loaded_image =
+            loaded_image.filter(|loaded_image| !loaded_image.file().is_ok_and(|image| image.is_aarch32()))?;
+        let code = loaded_image.code_at(address)?;
         code.bytes.get(address.offset_from(code.start) as usize..)?.first_chunk().copied()
     }
 

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use inferno::flamegraph;
 
+use crate::analysis::call_tree::{CallTree, Detail, Symbolizer, Visit};
 use crate::code::Program;
-use crate::output::calls::{CallTree, Detail, Places, Visit};
 
 /// Each line repeats its callers, so with no limit the text would grow with the square of the depth.
 const DEEPEST_LINE: usize = 1024;
@@ -42,7 +42,7 @@ fn as_frame(name: &str) -> String {
 
 impl<'p> Flames<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let places = Places::new(program, Detail::Function);
+        let places = Symbolizer::new(program, Detail::Function);
         Self { tree: CallTree::new(places, |context| as_frame(&program.history.name(&context.thread))) }
     }
 

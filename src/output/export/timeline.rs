@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use super::interpolation::Interpolator;
 use super::perfetto::{Encoder, Stamp, TrackId};
-use crate::base::{Moment, Pid};
+use crate::analysis::call_tree::{CallSink, Detail, PlaceId, RangeSymbols, Symbolizer};
+use crate::analysis::stacks::{Frame, StackId, StackObserver};
+use crate::base::{Pid, RecordTime};
 use crate::code::Program;
-use crate::frontend::{Frame, StackId, StackObserver};
-use crate::output::calls::{CallSink, Detail, PlaceId, Places, Spread};
 use crate::process::{History, Thread};
 use crate::queue::{Context, LossCause, Packet, QueueId, Range};
 
@@ -42,7 +42,7 @@ struct Queue {
     times: Interpolator<Event>,
     row: Option<usize>,
     /// When its latest fragment was recorded, which stands in for a first timestamp that never comes.
-    recorded: Moment,
+    recorded: RecordTime,
 }
 
 /// Its open slices are those of `callers`, and within them that of `leaf`.
@@ -72,7 +72,7 @@ enum Change {
 }
 
 struct Writer<'p> {
-    places: Places<'p>,
+    places: Symbolizer<'p>,
     encoder: Encoder,
     tracks: Vec<Track>,
 }
@@ -113,7 +113,7 @@ impl Writer<'_> {
 
 impl<'p> Timeline<'p> {
     pub fn new(program: &'p Program, clock: Clock) -> Self {
-        let places = Places::new(program, Detail::Function);
+        let places = Symbolizer::new(program, Detail::Function);
         let writer = Writer { places, encoder: Encoder::default(), tracks: Vec::new() };
         let (rows, queues) = Default::default();
         Self { history: &program.history, clock, writer, rows, queues, queue: 0, row: 0, last_track: 0 }
@@ -237,7 +237,7 @@ impl<'p> StackObserver<'p> for Timeline<'p> {
 }
 
 impl<'p> CallSink<'p> for Timeline<'p> {
-    fn queue(&mut self, queue: QueueId, recorded: Moment) {
+    fn queue(&mut self, queue: QueueId, recorded: RecordTime) {
         self.queue = queue.index();
         self.queues.resize_with(self.queues.len().max(self.queue + 1), Queue::default);
         self.queues[self.queue].recorded = recorded;
@@ -252,8 +252,8 @@ impl<'p> CallSink<'p> for Timeline<'p> {
     #[inline]
     fn range(&mut self, range: &Range<'p>) {
         match self.writer.places.of_range(range) {
-            Spread::Within(place) => self.run(place, range.instructions),
-            Spread::Across(span) => {
+            RangeSymbols::Within(place) => self.run(place, range.instructions),
+            RangeSymbols::Across(span) => {
                 for (place, instructions) in self.writer.places.stretches(span).collect::<Vec<_>>() {
                     self.run(place, instructions);
                 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Census;
+use super::CodeStats;
 use crate::base::Escaped;
 use crate::code::Program;
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
 use crate::output::events::sampled_mapping;
 use crate::process::MappingId;
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
 
 #[derive(Default, Serialize)]
 pub struct Binary {
@@ -41,14 +41,14 @@ struct Usage {
 }
 
 /// Those on which most depends come first.
-pub fn needed(trace: &Trace, census: &Census, tally: &Tally) -> Vec<Binary> {
+pub fn needed(trace: &DecodeInput, census: &CodeStats, totals: &DecodeTotals) -> Vec<Binary> {
     let (program, mut by_mapping) = (&trace.program, BTreeMap::<MappingId, Usage>::new());
     for (mapping, decoded) in census.by_mapping(program) {
         let usage = by_mapping.entry(mapping).or_default();
         usage.instructions += decoded.instructions;
         usage.branches += decoded.branches;
     }
-    for (mapping, amount) in tally.losses.iter().filter_map(|(&(_, mapping), amount)| Some((mapping?, amount))) {
+    for (mapping, amount) in totals.losses.iter().filter_map(|(&(_, mapping), amount)| Some((mapping?, amount))) {
         by_mapping.entry(mapping).or_default().lost_branches += amount.atoms;
     }
     let samples = trace.recording.perf.iter().flat_map(|perf| perf.unsorted_samples());
@@ -71,14 +71,14 @@ pub fn needed(trace: &Trace, census: &Census, tally: &Tally) -> Vec<Binary> {
 }
 
 fn describe(program: &Program, mapping: MappingId) -> Binary {
-    let placement = program.placement(mapping);
-    let image = placement.file();
+    let loaded_image = program.loaded_image(mapping);
+    let image = loaded_image.file();
     Binary {
-        name: placement.name().into(),
-        build_id: placement.mapping().build_id.map(|id| id.to_string()),
+        name: loaded_image.name().into(),
+        build_id: loaded_image.mapping().build_id.map(|id| id.to_string()),
         found: image.ok().map(|image| Escaped(image.path().as_os_str().as_encoded_bytes()).to_string()),
         problem: image.err().map(ToString::to_string),
-        advice: image.err().map(|missing| missing.advice(placement.mapping())),
+        advice: image.err().map(|missing| missing.advice(loaded_image.mapping())),
         ..Binary::default()
     }
 }

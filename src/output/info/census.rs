@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::base::Cpu;
 use crate::code::{Program, ViewId};
 use crate::process::MappingId;
-use crate::queue::{Packet, QueueId, Turn};
+use crate::queue::{MergeSlice, Packet, QueueId};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Decoded {
@@ -17,18 +17,18 @@ pub struct Decoded {
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct CodeStats {
     by_view: FxHashMap<(ViewId, Cpu), Decoded>,
     cpus: FxHashMap<QueueId, Cpu>,
 }
 
-impl Census {
-    pub fn take(&mut self, turn: &mut Turn<'_>) {
+impl CodeStats {
+    pub fn take(&mut self, turn: &mut MergeSlice<'_>) {
         let cpu = self.cpus.entry(turn.chunk.queue).or_default();
         for packet in turn {
             let (view, instructions, branches) = match *packet {
-                Packet::Run(run) => (run.view, run.instructions, run.count),
-                Packet::Part(part) => (part.view, part.instructions, 0),
+                Packet::Path(run) => (run.view, run.instructions, run.count),
+                Packet::Partial(part) => (part.view, part.instructions, 0),
                 Packet::Context(context) => {
                     *cpu = context.cpu;
                     continue;

@@ -7,12 +7,12 @@ mod text;
 use serde::Serialize;
 
 use self::binaries::Binary;
-pub use self::census::Census;
-use super::Finding;
+pub use self::census::CodeStats;
 use crate::base::{Escaped, Protocol, TraceId};
-use crate::decode::Trace;
+use crate::decode::DecodeInput;
+use crate::diagnostics::Finding;
 use crate::input::{Feature, Fragment, Mode, Recorder, Recording, SinkId, UnitId};
-use crate::queue::Tally;
+use crate::queue::DecodeTotals;
 
 #[derive(Serialize)]
 pub struct Info<'a> {
@@ -84,9 +84,9 @@ struct SourceInfo {
 
 impl<'a> Info<'a> {
     pub fn new(
-        trace: &Trace,
-        census: &Census,
-        tally: &Tally,
+        trace: &DecodeInput,
+        census: &CodeStats,
+        totals: &DecodeTotals,
         losses: &'a [Finding],
         why_empty: Option<String>,
     ) -> Self {
@@ -98,7 +98,7 @@ impl<'a> Info<'a> {
             options: options(&unit.protocol),
             instructions: by_cpu.get(&unit.cpu).copied().unwrap_or(0),
         });
-        let binaries = binaries::needed(trace, census, tally);
+        let binaries = binaries::needed(trace, census, totals);
         let mut advice: Vec<String> = Vec::new();
         let of_binaries = binaries.iter().filter(|binary| binary.samples > 0).map(|binary| &binary.advice);
         for step in losses.iter().map(|loss| &loss.advice).chain(of_binaries).flatten() {
@@ -112,10 +112,10 @@ impl<'a> Info<'a> {
             trace: TraceInfo {
                 bytes: recording.fragments.iter().map(|fragment| Fragment::len(fragment) as u64).sum(),
                 fragments: recording.fragments.len(),
-                unsynced_bytes: tally.unsynced_bytes,
-                instructions: tally.instructions,
-                branches: tally.atoms,
-                lost_branches: tally.lost_atoms(),
+                unsynced_bytes: totals.unsynced_bytes,
+                instructions: totals.instructions,
+                branches: totals.atoms,
+                lost_branches: totals.lost_atoms(),
                 time: match (trace.has_timestamps(), trace.has_kernel_time()) {
                     (false, _) => "none",
                     (true, false) => "counter",
@@ -124,7 +124,7 @@ impl<'a> Info<'a> {
                 foreign: recording.foreign_trace.map(|foreign| foreign.to_string()),
             },
             units: units.collect(),
-            sources: tally.bytes.iter().map(|(&(sink, id), &bytes)| source(recording, sink, id, bytes)).collect(),
+            sources: totals.bytes.iter().map(|(&(sink, id), &bytes)| source(recording, sink, id, bytes)).collect(),
             binaries,
             losses,
             why_empty,

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Binary, Info, SourceInfo};
-use crate::output::Finding;
+use crate::diagnostics::Finding;
 use crate::output::table::Table;
 
 const MARGIN: &str = "  ";

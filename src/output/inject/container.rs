@@ -7,7 +7,7 @@ use super::events::OutputEvent;
 use super::features::Sections;
 use super::record::{pair, push_record, push_words};
 use crate::input::{Feature, HEADER_SIZE, RecordKind};
-use crate::output::Text;
+use crate::output::OutBuf;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const FILE_HEADER_SIZE: u64 = 104;
@@ -37,7 +37,7 @@ struct FileLayout {
 
 impl<'f> Container<'f> {
     pub fn start(file: &'f mut File, form: Form, events: &[OutputEvent], features: Sections) -> io::Result<Self> {
-        let mut start = Text::default();
+        let mut start = OutBuf::default();
         let unfinished = match form {
             Form::File => Some(start_file(&mut start, events, features)),
             Form::Pipe => {
@@ -59,7 +59,7 @@ impl<'f> Container<'f> {
             return self.out.flush();
         };
         let records_end = self.out.stream_position()?;
-        let (mut text, mut feature_bits) = (Text::default(), 0);
+        let (mut text, mut feature_bits) = (OutBuf::default(), 0);
         let mut section_at = records_end + SECTION_SIZE * features.len() as u64;
         for (feature, section) in &features {
             push_words(&mut text, [section_at, section.len() as u64]);
@@ -78,7 +78,7 @@ impl<'f> Container<'f> {
     }
 }
 
-fn start_file(out: &mut Text, events: &[OutputEvent], features: Sections) -> FileLayout {
+fn start_file(out: &mut OutBuf, events: &[OutputEvent], features: Sections) -> FileLayout {
     out.fill(0, FILE_HEADER_SIZE as usize);
     events.iter().flat_map(|event| &event.ids).for_each(|&id| push_words(out, [id]));
     let (entries_at, mut ids_at) = (out.len() as u64, FILE_HEADER_SIZE);
@@ -93,7 +93,7 @@ fn start_file(out: &mut Text, events: &[OutputEvent], features: Sections) -> Fil
 }
 
 /// A section that is too large for a record is left out, as perf leaves it out.
-fn start_pipe(out: &mut Text, events: &[OutputEvent], features: &Sections) {
+fn start_pipe(out: &mut OutBuf, events: &[OutputEvent], features: &Sections) {
     push_words(out, [MAGIC, PIPE_HEADER_SIZE]);
     for event in events {
         let room = (usize::from(u16::MAX) - HEADER_SIZE - event.attr.len()) / 8;

@@ -8,7 +8,7 @@ use std::num::NonZeroUsize;
 use super::record::{Origin, pair, push_words};
 use crate::frontend::Sampling;
 use crate::input::{Event, PerfData, Recording, SampleType};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::output::script::SampleTime;
 
 /// The size of `perf_event_attr` in Linux 4.1, which is as new as every reader knows.
@@ -102,7 +102,7 @@ impl OutputEvents {
         let fields = S::IDENTIFIER.0 | S::IP.0 | S::TID.0 | time | S::CPU.0 | S::PERIOD.0 | own_fields;
         let flags = SAMPLE_ID_ALL | exclusions(modifiers);
         let branch_kinds = if S(fields).has(S::BRANCH_STACK) { ANY_BRANCH } else { 0 };
-        let mut attr = Text::default();
+        let mut attr = OutBuf::default();
         push_words(&mut attr, [pair(Event::HARDWARE, 0), config, period, fields, 0, flags, 0, 0, 0, branch_kinds]);
         attr.fill(0, ATTR_SIZE - attr.len());
         let name = if modifiers.is_empty() { name.to_owned() } else { format!("{name}:{modifiers}") };
@@ -124,7 +124,7 @@ impl OutputEvents {
     }
 
     /// Appends what ends a record other than a sample.
-    pub fn push_trailer(&self, out: &mut Text, origin: &Origin) {
+    pub fn push_trailer(&self, out: &mut OutBuf, origin: &Origin) {
         push_words(out, [origin.thread_word()]);
         if self.has_time() {
             push_words(out, [origin.time]);

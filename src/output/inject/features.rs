@@ -6,7 +6,7 @@ use super::events::{OutputEvent, OutputEvents};
 use super::record::{MISC_KERNEL, MISC_USER, PATH_ROOM, pair, push_record, push_string, push_words};
 use crate::base::{BuildId, Mapping, MappingKind};
 use crate::input::{Change, Feature, PerfData, RecordKind, Recording};
-use crate::output::Text;
+use crate::output::OutBuf;
 
 const BRANCH_STACK: Feature = Feature(15);
 /// What describes the machine, the command line, the PMUs and the clock. The other sections
@@ -52,7 +52,7 @@ fn build_id_list(recording: &Recording) -> Vec<u8> {
             binaries.entry(listed_as(mapping)).or_insert(id);
         }
     }
-    let (mut list, mut entry) = (Text::default(), Text::default());
+    let (mut list, mut entry) = (OutBuf::default(), OutBuf::default());
     for ((mode, path), id) in binaries {
         let host = -1_i32;
         entry.clear();
@@ -67,7 +67,7 @@ fn build_id_list(recording: &Recording) -> Vec<u8> {
 }
 
 fn descriptions(events: &[OutputEvent]) -> Vec<u8> {
-    let (mut section, mut name) = (Text::default(), Text::default());
+    let (mut section, mut name) = (OutBuf::default(), OutBuf::default());
     push_words(&mut section, [pair(events.len() as u32, events[0].attr.len() as u32)]);
     for event in events {
         name.clear();

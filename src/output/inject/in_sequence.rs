@@ -2,8 +2,9 @@
 //! skipping the first few.
 
 use super::samples::Encoder;
+use crate::analysis::stacks::Frame;
 use crate::base::ExceptionLevel;
-use crate::frontend::{Audience, Background, Frame, Sample, SampleSink};
+use crate::frontend::{Audience, Background, Sample, SampleConsumer};
 use crate::input::chain_marker;
 use crate::queue::Context;
 

@@ -25,9 +25,9 @@ use self::samples::{Encoded, Encoder};
 use self::timeline::Timeline;
 use super::ordered::render_batches;
 use crate::code::Program;
-use crate::frontend::{Batcher, Player};
+use crate::frontend::{Batcher, SerialSampler};
 use crate::input::{PerfData, Recording};
-use crate::queue::{Drain, Supply};
+use crate::queue::{ChunkSource, Merger};
 use crate::workers::Workers;
 
 /// A recording that is being rewritten.
@@ -46,10 +46,10 @@ impl<'p> Injection<'p> {
     }
 
     /// Calls `watch` now and then. Returns how many samples were made from the trace.
-    pub fn write<S: Supply>(
+    pub fn write<S: ChunkSource>(
         &'p self,
         workers: &Workers<'p>,
-        drain: &mut Drain<S>,
+        drain: &mut Merger<S>,
         mut watch: impl FnMut(&S),
         form: Form,
         file: &mut File,
@@ -64,7 +64,7 @@ impl<'p> Injection<'p> {
         };
         let Options { sampling, call_chain, skip, .. } = self.events.options;
         if call_chain.is_some() || skip > 0 {
-            let mut player = Player::new(self.program, sampling, call_chain.is_some());
+            let mut player = SerialSampler::new(self.program, sampling, call_chain.is_some());
             let mut audience = InSequence::new(Encoder::new(&self.events), call_chain.map_or(0, usize::from), skip);
             while drain.turn(|turn| player.take_turn(turn, &mut audience)).is_some() {
                 write(&mut audience.encoder.encoded)?;

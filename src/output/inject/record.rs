@@ -2,7 +2,7 @@
 
 use crate::base::{Cpu, Pid, Tid};
 use crate::input::{HEADER_SIZE, RecordKind};
-use crate::output::Text;
+use crate::output::OutBuf;
 
 pub const MISC_KERNEL: u16 = 1;
 pub const MISC_USER: u16 = 2;
@@ -42,19 +42,19 @@ pub fn header(kind: RecordKind, misc: u16, size: u16) -> u64 {
 }
 
 #[inline]
-pub fn push_words<const N: usize>(out: &mut Text, words: [u64; N]) {
+pub fn push_words<const N: usize>(out: &mut OutBuf, words: [u64; N]) {
     out.push(words.map(u64::to_le_bytes).as_flattened());
 }
 
 /// Appends `text`, cut to fit in `room`, with at least one NUL and as many more as fill a word.
-pub fn push_string(out: &mut Text, text: &[u8], room: usize) {
+pub fn push_string(out: &mut OutBuf, text: &[u8], room: usize) {
     let text = &text[..text.len().min(room - 1)];
     out.push(text);
     out.fill(0, 8 - text.len() % 8);
 }
 
 /// Appends a record, unless it is too large for its header to say so. Returns whether it did.
-pub fn push_record(out: &mut Text, kind: RecordKind, misc: u16, body: &[u8]) -> bool {
+pub fn push_record(out: &mut OutBuf, kind: RecordKind, misc: u16, body: &[u8]) -> bool {
     let Ok(size) = u16::try_from(HEADER_SIZE + body.len().next_multiple_of(8)) else { return false };
     push_words(out, [header(kind, misc, size)]);
     out.push(body);

@@ -5,10 +5,10 @@ use std::mem;
 use super::events::OutputEvents;
 use super::record::{MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
 use crate::base::{ExceptionLevel, MappingKind};
-use crate::code::{Site, View};
-use crate::frontend::{Batch, BranchSample, InstructionSample, SampleSink};
+use crate::code::{CodeView, InstructionRef};
+use crate::frontend::{Batch, BranchSample, InstructionSample, SampleConsumer};
 use crate::input::{HEADER_SIZE, RecordKind};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::queue::{Context, Loss};
 
 const BRANCH_WORDS: usize = 3;
@@ -17,7 +17,7 @@ const MESSAGE_SIZE: usize = 64;
 /// The records of one batch.
 #[derive(Default)]
 pub struct Encoded<'p> {
-    pub bytes: Text,
+    pub bytes: OutBuf,
     pub cues: Vec<Cue<'p>>,
     pub samples: u64,
 }
@@ -35,7 +35,7 @@ pub struct Cue<'p> {
     pub at: usize,
     pub context: Context,
     pub time: u64,
-    pub view: Option<&'p View>,
+    pub view: Option<&'p CodeView>,
     pub has_branch_stack: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Encoder<'p> {
     time: u64,
     has_branch_stack: bool,
     /// What has had a cue since one of those three changed.
-    cued: Vec<Option<&'p View>>,
+    cued: Vec<Option<&'p CodeView>>,
 }
 
 /// Adds to the time of each sample among records that an [`Encoder`] made with times.
@@ -104,8 +104,8 @@ impl<'p> Encoder<'p> {
     }
 
     #[inline]
-    pub fn cue(&mut self, view: Option<&'p View>) {
-        let identity = |view: Option<&View>| view.map(std::ptr::from_ref);
+    pub fn cue(&mut self, view: Option<&'p CodeView>) {
+        let identity = |view: Option<&CodeView>| view.map(std::ptr::from_ref);
         if !self.cued.iter().rev().any(|&cued| identity(cued) == identity(view)) {
             // The list only saves work, so it may forget.
             if self.cued.len() == 16 {
@@ -119,10 +119,17 @@ impl<'p> Encoder<'p> {
 
     /// Appends a sample up to its period. `more_words` are to follow.
     #[inline]
-    fn sample(&mut self, id: u64, site: Option<Site<'p>>, target: Option<u64>, period: u64, more_words: usize) {
+    fn sample(
+        &mut self,
+        id: u64,
+        site: Option<InstructionRef<'p>>,
+        target: Option<u64>,
+        period: u64,
+        more_words: usize,
+    ) {
         self.cue(site.map(|site| site.view));
         let is_user = match site {
-            Some(site) => matches!(site.view.placement.mapping().kind, MappingKind::User),
+            Some(site) => matches!(site.view.loaded_image.mapping().kind, MappingKind::User),
             None => self.context.level == ExceptionLevel::El0,
         };
         let (origin, has_time) = (Origin::of(&self.context, self.time), self.events.has_time());
@@ -142,11 +149,11 @@ impl<'p> Encoder<'p> {
 }
 
 #[inline]
-fn address(site: Option<Site<'_>>) -> u64 {
+fn address(site: Option<InstructionRef<'_>>) -> u64 {
     site.map_or(0, |site| site.address().0)
 }
 
-impl<'p> SampleSink<'p> for Encoder<'p> {
+impl<'p> SampleConsumer<'p> for Encoder<'p> {
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
         // Samples without a time come after all of the recording's own records.
@@ -196,7 +203,7 @@ impl<'p> SampleSink<'p> for Encoder<'p> {
         let Context { thread, cpu, .. } = self.context;
         let (pid, tid) = (thread.pid.0.cast_unsigned(), thread.tid.0.cast_unsigned());
         let time = if self.events.has_time() { self.time } else { 0 };
-        let mut body = Text::default();
+        let mut body = OutBuf::default();
         push_words(&mut body, [pair(INSTRUCTION_TRACE, 0), pair(cpu.0, pid), pair(tid, WITH_TIME)]);
         push_words(&mut body, [loss.address.0, time]);
         let mut message = loss.cause.to_string().into_bytes();

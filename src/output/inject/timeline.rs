@@ -14,10 +14,10 @@ use super::events::OutputEvents;
 use super::reader_state::ReaderState;
 use super::record::{MISC_KERNEL, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words};
 use super::samples::{Cue, Encoded, delay};
-use crate::base::{MappingKind, Moment, Pid, Tid};
+use crate::base::{MappingKind, Pid, RecordTime, Tid};
 use crate::code::Program;
 use crate::input::{HEADER_SIZE, PerfData, RawRecord, RecordKind, Recording, SampleType, SideBand, TimedRecord};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::output::script::SampleTime;
 
 const NAME_ROOM: usize = 16;
@@ -26,7 +26,7 @@ const PRIVATE: u32 = 2;
 
 /// A record that stays.
 struct Kept<'p> {
-    moment: Moment,
+    moment: RecordTime,
     raw: RawRecord<'p>,
     /// For a sample, its event's place in the recording.
     event: Option<usize>,
@@ -46,9 +46,9 @@ pub struct Timeline<'p> {
     had_bare_sample: bool,
     /// Nanoseconds that are added to the samples' time.
     delay: u64,
-    body: Text,
+    body: OutBuf,
     /// Records to be written before the next sample.
-    due: Text,
+    due: OutBuf,
 }
 
 fn stays(record: &TimedRecord<'_>, events: &OutputEvents) -> bool {
@@ -92,15 +92,15 @@ impl<'p> Timeline<'p> {
             with_branch_stacks: FxHashSet::default(),
             had_bare_sample: false,
             delay: 0,
-            body: Text::default(),
-            due: Text::default(),
+            body: OutBuf::default(),
+            due: OutBuf::default(),
         }
     }
 
     pub fn write(&mut self, encoded: &Encoded<'p>, out: &mut impl Write) -> io::Result<()> {
         let (bytes, mut written) = (encoded.bytes.bytes(), 0);
         for cue in &encoded.cues {
-            let until = Moment(if self.moments_are_times { cue.time.saturating_add(self.delay) } else { u64::MAX });
+            let until = RecordTime(if self.moments_are_times { cue.time.saturating_add(self.delay) } else { u64::MAX });
             while let Some(change) = self.changes.next_if(|change| change.moment <= until) {
                 self.reader.read(change);
             }
@@ -118,11 +118,11 @@ impl<'p> Timeline<'p> {
     }
 
     pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
-        self.copy_until(Moment::LAST, out)
+        self.copy_until(RecordTime::LAST, out)
     }
 
-    fn copy_until(&mut self, until: Moment, out: &mut impl Write) -> io::Result<()> {
-        let mut copy = Text::default();
+    fn copy_until(&mut self, until: RecordTime, out: &mut impl Write) -> io::Result<()> {
+        let mut copy = OutBuf::default();
         while let Some(Kept { moment, raw, event }) = self.records.next_if(|record| record.moment <= until) {
             self.body.clear();
             match event {
@@ -144,7 +144,7 @@ impl<'p> Timeline<'p> {
         self.body.push(raw.bytes.get(HEADER_SIZE + old_identifier..).unwrap_or_default());
     }
 
-    fn copy_other(&mut self, raw: &RawRecord<'_>, moment: Moment) {
+    fn copy_other(&mut self, raw: &RawRecord<'_>, moment: RecordTime) {
         let trailer = self.perf.events.trailer(raw);
         self.body.push(&raw.bytes[HEADER_SIZE..raw.bytes.len() - trailer.size]);
         self.body.fill(0, self.body.len().next_multiple_of(8) - self.body.len());
@@ -165,7 +165,7 @@ impl<'p> Timeline<'p> {
             self.add(RecordKind::COMM, MISC_USER, &origin, |body| push_string(body, name, NAME_ROOM));
         }
         let Some(view) = cue.view else { return };
-        let (mapping, needs_separator) = (&**view.placement.mapping(), self.needs_separator(cue));
+        let (mapping, needs_separator) = (&**view.loaded_image.mapping(), self.needs_separator(cue));
         let place = [mapping.start.0, mapping.len, mapping.file_offset];
         if !matches!(mapping.kind, MappingKind::User) {
             if needs_separator {
@@ -204,7 +204,7 @@ impl<'p> Timeline<'p> {
     }
 
     /// Adds a record that starts with its thread.
-    fn add(&mut self, kind: RecordKind, misc: u16, origin: &Origin, fields: impl FnOnce(&mut Text)) {
+    fn add(&mut self, kind: RecordKind, misc: u16, origin: &Origin, fields: impl FnOnce(&mut OutBuf)) {
         self.body.clear();
         push_words(&mut self.body, [origin.thread_word()]);
         fields(&mut self.body);

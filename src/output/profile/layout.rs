@@ -1,7 +1,7 @@
 //! How each consumer numbers the addresses of a binary.
 
 use super::text::{Format, Origin, ProfileText};
-use crate::frontend::BranchEnds;
+use crate::analysis::edges::BranchEnds;
 use crate::image::{Image, Segment};
 
 /// The parts of a binary's headers that address conventions rest on.

@@ -21,7 +21,6 @@ const QUOTED_BYTES: usize = 40;
 /// Reads an AutoFDO, llvm-profgen or BOLT text, telling the format from the content. There is more
 /// than one profile only in simpleperf's layout.
 pub fn read_profiles(text: &[u8]) -> Result<Vec<ProfileText>, ReadError> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
     let mut reader = Reader { lines: lines.filter(|(_, line)| !line.is_empty()).peekable(), line: 0 };
     while reader.comment().is_some() {}

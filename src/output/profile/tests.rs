@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::analysis::edges::BranchEnds;
 use crate::base::BuildId;
-use crate::frontend::BranchEnds;
 use crate::image::Segment;
 
 const FORMATS: [Format; 4] =

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::counts::Counts;
 use super::naming::stem;
 use crate::base::BuildId;
-use crate::output::Text;
+use crate::output::OutBuf;
 
 /// What AutoFDO's addresses count from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl ProfileText {
 
     /// Writes what the format's consumer takes unedited.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut printer = Printer { text: Text::default(), out };
+        let mut printer = Printer { text: OutBuf::default(), out };
         self.print_counts(&mut printer)?;
         // The other consumers refuse comments.
         if matches!(self.format, Format::Autofdo(_)) {
@@ -141,7 +141,7 @@ impl ProfileText {
         branches.iter().try_for_each(|&branch| printer.pair(["", "->", ":", "\n"], branch))
     }
 
-    fn print_notes(&self, text: &mut Text) {
+    fn print_notes(&self, text: &mut OutBuf) {
         if self.format == Format::Autofdo(Origin::FirstLoad) {
             writeln!(text, "// {FIRST_LOAD_NOTE}");
         }
@@ -155,7 +155,7 @@ impl ProfileText {
 /// Writes any number of profiles into one text, each followed by its build ID and path, as
 /// `simpleperf inject` does.
 pub fn write_like_simpleperf(mut profiles: Vec<&ProfileText>, out: &mut impl Write) -> io::Result<()> {
-    let mut printer = Printer { text: Text::default(), out };
+    let mut printer = Printer { text: OutBuf::default(), out };
     if profiles.len() > 1 {
         printer.text.push("// Several binaries follow. Give the consumer one at a time.\n");
     }
@@ -171,7 +171,7 @@ pub fn write_like_simpleperf(mut profiles: Vec<&ProfileText>, out: &mut impl Wri
 }
 
 struct Printer<'o, W> {
-    text: Text,
+    text: OutBuf,
     out: &'o mut W,
 }
 

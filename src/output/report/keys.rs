@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::analysis::call_tree::{Detail, Place};
 use crate::base::{Escaped, ExceptionLevel};
-use crate::output::calls::{Detail, Place};
 use crate::process::History;
 use crate::queue::Context;
 

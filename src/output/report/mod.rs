@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 pub use keys::SortKey;
 
 use self::keys::{Owner, Value};
-use super::calls::{CallTree, Counts, Places};
+use crate::analysis::call_tree::{CallTree, Counts, Symbolizer};
 use crate::code::Program;
 
 /// Which count puts the rows in order.
@@ -48,7 +48,9 @@ struct Sum {
 impl Report {
     /// An empty tree that tells apart what `keys` do.
     pub fn tree<'p>(program: &'p Program, keys: &'p [SortKey]) -> CallTree<'p, Owner> {
-        CallTree::new(Places::new(program, keys::detail(keys)), |context| Owner::new(keys, &program.history, context))
+        CallTree::new(Symbolizer::new(program, keys::detail(keys)), |context| {
+            Owner::new(keys, &program.history, context)
+        })
     }
 
     pub fn new(mut tree: CallTree<'_, Owner>, keys: &[SortKey], order: RowOrder) -> Self {

@@ -4,8 +4,8 @@
 
 use super::location_cache::{Entries, USUAL_ENTRY};
 use super::{Field, Fields, columns};
-use crate::frontend::{BranchFlags, BranchKind, NearBranch, TraceEdge};
-use crate::output::Text;
+use crate::frontend::{BranchFlags, BranchKind, LocalBranch, TraceEdge};
+use crate::output::OutBuf;
 
 const USUAL_PREFIX: usize = 96;
 const FLAGS_WIDTH: usize = 24;
@@ -20,7 +20,7 @@ pub struct FlagsColumns([[u8; FLAGS_WIDTH]; BranchKind::ALL.len()]);
 impl Default for FlagsColumns {
     fn default() -> Self {
         Self(BranchKind::ALL.map(|kind| {
-            let mut text = Text::default();
+            let mut text = OutBuf::default();
             columns::flags(&mut text, Some(BranchFlags { kind, edge: TraceEdge::None }));
             text.bytes().try_into().unwrap_or([b' '; FLAGS_WIDTH])
         }))
@@ -30,8 +30,8 @@ impl Default for FlagsColumns {
 /// Writes a line for each item with `rest`, which gets the room after the prefix and tells how much it used.
 #[inline(always)]
 fn lines<'i, T>(
-    out: &mut Text,
-    prefix: &Text,
+    out: &mut OutBuf,
+    prefix: &OutBuf,
     mut items: &'i [T],
     mut rest: impl FnMut(&mut [u8], &T) -> Option<usize>,
 ) -> &'i [T] {
@@ -54,18 +54,18 @@ fn lines<'i, T>(
 }
 
 #[inline(always)]
-pub fn instructions<'i>(out: &mut Text, prefix: &Text, entries: &Entries<'_>, offsets: &'i [u32]) -> &'i [u32] {
+pub fn instructions<'i>(out: &mut OutBuf, prefix: &OutBuf, entries: &Entries<'_>, offsets: &'i [u32]) -> &'i [u32] {
     lines(out, prefix, offsets, |room, &offset| entries.write(room.first_chunk_mut()?, offset))
 }
 
 #[inline(always)]
 pub fn branches<'i>(
-    out: &mut Text,
-    prefix: &Text,
+    out: &mut OutBuf,
+    prefix: &OutBuf,
     entries: &Entries<'_>,
     (fields, flags): (Fields, &FlagsColumns),
-    branches: &'i [NearBranch],
-) -> &'i [NearBranch] {
+    branches: &'i [LocalBranch],
+) -> &'i [LocalBranch] {
     let (has_flags, has_target) = (fields.has(Field::Flags), fields.has(Field::Addr));
     lines(out, prefix, branches, |room, branch| {
         let mut len = 0;

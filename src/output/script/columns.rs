@@ -1,39 +1,17 @@
 //! How each column of a line is written.
 
 use super::{Field, Fields};
-use crate::base::{Address, Cpu};
-use crate::code::{Program, Site};
+use crate::base::Cpu;
+use crate::code::Location;
+use crate::code::Program;
 use crate::frontend::BranchFlags;
-use crate::image::{Placement, SourceLine};
-use crate::output::Text;
+use crate::image::SourceLine;
+use crate::output::OutBuf;
 use crate::process::{History, Thread};
 use crate::queue::{Context, Loss};
 
-/// An address, with the mapping that holds it if one does.
-#[derive(Clone, Copy)]
-pub struct Location<'a> {
-    pub address: Address,
-    pub placement: Option<&'a Placement>,
-}
-
-impl<'p> Location<'p> {
-    /// The other end of a branch at the start or end of trace.
-    pub const NOWHERE: Self = Self { address: Address(0), placement: None };
-
-    /// One end of a branch.
-    pub fn of_end(site: Option<Site<'p>>) -> Self {
-        site.map_or(Self::NOWHERE, Self::from)
-    }
-}
-
-impl<'p> From<Site<'p>> for Location<'p> {
-    fn from(site: Site<'p>) -> Self {
-        Self { address: site.address(), placement: Some(&site.view.placement) }
-    }
-}
-
 /// The columns `comm`, `pid`, `tid` and `cpu`.
-pub fn who(text: &mut Text, fields: Fields, history: &History, thread: &Thread, cpu: Cpu) {
+pub fn who(text: &mut OutBuf, fields: Fields, history: &History, thread: &Thread, cpu: Cpu) {
     if fields.has(Field::Comm) {
         text.push_right(history.name(thread), 16, b' ');
         text.push(" ");
@@ -42,7 +20,7 @@ pub fn who(text: &mut Text, fields: Fields, history: &History, thread: &Thread, 
 }
 
 /// The columns `pid`, `tid` and `cpu`.
-pub fn ids(text: &mut Text, fields: Fields, thread: &Thread, cpu: Cpu) {
+pub fn ids(text: &mut OutBuf, fields: Fields, thread: &Thread, cpu: Cpu) {
     match (fields.has(Field::Pid), fields.has(Field::Tid)) {
         (true, true) => write!(text, "{:7}/{:<7} ", thread.pid.0, thread.tid.0),
         (true, false) => write!(text, "{:7} ", thread.pid.0),
@@ -55,7 +33,7 @@ pub fn ids(text: &mut Text, fields: Fields, thread: &Thread, cpu: Cpu) {
 }
 
 #[inline]
-pub fn time(text: &mut Text, time: u64, nanoseconds: bool) {
+pub fn time(text: &mut OutBuf, time: u64, nanoseconds: bool) {
     let fraction = time % 1_000_000_000;
     text.push_decimal(time / 1_000_000_000, 5, b' ');
     text.push(".");
@@ -68,7 +46,7 @@ pub fn time(text: &mut Text, time: u64, nanoseconds: bool) {
 }
 
 /// The columns `period` and `event`.
-pub fn what(text: &mut Text, fields: Fields, period: u64, event: &str, name_width: usize) {
+pub fn what(text: &mut OutBuf, fields: Fields, period: u64, event: &str, name_width: usize) {
     if fields.has(Field::Period) {
         text.push_decimal(period, 10, b' ');
         text.push(" ");
@@ -79,7 +57,7 @@ pub fn what(text: &mut Text, fields: Fields, period: u64, event: &str, name_widt
     }
 }
 
-pub fn flags(text: &mut Text, flags: Option<BranchFlags>) {
+pub fn flags(text: &mut OutBuf, flags: Option<BranchFlags>) {
     let start = text.len();
     text.push("  ");
     if let Some(flags) = flags {
@@ -90,7 +68,7 @@ pub fn flags(text: &mut Text, flags: Option<BranchFlags>) {
 }
 
 /// The columns `sym`, `symoff`, `dso` and `dsoff`. They are the same wherever a binary is loaded.
-pub fn description(text: &mut Text, fields: Fields, location: Location<'_>) {
+pub fn description(text: &mut OutBuf, fields: Fields, location: Location<'_>) {
     if fields.has(Field::Sym) {
         text.push(" ");
         symbol(text, location, fields.has(Field::Symoff));
@@ -98,8 +76,10 @@ pub fn description(text: &mut Text, fields: Fields, location: Location<'_>) {
     binary(text, fields, location);
 }
 
-fn symbol(text: &mut Text, Location { address, placement }: Location<'_>, with_offset: bool) {
-    let Some(symbol) = placement.and_then(|placement| placement.symbol(address)) else { return text.push("[unknown]") };
+fn symbol(text: &mut OutBuf, Location { address, loaded_image }: Location<'_>, with_offset: bool) {
+    let Some(symbol) = loaded_image.and_then(|loaded_image| loaded_image.symbol(address)) else {
+        return text.push("[unknown]");
+    };
     text.push(symbol.name);
     if with_offset {
         text.push("+0x");
@@ -107,42 +87,42 @@ fn symbol(text: &mut Text, Location { address, placement }: Location<'_>, with_o
     }
 }
 
-fn binary(text: &mut Text, fields: Fields, Location { address, placement }: Location<'_>) {
+fn binary(text: &mut OutBuf, fields: Fields, Location { address, loaded_image }: Location<'_>) {
     if !fields.has(Field::Dso) {
         return;
     }
     text.push(" (");
-    match placement {
-        Some(placement)
+    match loaded_image {
+        Some(loaded_image)
             if fields.has(Field::Dsoff)
-                && let Some(name) = placement.name_before_offset() =>
+                && let Some(name) = loaded_image.name_before_offset() =>
         {
-            write!(text, "{name}+{:#x}", placement.dso_offset(address));
+            write!(text, "{name}+{:#x}", loaded_image.dso_offset(address));
         }
-        Some(placement) => text.push(placement.name()),
+        Some(loaded_image) => text.push(loaded_image.name()),
         None => text.push("[unknown]"),
     }
     text.push(")");
 }
 
 /// One entry of `brstack`, `brstacksym` or `brstackoff`, without its flags.
-pub fn stack_entry(text: &mut Text, fields: Fields, from: Location<'_>, to: Location<'_>) {
+pub fn stack_entry(text: &mut OutBuf, fields: Fields, from: Location<'_>, to: Location<'_>) {
     let as_symbols = !fields.has(Field::Brstack) && fields.has(Field::Brstacksym);
     for (separator, end) in [(if as_symbols { "" } else { " " }, from), ("/", to)] {
         text.push(separator);
         if as_symbols {
             symbol(text, end, true);
         } else {
-            let placement = end.placement.filter(|_| !fields.has(Field::Brstack));
+            let loaded_image = end.loaded_image.filter(|_| !fields.has(Field::Brstack));
             text.push("0x");
-            text.push_hex(placement.map_or(end.address.0, |placement| placement.dso_offset(end.address)));
+            text.push_hex(loaded_image.map_or(end.address.0, |loaded_image| loaded_image.dso_offset(end.address)));
         }
         binary(text, fields, end);
     }
 }
 
 /// The columns `insnlen` and `insn`.
-pub fn opcode(text: &mut Text, fields: Fields, bytes: &[u8]) {
+pub fn opcode(text: &mut OutBuf, fields: Fields, bytes: &[u8]) {
     if fields.has(Field::Insnlen) {
         text.push(" ilen: ");
         text.push_decimal(bytes.len(), 0, b' ');
@@ -157,12 +137,12 @@ pub fn opcode(text: &mut Text, fields: Fields, bytes: &[u8]) {
 }
 
 /// The line that `srccode` adds.
-pub fn source_code(text: &mut Text, line: &SourceLine, code: &str) {
+pub fn source_code(text: &mut OutBuf, line: &SourceLine, code: &str) {
     writeln!(text, "|{:<8} {code}", line.line);
 }
 
 /// A whole line, in the layout of perf's own for errors in trace.
-pub fn loss(text: &mut Text, program: &Program, context: &Context, time: Option<u64>, loss: &Loss) {
+pub fn loss(text: &mut OutBuf, program: &Program, context: &Context, time: Option<u64>, loss: &Loss) {
     text.push(" instruction trace error type 1");
     if let Some(time) = time {
         write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
@@ -171,7 +151,7 @@ pub fn loss(text: &mut Text, program: &Program, context: &Context, time: Option<
     write!(text, " cpu {} pid {} tid {}", cpu.0, thread.pid.0, thread.tid.0);
     write!(text, " ip {address:#x} code {}: {cause}", cause.name());
     if let Some(mapping) = loss.mapping {
-        write!(text, " ({})", program.placement(mapping).name());
+        write!(text, " ({})", program.loaded_image(mapping).name());
     }
     text.push("\n");
 }

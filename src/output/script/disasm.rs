@@ -4,7 +4,7 @@ use capstone::arch::{BuildsCapstone, arm, arm64};
 use capstone::{Capstone, CsResult};
 
 use crate::base::Address;
-use crate::code::Site;
+use crate::code::InstructionRef;
 use crate::isa::{self, Isa, Waypoints};
 
 /// How far into a block an IT instruction is looked for, which bounds the work for each instruction.
@@ -17,7 +17,7 @@ thread_local! {
 }
 
 /// An instruction that the disassembler does not know is shown as its bytes.
-pub fn disassemble(site: &Site<'_>) -> String {
+pub fn disassemble(site: &InstructionRef<'_>) -> String {
     let text = match site.view.table.isa() {
         Isa::A64 => A64.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
@@ -36,7 +36,7 @@ fn as_bytes(opcode: &[u8]) -> String {
 }
 
 /// Disassembles from the offset `start` up to the site.
-fn last_of(engine: &Capstone, site: &Site<'_>, start: u32) -> Option<String> {
+fn last_of(engine: &Capstone, site: &InstructionRef<'_>, start: u32) -> Option<String> {
     let code = site.view.table.code().get(start as usize..site.offset as usize + site.bytes().len())?;
     last_in(engine, code, site.view.address(start), site.address())
 }
@@ -48,7 +48,7 @@ fn last_in(engine: &Capstone, code: &[u8], start: Address, wanted: Address) -> O
 }
 
 /// The offset of the IT instruction that gives a T32 instruction its condition.
-fn governing_it(site: &Site<'_>) -> Option<u32> {
+fn governing_it(site: &InstructionRef<'_>) -> Option<u32> {
     if site.index > LONGEST_SEARCH {
         return None;
     }

@@ -1,14 +1,14 @@
 //! What the ways of writing a sample have in common.
 
-use super::columns::Location;
 use super::memo::{LocationKey, location_key};
 use crate::base::Address;
-use crate::frontend::{Pace, SampleSink};
-use crate::output::Text;
+use crate::code::Location;
+use crate::frontend::{Ipc, SampleConsumer};
+use crate::output::OutBuf;
 
 /// Writes the samples that it is given into its text.
-pub trait Format<'p>: SampleSink<'p> + Send + 'p {
-    fn text(&mut self) -> &mut Text;
+pub trait Format<'p>: SampleConsumer<'p> + Send + 'p {
+    fn text(&mut self) -> &mut OutBuf;
 
     /// Where the notes on the next sample go, if the format shows any.
     fn notes(&mut self) -> Option<&mut Notes<'p>> {
@@ -23,7 +23,7 @@ pub struct Notes<'p> {
     pub callers: Vec<Caller<'p>>,
     /// How many calls are open.
     pub depth: usize,
-    pub pace: Option<Pace>,
+    pub ipc: Option<Ipc>,
 }
 
 /// An entry of a call chain.
@@ -50,7 +50,7 @@ impl<'p> Caller<'p> {
 
     /// Its function's name, and its offset there.
     pub fn symbol(self) -> Option<(&'p str, u64)> {
-        let symbol = self.location.placement?.symbol(self.within().address)?;
+        let symbol = self.location.loaded_image?.symbol(self.within().address)?;
         Some((symbol.name, self.location.address.offset_from(symbol.start)))
     }
 }

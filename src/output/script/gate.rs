@@ -2,16 +2,16 @@
 
 use std::mem;
 
-use super::Filter;
-use super::columns::Location;
 use super::format::Format;
 use super::memo::{Memo, Remember, SiteMemo};
+use crate::code::Location;
 use crate::code::Program;
-use crate::frontend::{Batch, BranchSample, InstructionSample, Sample, SampleSink};
-use crate::output::{Renderer, Text};
+use crate::frontend::{Batch, BranchSample, InstructionSample, Sample, SampleConsumer};
+use crate::output::{OutBuf, Renderer};
 use crate::queue::{Context, Loss};
+use crate::session::Filter;
 
-pub struct Gate<'p> {
+pub struct CachedFilter<'p> {
     program: &'p Program,
     filter: &'p Filter,
     is_open: bool,
@@ -25,7 +25,7 @@ pub struct Gate<'p> {
     context_passes: Option<bool>,
 }
 
-impl<'p> Gate<'p> {
+impl<'p> CachedFilter<'p> {
     pub fn new(program: &'p Program, filter: &'p Filter) -> Self {
         Self {
             program,
@@ -78,7 +78,7 @@ impl<'p> Gate<'p> {
 
 /// A format that is given only the samples that pass a filter.
 pub struct Filtered<'p, F> {
-    gate: Gate<'p>,
+    gate: CachedFilter<'p>,
     format: F,
     /// Whether the format knows whose the next samples are.
     is_attributed: bool,
@@ -86,7 +86,7 @@ pub struct Filtered<'p, F> {
 
 impl<'p, F: Format<'p>> Filtered<'p, F> {
     pub fn new(program: &'p Program, filter: &'p Filter, format: F) -> Self {
-        Self { gate: Gate::new(program, filter), format, is_attributed: false }
+        Self { gate: CachedFilter::new(program, filter), format, is_attributed: false }
     }
 
     #[inline(always)]
@@ -100,7 +100,7 @@ impl<'p, F: Format<'p>> Filtered<'p, F> {
     }
 }
 
-impl<'p, F: Format<'p>> SampleSink<'p> for Filtered<'p, F> {
+impl<'p, F: Format<'p>> SampleConsumer<'p> for Filtered<'p, F> {
     fn attribute(&mut self, context: &Context, time: u64) {
         self.gate.attribute(context, time);
         self.is_attributed = false;
@@ -120,7 +120,7 @@ impl<'p, F: Format<'p>> SampleSink<'p> for Filtered<'p, F> {
 }
 
 impl<'p, F: Format<'p>> Renderer<'p> for Filtered<'p, F> {
-    fn render(&mut self, batch: Batch<'p>, text: &mut Text) {
+    fn render(&mut self, batch: Batch<'p>, text: &mut OutBuf) {
         mem::swap(self.format.text(), text);
         batch.play(self);
         mem::swap(self.format.text(), text);

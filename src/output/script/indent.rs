@@ -1,10 +1,10 @@
 //! The `callindent` field: the function that a branch enters or leaves, indented by its depth.
 
-use super::columns::Location;
 use super::memo::{LocationKey, TextMemo, location_key};
-use crate::code::Site;
+use crate::code::InstructionRef;
+use crate::code::Location;
 use crate::frontend::{BranchFilter, BranchFlags, BranchSample, TraceEdge};
-use crate::output::Text;
+use crate::output::OutBuf;
 
 /// Deeper calls are indented no further, so that runaway recursion does not square the output.
 const DEEPEST: usize = 1024;
@@ -27,7 +27,7 @@ pub fn depth(sample: &BranchSample<'_>, open_calls: usize) -> usize {
 }
 
 /// The end of a branch that lies in the function that it enters or leaves.
-pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option<Site<'p>> {
+pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option<InstructionRef<'p>> {
     if flags.edge == TraceEdge::Start || is_among(BranchFilter::Calls, flags) {
         to
     } else {
@@ -36,14 +36,16 @@ pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option
 }
 
 impl Indent {
-    pub fn write(&mut self, out: &mut Text, sample: &BranchSample<'_>, open_calls: usize) {
+    pub fn write(&mut self, out: &mut OutBuf, sample: &BranchSample<'_>, open_calls: usize) {
         let start = out.len();
         if let Some(site) = named(sample) {
             out.fill(b' ', 4 * depth(sample, open_calls).min(DEEPEST));
             let location = Location::from(site);
-            self.names.write(out, location_key(location), |text| match site.view.placement.symbol(location.address) {
-                Some(symbol) => text.push(symbol.name),
-                None => text.push_hex_column(location.address.0),
+            self.names.write(out, location_key(location), |text| {
+                match site.view.loaded_image.symbol(location.address) {
+                    Some(symbol) => text.push(symbol.name),
+                    None => text.push_hex_column(location.address.0),
+                }
             });
         }
         let len = out.len() - start;

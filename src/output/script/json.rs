@@ -1,20 +1,20 @@
 //! Samples as JSON, an object a line. Addresses are strings, since they do not fit a double.
 
-use super::columns::Location;
 use super::disasm::disassemble;
 use super::format::{Caller, Format, Notes};
 use super::memo::{LocationKey, SiteTexts, TextMemo};
 use super::{Field, Fields, Layout, Sources, indent};
-use crate::code::{Program, Site};
-use crate::frontend::{BranchFlags, BranchSample, InstructionSample, Pace, SampleSink, TraceEdge};
-use crate::output::Text;
+use crate::code::Location;
+use crate::code::{InstructionRef, Program};
+use crate::frontend::{BranchFlags, BranchSample, InstructionSample, Ipc, SampleConsumer, TraceEdge};
+use crate::output::OutBuf;
 use crate::queue::{Context, Loss};
 
 pub struct JsonLines<'p> {
     program: &'p Program,
     layout: &'p Layout,
     sources: &'p Sources,
-    text: Text,
+    text: OutBuf,
     notes: Notes<'p>,
     context: Context,
     time: u64,
@@ -27,12 +27,12 @@ pub struct JsonLines<'p> {
 
 // Every member and element is written with a comma after it, and `close` takes the last one back.
 
-fn string(text: &mut Text, key: &str, value: &str) {
+fn string(text: &mut OutBuf, key: &str, value: &str) {
     write!(text, "\"{key}\":{},", serde_json::Value::from(value));
 }
 
 #[inline]
-fn number(text: &mut Text, key: &str, value: impl itoa::Integer) {
+fn number(text: &mut OutBuf, key: &str, value: impl itoa::Integer) {
     text.push("\"");
     text.push(key);
     text.push("\":");
@@ -41,7 +41,7 @@ fn number(text: &mut Text, key: &str, value: impl itoa::Integer) {
 }
 
 #[inline]
-fn close(text: &mut Text, ending: &str) {
+fn close(text: &mut OutBuf, ending: &str) {
     if text.bytes().last() == Some(&b',') {
         text.truncate(text.len() - 1);
     }
@@ -49,7 +49,7 @@ fn close(text: &mut Text, ending: &str) {
 }
 
 /// The members `ip`, `sym`, `symoff`, `dso` and `dsoff`. Those that are unknown are left out.
-fn place(text: &mut Text, fields: Fields, caller: Caller<'_>, inlined: Option<&str>) {
+fn place(text: &mut OutBuf, fields: Fields, caller: Caller<'_>, inlined: Option<&str>) {
     let (location, symbol) = (caller.location, caller.symbol());
     write!(text, "\"ip\":\"{:#x}\",", location.address);
     if let Some(name) = inlined.or(symbol.map(|(name, _)| name)).filter(|_| fields.has(Field::Sym)) {
@@ -58,16 +58,16 @@ fn place(text: &mut Text, fields: Fields, caller: Caller<'_>, inlined: Option<&s
     if let Some((_, offset)) = symbol.filter(|_| fields.has(Field::Symoff)) {
         number(text, "symoff", offset);
     }
-    if let Some(placement) = location.placement.filter(|_| fields.has(Field::Dso)) {
-        string(text, "dso", placement.name());
+    if let Some(loaded_image) = location.loaded_image.filter(|_| fields.has(Field::Dso)) {
+        string(text, "dso", loaded_image.name());
         if fields.has(Field::Dsoff) {
-            write!(text, "\"dsoff\":\"{:#x}\",", placement.dso_offset(location.address));
+            write!(text, "\"dsoff\":\"{:#x}\",", loaded_image.dso_offset(location.address));
         }
     }
 }
 
 /// All the members that depend on the instruction alone.
-fn describe(text: &mut Text, fields: Fields, sources: &Sources, site: &Site<'_>) {
+fn describe(text: &mut OutBuf, fields: Fields, sources: &Sources, site: &InstructionRef<'_>) {
     let location = Location::from(*site);
     if fields.has(Field::Ip) {
         place(text, fields, Caller::at(location), None);
@@ -94,7 +94,7 @@ fn describe(text: &mut Text, fields: Fields, sources: &Sources, site: &Site<'_>)
 }
 
 /// The elements of `callchain` that one address stands for.
-fn frames(text: &mut Text, fields: Fields, sources: &Sources, caller: Caller<'_>) {
+fn frames(text: &mut OutBuf, fields: Fields, sources: &Sources, caller: Caller<'_>) {
     for frame in sources.frames(caller.within(), fields.has(Field::Srcline)) {
         text.push("{");
         place(text, fields, caller, frame.inlined.as_deref());
@@ -111,7 +111,7 @@ impl<'p> JsonLines<'p> {
             program,
             layout,
             sources,
-            text: Text::default(),
+            text: OutBuf::default(),
             notes: Notes::default(),
             context: Context::UNKNOWN,
             time: 0,
@@ -144,7 +144,7 @@ impl<'p> JsonLines<'p> {
         }
     }
 
-    fn what(&mut self, period: u64, event: &str, flags: Option<BranchFlags>, site: Option<&Site<'p>>) {
+    fn what(&mut self, period: u64, event: &str, flags: Option<BranchFlags>, site: Option<&InstructionRef<'p>>) {
         let (fields, text) = (self.layout.fields, &mut self.text);
         if fields.has(Field::Period) {
             number(text, "period", period);
@@ -168,7 +168,7 @@ impl<'p> JsonLines<'p> {
         }
     }
 
-    fn end(&mut self, key: &str, site: Site<'p>) {
+    fn end(&mut self, key: &str, site: InstructionRef<'p>) {
         let (location, fields) = (site.into(), self.layout.fields);
         let implied: &[Field] = match (fields.has(Field::Brstacksym), fields.has(Field::Brstackoff)) {
             (false, false) => &[],
@@ -185,14 +185,14 @@ impl<'p> JsonLines<'p> {
     }
 
     fn close(&mut self) {
-        if let Some(pace @ Pace { instructions, cycles }) = self.notes.pace {
-            write!(self.text, "\"ipc\":{pace},\"instructions\":{instructions},\"cycles\":{cycles},");
+        if let Some(ipc @ Ipc { instructions, cycles }) = self.notes.ipc {
+            write!(self.text, "\"ipc\":{ipc},\"instructions\":{instructions},\"cycles\":{cycles},");
         }
         close(&mut self.text, "}\n");
     }
 }
 
-impl<'p> SampleSink<'p> for JsonLines<'p> {
+impl<'p> SampleConsumer<'p> for JsonLines<'p> {
     fn attribute(&mut self, context: &Context, time: u64) {
         (self.context, self.time) = (*context, time);
     }
@@ -204,7 +204,7 @@ impl<'p> SampleSink<'p> for JsonLines<'p> {
         if layout.call_chain.is_some() {
             self.text.push("\"callchain\":[");
             for &caller in [Caller::at(sample.site.into())].iter().chain(&self.notes.callers) {
-                let render = |text: &mut Text| frames(text, layout.fields, self.sources, caller);
+                let render = |text: &mut OutBuf| frames(text, layout.fields, self.sources, caller);
                 self.frames.write(&mut self.text, caller.key(), render);
             }
             close(&mut self.text, "],");
@@ -246,7 +246,7 @@ impl<'p> SampleSink<'p> for JsonLines<'p> {
         let text = &mut self.text;
         write!(text, "\"ip\":\"{:#x}\",", loss.address);
         if let Some(mapping) = loss.mapping {
-            string(text, "dso", self.program.placement(mapping).name());
+            string(text, "dso", self.program.loaded_image(mapping).name());
         }
         string(text, "cause", loss.cause.name());
         string(text, "message", &loss.cause.to_string());
@@ -255,7 +255,7 @@ impl<'p> SampleSink<'p> for JsonLines<'p> {
 }
 
 impl<'p> Format<'p> for JsonLines<'p> {
-    fn text(&mut self) -> &mut Text {
+    fn text(&mut self) -> &mut OutBuf {
         &mut self.text
     }
 

@@ -3,15 +3,16 @@
 use std::mem;
 
 use super::bulk::{self, FlagsColumns};
-use super::columns::{self, Location};
+use super::columns::{self};
 use super::location_cache::LocationCache;
 use super::prefix::Prefix;
 use super::{Field, Fields, Format, Layout};
-use crate::code::{Program, Site, View};
+use crate::code::Location;
+use crate::code::{CodeView, InstructionRef, Program};
 use crate::frontend::{
-    Batch, BranchFlags, BranchSample, Dense, DenseSink, InstructionSample, NearBranch, SampleSink, TraceEdge,
+    Batch, BranchFlags, BranchSample, BulkSampler, DenseSink, InstructionSample, LocalBranch, SampleConsumer, TraceEdge,
 };
-use crate::output::{Renderer, Text};
+use crate::output::{OutBuf, Renderer};
 use crate::queue::{Context, Loss};
 
 /// CPUs whose numbers are this far apart share a prefix.
@@ -22,12 +23,12 @@ const OPCODES: Fields = Fields::of(&[Field::Insn, Field::Insnlen]);
 pub struct Lines<'p> {
     program: &'p Program,
     layout: Layout,
-    text: Text,
+    text: OutBuf,
     locations: LocationCache,
     prefixes: Box<[Prefix; PREFIXES]>,
     flags: FlagsColumns,
     /// `None` if the lines are not plain enough to be written in bulk.
-    dense: Option<Dense>,
+    dense: Option<BulkSampler>,
     context: Context,
     time: u64,
 }
@@ -38,11 +39,11 @@ impl<'p> Lines<'p> {
         let flags_need_more = fields.has(Field::Flags) && layout.sampling.period.is_some();
         let is_plain = fields.has(Field::Ip) && !fields.has_any(OPCODES) && !flags_need_more;
         Self {
-            dense: Dense::new(&layout.sampling).filter(|_| is_plain),
+            dense: BulkSampler::new(&layout.sampling).filter(|_| is_plain),
             flags: FlagsColumns::default(),
             program,
             layout,
-            text: Text::default(),
+            text: OutBuf::default(),
             locations: LocationCache::default(),
             prefixes: Box::new(std::array::from_fn(|_| Prefix::default())),
             context: Context::UNKNOWN,
@@ -51,7 +52,7 @@ impl<'p> Lines<'p> {
     }
 
     #[inline(always)]
-    fn location(&mut self, site: Option<&Site<'p>>) {
+    fn location(&mut self, site: Option<&InstructionRef<'p>>) {
         match site {
             Some(site) => self.locations.write(&mut self.text, self.layout.fields, site.view, site.offset),
             None => self.nowhere(),
@@ -78,7 +79,7 @@ impl<'p> Lines<'p> {
     }
 }
 
-impl<'p> SampleSink<'p> for Lines<'p> {
+impl<'p> SampleConsumer<'p> for Lines<'p> {
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
         (self.context, self.time) = (*context, time);
@@ -135,7 +136,7 @@ impl<'p> SampleSink<'p> for Lines<'p> {
 /// A line that cannot be written in bulk is written alone, which readies its text for the next time.
 impl<'p> DenseSink<'p> for Lines<'p> {
     #[inline]
-    fn instructions(&mut self, view: &'p View, mut offsets: &[u32]) {
+    fn instructions(&mut self, view: &'p CodeView, mut offsets: &[u32]) {
         let prefix = &self.prefixes[self.context.cpu.0 as usize % PREFIXES].instructions;
         loop {
             offsets = bulk::instructions(&mut self.text, prefix, &self.locations.entries(view), offsets);
@@ -147,12 +148,12 @@ impl<'p> DenseSink<'p> for Lines<'p> {
     }
 
     #[inline]
-    fn branches(&mut self, view: &'p View, mut branches: &[NearBranch]) {
+    fn branches(&mut self, view: &'p CodeView, mut branches: &[LocalBranch]) {
         let (fields, prefix) = (self.layout.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
         loop {
             branches =
                 bulk::branches(&mut self.text, prefix, &self.locations.entries(view), (fields, &self.flags), branches);
-            let Some(&NearBranch { from, to, kind }) = branches.split_off_first() else { return };
+            let Some(&LocalBranch { from, to, kind }) = branches.split_off_first() else { return };
             self.text.push(prefix.bytes());
             if fields.has(Field::Flags) {
                 columns::flags(&mut self.text, Some(BranchFlags { kind, edge: TraceEdge::None }));
@@ -168,13 +169,13 @@ impl<'p> DenseSink<'p> for Lines<'p> {
 }
 
 impl<'p> Format<'p> for Lines<'p> {
-    fn text(&mut self) -> &mut Text {
+    fn text(&mut self) -> &mut OutBuf {
         &mut self.text
     }
 }
 
 impl<'p> Renderer<'p> for Lines<'p> {
-    fn render(&mut self, batch: Batch<'p>, text: &mut Text) {
+    fn render(&mut self, batch: Batch<'p>, text: &mut OutBuf) {
         mem::swap(&mut self.text, text);
         match self.dense.take() {
             Some(mut dense) => {

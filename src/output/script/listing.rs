@@ -3,12 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Sources;
-use super::columns::{self, Location};
+use super::columns::{self};
 use super::memo::{Remember, SiteMemo, TextMemo};
 use crate::base::Tid;
-use crate::code::Site;
+use crate::code::InstructionRef;
+use crate::code::Location;
 use crate::image::SourceLine;
-use crate::output::Text;
+use crate::output::OutBuf;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct LineId(usize);
@@ -23,7 +24,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn write(&mut self, out: &mut Text, sources: &Sources, tid: Tid, site: &Site<'_>) {
+    pub fn write(&mut self, out: &mut OutBuf, sources: &Sources, tid: Tid, site: &InstructionRef<'_>) {
         let location = Location::from(*site);
         let identify = || {
             let (line, next) =

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::Fields;
-use super::columns::{self, Location};
+use super::columns::{self};
 use crate::base::Address;
-use crate::code::View;
-use crate::output::{Text, hex_column};
+use crate::code::CodeView;
+use crate::code::Location;
+use crate::output::{OutBuf, hex_column};
 
 /// Past this many bytes the cache starts afresh.
 const MOST_BYTES: usize = 16 << 20;
@@ -32,7 +33,7 @@ pub struct LocationCache {
     /// The first is that of all code that has no entries yet.
     pages: Vec<Page>,
     /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
-    text: Text,
+    text: OutBuf,
 }
 
 struct Family {
@@ -72,7 +73,7 @@ impl Entries<'_> {
 
 impl LocationCache {
     #[inline(always)]
-    pub fn entries(&self, view: &View) -> Entries<'_> {
+    pub fn entries(&self, view: &CodeView) -> Entries<'_> {
         let family = self.families.get(view.family).and_then(Option::as_ref);
         Entries {
             page_numbers: family.map_or(&[], |family| &family.page_numbers),
@@ -85,7 +86,7 @@ impl LocationCache {
 
     /// Appends an entry without its line feed. `fields` must be the same in every call.
     #[inline]
-    pub fn write(&mut self, out: &mut Text, fields: Fields, view: &View, offset: u32) {
+    pub fn write(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
         match out.room().first_chunk_mut().and_then(|room| self.entries(view).write(room, offset)) {
             Some(len) => out.advance(len - 1),
             None => self.write_unusual(out, fields, view, offset),
@@ -93,7 +94,7 @@ impl LocationCache {
     }
 
     #[inline(never)]
-    fn write_unusual(&mut self, out: &mut Text, fields: Fields, view: &View, offset: u32) {
+    fn write_unusual(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
         if self.text.len() + size_of_val(&self.pages[..]) > MOST_BYTES {
             self.families.clear();
             self.pages.clear();
@@ -114,7 +115,7 @@ impl LocationCache {
             let start = self.text.len();
             self.text.push(" ");
             self.text.push_hex_column(family.start.plus(offset.into()).0);
-            columns::description(&mut self.text, fields, Location { address, placement: Some(&view.placement) });
+            columns::description(&mut self.text, fields, Location { address, loaded_image: Some(&view.loaded_image) });
             self.text.push("\n");
             self.text.reserve(USUAL_ENTRY);
             *span = [start as u32, (self.text.len() - start) as u32];

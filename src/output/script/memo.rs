@@ -4,10 +4,10 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::columns::Location;
 use crate::base::Address;
-use crate::code::{BlockId, Site, ViewId};
-use crate::output::Text;
+use crate::code::Location;
+use crate::code::{BlockId, InstructionRef, ViewId};
+use crate::output::OutBuf;
 
 // Past any of these, a memo starts afresh.
 const MOST_KEYS: usize = 400_000;
@@ -19,7 +19,7 @@ pub type LocationKey = (usize, Address);
 /// A placement stays where it is for as long as the program does, so its address identifies it.
 #[inline]
 pub fn location_key(location: Location<'_>) -> LocationKey {
-    (location.placement.map_or(0, |placement| std::ptr::from_ref(placement).addr()), location.address)
+    (location.loaded_image.map_or(0, |loaded_image| std::ptr::from_ref(loaded_image).addr()), location.address)
 }
 
 pub trait Remember<K, V>: Default {
@@ -56,9 +56,9 @@ pub struct SiteMemo<V> {
     values: Vec<Option<V>>,
 }
 
-impl<V: Copy + Default> Remember<&Site<'_>, V> for SiteMemo<V> {
+impl<V: Copy + Default> Remember<&InstructionRef<'_>, V> for SiteMemo<V> {
     #[inline]
-    fn get(&mut self, site: &Site<'_>, work_out: impl FnOnce() -> V) -> V {
+    fn get(&mut self, site: &InstructionRef<'_>, work_out: impl FnOnce() -> V) -> V {
         let block = (site.view.id, site.block);
         let first = match self.latest {
             Some((latest, first)) if latest == block => first,
@@ -84,7 +84,7 @@ type Span = (u32, u32);
 #[derive(Default)]
 pub struct Texts<M> {
     spans: M,
-    texts: Text,
+    texts: OutBuf,
 }
 
 pub type TextMemo<K> = Texts<Memo<K, Span>>;
@@ -93,7 +93,7 @@ pub type SiteTexts = Texts<SiteMemo<Span>>;
 impl<M> Texts<M> {
     /// Appends what `render` appends for this key.
     #[inline]
-    pub fn write<K>(&mut self, out: &mut Text, key: K, render: impl FnOnce(&mut Text))
+    pub fn write<K>(&mut self, out: &mut OutBuf, key: K, render: impl FnOnce(&mut OutBuf))
     where
         M: Remember<K, Span>,
     {

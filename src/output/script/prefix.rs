@@ -1,7 +1,7 @@
 //! The start of a line, which changes only with the thread, the CPU or the time.
 
 use super::{Field, Layout, columns};
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::process::History;
 use crate::queue::Context;
 
@@ -13,9 +13,9 @@ pub struct Prefix {
     shown_time: u64,
     who_len: usize,
     /// The columns up to the time.
-    pub stamp: Text,
-    pub instructions: Text,
-    pub branches: Text,
+    pub stamp: OutBuf,
+    pub instructions: OutBuf,
+    pub branches: OutBuf,
 }
 
 impl Prefix {

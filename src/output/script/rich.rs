@@ -1,6 +1,6 @@
 //! Lines with any field. [`Lines`](super::Lines) writes the common ones faster.
 
-use super::columns::{self, Location};
+use super::columns::{self};
 use super::disasm::disassemble;
 use super::format::{Caller, Format, Notes};
 use super::indent::Indent;
@@ -8,22 +8,23 @@ use super::listing::Listing;
 use super::memo::{LocationKey, SiteTexts, TextMemo, location_key};
 use super::{Field, Fields, Layout, Sources};
 use crate::base::ExceptionLevel;
-use crate::code::{Program, Site};
-use crate::frontend::{BranchSample, InstructionSample, Pace, SampleSink};
+use crate::code::Location;
+use crate::code::{InstructionRef, Program};
+use crate::frontend::{BranchSample, InstructionSample, Ipc, SampleConsumer};
 use crate::image::SourceLine;
-use crate::output::Text;
+use crate::output::OutBuf;
 use crate::queue::{Context, Loss};
 
 pub struct RichLines<'p> {
     program: &'p Program,
     layout: &'p Layout,
     sources: &'p Sources,
-    text: Text,
+    text: OutBuf,
     notes: Notes<'p>,
     context: Context,
     time: u64,
     /// The columns up to the time, or nothing if they are out of date.
-    stamp: Text,
+    stamp: OutBuf,
     /// The columns `period` and `event`, by whether the sample is a branch and by its period.
     events: TextMemo<(bool, u64)>,
     threads: TextMemo<Context>,
@@ -42,11 +43,11 @@ impl<'p> RichLines<'p> {
             program,
             layout,
             sources,
-            text: Text::default(),
+            text: OutBuf::default(),
             notes: Notes::default(),
             context: Context::UNKNOWN,
             time: 0,
-            stamp: Text::default(),
+            stamp: OutBuf::default(),
             events: TextMemo::default(),
             threads: TextMemo::default(),
             locations: TextMemo::default(),
@@ -66,7 +67,7 @@ impl<'p> RichLines<'p> {
     fn stamp(&mut self, pads_name: bool) {
         let (layout, Context { thread, cpu, level }) = (self.layout, self.context);
         if self.stamp.len() == 0 {
-            let who = |text: &mut Text| {
+            let who = |text: &mut OutBuf| {
                 columns::who(text, layout.fields, &self.program.history, &thread, cpu);
                 if layout.fields.has(Field::Misc) {
                     text.push_left(if level == ExceptionLevel::El0 { "U" } else { "K" }, 6);
@@ -84,17 +85,17 @@ impl<'p> RichLines<'p> {
     fn what(&mut self, is_branch: bool, period: u64) {
         let layout = self.layout;
         let event = if is_branch { &layout.branches_name } else { &layout.instructions_name };
-        let render = |text: &mut Text| columns::what(text, layout.fields, period, event, layout.name_width);
+        let render = |text: &mut OutBuf| columns::what(text, layout.fields, period, event, layout.name_width);
         self.events.write(&mut self.text, (is_branch, period), render);
     }
 
     fn location(&mut self, location: Location<'p>) {
-        let render = |text: &mut Text| write_location(text, self.layout.fields, location);
+        let render = |text: &mut OutBuf| write_location(text, self.layout.fields, location);
         self.locations.write(&mut self.text, location_key(location), render);
     }
 
     /// The columns from `ip` on, with `disasm` unless a branch history comes between.
-    fn body(&mut self, site: &Site<'p>, with_opcode: bool) {
+    fn body(&mut self, site: &InstructionRef<'p>, with_opcode: bool) {
         let (fields, location) = (self.layout.fields, Location::from(*site));
         self.bodies.write(&mut self.text, site, |text| {
             if fields.has(Field::Ip) {
@@ -121,24 +122,24 @@ impl<'p> RichLines<'p> {
     fn call_chain(&mut self, location: Location<'p>) {
         self.text.push("\n");
         for &caller in [Caller::at(location)].iter().chain(&self.notes.callers) {
-            let render = |text: &mut Text| write_frames(text, self.layout.fields, self.sources, caller);
+            let render = |text: &mut OutBuf| write_frames(text, self.layout.fields, self.sources, caller);
             self.frames.write(&mut self.text, caller.key(), render);
         }
     }
 
-    fn opcode(&mut self, site: Option<&Site<'p>>) {
+    fn opcode(&mut self, site: Option<&InstructionRef<'p>>) {
         let fields = self.layout.fields;
         match site {
             Some(site) if fields.has(Field::Disasm) => {
                 self.opcodes.write(&mut self.text, site, |text| write_opcode(text, fields, site))
             }
-            _ => columns::opcode(&mut self.text, fields, site.map_or(&[], Site::bytes)),
+            _ => columns::opcode(&mut self.text, fields, site.map_or(&[], InstructionRef::bytes)),
         }
     }
 
-    fn pace(&mut self) {
-        if let Some(pace @ Pace { instructions, cycles }) = self.notes.pace {
-            write!(self.text, " \t IPC: {pace} ({instructions}/{cycles}) ");
+    fn ipc(&mut self) {
+        if let Some(ipc @ Ipc { instructions, cycles }) = self.notes.ipc {
+            write!(self.text, " \t IPC: {ipc} ({instructions}/{cycles}) ");
         }
     }
 
@@ -146,13 +147,15 @@ impl<'p> RichLines<'p> {
     fn lone_binary(&mut self, location: Location<'p>) {
         if self.has(Field::Dso) && !self.has(Field::Ip) && !self.has(Field::Addr) {
             self.text.push("(");
-            self.text
-                .push_left(location.placement.map_or("[unknown]", |placement| placement.name()), self.layout.dso_width);
+            self.text.push_left(
+                location.loaded_image.map_or("[unknown]", |loaded_image| loaded_image.name()),
+                self.layout.dso_width,
+            );
             self.text.push(")\t");
         }
     }
 
-    fn end_line(&mut self, site: Option<&Site<'p>>) {
+    fn end_line(&mut self, site: Option<&InstructionRef<'p>>) {
         self.text.push("\n");
         if let Some(site) = site.filter(|_| self.has(Field::Srccode)) {
             self.listing.write(&mut self.text, self.sources, self.context.thread.tid, site);
@@ -160,25 +163,25 @@ impl<'p> RichLines<'p> {
     }
 }
 
-fn write_location(text: &mut Text, fields: Fields, location: Location<'_>) {
+fn write_location(text: &mut OutBuf, fields: Fields, location: Location<'_>) {
     text.push_hex_column(location.address.0);
     columns::description(text, fields, location);
 }
 
-fn write_opcode(text: &mut Text, fields: Fields, site: &Site<'_>) {
+fn write_opcode(text: &mut OutBuf, fields: Fields, site: &InstructionRef<'_>) {
     columns::opcode(text, fields, site.bytes());
     if fields.has(Field::Disasm) {
         write!(text, "\t\t{}", disassemble(site));
     }
 }
 
-pub fn write_source_line(text: &mut Text, sources: &Sources, location: Location<'_>, line: Option<&SourceLine>) {
+pub fn write_source_line(text: &mut OutBuf, sources: &Sources, location: Location<'_>, line: Option<&SourceLine>) {
     if let Some(column) = sources.column(location, line) {
         write!(text, "\n  {column}");
     }
 }
 
-pub fn write_frames(text: &mut Text, fields: Fields, sources: &Sources, caller: Caller<'_>) {
+pub fn write_frames(text: &mut OutBuf, fields: Fields, sources: &Sources, caller: Caller<'_>) {
     let (location, symbol) = (caller.location, caller.symbol());
     for frame in sources.frames(caller.within(), fields.has(Field::Srcline)) {
         text.push("\t");
@@ -199,7 +202,7 @@ pub fn write_frames(text: &mut Text, fields: Fields, sources: &Sources, caller: 
     }
 }
 
-impl<'p> SampleSink<'p> for RichLines<'p> {
+impl<'p> SampleConsumer<'p> for RichLines<'p> {
     fn attribute(&mut self, context: &Context, time: u64) {
         if (self.context, self.time) != (*context, time) {
             (self.context, self.time) = (*context, time);
@@ -230,7 +233,7 @@ impl<'p> SampleSink<'p> for RichLines<'p> {
         if has_chain || has_history {
             self.opcode(Some(&sample.site));
         }
-        self.pace();
+        self.ipc();
         self.end_line(Some(&sample.site));
     }
 
@@ -253,7 +256,7 @@ impl<'p> SampleSink<'p> for RichLines<'p> {
             self.text.push(" => ");
             self.location(Location::of_end(sample.to));
         }
-        self.pace();
+        self.ipc();
         self.source_line(from);
         self.opcode(sample.from.as_ref());
         self.end_line(sample.from.as_ref());
@@ -265,7 +268,7 @@ impl<'p> SampleSink<'p> for RichLines<'p> {
 }
 
 impl<'p> Format<'p> for RichLines<'p> {
-    fn text(&mut self) -> &mut Text {
+    fn text(&mut self) -> &mut OutBuf {
         &mut self.text
     }
 

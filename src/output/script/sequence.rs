@@ -3,24 +3,26 @@
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
-use super::columns::Location;
 use super::format::{Caller, Format, Notes};
-use super::gate::Gate;
+use super::gate::CachedFilter;
 use super::tail::{Occasion, Tails};
-use super::{Field, Filter, Layout, SampleTime};
+use super::{Field, Layout, SampleTime};
+use crate::code::Location;
+use crate::session::Filter;
 
+use crate::analysis::stacks::{Frame, FrameKind};
 use crate::code::Program;
-use crate::frontend::{Audience, Background, Frame, FrameKind, Sample};
-use crate::output::Text;
+use crate::frontend::{Audience, Background, Sample};
+use crate::output::OutBuf;
 use crate::queue::Context;
 
 /// Text goes out in pieces that fit a core's own cache.
 const WRITE_SIZE: usize = 256 << 10;
 
 /// The lines of a recording's own events, in the order of time.
-pub trait Interlude {
+pub trait EventSource {
     fn next_time(&mut self) -> Option<u64>;
-    fn write_next(&mut self, text: &mut Text);
+    fn write_next(&mut self, text: &mut OutBuf);
 }
 
 /// Which part of the samples is shown.
@@ -35,7 +37,7 @@ pub struct Excerpt {
 pub struct Sequence<'a, 'p, F> {
     program: &'p Program,
     layout: &'p Layout,
-    gate: Gate<'p>,
+    gate: CachedFilter<'p>,
     skip: u64,
     tails: Option<Tails<'p>>,
     printer: Printer<'a, F>,
@@ -45,7 +47,7 @@ struct Printer<'a, F> {
     format: F,
     /// What the format was last told.
     attributed: Option<(Context, u64)>,
-    events: Option<&'a mut dyn Interlude>,
+    events: Option<&'a mut dyn EventSource>,
     next_event: Option<u64>,
     out: &'a mut dyn Write,
     /// How many bytes were written. Nothing more is after an error.
@@ -57,14 +59,14 @@ impl<'a, 'p, F: Format<'p>> Sequence<'a, 'p, F> {
         (program, layout, filter): (&'p Program, &'p Layout, &'p Filter),
         excerpt: Excerpt,
         format: F,
-        mut events: Option<&'a mut dyn Interlude>,
+        mut events: Option<&'a mut dyn EventSource>,
         out: &'a mut dyn Write,
     ) -> Self {
         let next_event = events.as_mut().and_then(|events| events.next_time());
         Self {
             program,
             layout,
-            gate: Gate::new(program, filter),
+            gate: CachedFilter::new(program, filter),
             skip: excerpt.skip,
             tails: excerpt.last.map(Tails::new),
             printer: Printer { format, attributed: None, events, next_event, out, written: Ok(0) },
@@ -110,7 +112,7 @@ impl<'p, F: Format<'p>> Audience<'p> for Sequence<'_, 'p, F> {
         let occasion = Occasion { context, time, follows };
         let annotate = |notes: &mut Notes<'p>| {
             notes.depth = background.frames.len();
-            notes.pace = background.pace.filter(|_| layout.fields.has(Field::Ipc));
+            notes.ipc = background.ipc.filter(|_| layout.fields.has(Field::Ipc));
             if let (Some(len), Sample::Instruction(_)) = (layout.call_chain, sample) {
                 let frames = background.frames.iter().rev().take(len.get() - 1);
                 notes.callers.clear();
@@ -129,9 +131,9 @@ impl<'p, F: Format<'p>> Audience<'p> for Sequence<'_, 'p, F> {
 
 #[inline]
 fn caller<'p>(program: &'p Program, frame: &Frame<'p>) -> Caller<'p> {
-    let placement = frame.return_mapping.map(|mapping| &**program.placement(mapping));
+    let loaded_image = frame.return_mapping.map(|mapping| &**program.loaded_image(mapping));
     Caller {
-        location: Location { address: frame.return_address, placement },
+        location: Location { address: frame.return_address, loaded_image },
         follows_call: frame.kind == FrameKind::Call,
     }
 }

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::columns::Location;
 use crate::base::Escaped;
+use crate::code::Location;
 use crate::image::{Image, SourceFrame, SourceLine};
 
 /// A larger file is not taken for source.
@@ -44,8 +44,8 @@ pub struct Frame {
 
 impl<'p> Location<'p> {
     fn in_image(self) -> Option<(&'p Image, u64)> {
-        let placement = self.placement?;
-        Some((placement.image().ok()?, placement.elf_address(self.address)?))
+        let loaded_image = self.loaded_image?;
+        Some((loaded_image.image().ok()?, loaded_image.elf_address(self.address)?))
     }
 
     pub fn source_line(self) -> Option<SourceLine> {
@@ -63,10 +63,11 @@ impl Sources {
 
     /// The `srcline` column, which falls back on `binary[address]`.
     pub fn column(&self, location: Location<'_>, line: Option<&SourceLine>) -> Option<String> {
-        let placement = location.placement?;
+        let loaded_image = location.loaded_image?;
         Some(line.map(|line| self.name(line)).unwrap_or_else(|| {
-            let address = placement.elf_address(location.address).unwrap_or(placement.dso_offset(location.address));
-            format!("{}[{address:x}]", placement.name().rsplit('/').next().unwrap_or_default())
+            let address =
+                loaded_image.elf_address(location.address).unwrap_or(loaded_image.dso_offset(location.address));
+            format!("{}[{address:x}]", loaded_image.name().rsplit('/').next().unwrap_or_default())
         }))
     }
 

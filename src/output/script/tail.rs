@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::format::Notes;
 use crate::base::Tid;
-use crate::code::Site;
+use crate::code::InstructionRef;
 use crate::frontend::{BranchHistory, BranchSample, InstructionSample, Sample};
 use crate::queue::{Context, Loss, Range};
 
@@ -27,7 +27,7 @@ pub struct Kept<'p> {
 }
 
 enum Owned<'p> {
-    Instruction { site: Site<'p>, period: u64, range: Range<'p>, history: BranchHistory<'p> },
+    Instruction { site: InstructionRef<'p>, period: u64, range: Range<'p>, history: BranchHistory<'p> },
     Branch(BranchSample<'p>),
     Loss(Loss),
 }

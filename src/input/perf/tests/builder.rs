@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::base::Bytes;
+use crate::base::SharedBytes;
 use crate::input::perf::{self, RecordKind, SampleType};
 use crate::input::{InputError, Recording};
 
@@ -36,7 +36,7 @@ pub fn trace(range: std::ops::Range<u64>) -> Vec<u8> {
 }
 
 pub fn read(file: Vec<u8>) -> Result<Recording, InputError> {
-    perf::read(&Bytes::new(file), &[])
+    perf::read(&SharedBytes::new(file), &[])
 }
 
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::builder::{Builder, pair, words};
 use super::texts;
-use crate::base::{Address, Cpu, Moment, Pid, Tid};
+use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
 use crate::input::{Arrival, Defect, RecordKind, Stream};
 
 #[test]
@@ -31,7 +31,7 @@ fn every_field_is_read_by_the_layout_of_the_samples_own_event() {
     else {
         panic!("two samples")
     };
-    assert_eq!((plain.event, plain.ip, plain.moment), (0, Some(Address(0x50)), Moment(9)));
+    assert_eq!((plain.event, plain.ip, plain.moment), (0, Some(Address(0x50)), RecordTime(9)));
     assert_eq!((full.event, full.thread, full.cpu, full.period), (1, Some((Pid(5), Tid(6))), Some(Cpu(3)), 4000));
     assert_eq!((full.address, full.stream_id, full.counters.time_enabled), (Some(Address(0x2000)), Some(8), Some(900)));
     assert!(full.counters.iter().map(|counter| (counter.value, counter.id)).eq([(11, Some(101)), (12, Some(102))]));
@@ -71,7 +71,7 @@ fn a_pipe_gives_its_samples_while_the_recorder_still_runs() {
             panic!("{arrivals:?}")
         };
         let sample = held.parse(&recording.perf.as_ref().unwrap().events).unwrap().sample.unwrap();
-        assert_eq!((sample.ip, sample.moment), (Some(Address(0x10)), Moment(4)));
+        assert_eq!((sample.ip, sample.moment), (Some(Address(0x10)), RecordTime(4)));
 
         recorder.write_all(&[9, 0, 0]).unwrap();
         drop(recorder);

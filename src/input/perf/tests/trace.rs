@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, ETE, ETM4, TID, pair, trace, words};
 use super::fragments;
-use crate::base::{Cpu, Moment, Pid, Tid, TraceId};
+use crate::base::{Cpu, Pid, RecordTime, Tid, TraceId};
 use crate::input::{Defect, Framing, Mode, RecordKind, Recording, SinkId, UnitId};
 
 const TRUNCATED: u64 = 1;
@@ -53,7 +53,7 @@ fn fragments_keep_the_order_of_their_aux_records_across_rings() {
     let recording = builder.on(0).buffer(0..32).on(2).buffer(0..32).buffer(32..64).read();
     assert_eq!(fragments(&recording), ["0..16", "0..32!", "16..64"]);
     let last = &recording.fragments[2];
-    assert_eq!((last.moment, last.thread, last.sink), (Moment(3), Some((Pid(TID), Tid(TID))), SinkId(0)));
+    assert_eq!((last.moment, last.thread, last.sink), (RecordTime(3), Some((Pid(TID), Tid(TID))), SinkId(0)));
     assert_eq!((last.parts.len(), last.ring), (2, recording.fragments[0].ring));
     assert_eq!(recording.defects, []);
 }

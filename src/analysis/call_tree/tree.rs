@@ -1,0 +1,274 @@
+//! Exact counts for each place under each chain of callers, and for each owner.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use rustc_hash::FxHashMap;
+
+use super::places::{RangeSymbols, Span};
+use super::{CallSink, PlaceId, Symbolizer};
+use crate::analysis::stacks::{BranchTarget, Frame, StackId, StackObserver};
+use crate::base::ExceptionLevel;
+use crate::isa::Kind;
+use crate::queue::{Context, Range};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub instructions: u64,
+    /// Those that were taken, calls and returns among them.
+    pub branches: u64,
+    /// Those that were made.
+    pub calls: u64,
+    /// How often a call led here.
+    pub called: u64,
+    /// How often a jump from another function led to the start of this one.
+    pub jumped_to: u64,
+}
+
+impl AddAssign for Counts {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.instructions += other.instructions;
+        self.branches += other.branches;
+        self.calls += other.calls;
+        self.called += other.called;
+        self.jumped_to += other.jumped_to;
+    }
+}
+
+/// A node of one owner's tree. A walk gives each before those below it.
+pub struct Visit {
+    /// How many callers it has.
+    pub depth: usize,
+    pub place: PlaceId,
+    pub level: ExceptionLevel,
+    pub own: Counts,
+    /// With everything below it.
+    pub total: Counts,
+}
+
+/// A node's place in the list. A parent comes before its children.
+type NodeId = u32;
+type OwnerId = u32;
+
+/// The parent of the nodes that have no known caller.
+const ROOT: NodeId = NodeId::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Step {
+    parent: NodeId,
+    place: PlaceId,
+    level: ExceptionLevel,
+}
+
+struct Node {
+    step: Step,
+    /// Whose the counts are. Those of earlier owners have been set aside.
+    owner: OwnerId,
+    counts: Counts,
+}
+
+/// `Owner` is whatever of a context is to tell counts apart, such as the thread's name.
+pub struct CallTree<'p, Owner> {
+    pub places: Symbolizer<'p>,
+    owner_of: Box<dyn Fn(&Context) -> Owner + 'p>,
+    owners: BTreeMap<Owner, OwnerId>,
+    contexts: FxHashMap<Context, OwnerId>,
+    nodes: Vec<Node>,
+    children: FxHashMap<Step, NodeId>,
+    set_aside: FxHashMap<(OwnerId, NodeId), Counts>,
+    /// How often each range ran that lies in several places. They are split at the end.
+    straddlers: FxHashMap<(OwnerId, NodeId, ExceptionLevel, Span), Counts>,
+    /// For each stack, the node of its innermost frame.
+    tops: Vec<NodeId>,
+    /// The node that was last used, which is mostly the next to be.
+    recent: NodeId,
+    stack: usize,
+    owner: OwnerId,
+    level: ExceptionLevel,
+}
+
+impl<'p, Owner: Ord> CallTree<'p, Owner> {
+    pub fn new(places: Symbolizer<'p>, owner_of: impl Fn(&Context) -> Owner + 'p) -> Self {
+        Self {
+            places,
+            owner_of: Box::new(owner_of),
+            owners: BTreeMap::new(),
+            contexts: FxHashMap::default(),
+            nodes: Vec::new(),
+            children: FxHashMap::default(),
+            set_aside: FxHashMap::default(),
+            straddlers: FxHashMap::default(),
+            tops: Vec::new(),
+            recent: ROOT,
+            stack: 0,
+            owner: 0,
+            level: ExceptionLevel::El0,
+        }
+    }
+
+    #[inline]
+    fn node(&mut self, step: Step) -> NodeId {
+        if self.nodes.get(self.recent as usize).is_none_or(|node| node.step != step) {
+            self.recent = *self.children.entry(step).or_insert_with(|| {
+                self.nodes.push(Node { step, owner: self.owner, counts: Counts::default() });
+                self.nodes.len() as NodeId - 1
+            });
+        }
+        self.recent
+    }
+
+    #[inline]
+    fn counts(&mut self, step: Step) -> &mut Counts {
+        let id = self.node(step);
+        let node = &mut self.nodes[id as usize];
+        if node.owner != self.owner {
+            *self.set_aside.entry((node.owner, id)).or_default() += std::mem::take(&mut node.counts);
+            node.owner = self.owner;
+        }
+        &mut node.counts
+    }
+
+    #[inline]
+    fn counts_at(&mut self, place: PlaceId) -> &mut Counts {
+        self.counts(Step { parent: self.tops[self.stack], place, level: self.level })
+    }
+
+    fn split_straddlers(&mut self) {
+        let mut stretches = Vec::new();
+        for ((owner, parent, level, span), counts) in std::mem::take(&mut self.straddlers) {
+            self.owner = owner;
+            stretches.extend(self.places.stretches(span));
+            let times = counts.instructions / stretches.iter().map(|&(_, len)| u64::from(len)).sum::<u64>();
+            // Only the last instruction can be a branch.
+            let mut ending = Counts { instructions: 0, ..counts };
+            for (place, len) in stretches.drain(..).rev() {
+                let share = Counts { instructions: times * u64::from(len), ..std::mem::take(&mut ending) };
+                *self.counts(Step { parent, place, level }) += share;
+            }
+        }
+    }
+
+    /// Ends the counting, and gives the owners in order, each with a walk of its tree. Siblings come
+    /// in the order of the `rank` of their places.
+    pub fn walk<E>(
+        &mut self,
+        rank: impl Fn(PlaceId) -> usize,
+        mut take: impl FnMut(&Owner, &[Visit]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.split_straddlers();
+        self.children = FxHashMap::default();
+        let mut by_owner = vec![Vec::new(); self.owners.len()];
+        for (id, node) in (0..).zip(&self.nodes) {
+            by_owner[node.owner as usize].push((id, node.counts));
+        }
+        for ((owner, id), counts) in std::mem::take(&mut self.set_aside) {
+            by_owner[owner as usize].push((id, counts));
+        }
+        let mut slots = vec![None; self.nodes.len()];
+        for (owner, &id) in &self.owners {
+            take(owner, &self.visits(std::mem::take(&mut by_owner[id as usize]), &rank, &mut slots))?;
+        }
+        Ok(())
+    }
+
+    /// `slots` is room for a number for each node. It is left as it is found, all `None`.
+    fn visits(
+        &self,
+        counted: Vec<(NodeId, Counts)>,
+        rank: impl Fn(PlaceId) -> usize,
+        slots: &mut [Option<u32>],
+    ) -> Vec<Visit> {
+        let step = |id: NodeId| self.nodes[id as usize].step;
+        let mut members: Vec<(NodeId, Counts)> = Vec::new();
+        for (counted_id, counts) in counted.into_iter().filter(|(_, counts)| *counts != Counts::default()) {
+            let mut id = counted_id;
+            while let Some(slot @ None) = slots.get_mut(id as usize) {
+                *slot = Some(members.len() as u32);
+                members.push((id, Counts::default()));
+                id = step(id).parent;
+            }
+            members[slots[counted_id as usize].unwrap_or_default() as usize].1 += counts;
+        }
+
+        // Each node's children now lie together, and its slot says where.
+        let mut order: Vec<_> =
+            (0_u32..).zip(&members).map(|(at, &(id, _))| (step(id).parent, rank(step(id).place), at)).collect();
+        order.sort_unstable();
+        members.iter().for_each(|&(id, _)| slots[id as usize] = None);
+        let top_level = order.partition_point(|&(parent, ..)| parent != ROOT);
+        for (index, &(parent, ..)) in order[..top_level].iter().enumerate().rev() {
+            slots[parent as usize] = Some(index as u32);
+        }
+
+        let mut visits: Vec<Visit> = Vec::with_capacity(members.len());
+        // For each open node, its ID, its visit, and its next child.
+        let mut open = vec![(ROOT, 0, top_level)];
+        while let Some((id, visit, next)) = open.pop() {
+            if let Some(&(_, _, at)) = order.get(next).filter(|(parent, ..)| *parent == id) {
+                let (child, own) = members[at as usize];
+                let first_child = slots[child as usize].take().map_or(order.len(), |index| index as usize);
+                let (depth, Step { place, level, .. }) = (open.len(), step(child));
+                open.extend([(id, visit, next + 1), (child, visits.len(), first_child)]);
+                visits.push(Visit { depth, place, level, own, total: own });
+            } else if let [_, .., (_, above, _)] = open[..] {
+                let total = visits[visit].total;
+                visits[above].total += total;
+            }
+        }
+        visits
+    }
+}
+
+impl<'p, Owner: Ord> StackObserver<'p> for CallTree<'p, Owner> {
+    const WATCHES_JUMPS: bool = true;
+
+    #[inline]
+    fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
+        let place = self.places.of_frame(frame);
+        self.tops[stack.index()] = self.node(Step { parent: self.tops[stack.index()], place, level: frame.level });
+    }
+
+    #[inline]
+    fn pop(&mut self, stack: StackId) {
+        let top = &mut self.tops[stack.index()];
+        self.recent = *top;
+        *top = self.nodes[*top as usize].step.parent;
+    }
+
+    #[inline]
+    fn call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
+        let place = self.places.of_landing(callee);
+        self.counts_at(place).called += 1;
+    }
+
+    fn tail_call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
+        let place = self.places.of_landing(callee);
+        self.counts_at(place).jumped_to += 1;
+    }
+}
+
+impl<'p, Owner: Ord> CallSink<'p> for CallTree<'p, Owner> {
+    fn attribute(&mut self, stack: StackId, context: &Context) {
+        self.tops.resize(self.tops.len().max(stack.index() + 1), ROOT);
+        (self.stack, self.level) = (stack.index(), context.level);
+        self.owner = *self.contexts.entry(*context).or_insert_with(|| {
+            let next = self.owners.len() as OwnerId;
+            *self.owners.entry((self.owner_of)(context)).or_insert(next)
+        });
+    }
+
+    #[inline]
+    fn range(&mut self, range: &Range<'p>) {
+        let counts = match self.places.of_range(range) {
+            RangeSymbols::Within(place) => self.counts_at(place),
+            RangeSymbols::Across(span) => {
+                self.straddlers.entry((self.owner, self.tops[self.stack], self.level, span)).or_default()
+            }
+        };
+        let is_call = matches!(range.block.ending().kind, Kind::Call | Kind::IndirectCall);
+        counts.instructions += u64::from(range.instructions);
+        counts.branches += u64::from(range.ends_in_taken_branch());
+        counts.calls += u64::from(range.executed && is_call);
+    }
+}

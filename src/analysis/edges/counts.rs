@@ -1,0 +1,112 @@
+//! Counts by place in the code, and their sums by binary.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::base::sort_and_sum;
+use crate::code::{Block, BlockId, CodeView, InstructionRef};
+use crate::image::LoadedImage;
+use crate::isa::Kind;
+
+/// An instruction, wherever its binary was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Spot {
+    family: u32,
+    offset: u32,
+}
+
+impl Spot {
+    /// Another offset in the same code.
+    pub fn at(self, offset: u32) -> Self {
+        Self { offset, ..self }
+    }
+}
+
+/// The block that a direct branch leads to in its own table.
+///
+/// Such a branch is taken as often as ranges end with it, so it has no counter of its own.
+pub fn direct_successor(view: &CodeView, block: &Block) -> Option<BlockId> {
+    let ending = block.ending();
+    let is_direct = matches!(ending.kind, Kind::Jump | Kind::Call) && ending.target_isa == view.table.isa();
+    is_direct.then(|| view.table.block_at(block.target_offset().cast_unsigned())).flatten()
+}
+
+/// Entries may repeat in the lists, which add up.
+#[derive(Default)]
+pub struct Counts<'p> {
+    /// Some view of each family.
+    views: FxHashMap<u32, &'p CodeView>,
+    /// The first instruction, the last one's offset, and the count.
+    pub ranges: Vec<(Spot, u32, u64)>,
+    /// `None` is code that is not known.
+    pub branches: Vec<(Option<Spot>, Option<Spot>, u64)>,
+}
+
+impl<'p> Counts<'p> {
+    pub fn spot(&mut self, view: &'p CodeView, offset: u32) -> Spot {
+        let family = view.family as u32;
+        self.views.entry(family).or_insert(view);
+        Spot { family, offset }
+    }
+
+    pub fn spot_of(&mut self, site: InstructionRef<'p>) -> Spot {
+        self.spot(site.view, site.offset)
+    }
+}
+
+/// How often each range and each taken branch of one binary ran, sorted by ELF address.
+pub struct BinaryCounts<'p> {
+    /// One of its mappings.
+    pub loaded_image: &'p LoadedImage,
+    /// By the addresses of the first and the last instruction.
+    pub ranges: Vec<((u64, u64), u64)>,
+    /// By source and target. `None` is outside the binary.
+    pub branches: Vec<(BranchEnds, u64)>,
+}
+
+pub type BranchEnds = (Option<u64>, Option<u64>);
+
+/// The sums by binary, sorted by name. Of a binary with several names, the first is kept.
+pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
+    let mut views: Vec<&CodeView> = all.iter().flat_map(|counts| counts.views.values().copied()).collect();
+    views.sort_by_key(|view| (view.loaded_image.name(), view.mapping));
+    let (mut binaries, mut by_image) = (Vec::new(), FxHashMap::default());
+    let mut families = vec![None; views.iter().map(|view| view.family + 1).max().unwrap_or(0)];
+    for view in views {
+        let Ok(image) = view.loaded_image.image() else { continue };
+        let binary = *by_image.entry(Arc::as_ptr(image)).or_insert_with(|| {
+            binaries.push(BinaryCounts { loaded_image: &view.loaded_image, ranges: Vec::new(), branches: Vec::new() });
+            binaries.len() - 1
+        });
+        families[view.family] = Some((binary, view));
+    }
+    let locate = |spot: Spot| {
+        let (binary, view) = families[spot.family as usize]?;
+        Some((binary, view.loaded_image.elf_address(view.address(spot.offset))?))
+    };
+
+    for counts in &all {
+        for &(first, last, count) in &counts.ranges {
+            if let Some((binary, start)) = locate(first) {
+                binaries[binary].ranges.push(((start, start.wrapping_add((last - first.offset).into())), count));
+            }
+        }
+        for &(from, to, count) in &counts.branches {
+            match (from.and_then(locate), to.and_then(locate)) {
+                (Some(from), Some(to)) if from.0 == to.0 => {
+                    binaries[from.0].branches.push(((Some(from.1), Some(to.1)), count))
+                }
+                (from, to) => {
+                    from.inspect(|&(binary, from)| binaries[binary].branches.push(((Some(from), None), count)));
+                    to.inspect(|&(binary, to)| binaries[binary].branches.push(((None, Some(to)), count)));
+                }
+            }
+        }
+    }
+    for binary in &mut binaries {
+        sort_and_sum(&mut binary.ranges);
+        sort_and_sum(&mut binary.branches);
+    }
+    binaries
+}

@@ -1,0 +1,118 @@
+//! A recording made ready to decode.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use super::follow::{Clock, FollowerConfig, ThreadSource, Timing};
+use super::supply::Scheduler;
+use crate::base::RecordTime;
+use crate::code::Program;
+use crate::input::{Recorder, Recording, UnitId};
+use crate::process::Interval;
+use crate::queue::{Merger, Order, PacketPool};
+use crate::workers::Workers;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DecodeOptions {
+    /// Take timestamps for kernel time, whatever the recording says.
+    pub trust_timestamps: bool,
+    /// How many bytes of trace one job decodes. The output does not depend on it.
+    pub piece_size: Option<NonZeroUsize>,
+}
+
+pub struct DecodeInput {
+    pub recording: Recording,
+    pub program: Program,
+    pub(super) options: DecodeOptions,
+    pub(super) spares: Arc<PacketPool>,
+    /// For each fragment, the moment of the one before it in its ring.
+    fragment_starts: Vec<RecordTime>,
+    has_timestamps: bool,
+    has_kernel_time: bool,
+    timing: Timing,
+}
+
+impl DecodeInput {
+    pub fn new(recording: Recording, program: Program, options: DecodeOptions) -> Self {
+        let mut ring_moments = Vec::new();
+        let fragment_starts = recording.fragments.iter().map(|fragment| {
+            let ring = fragment.ring.0 as usize;
+            ring_moments.resize(ring_moments.len().max(ring + 1), RecordTime(0));
+            std::mem::replace(&mut ring_moments[ring], fragment.moment).min(fragment.moment)
+        });
+        let has_timestamps = recording.units.iter().any(|unit| unit.protocol.has_timestamps());
+        let counts_kernel_time = options.trust_timestamps || recording.units.iter().all(|unit| unit.counts_kernel_time);
+        Self {
+            program,
+            fragment_starts: fragment_starts.collect(),
+            has_timestamps,
+            has_kernel_time: has_timestamps && counts_kernel_time,
+            spares: Arc::default(),
+            timing: Timing::Exact,
+            recording,
+            options,
+        }
+    }
+
+    /// Leaves out the timestamps that only a sample would need.
+    #[must_use]
+    pub fn without_sample_times(mut self) -> Self {
+        self.timing = Timing::EventsOnly;
+        self
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        self.has_timestamps
+    }
+
+    /// Whether timestamp packets hold nanoseconds of kernel time.
+    pub fn has_kernel_time(&self) -> bool {
+        self.has_kernel_time
+    }
+
+    /// The truest order that the trace allows. A thread's ring is in order as it is.
+    pub fn natural_order(&self) -> Order {
+        let is_per_thread = self.recording.fragments.iter().any(|fragment| fragment.per_thread);
+        let by_time = self.has_timestamps && !is_per_thread && self.recording.recorder != Recorder::Snapshot;
+        if by_time { Order::Time } else { Order::Fragments }
+    }
+
+    pub fn drain<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Merger<Scheduler<'w, 't>> {
+        Merger::new(self.decode(workers, order), order)
+    }
+
+    /// Starts to decode, for a drain in the given order.
+    pub fn decode<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Scheduler<'w, 't> {
+        Scheduler::new(self, workers, order)
+    }
+
+    pub(super) fn setting(&self, fragment_index: usize, unit: UnitId) -> FollowerConfig<'_> {
+        let (recording, fragment) = (&self.recording, &self.recording.fragments[fragment_index]);
+        let unit = &recording.units[unit.0 as usize];
+        let protocol = &unit.protocol;
+        let tid = fragment.thread.map(|(_, tid)| tid).filter(|tid| tid.0 >= 0);
+        let threads = match tid {
+            _ if protocol.has_thread_in_vmid() && recording.recorder != Recorder::Snapshot => ThreadSource::Vmid(tid),
+            _ if protocol.has_context_id() => ThreadSource::ContextId(tid),
+            Some(tid) if fragment.per_thread || !self.program.history.has_switches() => ThreadSource::Fixed(tid),
+            _ => ThreadSource::Switches,
+        };
+        let clock = match (protocol.has_timestamps(), self.has_kernel_time) {
+            (false, _) => Clock::None,
+            (true, false) => Clock::Counter,
+            (true, true) => Clock::Kernel { conversion: recording.time_conversion, dates_records: recording.has_time },
+        };
+        FollowerConfig {
+            program: &self.program,
+            cpu: unit.cpu,
+            protocol,
+            has_return_stack: protocol.has_return_stack(),
+            clock,
+            timing: self.timing,
+            interval: Interval { first: self.fragment_starts[fragment_index], last: fragment.moment },
+            threads,
+            ring_owner: tid.filter(|_| fragment.per_thread),
+            is_snapshot: recording.recorder == Recorder::Snapshot,
+        }
+    }
+}

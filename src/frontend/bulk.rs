@@ -1,0 +1,210 @@
+//! Samples in bulk, for when nearly every range makes one and all are of one kind.
+//!
+//! Whether a range makes a sample is as hard to predict as the traced program's branches. So each
+//! range writes its candidates down, and only a count says which of them stand.
+
+use super::sampler::{LastPacket, PendingBranch};
+use super::{BranchFilter, BranchFlags, BranchKind, SampleConsumer, Sampler, Sampling, TraceEdge};
+use crate::code::{Block, CodeView};
+use crate::isa::{Isa, Kind};
+use crate::queue::{BlockPath, Packet};
+
+/// How many samples are gathered before the sink gets them.
+const GATHERED: usize = 256;
+/// Room for one more run's worth after that, and a size that an index can be masked to.
+const ROOM: usize = 512;
+
+/// A taken branch between two offsets of one view.
+#[derive(Clone, Copy)]
+pub struct LocalBranch {
+    pub from: u32,
+    pub to: u32,
+    pub kind: BranchKind,
+}
+
+/// Takes samples that have the attribution it was last given, and no branch history.
+pub trait DenseSink<'p>: SampleConsumer<'p> {
+    fn instructions(&mut self, view: &'p CodeView, offsets: &[u32]);
+    fn branches(&mut self, view: &'p CodeView, branches: &[LocalBranch]);
+}
+
+/// Plays packets as [`Sampler::play`] does, but gives most samples in bulk.
+pub struct BulkSampler(Gatherer);
+
+enum Gatherer {
+    Instructions { step: u32, offsets: Box<[u32; ROOM]> },
+    Branches { wanted: WantedKinds, branches: Box<[LocalBranch; ROOM]> },
+}
+
+/// By a block's kind and whether it is conditional: its samples' kind, and 1 if they are wanted.
+struct WantedKinds([(BranchKind, u8); 16]);
+
+/// The end of a block, until the next is known.
+#[derive(Clone, Copy)]
+struct Departure {
+    from: u32,
+    kind: BranchKind,
+    /// 1 if it makes a sample.
+    stands: u8,
+}
+
+impl WantedKinds {
+    fn new(filter: BranchFilter) -> Self {
+        Self(std::array::from_fn(|index| {
+            let kind = BranchKind::of_instruction(Kind::ALL[index / 2], index % 2 == 1);
+            let wanted = kind.filter(|&kind| filter.passes(BranchFlags { kind, edge: TraceEdge::None }));
+            wanted.map_or((BranchKind::Jump, 0), |kind| (kind, 1))
+        }))
+    }
+
+    #[inline(always)]
+    fn departure(&self, block: &Block, executed: bool) -> Departure {
+        let (kind, is_wanted) = self.0[block.kind_and_condition()];
+        Departure { from: block.last_offset(), kind, stands: is_wanted & u8::from(executed) }
+    }
+}
+
+impl BulkSampler {
+    pub fn new(sampling: &Sampling) -> Option<Self> {
+        Some(Self(match (sampling.period, sampling.branches, sampling.history) {
+            (Some(period), None, None) => {
+                let step = 4 * u32::from(u16::try_from(period.get()).ok()?);
+                Gatherer::Instructions { step, offsets: Box::new([0; ROOM]) }
+            }
+            (None, Some(filter), _) => {
+                let unused = LocalBranch { from: 0, to: 0, kind: BranchKind::Jump };
+                Gatherer::Branches { wanted: WantedKinds::new(filter), branches: Box::new([unused; ROOM]) }
+            }
+            _ => return None,
+        }))
+    }
+
+    #[inline]
+    pub(super) fn play<'p>(
+        &mut self,
+        sampler: &mut Sampler<'p>,
+        mut packets: &[Packet],
+        sink: &mut impl DenseSink<'p>,
+    ) {
+        while let [packet, later @ ..] = packets {
+            let Packet::Path(run) = packet else {
+                sampler.play(packet, sink);
+                packets = later;
+                continue;
+            };
+            let view = sampler.program.view(run.view);
+            sink.attribute(&sampler.context, sampler.time);
+            let played = match &mut self.0 {
+                Gatherer::Instructions { .. } if view.isa == Isa::T32 => {
+                    sampler.play(packet, sink);
+                    packets = later;
+                    continue;
+                }
+                Gatherer::Instructions { step, offsets } => instructions(sampler, view, packets, *step, offsets, sink),
+                Gatherer::Branches { wanted, branches: found } => {
+                    let pending = near_departure(sampler, view, wanted).unwrap_or_else(|| {
+                        run.ranges(sampler.program).take(1).for_each(|first| sampler.sample_arrival(&first, sink));
+                        Departure { from: 0, kind: BranchKind::Jump, stands: 0 }
+                    });
+                    branches(view, pending, packets, wanted, found, sink)
+                }
+            };
+            if let Packet::Path(last) = packets[played - 1] {
+                sampler.leave(LastPacket::Path(last));
+            }
+            packets = &packets[played..];
+        }
+    }
+}
+
+/// The runs in `view` that the packets start with.
+#[inline(always)]
+fn runs_in<'a>(view: &CodeView, packets: &'a [Packet]) -> impl Iterator<Item = &'a BlockPath> {
+    let id = view.id;
+    packets.iter().map_while(move |packet| {
+        if let Packet::Path(run) = packet
+            && run.view == id
+        {
+            Some(run)
+        } else {
+            None
+        }
+    })
+}
+
+/// Samples the leading runs in a view of 4-byte instructions, and tells how many they were.
+#[inline(always)]
+fn instructions<'p>(
+    sampler: &mut Sampler<'p>,
+    view: &'p CodeView,
+    packets: &[Packet],
+    step: u32,
+    offsets: &mut [u32; ROOM],
+    sink: &mut impl DenseSink<'p>,
+) -> usize {
+    // How many bytes into the next range the next sample is.
+    let mut ahead = step - 4 - 4 * sampler.counted as u32;
+    let (mut count, mut played) = (0, 0);
+    for run in runs_in(view, packets) {
+        for (block, _) in run.blocks(view) {
+            let (start, len) = (block.offset(), 4 * block.instructions());
+            for _ in 0..2 {
+                offsets[count % ROOM] = start + ahead;
+                count += usize::from(ahead < len);
+                ahead += std::hint::select_unpredictable(ahead < len, step, 0);
+            }
+            while ahead < len {
+                if count >= GATHERED {
+                    sink.instructions(view, &offsets[..std::mem::take(&mut count)]);
+                }
+                offsets[count % ROOM] = start + ahead;
+                (count, ahead) = (count + 1, ahead + step);
+            }
+            ahead -= len;
+        }
+        played += 1;
+        if count >= GATHERED {
+            break;
+        }
+    }
+    sink.instructions(view, &offsets[..count]);
+    sampler.counted = ((step - 4 - ahead) / 4).into();
+    played
+}
+
+/// The end of the cursor's last run, if that was in `view` and nothing has happened since.
+#[inline(always)]
+fn near_departure(sampler: &Sampler<'_>, view: &CodeView, wanted: &WantedKinds) -> Option<Departure> {
+    let PendingBranch::Range { packet: LastPacket::Path(run), owner: None, diversion: None } = &sampler.pending else {
+        return None;
+    };
+    let departure = (run.view == view.id).then(|| wanted.departure(view.table.block(run.last), run.ends_executed()))?;
+    (departure.kind != BranchKind::InterruptReturn).then_some(departure)
+}
+
+/// Samples the branches into, within and between the leading runs in a view, and tells how many they were.
+#[inline(always)]
+fn branches<'p>(
+    view: &'p CodeView,
+    mut pending: Departure,
+    packets: &[Packet],
+    wanted: &WantedKinds,
+    found: &mut [LocalBranch; ROOM],
+    sink: &mut impl DenseSink<'p>,
+) -> usize {
+    let (mut count, mut played) = (0, 0);
+    for run in runs_in(view, packets) {
+        for (block, executed) in run.blocks(view) {
+            found[count % ROOM] = LocalBranch { from: pending.from, to: block.offset(), kind: pending.kind };
+            count += usize::from(pending.stands);
+            pending = wanted.departure(block, executed);
+        }
+        played += 1;
+        // What a return from an exception is called depends on where it lands.
+        if count >= GATHERED || pending.kind == BranchKind::InterruptReturn {
+            break;
+        }
+    }
+    sink.branches(view, &found[..count]);
+    played
+}

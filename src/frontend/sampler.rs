@@ -1,0 +1,302 @@
+//! The frontend's place in one queue, and the samples that each packet makes there.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleConsumer, Sampling, TraceEdge,
+};
+use crate::code::Program;
+use crate::input::RingId;
+use crate::queue::{BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range};
+
+/// Its context changes only when it takes a context packet, however far the decoder has got.
+#[derive(Clone)]
+pub struct Sampler<'p> {
+    pub(super) program: &'p Program,
+    sampling: Sampling,
+    pub(super) context: Context,
+    pub(super) time: u64,
+    /// Instructions since the last instruction sample. It is less than the period.
+    pub(super) counted: u64,
+    pub(super) pending: PendingBranch,
+    pub(super) history: BranchHistory<'p>,
+}
+
+/// The sampling counts that are not in a cursor. There is one for each queue and ring.
+#[derive(Default)]
+pub(super) struct ParkedCounts(FxHashMap<(QueueId, RingId), u64>);
+
+impl ParkedCounts {
+    /// Readies a cursor, whose last chunk was from the ring `left`, for the next.
+    pub fn change_ring(&mut self, sampler: &mut Sampler<'_>, left: RingId, next: &Chunk) {
+        // With a branch history, the count restarts at every fragment anyway.
+        if !sampler.history.is_kept() {
+            self.0.insert((next.queue, left), sampler.counted);
+            sampler.counted = self.0.remove(&(next.queue, next.ring)).unwrap_or(0);
+        }
+    }
+}
+
+/// The sums of some packets, and the time after them.
+pub(super) struct Skimmed {
+    pub packets: usize,
+    pub instructions: u64,
+    pub atoms: u64,
+    pub time: u64,
+}
+
+/// What came before the next range.
+#[derive(Clone, Copy)]
+pub(super) enum PendingBranch {
+    Nothing,
+    Discontinuity,
+    Range {
+        packet: LastPacket,
+        /// Who ran it, if another context has come since.
+        owner: Option<Context>,
+        /// The exception or the return from one that came after it.
+        diversion: Option<BranchKind>,
+    },
+}
+
+#[derive(Clone, Copy)]
+#[repr(u32)] // With a smaller tag it is copied in misaligned pieces.
+pub(super) enum LastPacket {
+    Path(BlockPath),
+    Partial(PartialBlock),
+}
+
+impl LastPacket {
+    #[inline]
+    fn last_range(self, program: &Program) -> Range<'_> {
+        match self {
+            Self::Path(run) => run.last_range(program),
+            Self::Partial(part) => part.range(program),
+        }
+    }
+}
+
+impl<'p> Sampler<'p> {
+    pub fn new(program: &'p Program, sampling: Sampling) -> Self {
+        let history = BranchHistory::new(sampling.history.filter(|_| sampling.period.is_some()));
+        Self {
+            program,
+            sampling,
+            context: Context::UNKNOWN,
+            time: 0,
+            counted: 0,
+            pending: PendingBranch::Nothing,
+            history,
+        }
+    }
+
+    /// Takes a packet and makes its samples.
+    #[inline]
+    pub fn play(&mut self, packet: &Packet, sink: &mut impl SampleConsumer<'p>) {
+        match *packet {
+            Packet::Path(run) => self.play_ranges(run.ranges(self.program), LastPacket::Path(run), sink),
+            Packet::Timestamp(time) => self.time = time,
+            _ => self.play_rare(packet, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn play_rare(&mut self, packet: &Packet, sink: &mut impl SampleConsumer<'p>) {
+        match packet {
+            Packet::Partial(part) => {
+                return self.play_ranges(std::iter::once(part.range(self.program)), LastPacket::Partial(*part), sink);
+            }
+            Packet::Exception(_) | Packet::ExceptionReturn => self.history.divert(),
+            Packet::Pause | Packet::Loss(_) => {
+                self.finish(sink);
+                self.end_trace(sink);
+            }
+            _ => {}
+        }
+        if let (Packet::Loss(loss), true) = (packet, self.sampling.losses) {
+            sink.attribute(&self.context, self.time);
+            sink.loss(loss);
+        }
+        self.skim(packet);
+    }
+
+    /// Takes a packet without making its samples, in constant time. The branch history is left
+    /// behind, but for being emptied.
+    #[inline]
+    pub(super) fn skim(&mut self, packet: &Packet) {
+        match *packet {
+            Packet::Path(run) => self.skim_ranges(run.instructions.into(), LastPacket::Path(run)),
+            Packet::Partial(part) => self.skim_ranges(part.instructions.into(), LastPacket::Partial(part)),
+            Packet::Timestamp(time) => self.time = time,
+            _ => self.skim_event(packet),
+        }
+    }
+
+    /// Skims the leading runs and timestamps for as long as `goes_on` says, which is told what has
+    /// been skimmed and the instructions of the next packet.
+    #[inline(always)]
+    pub(super) fn skim_runs(&mut self, packets: &[Packet], goes_on: impl Fn(&Skimmed, u64) -> bool) -> Skimmed {
+        let (mut skimmed, mut last) = (Skimmed { packets: 0, instructions: 0, atoms: 0, time: self.time }, None);
+        for packet in packets {
+            match packet {
+                Packet::Path(run) if goes_on(&skimmed, run.instructions.into()) => {
+                    skimmed.instructions += u64::from(run.instructions);
+                    skimmed.atoms += u64::from(run.count);
+                    last = Some(run);
+                }
+                Packet::Timestamp(time) if goes_on(&skimmed, 0) => skimmed.time = *time,
+                _ => break,
+            }
+            skimmed.packets += 1;
+        }
+        if let Some(&run) = last {
+            self.skim_ranges(skimmed.instructions, LastPacket::Path(run));
+        }
+        self.time = skimmed.time;
+        skimmed
+    }
+
+    #[inline(always)]
+    fn skim_ranges(&mut self, instructions: u64, packet: LastPacket) {
+        if let Some(period) = self.sampling.period {
+            self.counted += instructions;
+            if self.counted >= period.get() {
+                self.counted %= period;
+            }
+        }
+        self.leave(packet);
+    }
+
+    /// Notes the packet whose ranges came last.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, last: LastPacket) {
+        // Writing the fields one by one spares a slow copy of those that are unused.
+        match &mut self.pending {
+            PendingBranch::Range { packet, owner, diversion } => (*packet, *owner, *diversion) = (last, None, None),
+            pending => *pending = PendingBranch::Range { packet: last, owner: None, diversion: None },
+        }
+    }
+
+    fn skim_event(&mut self, packet: &Packet) {
+        match (*packet, &mut self.pending) {
+            (Packet::Exception(exception), PendingBranch::Range { packet, diversion, .. }) => {
+                *diversion = Some(BranchKind::of_exception(exception.class, packet.last_range(self.program).last()));
+            }
+            (Packet::ExceptionReturn, PendingBranch::Range { diversion, .. }) => {
+                *diversion = Some(BranchKind::InterruptReturn)
+            }
+            (Packet::Context(context), pending) => {
+                if let PendingBranch::Range { owner, .. } = pending {
+                    owner.get_or_insert(self.context);
+                }
+                if context.thread.tid != self.context.thread.tid {
+                    self.history.clear();
+                }
+                self.context = context;
+            }
+            (Packet::Pause | Packet::Loss(_), _) => {
+                self.pending = PendingBranch::Discontinuity;
+                if self.history.is_kept() {
+                    self.counted = 0;
+                    self.history.clear();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn play_ranges(
+        &mut self,
+        mut ranges: impl Iterator<Item = Range<'p>>,
+        packet: LastPacket,
+        sink: &mut impl SampleConsumer<'p>,
+    ) {
+        let Some(mut previous) = ranges.next() else { return };
+        sink.attribute(&self.context, self.time);
+        self.sample_instructions(&previous, sink);
+        if let Some(filter) = self.sampling.branches {
+            self.sample_arrival(&previous, sink);
+            for range in ranges {
+                self.sample_instructions(&range, sink);
+                if previous.executed
+                    && let Some(kind) = BranchKind::of(previous.block.ending())
+                    && let flags = (BranchFlags { kind, edge: TraceEdge::None })
+                    && filter.passes(flags)
+                {
+                    sink.branch(&BranchSample { from: Some(previous.last()), to: Some(range.first()), flags });
+                }
+                previous = range;
+            }
+        } else {
+            ranges.for_each(|range| self.sample_instructions(&range, sink));
+        }
+        self.leave(packet);
+    }
+
+    #[inline(always)]
+    fn sample_instructions(&mut self, range: &Range<'p>, sink: &mut impl SampleConsumer<'p>) {
+        let Some(period) = self.sampling.period.map(u64::from) else { return };
+        if self.history.is_kept() {
+            self.history.enter(range);
+        }
+        let (mut site, mut skip) = (range.first(), period - 1 - self.counted);
+        self.counted += u64::from(range.instructions);
+        while self.counted >= period {
+            site = range.site_after(site, skip as u32);
+            sink.instruction(&InstructionSample { site, period, range, history: &self.history });
+            self.counted -= period;
+            skip = period;
+        }
+    }
+
+    /// Makes the sample of the branch that led to a range from an earlier packet.
+    #[inline]
+    pub(super) fn sample_arrival(&self, range: &Range<'p>, sink: &mut impl SampleConsumer<'p>) {
+        let to = range.first();
+        match self.pending {
+            PendingBranch::Nothing => {}
+            PendingBranch::Discontinuity => {
+                let flags = BranchFlags { kind: BranchKind::Jump, edge: TraceEdge::Start };
+                sink.branch(&BranchSample { from: None, to: Some(to), flags });
+            }
+            PendingBranch::Range { packet, ref owner, diversion } => {
+                let last = packet.last_range(self.program);
+                let Some(kind) = diversion.or(BranchKind::of(last.ending()).filter(|_| last.executed)) else { return };
+                let flags = BranchFlags { kind: kind.landing_at(to), edge: TraceEdge::None };
+                if self.sampling.branches.is_some_and(|filter| filter.passes(flags)) {
+                    owner.inspect(|owner| sink.attribute(owner, self.time));
+                    sink.branch(&BranchSample { from: Some(last.last()), to: Some(to), flags });
+                    owner.inspect(|_| sink.attribute(&self.context, self.time));
+                }
+            }
+        }
+    }
+
+    fn end_trace(&self, sink: &mut impl SampleConsumer<'p>) {
+        if let (PendingBranch::Range { packet, owner, diversion }, Some(_)) = (self.pending, self.sampling.branches) {
+            let last = packet.last_range(self.program);
+            let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
+            sink.attribute(&owner.unwrap_or(self.context), self.time);
+            sink.branch(&BranchSample {
+                from: Some(last.last()),
+                to: None,
+                flags: BranchFlags { kind, edge: TraceEdge::End },
+            });
+        }
+    }
+
+    /// Makes the sample that hands over a branch history before it is emptied, as at a queue's end.
+    pub fn finish(&self, sink: &mut impl SampleConsumer<'p>) {
+        if let (PendingBranch::Range { packet, owner, .. }, true) = (self.pending, self.history.is_kept()) {
+            let range = &packet.last_range(self.program);
+            sink.attribute(&owner.unwrap_or(self.context), self.time);
+            sink.instruction(&InstructionSample {
+                site: range.last(),
+                period: self.counted,
+                range,
+                history: &self.history,
+            });
+        }
+    }
+}

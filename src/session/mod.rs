@@ -1,0 +1,5 @@
+//! The one way to run a decode.
+
+mod filter;
+
+pub use filter::{Criteria, Filter};
