@@ -73,6 +73,7 @@ mod input;
 mod internals;
 mod isa;
 mod output;
+mod perf_data;
 mod platform;
 mod process;
 mod queue;

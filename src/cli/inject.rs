@@ -15,7 +15,7 @@ use super::progress::Progress;
 use super::search::SearchArgs;
 use crate::decode::DecodeInput;
 use crate::output::AtomicFile;
-use crate::output::inject::{Form, Injection, Options};
+use crate::output::inject::{FileForm, InjectOptions, Injection};
 use crate::platform;
 use crate::workers::Workers;
 
@@ -53,18 +53,18 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     require_trace(&recording)?;
     let trace = args.input.run.trace(recording, search, itrace.trusts_timestamps);
     if to_stdout {
-        return args.inject(&trace, itrace, Form::Pipe, &mut platform::raw_stdout().context("standard output")?);
+        return args.inject(&trace, itrace, FileForm::Pipe, &mut platform::raw_stdout().context("standard output")?);
     }
     let can_seek = fs::metadata(&args.output).map_or(true, |old| old.is_file());
     let mut output = AtomicFile::create(&args.output)?;
-    args.inject(&trace, itrace, if can_seek { Form::File } else { Form::Pipe }, output.file())?;
+    args.inject(&trace, itrace, if can_seek { FileForm::File } else { FileForm::Pipe }, output.file())?;
     Ok(output.finish()?)
 }
 
 impl Args {
-    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: Form, file: &mut File) -> Result<()> {
+    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: FileForm, file: &mut File) -> Result<()> {
         let Itrace { sampling, call_chain, skip, .. } = itrace;
-        let options = Options { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
+        let options = InjectOptions { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
         let injection = Injection::new(&trace.recording, &trace.program, options)
             .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
         let (samples, totals) = Workers::scoped(self.input.run.jobs(), |workers| {

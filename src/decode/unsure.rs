@@ -2,7 +2,7 @@
 
 use super::DecodeInput;
 use super::follow::{FollowerConfig, ThreadSource};
-use crate::input::{Fragment, Framing, Mode, UnitId};
+use crate::input::{Fragment, Framing, TraceScope, UnitId};
 use crate::queue::DecodeTotals;
 
 impl DecodeInput {
@@ -32,7 +32,7 @@ impl DecodeInput {
         }
         let (history, modifiers) = (&self.program.history, &self.recording.trace_modifiers);
         // Without -a, tracing stops at a switch, so only a thread that came in can have trace.
-        let is_continuous = self.recording.perf.as_ref().is_some_and(|perf| perf.mode == Some(Mode::SystemWide));
+        let is_continuous = self.recording.perf.as_ref().is_some_and(|perf| perf.mode == Some(TraceScope::SystemWide));
         let at_start = history.scheduled(cpu, interval.first).filter(|_| is_continuous).map(|(tid, _)| tid);
         let traces_idle = !modifiers.contains('u') || modifiers.contains('k');
         let all = at_start.into_iter().chain(history.switched_in(cpu, interval));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::base::{MappingKind, TraceId};
 use crate::code::Program;
 use crate::decode::DecodeInput;
-use crate::input::{Defect, Recording, SinkId};
+use crate::input::{Recording, SinkId};
 use crate::process::MappingId;
 use crate::queue::{DecodeTotals, LossAmount, LossCause};
 
@@ -56,7 +56,7 @@ pub fn findings(trace: &DecodeInput, totals: &DecodeTotals) -> Vec<Finding> {
         findings.push(of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")));
     }
 
-    let is_cut = recording.defects.iter().any(|defect| matches!(defect, Defect::Cut { .. }));
+    let is_cut = recording.is_cut();
     // One binary is mapped by many processes, and is reported once.
     let mut grouped = BTreeMap::new();
     for (&(cause, mapping), amount) in &totals.losses {

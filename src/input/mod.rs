@@ -1,7 +1,6 @@
 //! Reads perf.data files and snapshots into one [`Recording`].
 
 mod bare;
-mod cursor;
 mod error;
 mod limits;
 mod open;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{IsTerminal, Seek};
 use std::path::Path;
 
-use super::perf::{self, Stream};
+use super::perf::{self, LivePipe};
 use super::{InputError, Recording, snapshot};
 use crate::base::SharedBytes;
 use crate::platform;
@@ -16,7 +16,7 @@ pub struct Input {
     pub recording: Recording,
     /// The remainder of a pipe that has ordinary samples and no CoreSight trace. It starts with the
     /// records that the recording has as its side-band.
-    pub rest: Option<Stream>,
+    pub rest: Option<LivePipe>,
 }
 
 /// Reads a whole recording; `-` is standard input. The text of an error leaves the path for the
@@ -32,7 +32,7 @@ pub fn open(path: &Path) -> Result<Recording, InputError> {
 pub fn open_live(path: &Path) -> Result<Input, InputError> {
     match Opened::at(path)? {
         Opened::Whole(recording) => Ok(Input { recording: *recording, rest: None }),
-        Opened::Pipe(pipe) => Stream::start(Box::new(pipe)),
+        Opened::Pipe(pipe) => LivePipe::start(Box::new(pipe)),
     }
 }
 

@@ -48,6 +48,11 @@ impl Recording {
         !self.units.is_empty() && self.fragments.iter().any(|fragment| fragment.len() > 0)
     }
 
+    /// Whether the file ends before its recorder meant it to.
+    pub fn is_cut(&self) -> bool {
+        self.defects.iter().any(|defect| matches!(defect, Defect::Cut { .. }))
+    }
+
     /// `None` if it has trace.
     pub fn why_no_trace(&self) -> Option<String> {
         Some(match self.foreign_trace {

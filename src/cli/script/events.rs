@@ -9,7 +9,7 @@ use crate::cli::input::shown;
 use crate::cli::outcome::{conclude_input, note};
 use crate::cli::search::SearchArgs;
 use crate::code::Program;
-use crate::input::{Arrival, Change, Input, PerfData, Recording, Rounds, Stream, open_live};
+use crate::input::{Arrival, Change, Input, LivePipe, PerfData, Recording, RoundSorter, open_live};
 use crate::output::OutBuf;
 use crate::output::events::{EventOptions, EventPrinter, OtherEvents, write_header};
 use crate::output::script::EventSource;
@@ -105,13 +105,13 @@ impl Request<'_> {
     /// Prints a live pipe's events as each round of the recorder ends.
     fn follow(
         &self,
-        stream: &mut Stream,
+        stream: &mut LivePipe,
         perf: &PerfData,
         mut printer: EventPrinter,
         program: &mut Program,
         out: &mut Output,
     ) -> Result<()> {
-        let mut rounds = Rounds::default();
+        let mut rounds = RoundSorter::default();
         loop {
             let arrival = stream.next().transpose();
             let (is_round, is_last) = (matches!(arrival, Ok(Some(Arrival::Round))), !matches!(arrival, Ok(Some(_))));

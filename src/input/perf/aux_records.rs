@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::ring::Buffer;
-use super::{Mode, TimedRecord};
+use super::TraceScope;
+use super::ring::AuxBuffer;
 use crate::base::{Cpu, Pid, RecordTime, SharedBytes, Tid};
+use crate::perf_data::TimedRecord;
 
 pub(super) const TRUNCATED: u64 = 1;
 pub(super) const OVERWRITE: u64 = 2;
@@ -29,14 +30,14 @@ pub(super) struct Aux {
 
 impl Aux {
     pub fn parse(record: &TimedRecord<'_>, place: u64) -> Option<Self> {
-        let (mut fields, trailer, moment) = (record.raw.body(), record.trailer, record.moment);
+        let (mut fields, sample_id, moment) = (record.raw.body(), record.sample_id, record.moment);
         let (offset, size, flags) = (fields.u64()?.wrapping_add(BIAS), fields.u64()?, fields.u64()?);
         let range = match flags & OVERWRITE {
             0 => offset..offset.saturating_add(size),
             _ => offset.saturating_sub(size)..offset,
         };
-        let thread = trailer.thread.filter(|(_, tid)| tid.0 >= 0);
-        Some(Self { place, moment, range, flags, thread, cpu: trailer.cpu })
+        let thread = sample_id.thread.filter(|(_, tid)| tid.0 >= 0);
+        Some(Self { place, moment, range, flags, thread, cpu: sample_id.cpu })
     }
 
     pub fn has(&self, flag: u64) -> bool {
@@ -47,7 +48,7 @@ impl Aux {
 /// An AUXTRACE record: a stretch of a ring, as the recorder copied it.
 #[derive(Clone, Debug)]
 pub(super) struct AuxTrace {
-    pub buffer: Buffer,
+    pub buffer: AuxBuffer,
     pub tid: Tid,
     pub cpu: Option<Cpu>,
 }
@@ -56,20 +57,20 @@ impl AuxTrace {
     pub fn parse(record: &TimedRecord<'_>, bytes: SharedBytes, place: u64) -> Option<Self> {
         let mut fields = record.raw.body();
         let (_size, offset, _reference, _index) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
-        let (tid, cpu) = (Tid(fields.i32()?), super::event::cpu_in(fields.u32()?.into()));
+        let (tid, cpu) = (Tid(fields.i32()?), crate::perf_data::cpu_in(fields.u32()?.into()));
         Some(Self {
-            buffer: Buffer { place, moment: record.moment, offset: offset.wrapping_add(BIAS), bytes },
+            buffer: AuxBuffer { place, moment: record.moment, offset: offset.wrapping_add(BIAS), bytes },
             tid,
             cpu,
         })
     }
 
     /// What was traced, going by this record of perf's.
-    pub fn mode(&self) -> Mode {
+    pub fn mode(&self) -> TraceScope {
         match self.cpu {
-            None => Mode::PerThread,
-            Some(_) if self.tid.0 < 0 => Mode::SystemWide,
-            Some(_) => Mode::PerCpu,
+            None => TraceScope::PerThread,
+            Some(_) if self.tid.0 < 0 => TraceScope::SystemWide,
+            Some(_) => TraceScope::PerCpu,
         }
     }
 }

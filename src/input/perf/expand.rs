@@ -3,17 +3,16 @@
 use std::io::Read;
 
 use super::inflate::{Inflater, STEP, ZSTD_MAGIC};
-use super::records::{Damage, HEADER_SIZE, Records};
-use super::{RawRecord, RecordKind};
 use crate::base::SharedBytes;
 use crate::input::spool::Spool;
 use crate::input::{Defect, InputError};
+use crate::perf_data::{RECORD_HEADER_SIZE, RawRecord, RecordKind, RecordWalker, WalkDamage};
 
 pub(super) struct Expander {
     spool: Spool,
     inflater: Inflater,
     /// What was wrong with the records as they are in the file.
-    pub damage: Damage,
+    pub damage: WalkDamage,
     pub defect: Option<Defect>,
 }
 
@@ -22,11 +21,11 @@ impl Expander {
     pub fn new(prefix: &[u8]) -> Result<Self, InputError> {
         let mut spool = Spool::new()?;
         spool.append(prefix)?;
-        Ok(Self { spool, inflater: Inflater::new(), damage: Damage::default(), defect: None })
+        Ok(Self { spool, inflater: Inflater::new(), damage: WalkDamage::default(), defect: None })
     }
 
     /// Adds records that have a compressed stream to themselves.
-    pub fn add(&mut self, mut records: Records<'_>) -> Result<(), InputError> {
+    pub fn add(&mut self, mut records: RecordWalker<'_>) -> Result<(), InputError> {
         for record in &mut records {
             if record.kind.is_compressed() {
                 self.inflater.feed(&record)?;
@@ -48,9 +47,9 @@ impl Expander {
 
     /// simpleperf compresses each buffer of trace by itself.
     fn add_compressed_trace(&mut self, record: &RawRecord<'_>) -> Result<(), InputError> {
-        let size_field = self.spool.len() + HEADER_SIZE as u64;
+        let size_field = self.spool.len() + RECORD_HEADER_SIZE as u64;
         self.spool.append(&record.with_true_sizes(0))?;
-        self.inflater.allowance.earn(record.payload.len());
+        self.inflater.limit.earn(record.payload.len());
         let mut decoder = zstd::Decoder::with_buffer(record.payload)?.single_frame();
         let (start, mut chunk) = (self.spool.len(), vec![0; STEP]);
         loop {
@@ -61,7 +60,7 @@ impl Expander {
             if len == 0 {
                 return self.spool.overwrite(size_field, &(self.spool.len() - start).to_le_bytes());
             }
-            self.inflater.allowance.spend(len)?;
+            self.inflater.limit.spend(len)?;
             self.spool.append(&chunk[..len])?;
         }
     }

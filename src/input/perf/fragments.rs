@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::aux_records::{Aux, AuxTrace, BIAS, COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
-use super::ring::{self, Lap, Piece, Ring};
+use super::ring::{self, BufferSequence, BufferSlice, Ring};
 use super::units::Topology;
 use crate::base::{Cpu, Pid, SharedBytes, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
@@ -16,23 +16,23 @@ const FRAME_SIZE: u64 = crate::base::FRAME_LEN as u64;
 const RAW_PADDING: u8 = 0x70;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Owner {
+enum RingOwner {
     Cpu(Cpu),
     Thread(Tid),
 }
 
 /// A ring, and the AUX records that mark it.
-struct MarkedRing<'a> {
-    owner: Owner,
+struct RingWithRecords<'a> {
+    owner: RingOwner,
     /// The thread that its first AUXTRACE record names.
     tid: Tid,
     ring: Ring,
-    marks: Vec<&'a Aux>,
+    aux_records: Vec<&'a Aux>,
 }
 
 /// How a recording's rings were set up.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Setup {
+pub(super) struct RingSetup {
     pub is_snapshot: bool,
     pub is_system_wide: bool,
     /// Whether trace without any AUX record is taken to be raw.
@@ -40,7 +40,7 @@ pub(super) struct Setup {
 }
 
 #[derive(Default)]
-struct Losses {
+struct LostTrace {
     missing: u64,
     unannounced: u64,
     undescribed: u64,
@@ -48,24 +48,24 @@ struct Losses {
 }
 
 struct Assembler<'a> {
-    setup: Setup,
+    setup: RingSetup,
     topology: &'a mut Topology,
     /// With the place in the file that orders them.
     fragments: Vec<(u64, Fragment)>,
-    losses: Losses,
+    losses: LostTrace,
 }
 
 /// Puts the fragments, and what was lost of them, into `recording`.
 pub(super) fn assemble(
-    marks: &[Aux],
+    aux_records: &[Aux],
     traces: Vec<AuxTrace>,
-    mut setup: Setup,
+    mut setup: RingSetup,
     topology: &mut Topology,
     recording: &mut Recording,
 ) {
-    setup.is_snapshot |= !marks.is_empty() && marks.iter().all(|aux| aux.has(OVERWRITE));
-    let mut assembler = Assembler { setup, topology, fragments: Vec::new(), losses: Losses::default() };
-    for (ring, number) in assembler.sort_into_rings(marks, traces).iter().zip(0..) {
+    setup.is_snapshot |= !aux_records.is_empty() && aux_records.iter().all(|aux| aux.has(OVERWRITE));
+    let mut assembler = Assembler { setup, topology, fragments: Vec::new(), losses: LostTrace::default() };
+    for (ring, number) in assembler.sort_into_rings(aux_records, traces).iter().zip(0..) {
         assembler.read_ring(RingId(number), ring);
     }
     let Assembler { mut fragments, losses, .. } = assembler;
@@ -86,34 +86,34 @@ fn len(range: &Range<u64>) -> u64 {
 }
 
 /// An AUX record that has some of its trace in a lap.
-struct Claim<'a> {
-    lap: usize,
+struct LocatedAux<'a> {
+    sequence: usize,
     aux: &'a Aux,
     gap_before: bool,
 }
 
 impl Assembler<'_> {
-    fn sort_into_rings<'a>(&mut self, marks: &'a [Aux], traces: Vec<AuxTrace>) -> Vec<MarkedRing<'a>> {
-        let mut rings: Vec<MarkedRing<'_>> = Vec::new();
+    fn sort_into_rings<'a>(&mut self, aux_records: &'a [Aux], traces: Vec<AuxTrace>) -> Vec<RingWithRecords<'a>> {
+        let mut rings: Vec<RingWithRecords<'_>> = Vec::new();
         let mut by_owner = FxHashMap::default();
         for trace in traces.into_iter().filter(|trace| !trace.buffer.bytes.is_empty()) {
-            let owner = trace.cpu.map_or(Owner::Thread(trace.tid), Owner::Cpu);
+            let owner = trace.cpu.map_or(RingOwner::Thread(trace.tid), RingOwner::Cpu);
             let index = *by_owner.entry(owner).or_insert_with(|| {
-                rings.push(MarkedRing { owner, tid: trace.tid, ring: Ring::default(), marks: Vec::new() });
+                rings.push(RingWithRecords { owner, tid: trace.tid, ring: Ring::default(), aux_records: Vec::new() });
                 rings.len() - 1
             });
             rings[index].ring.add(trace.buffer, self.setup.is_snapshot);
         }
-        for aux in marks {
+        for aux in aux_records {
             self.losses.full_buffers += u64::from(aux.range.is_empty() && aux.has(TRUNCATED));
-            let owners = [aux.thread.map(|(_, tid)| Owner::Thread(tid)), aux.cpu.map(Owner::Cpu)];
+            let owners = [aux.thread.map(|(_, tid)| RingOwner::Thread(tid)), aux.cpu.map(RingOwner::Cpu)];
             // A record that does not say whose it is can only be the one ring's.
             let only_ring = || match &rings[..] {
-                [ring] => owners[usize::from(matches!(ring.owner, Owner::Cpu(_)))].is_none().then_some(0),
+                [ring] => owners[usize::from(matches!(ring.owner, RingOwner::Cpu(_)))].is_none().then_some(0),
                 _ => None,
             };
             match owners.iter().flatten().find_map(|owner| by_owner.get(owner).copied()).or_else(only_ring) {
-                Some(index) => rings[index].marks.push(aux),
+                Some(index) => rings[index].aux_records.push(aux),
                 None => self.miss(len(&aux.range)),
             }
         }
@@ -127,39 +127,39 @@ impl Assembler<'_> {
         }
     }
 
-    fn claims<'a>(&mut self, ring: &MarkedRing<'a>) -> Vec<Claim<'a>> {
-        let mut claims = Vec::with_capacity(ring.marks.len());
+    fn located<'a>(&mut self, ring: &RingWithRecords<'a>) -> Vec<LocatedAux<'a>> {
+        let mut located = Vec::with_capacity(ring.aux_records.len());
         let mut gap_before = false;
-        for &aux in &ring.marks {
-            if let Some(lap) = ring.ring.lap_with(&aux.range, aux.place) {
-                claims.push(Claim { lap, aux, gap_before: std::mem::take(&mut gap_before) });
+        for &aux in &ring.aux_records {
+            if let Some(sequence) = ring.ring.sequence_with(&aux.range, aux.place) {
+                located.push(LocatedAux { sequence, aux, gap_before: std::mem::take(&mut gap_before) });
             } else {
                 gap_before |= !aux.range.is_empty() || aux.has(TRUNCATED);
                 self.miss(len(&aux.range));
             }
         }
-        claims.sort_by_key(|claim| (claim.lap, claim.aux.range.start));
-        claims
+        located.sort_by_key(|entry| (entry.sequence, entry.aux.range.start));
+        located
     }
 
-    fn read_ring(&mut self, id: RingId, ring: &MarkedRing<'_>) {
-        let claims = self.claims(ring);
-        let mut rest = &claims[..];
-        for (index, lap) in ring.ring.laps.iter().enumerate() {
+    fn read_ring(&mut self, id: RingId, ring: &RingWithRecords<'_>) {
+        let located = self.located(ring);
+        let mut rest = &located[..];
+        for (index, sequence) in ring.ring.sequences.iter().enumerate() {
             let own;
-            (own, rest) = rest.split_at(rest.partition_point(|claim| claim.lap == index));
+            (own, rest) = rest.split_at(rest.partition_point(|entry| entry.sequence == index));
             let mut read_to = 0;
-            for (place, claim) in own.iter().enumerate() {
-                let whole = &claim.aux.range;
+            for (place, entry) in own.iter().enumerate() {
+                let whole = &entry.aux.range;
                 // Records that overlap are damaged, and the size is the likelier culprit.
                 let end = own.get(place + 1).map_or(whole.end, |next| whole.end.min(next.aux.range.start));
-                self.read_unannounced(id, ring, lap, read_to..whole.start, Some(claim.aux.place));
-                let pieces: SmallVec<[_; 2]> = lap.pieces(whole.start..end).collect();
-                let kept = self.read(id, ring, claim.aux, &pieces, claim.gap_before);
+                self.read_unannounced(id, ring, sequence, read_to..whole.start, Some(entry.aux.place));
+                let slices: SmallVec<[_; 2]> = sequence.slices(whole.start..end).collect();
+                let kept = self.read(id, ring, entry.aux, &slices, entry.gap_before);
                 self.miss(len(whole) - kept);
                 read_to = end;
             }
-            self.read_unannounced(id, ring, lap, read_to..u64::MAX, None);
+            self.read_unannounced(id, ring, sequence, read_to..u64::MAX, None);
         }
     }
 
@@ -168,22 +168,22 @@ impl Assembler<'_> {
     fn read_unannounced(
         &mut self,
         id: RingId,
-        ring: &MarkedRing<'_>,
-        lap: &Lap,
+        ring: &RingWithRecords<'_>,
+        sequence: &BufferSequence,
         gap: Range<u64>,
         next_place: Option<u64>,
     ) {
-        let is_raw = ring.marks.first().map_or(self.setup.expects_raw, |aux| aux.has(RAW));
+        let is_raw = ring.aux_records.first().map_or(self.setup.expects_raw, |aux| aux.has(RAW));
         // Frames are 16 bytes, and the kernel aligns raw fragments to 64.
-        let least = if is_raw && !ring.marks.is_empty() { 64 } else { FRAME_SIZE };
+        let least = if is_raw && !ring.aux_records.is_empty() { 64 } else { FRAME_SIZE };
         if len(&gap) < least {
             return;
         }
         let is_trace = |bytes: SharedBytes| bytes.iter().any(|&byte| byte != 0 && byte != RAW_PADDING);
-        let pieces: Vec<_> = lap.pieces(gap).filter(|piece| piece.bytes().is_some_and(is_trace)).collect();
+        let slices: Vec<_> = sequence.slices(gap).filter(|slice| slice.bytes().is_some_and(is_trace)).collect();
         // A buffer ends where tracing stopped, but a snapshot's start is wherever the last one ended.
         let is_snapshot = self.setup.is_snapshot;
-        for run in pieces.chunk_by(|one, next| is_snapshot && one.touches(next)) {
+        for run in slices.chunk_by(|one, next| is_snapshot && one.touches(next)) {
             let (first, last) = (&run[0], &run[run.len() - 1]);
             let aux = Aux {
                 place: next_place.map_or(last.buffer.place, |next| next.min(last.buffer.place)),
@@ -196,19 +196,26 @@ impl Assembler<'_> {
             if len(&aux.range) >= least {
                 let kept = self.read(id, ring, &aux, run, false);
                 // In a ring with no AUX record at all, none is missing.
-                self.losses.unannounced += if ring.marks.is_empty() { 0 } else { kept };
+                self.losses.unannounced += if ring.aux_records.is_empty() { 0 } else { kept };
             }
         }
     }
 
-    /// Makes a fragment of each unbroken run of `pieces`, and returns how many bytes they had.
-    fn read(&mut self, id: RingId, ring: &MarkedRing<'_>, aux: &Aux, pieces: &[Piece<'_>], gap_before: bool) -> u64 {
+    /// Makes a fragment of each unbroken run of `slices`, and returns how many bytes they had.
+    fn read(
+        &mut self,
+        id: RingId,
+        ring: &RingWithRecords<'_>,
+        aux: &Aux,
+        slices: &[BufferSlice<'_>],
+        gap_before: bool,
+    ) -> u64 {
         let (cpu, per_thread) = match ring.owner {
-            Owner::Cpu(cpu) => (Some(cpu), false),
-            Owner::Thread(_) => (aux.cpu, true),
+            RingOwner::Cpu(cpu) => (Some(cpu), false),
+            RingOwner::Thread(_) => (aux.cpu, true),
         };
         let Some((sink, framing)) = self.topology.origin(cpu, aux.has(RAW)) else {
-            let bytes = pieces.iter().map(|piece| len(&piece.range)).sum();
+            let bytes = slices.iter().map(|slice| len(&slice.range)).sum();
             self.losses.undescribed += bytes;
             return bytes;
         };
@@ -216,7 +223,7 @@ impl Assembler<'_> {
         let unit = if aux.has(RAW) { 1 } else { FRAME_SIZE };
         let (moment, first) = (aux.moment, self.fragments.len());
         let (mut read_to, mut kept) = (aux.range.start, 0);
-        for run in pieces.chunk_by(Piece::touches) {
+        for run in slices.chunk_by(BufferSlice::touches) {
             let Some((range, parts)) = ring::whole_units(run, aux.range.start, unit) else { continue };
             let (offset, gap_before) = (range.start.wrapping_sub(BIAS), gap_before || range.start != read_to);
             let gap_after = false;
@@ -231,12 +238,12 @@ impl Assembler<'_> {
         kept
     }
 
-    fn thread(&self, ring: &MarkedRing<'_>, aux: &Aux) -> Option<(Pid, Tid)> {
+    fn thread(&self, ring: &RingWithRecords<'_>, aux: &Aux) -> Option<(Pid, Tid)> {
         if self.setup.is_system_wide {
             return None;
         }
         let of_ring = || {
-            let marked = ring.marks.first().and_then(|first| first.thread).filter(|&(_, tid)| tid == ring.tid);
+            let marked = ring.aux_records.first().and_then(|first| first.thread).filter(|&(_, tid)| tid == ring.tid);
             marked.or((ring.tid.0 > 0).then_some((Pid(ring.tid.0), ring.tid)))
         };
         aux.thread.or_else(of_ring)

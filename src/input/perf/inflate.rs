@@ -2,19 +2,18 @@
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::records::{HEADER_SIZE, RecordHeader};
-use super::{RawRecord, RecordKind};
 use crate::input::limits::{MAX_DECOMPRESSED_BASE, MAX_DECOMPRESSED_RATIO, MAX_RECORD_SIZE};
 use crate::input::{Defect, InputError};
+use crate::perf_data::{RECORD_HEADER_SIZE, RawRecord, RecordHeader, RecordKind};
 
 pub(super) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 pub(super) const STEP: usize = 1 << 16;
 
 /// How much more the compressed bytes so far may grow to.
 #[derive(Debug)]
-pub(super) struct Allowance(u64);
+pub(super) struct ExpansionLimit(u64);
 
-impl Allowance {
+impl ExpansionLimit {
     pub fn earn(&mut self, compressed: usize) {
         self.0 = self.0.saturating_add((compressed as u64).saturating_mul(MAX_DECOMPRESSED_RATIO));
     }
@@ -38,7 +37,7 @@ pub(super) struct Inflater {
     /// Where the latest compressed record is in the file.
     offset: u64,
     first_damage: Option<u64>,
-    pub allowance: Allowance,
+    pub limit: ExpansionLimit,
 }
 
 impl Inflater {
@@ -52,7 +51,7 @@ impl Inflater {
             output_read: 0,
             offset: 0,
             first_damage: None,
-            allowance: Allowance(MAX_DECOMPRESSED_BASE),
+            limit: ExpansionLimit(MAX_DECOMPRESSED_BASE),
         }
     }
 
@@ -69,7 +68,7 @@ impl Inflater {
         }
         match data.filter(|_| self.decoder.is_some()) {
             Some(data) => {
-                self.allowance.earn(data.len());
+                self.limit.earn(data.len());
                 data.clone_into(&mut self.input);
                 (self.input_read, self.is_busy) = (0, true);
             }
@@ -95,7 +94,7 @@ impl Inflater {
                     self.output_read += header.size;
                     return Ok(Some(&self.output[self.output_read - header.size..self.output_read]));
                 }
-                None if waiting.len() >= HEADER_SIZE => self.give_up(),
+                None if waiting.len() >= RECORD_HEADER_SIZE => self.give_up(),
                 _ if self.is_busy => self.step()?,
                 _ => return Ok(None),
             }
@@ -114,7 +113,7 @@ impl Inflater {
         self.output.truncate(start + status.bytes_written);
         self.input_read += status.bytes_read;
         self.is_busy = self.input_read < self.input.len() || status.bytes_written == STEP;
-        self.allowance.spend(status.bytes_written)
+        self.limit.spend(status.bytes_written)
     }
 
     /// Ends a stream, and says whether any of it was lost.

@@ -2,12 +2,9 @@
 
 use std::ops::Range;
 
-use super::event::LEAST_ATTR_SIZE;
-use super::features::event_descriptions;
-use super::{Event, Events, Feature};
 use crate::base::SharedBytes;
-use crate::input::cursor::Cursor;
 use crate::input::{Defect, InputError};
+use crate::perf_data::{Feature, FieldReader, LEAST_ATTR_SIZE, PerfEvent, PerfEvents, event_descriptions};
 
 pub(super) const PIPE_HEADER_SIZE: usize = 16;
 const FILE_HEADER_SIZE: usize = 104;
@@ -15,15 +12,15 @@ const SECTION_SIZE: usize = 16;
 
 /// The two ways in which a recorder writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
+pub(super) enum FileForm {
     File,
     /// Events and features come as records.
     Pipe,
 }
 
-impl Form {
+impl FileForm {
     pub fn of(start: &[u8]) -> Result<Self, InputError> {
-        let mut fields = Cursor(start);
+        let mut fields = FieldReader(start);
         match (fields.take(8), fields.u64()) {
             _ if start.is_empty() => Err(InputError::Empty),
             (Some(b"PERFILE2"), Some(size)) if size == PIPE_HEADER_SIZE as u64 => Ok(Self::Pipe),
@@ -36,8 +33,8 @@ impl Form {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Layout {
-    pub events: Events,
+pub(super) struct FileLayout {
+    pub events: PerfEvents,
     pub records: Range<usize>,
     pub features: Vec<(Feature, SharedBytes)>,
     pub unreadable_features: u64,
@@ -45,7 +42,7 @@ pub(super) struct Layout {
 }
 
 /// Reads an offset and a size. A range that overflows ends past every file.
-fn section(fields: &mut Cursor<'_>) -> Option<Range<usize>> {
+fn section(fields: &mut FieldReader<'_>) -> Option<Range<usize>> {
     let [offset, size] = [fields.u64()?, fields.u64()?].map(|word| usize::try_from(word).unwrap_or(usize::MAX));
     Some(offset..offset.saturating_add(size))
 }
@@ -62,15 +59,15 @@ fn is_table(at: usize, sections: &[Range<usize>]) -> bool {
     sections.first().is_some_and(is_near) || sections.iter().any(|section| is_near(section) && has_successor(section))
 }
 
-impl Layout {
+impl FileLayout {
     pub fn read(file: &SharedBytes) -> Result<Self, InputError> {
         if let Some(layout) = Self::without_header(file) {
             return Ok(layout);
         }
-        if Form::of(file)? == Form::Pipe {
+        if FileForm::of(file)? == FileForm::Pipe {
             return Ok(Self { records: PIPE_HEADER_SIZE..file.len(), ..Self::default() });
         }
-        let mut fields = Cursor::at(file, 16);
+        let mut fields = FieldReader::at(file, 16);
         let (Some(entry_size), Some(attrs), Some(records), Some(_), Some(feature_bits)) =
             (fields.u64(), section(&mut fields), section(&mut fields), section(&mut fields), fields.take(32))
         else {
@@ -102,9 +99,9 @@ impl Layout {
         const SEARCHED: usize = 1 << 20;
         file.first_chunk().filter(|&&header| header == [0; FILE_HEADER_SIZE])?;
         let entry_at = |at: usize| {
-            let size = Cursor::at(file, at + 4).u32()? as usize;
+            let size = FieldReader::at(file, at + 4).u32()? as usize;
             let size = Some(size).filter(|size| (LEAST_ATTR_SIZE..=1024).contains(size))?;
-            let ids = section(&mut Cursor::at(file, at + size))?;
+            let ids = section(&mut FieldReader::at(file, at + size))?;
             (ids.start >= FILE_HEADER_SIZE && ids.end <= at).then_some((size + SECTION_SIZE, ids.start))
         };
         let (start, entry_size) = (FILE_HEADER_SIZE..file.len().min(SEARCHED))
@@ -131,12 +128,12 @@ impl Layout {
         let mut room = file.len();
         for entry in entries.chunks_exact(entry_size) {
             let (attr, ids) = entry.split_at(entry_size - SECTION_SIZE);
-            let ids = section(&mut Cursor(ids)).and_then(|ids| file.get(ids)).filter(|ids| ids.len() <= room);
+            let ids = section(&mut FieldReader(ids)).and_then(|ids| file.get(ids)).filter(|ids| ids.len() <= room);
             if ids.is_none() {
                 self.note("an event's IDs lie outside the file");
             }
             room -= ids.map_or(0, <[u8]>::len);
-            self.events.add(Event::new(attr, ids.unwrap_or_default()));
+            self.events.add(PerfEvent::new(attr, ids.unwrap_or_default()));
         }
         Some(())
     }
@@ -145,7 +142,7 @@ impl Layout {
     /// to the end of the file.
     fn find_features(&mut self, file: &SharedBytes, bits: &[u8]) {
         let listed = (0..8 * bits.len()).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 == 1);
-        let mut table = Cursor::at(file, self.records.end);
+        let mut table = FieldReader::at(file, self.records.end);
         let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();
         let sections: Vec<_> = entries.iter().filter_map(|(_, range)| range.clone()).collect();
         let has_table = is_table(self.records.end, &sections);

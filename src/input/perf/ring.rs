@@ -15,7 +15,7 @@ const PADDING: u64 = 8;
 
 /// The trace of an AUXTRACE record.
 #[derive(Clone, Debug)]
-pub(super) struct Buffer {
+pub(super) struct AuxBuffer {
     /// Its record's place among the file's records.
     pub place: u64,
     pub moment: RecordTime,
@@ -23,7 +23,7 @@ pub(super) struct Buffer {
     pub bytes: SharedBytes,
 }
 
-impl Buffer {
+impl AuxBuffer {
     fn end(&self) -> u64 {
         self.offset.saturating_add(self.bytes.len() as u64)
     }
@@ -34,18 +34,18 @@ impl Buffer {
         const COMPARED: u64 = 256;
         let end = earlier.end().saturating_sub(PADDING);
         let range = end.saturating_sub(COMPARED).max(self.offset)..end;
-        let [own, other] = [self, earlier].map(|buffer| Piece { buffer, range: range.clone() }.bytes());
+        let [own, other] = [self, earlier].map(|buffer| BufferSlice { buffer, range: range.clone() }.bytes());
         own.as_deref() == other.as_deref()
     }
 }
 
 /// A stretch of a ring that lies in one buffer.
-pub(super) struct Piece<'a> {
-    pub buffer: &'a Buffer,
+pub(super) struct BufferSlice<'a> {
+    pub buffer: &'a AuxBuffer,
     pub range: Range<u64>,
 }
 
-impl Piece<'_> {
+impl BufferSlice<'_> {
     pub fn touches(&self, next: &Self) -> bool {
         self.range.end == next.range.start
     }
@@ -59,7 +59,7 @@ impl Piece<'_> {
 /// The bytes of pieces that touch, less what lies outside whole units that count from `origin`.
 /// A unit that spans two pieces is copied into a part of its own.
 pub(super) fn whole_units(
-    run: &[Piece<'_>],
+    run: &[BufferSlice<'_>],
     origin: u64,
     unit: u64,
 ) -> Option<(Range<u64>, SmallVec<[SharedBytes; 1]>)> {
@@ -67,12 +67,12 @@ pub(super) fn whole_units(
     let up = |offset: u64| offset.saturating_add((offset - origin).wrapping_neg() % unit);
     let kept = Some(up(run.first()?.range.start)..down(run.last()?.range.end)).filter(|kept| !kept.is_empty())?;
     let (mut parts, mut spanning) = (SmallVec::new(), Vec::new());
-    for piece in run {
-        let (start, end) = (piece.range.start.max(kept.start), piece.range.end.min(kept.end));
+    for slice in run {
+        let (start, end) = (slice.range.start.max(kept.start), slice.range.end.min(kept.end));
         let inner_start = up(start).min(end);
         let inner_end = if start < end { down(end).max(inner_start) } else { continue };
         let part = |range: Range<u64>| {
-            Some(range).filter(|range| !range.is_empty()).and_then(|range| Piece { range, ..*piece }.bytes())
+            Some(range).filter(|range| !range.is_empty()).and_then(|range| BufferSlice { range, ..*slice }.bytes())
         };
         spanning.extend(part(start..inner_start).as_deref().unwrap_or_default());
         if spanning.len() as u64 == unit {
@@ -86,11 +86,11 @@ pub(super) fn whole_units(
 
 /// Buffers whose offsets rise. A sound ring has one lap; another starts where its offsets fall.
 #[derive(Debug)]
-pub(super) struct Lap {
-    buffers: Vec<Buffer>,
+pub(super) struct BufferSequence {
+    buffers: Vec<AuxBuffer>,
 }
 
-impl Lap {
+impl BufferSequence {
     /// Where two buffers overlap, the later one is used.
     fn end_of(&self, index: usize) -> u64 {
         let end = self.buffers[index].end();
@@ -98,13 +98,13 @@ impl Lap {
     }
 
     /// The parts of `range` that are in the file, in order.
-    pub fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = Piece<'_>> {
+    pub fn slices(&self, range: Range<u64>) -> impl Iterator<Item = BufferSlice<'_>> {
         let first = self.buffers.partition_point(|buffer| buffer.offset <= range.start).saturating_sub(1);
         (first..self.buffers.len()).take_while(move |&index| self.buffers[index].offset < range.end).filter_map(
             move |index| {
                 let buffer = &self.buffers[index];
                 let range = buffer.offset.max(range.start)..self.end_of(index).min(range.end);
-                (!range.is_empty()).then_some(Piece { buffer, range })
+                (!range.is_empty()).then_some(BufferSlice { buffer, range })
             },
         )
     }
@@ -112,34 +112,35 @@ impl Lap {
 
 #[derive(Debug, Default)]
 pub(super) struct Ring {
-    pub laps: Vec<Lap>,
+    pub sequences: Vec<BufferSequence>,
 }
 
 impl Ring {
     /// Adds the next buffer of the file. Only snapshots repeat what an earlier buffer had.
-    pub fn add(&mut self, buffer: Buffer, is_snapshot: bool) {
-        let follows = |last: &Buffer| {
+    pub fn add(&mut self, buffer: AuxBuffer, is_snapshot: bool) {
+        let follows = |last: &AuxBuffer| {
             let overlap = last.end().saturating_sub(buffer.offset);
             buffer.offset >= last.offset
                 && buffer.end() >= last.end()
                 && (overlap < PADDING || (is_snapshot && buffer.agrees_with(last)))
         };
-        match self.laps.last_mut() {
-            Some(lap) if lap.buffers.last().is_some_and(follows) => {
+        match self.sequences.last_mut() {
+            Some(sequence) if sequence.buffers.last().is_some_and(follows) => {
                 // A buffer that the new one covers whole would only slow the search.
-                lap.buffers.pop_if(|last| last.offset == buffer.offset);
-                lap.buffers.push(buffer);
+                sequence.buffers.pop_if(|last| last.offset == buffer.offset);
+                sequence.buffers.push(buffer);
             }
-            _ => self.laps.push(Lap { buffers: vec![buffer] }),
+            _ => self.sequences.push(BufferSequence { buffers: vec![buffer] }),
         }
     }
 
     /// The lap that holds some of `range`, for an AUX record at `place` in the file. Trace comes
     /// soon after its AUX record, or just before it.
-    pub fn lap_with(&self, range: &Range<u64>, place: u64) -> Option<usize> {
-        let next = self.laps.partition_point(|lap| lap.buffers.last().is_some_and(|last| last.place < place));
-        [next, next.wrapping_sub(1), next + 1]
-            .into_iter()
-            .find(|&index| self.laps.get(index).is_some_and(|lap| lap.pieces(range.clone()).next().is_some()))
+    pub fn sequence_with(&self, range: &Range<u64>, place: u64) -> Option<usize> {
+        let next =
+            self.sequences.partition_point(|sequence| sequence.buffers.last().is_some_and(|last| last.place < place));
+        [next, next.wrapping_sub(1), next + 1].into_iter().find(|&index| {
+            self.sequences.get(index).is_some_and(|sequence| sequence.slices(range.clone()).next().is_some())
+        })
     }
 }

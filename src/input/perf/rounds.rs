@@ -10,7 +10,7 @@ use crate::base::RecordTime;
 use crate::input::limits::MAX_HELD_SIZE;
 
 #[derive(Default)]
-pub struct Rounds {
+pub struct RoundSorter {
     /// By moment, and then by order of arrival.
     held: BTreeMap<(RecordTime, u64), HeldRecord>,
     held_size: usize,
@@ -20,7 +20,7 @@ pub struct Rounds {
     due_until: Option<RecordTime>,
 }
 
-impl Rounds {
+impl RoundSorter {
     pub fn add(&mut self, arrival: Arrival) {
         match arrival {
             Arrival::Round => self.due_until = self.newest_of_last_round.replace(self.newest),

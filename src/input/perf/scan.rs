@@ -3,21 +3,22 @@
 use std::sync::Arc;
 
 use super::aux_records::{Aux, AuxTrace};
-use super::clock::Clock;
 use super::expand::Expander;
-use super::fragments::{self, Setup};
-use super::layout::Layout;
-use super::records::{Damage, Records, Run};
-use super::simpleperf::{self, Joiner};
-use super::summary::Summary;
-use super::units::{self, HardwareId, Topology, TraceInfo};
-use super::{Feature, Mode, PerfData, RawRecord, RecordKind, TimedRecord, side_band};
+use super::fragments::{self, RingSetup};
+use super::layout::FileLayout;
+use super::simpleperf::{self, SplitRecordJoiner};
+use super::summary::RecordingHeader;
+use super::units::{self, CoreSightInfo, HardwareId, Topology};
+use super::{PerfData, TraceScope, side_band};
 use crate::base::{Protocol, SharedBytes};
 use crate::input::{Change, Defect, ForeignTrace, InputError, Recorder, Recording, SideBand};
+use crate::perf_data::{
+    Feature, RawRecord, RecordClock, RecordKind, RecordSection, RecordWalker, TimedRecord, WalkDamage,
+};
 
 /// Reads a perf.data file. `more_records` are files that hold only records, and continue it.
 pub fn read(file: &SharedBytes, more_records: &[SharedBytes]) -> Result<Recording, InputError> {
-    let layout = Layout::read(file)?;
+    let layout = FileLayout::read(file)?;
     let mut start = Start { defects: layout.defects, ..Start::default() };
     start.summary.events = layout.events;
     start.summary.bad_features = layout.unreadable_features;
@@ -25,9 +26,9 @@ pub fn read(file: &SharedBytes, more_records: &[SharedBytes]) -> Result<Recordin
 
     let mut runs = Vec::new();
     if let Some(section) = start.summary.features.0.get(&Feature::SIMPLEPERF_FIRST_MAPS).cloned() {
-        runs.push(start.expand(&Run::whole(section), &[])?);
+        runs.push(start.expand(&RecordSection::whole(section), &[])?);
     }
-    let own = Run { file: file.clone(), range: layout.records };
+    let own = RecordSection { file: file.clone(), range: layout.records };
     let as_it_is =
         more_records.is_empty().then(|| Scan::over(&start, [&runs[..], std::slice::from_ref(&own)].concat()));
     let scan = match as_it_is {
@@ -42,7 +43,7 @@ pub fn read(file: &SharedBytes, more_records: &[SharedBytes]) -> Result<Recordin
 }
 
 /// The recording of a live pipe, which has only what came before its first sample.
-pub(super) fn without_records(summary: Summary, side_band: Vec<SideBand>) -> Recording {
+pub(super) fn without_records(summary: RecordingHeader, side_band: Vec<SideBand>) -> Recording {
     let mut scan = Scan { summary, ..Scan::default() };
     scan.recording.side_band = side_band;
     scan.into_recording(None, false)
@@ -51,41 +52,41 @@ pub(super) fn without_records(summary: Summary, side_band: Vec<SideBand>) -> Rec
 /// What is known before the records are read.
 #[derive(Default)]
 struct Start {
-    summary: Summary,
+    summary: RecordingHeader,
     defects: Vec<Defect>,
-    damage: Damage,
+    damage: WalkDamage,
 }
 
 impl Start {
-    fn expand(&mut self, run: &Run, more_records: &[SharedBytes]) -> Result<Run, InputError> {
+    fn expand(&mut self, run: &RecordSection, more_records: &[SharedBytes]) -> Result<RecordSection, InputError> {
         let mut expander = Expander::new(&run.file[..run.range.start])?;
         expander.add(run.records())?;
-        more_records.iter().try_for_each(|file| expander.add(Records::new(file, 0..file.len())))?;
+        more_records.iter().try_for_each(|file| expander.add(RecordWalker::new(file, 0..file.len())))?;
         self.damage.merge(expander.damage);
         self.defects.extend(expander.defect.take());
         let file = expander.finish()?;
-        Ok(Run { range: run.range.start..file.len(), file })
+        Ok(RecordSection { range: run.range.start..file.len(), file })
     }
 }
 
 #[derive(Default)]
 struct Scan {
     recording: Recording,
-    summary: Summary,
-    runs: Vec<Run>,
-    clock: Clock,
-    damage: Damage,
+    summary: RecordingHeader,
+    runs: Vec<RecordSection>,
+    clock: RecordClock,
+    damage: WalkDamage,
     /// Whether the scan stopped early, at a compressed record.
     met_compression: bool,
-    joiner: Joiner,
-    info: Option<TraceInfo>,
+    joiner: SplitRecordJoiner,
+    info: Option<CoreSightInfo>,
     ids: Vec<HardwareId>,
-    marks: Vec<Aux>,
+    aux_records: Vec<Aux>,
     traces: Vec<AuxTrace>,
 }
 
 impl Scan {
-    fn over(start: &Start, runs: Vec<Run>) -> Self {
+    fn over(start: &Start, runs: Vec<RecordSection>) -> Self {
         let mut scan = Self { summary: start.summary.clone(), damage: start.damage, ..Self::default() };
         scan.recording.defects.clone_from(&start.defects);
         for run in &runs {
@@ -113,14 +114,16 @@ impl Scan {
         let body_end = raw.offset as usize + raw.bytes.len();
         match raw.kind {
             RecordKind::SAMPLE => {}
-            RecordKind::AUX => self.marks.push(Aux::parse(record, place)?),
+            RecordKind::AUX => self.aux_records.push(Aux::parse(record, place)?),
             RecordKind::AUXTRACE => {
                 let bytes = file.part(body_end..body_end + raw.payload.len())?;
                 self.traces.push(AuxTrace::parse(record, bytes, place)?);
             }
-            RecordKind::AUX_OUTPUT_HW_ID => self.ids.push(HardwareId { cpu: record.trailer.cpu, value: fields.u64()? }),
+            RecordKind::AUX_OUTPUT_HW_ID => {
+                self.ids.push(HardwareId { cpu: record.sample_id.cpu, value: fields.u64()? })
+            }
             RecordKind::AUXTRACE_INFO if self.info.is_none() && fields.u64()? as u32 == units::CORESIGHT => {
-                self.info = Some(TraceInfo::parse(fields));
+                self.info = Some(CoreSightInfo::parse(fields));
             }
             RecordKind::SIMPLEPERF_KALLSYMS => {
                 let len = fields.counted()?.len();
@@ -148,7 +151,7 @@ impl Scan {
         }
         self.recording.defects.extend(self.summary.defects(self.damage));
         let mode = match self.summary.features.simpleperf_value("system_wide_collection") {
-            Some(b"true") => Some(Mode::SystemWide),
+            Some(b"true") => Some(TraceScope::SystemWide),
             _ => self.traces.first().map(AuxTrace::mode),
         };
         let is_snapshot = self.info.as_ref().is_some_and(|info| info.is_snapshot);
@@ -160,27 +163,27 @@ impl Scan {
         Ok(self.into_recording(mode, is_snapshot))
     }
 
-    fn add_trace(&mut self, mode: Option<Mode>) -> Result<(), InputError> {
+    fn add_trace(&mut self, mode: Option<TraceScope>) -> Result<(), InputError> {
         let (recording, events) = (&mut self.recording, &self.summary.events);
         let info = self.info.take().unwrap_or_default();
         let event = events.iter().find(|event| event.pmu_type == info.pmu_type).or(events.first());
         recording.trace_modifiers = event.map(|event| event.modifiers()).unwrap_or_default();
         recording.defects.extend(info.defect);
-        let setup = Setup {
+        let setup = RingSetup {
             is_snapshot: info.is_snapshot,
-            is_system_wide: mode == Some(Mode::SystemWide),
+            is_system_wide: mode == Some(TraceScope::SystemWide),
             // ETE is nearly always paired with TRBE, which writes no frames.
             expects_raw: info.units.first().is_some_and(|unit| matches!(unit.protocol, Protocol::Ete(_))),
         };
         let mut topology = Topology::new(info.units, &self.ids)?;
-        fragments::assemble(&self.marks, std::mem::take(&mut self.traces), setup, &mut topology, recording);
+        fragments::assemble(&self.aux_records, std::mem::take(&mut self.traces), setup, &mut topology, recording);
         topology.finish(recording);
         Ok(())
     }
 
-    fn into_recording(self, mode: Option<Mode>, is_snapshot: bool) -> Recording {
+    fn into_recording(self, mode: Option<TraceScope>, is_snapshot: bool) -> Recording {
         let Self { mut recording, summary, runs, .. } = self;
-        let Summary { events, features, build_ids, time_conversion, sample_count, .. } = summary;
+        let RecordingHeader { events, features, build_ids, time_conversion, sample_count, .. } = summary;
         for entry in &mut recording.side_band {
             if let Change::Map(mapping) = &mut entry.change {
                 build_ids.complete(Arc::make_mut(mapping));

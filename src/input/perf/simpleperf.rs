@@ -3,23 +3,21 @@
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::records::HEADER_SIZE;
-use super::{Feature, Features, RawRecord};
 use crate::base::until_nul;
 use crate::input::ModuleLayout;
-use crate::input::cursor::Cursor;
 use crate::input::limits::MAX_RECORD_SIZE;
+use crate::perf_data::{Feature, Features, FieldReader, RECORD_HEADER_SIZE, RawRecord};
 
 const KERNEL_MODULE: u32 = 1;
 
 /// Puts together a record that was too large for the 16 bits of a size.
 #[derive(Debug, Default)]
-pub(super) struct Joiner(Vec<u8>);
+pub(super) struct SplitRecordJoiner(Vec<u8>);
 
-impl Joiner {
+impl SplitRecordJoiner {
     /// `None` if the record grows past the limit.
     pub fn add(&mut self, part: &RawRecord<'_>) -> Option<()> {
-        (self.0.len() + part.bytes.len() <= MAX_RECORD_SIZE).then(|| self.0.extend(&part.bytes[HEADER_SIZE..]))
+        (self.0.len() + part.bytes.len() <= MAX_RECORD_SIZE).then(|| self.0.extend(&part.bytes[RECORD_HEADER_SIZE..]))
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
@@ -48,7 +46,7 @@ struct ModuleMessage {
 
 /// An entry of the older list, whose fields follow one another.
 fn plain_entry(entry: &[u8]) -> Option<FileMessage> {
-    let mut fields = Cursor(entry);
+    let mut fields = FieldReader(entry);
     let mut text = |skipped| {
         fields.take(skipped)?;
         let text = until_nul(fields.0);
@@ -68,7 +66,7 @@ fn plain_entry(entry: &[u8]) -> Option<FileMessage> {
 /// Adds the modules of both lists of files. `None` if a list is damaged.
 pub(super) fn read_modules(features: &Features, modules: &mut FxHashMap<Vec<u8>, ModuleLayout>) -> Option<()> {
     for feature in [Feature::SIMPLEPERF_FILES_1, Feature::SIMPLEPERF_FILES_2] {
-        let mut entries = Cursor(features.get(feature).unwrap_or_default());
+        let mut entries = FieldReader(features.get(feature).unwrap_or_default());
         while !entries.0.is_empty() {
             let entry = entries.counted()?;
             let file = if feature == Feature::SIMPLEPERF_FILES_1 {

@@ -5,38 +5,39 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use super::clock::Clock;
 use super::inflate::Inflater;
-use super::layout::{Form, PIPE_HEADER_SIZE};
-use super::records::{Damage, HEADER_SIZE, RecordHeader};
-use super::summary::Summary;
-use super::{Events, RawRecord, RecordKind, TimedRecord, scan};
+use super::layout::{FileForm, PIPE_HEADER_SIZE};
+use super::scan;
+use super::summary::RecordingHeader;
 use crate::base::RecordTime;
 use crate::input::limits::MAX_RECORD_SIZE;
 use crate::input::spool::Spool;
 use crate::input::{Change, Defect, ForeignTrace, Input, InputError, Recording, SideBand};
+use crate::perf_data::{
+    PerfEvents, RECORD_HEADER_SIZE, RawRecord, RecordClock, RecordHeader, RecordKind, TimedRecord, WalkDamage,
+};
 
 type Pipe = Box<dyn Read + Send>;
 
 /// Spools a pipe and reads it as a file.
 pub fn read_pipe(pipe: Pipe) -> Result<Recording, InputError> {
-    Source::open(pipe)?.0.read_whole()
+    PipeInput::open(pipe)?.0.read_whole()
 }
 
 /// A pipe, and a copy of all that was read while it may still have to be read whole.
-struct Source {
+struct PipeInput {
     pipe: BufReader<Pipe>,
     copy: Option<Spool>,
     offset: u64,
 }
 
-impl Source {
+impl PipeInput {
     /// Looks at the header first, so that endless input of another kind is refused.
-    fn open(pipe: Pipe) -> Result<(Self, Form), InputError> {
+    fn open(pipe: Pipe) -> Result<(Self, FileForm), InputError> {
         let mut source = Self { pipe: BufReader::with_capacity(1 << 18, pipe), copy: Some(Spool::new()?), offset: 0 };
         let mut header = Vec::new();
         source.read(PIPE_HEADER_SIZE as u64, Some(&mut header))?;
-        Ok((source, Form::of(&header)?))
+        Ok((source, FileForm::of(&header)?))
     }
 
     /// Appends `len` bytes to `out`, or passes over them. False if the pipe ends first.
@@ -81,7 +82,7 @@ pub struct HeldRecord {
 }
 
 impl HeldRecord {
-    pub fn parse(&self, events: &Events) -> Option<TimedRecord<'_>> {
+    pub fn parse(&self, events: &PerfEvents) -> Option<TimedRecord<'_>> {
         Some(TimedRecord::at(self.moment, RawRecord::parse(0, &self.bytes)?, events))
     }
 
@@ -92,40 +93,40 @@ impl HeldRecord {
 }
 
 /// The rest of a live pipe. Each `next` waits for the recorder.
-pub struct Stream {
-    source: Source,
+pub struct LivePipe {
+    source: PipeInput,
     inflater: Inflater,
-    summary: Summary,
-    clock: Clock,
-    damage: Damage,
+    summary: RecordingHeader,
+    clock: RecordClock,
+    damage: WalkDamage,
     record: Vec<u8>,
     /// What arrived during the wait for a sign of trace.
     first: VecDeque<Arrival>,
     has_trace: bool,
 }
 
-impl fmt::Debug for Stream {
+impl fmt::Debug for LivePipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Stream(at {})", self.source.offset)
     }
 }
 
-impl Stream {
+impl LivePipe {
     /// A recorder describes its trace before it writes any sample, so the first of the two decides.
     pub(in crate::input) fn start(pipe: Pipe) -> Result<Input, InputError> {
-        let (source, form) = Source::open(pipe)?;
+        let (source, form) = PipeInput::open(pipe)?;
         let mut stream = Self {
             source,
             inflater: Inflater::new(),
-            summary: Summary::default(),
-            clock: Clock::default(),
-            damage: Damage::default(),
+            summary: RecordingHeader::default(),
+            clock: RecordClock::default(),
+            damage: WalkDamage::default(),
             record: Vec::new(),
             first: VecDeque::new(),
             has_trace: false,
         };
         let mut side_band = Vec::new();
-        while form == Form::Pipe && !stream.has_trace && stream.read_record()? {
+        while form == FileForm::Pipe && !stream.has_trace && stream.read_record()? {
             let Some(arrival) = stream.take_record()? else { continue };
             if let Arrival::Record(record) = &arrival {
                 side_band.extend(record.change.as_deref().cloned());
@@ -144,7 +145,7 @@ impl Stream {
     /// The next header that could be a record's, which is left in `self.record`.
     fn read_header(&mut self) -> Result<Option<RecordHeader>, InputError> {
         let start = self.source.offset;
-        let mut is_read = self.source.read(HEADER_SIZE as u64, Some(&mut self.record))?;
+        let mut is_read = self.source.read(RECORD_HEADER_SIZE as u64, Some(&mut self.record))?;
         let mut header = RecordHeader::parse(&self.record);
         let mut skipped = 0;
         while is_read && header.is_none() {
@@ -168,7 +169,7 @@ impl Stream {
             return Ok(true);
         }
         let Some(header) = self.read_header()? else { return Ok(false) };
-        let mut is_whole = self.read_more((header.size - HEADER_SIZE) as u64)?;
+        let mut is_whole = self.read_more((header.size - RECORD_HEADER_SIZE) as u64)?;
         let payload = header.payload_size(&self.record);
         if header.kind == RecordKind::AUXTRACE {
             let start = self.source.offset;
@@ -229,7 +230,7 @@ impl Stream {
     }
 }
 
-impl Iterator for Stream {
+impl Iterator for LivePipe {
     type Item = Result<Arrival, InputError>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -1,19 +1,19 @@
 //! What the records say about a recording as a whole, whether they come from a file or a pipe.
 
-use super::event::LEAST_ATTR_SIZE;
-use super::features::{BuildIds, describe_events};
-use super::records::Damage;
-use super::{Event, Events, Feature, Features, RecordKind, TimedRecord, units};
+use super::units;
 use crate::base::{SharedBytes, until_nul};
-use crate::input::cursor::{Cursor, words};
 use crate::input::{Defect, TimeConversion};
+use crate::perf_data::{
+    BuildIds, Feature, Features, FieldReader, LEAST_ATTR_SIZE, PerfEvent, PerfEvents, RecordKind, TimedRecord,
+    WalkDamage, describe_events, words,
+};
 
 const UPDATE_OF_NAME: u64 = 2;
 const SAMPLES_WERE_FILTERED: u16 = 1 << 15;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Summary {
-    pub events: Events,
+pub(super) struct RecordingHeader {
+    pub events: PerfEvents,
     pub features: Features,
     pub build_ids: BuildIds,
     pub time_conversion: Option<TimeConversion>,
@@ -27,7 +27,7 @@ pub(super) struct Summary {
     lost_samples: u64,
 }
 
-fn time_conversion(mut fields: Cursor<'_>) -> Option<TimeConversion> {
+fn time_conversion(mut fields: FieldReader<'_>) -> Option<TimeConversion> {
     let (shift, multiplier, zero) = (fields.u64()? as u32, fields.u64()? as u32, fields.u64()?);
     let short_counter = match (fields.u64(), fields.u64(), fields.take(2)) {
         (Some(recent), Some(mask), Some(&[_, is_short])) if is_short != 0 => Some((recent, mask)),
@@ -36,7 +36,7 @@ fn time_conversion(mut fields: Cursor<'_>) -> Option<TimeConversion> {
     (multiplier != 0).then_some(TimeConversion { shift, multiplier, zero, short_counter })
 }
 
-impl Summary {
+impl RecordingHeader {
     pub fn add_feature(&mut self, feature: Feature, bytes: SharedBytes) {
         let read = match feature {
             Feature::BUILD_ID => self.build_ids.add(&bytes),
@@ -59,9 +59,9 @@ impl Summary {
                 self.lost_samples = self.lost_samples.saturating_add(fields.u64()?);
             }
             RecordKind::ATTR => {
-                let size = (Cursor::at(fields.0, 4).u32()? as usize).max(LEAST_ATTR_SIZE);
+                let size = (FieldReader::at(fields.0, 4).u32()? as usize).max(LEAST_ATTR_SIZE);
                 let (attr, ids) = fields.0.split_at_checked(size)?;
-                self.events.add(Event::new(attr, ids));
+                self.events.add(PerfEvent::new(attr, ids));
             }
             RecordKind::EVENT_UPDATE if fields.u64()? == UPDATE_OF_NAME => {
                 let index = self.events.index_of_id(fields.u64()?);
@@ -97,8 +97,8 @@ impl Summary {
     }
 
     /// What was lost, given the `damage` that the walk over the records met.
-    pub fn defects(&self, damage: Damage) -> impl Iterator<Item = Defect> + use<> {
-        let Damage { places, first, skipped, .. } = damage;
+    pub fn defects(&self, damage: WalkDamage) -> impl Iterator<Item = Defect> + use<> {
+        let WalkDamage { places, first, skipped, .. } = damage;
         let counted = [
             (self.bad_features, Defect::Features { count: self.bad_features }),
             (places, Defect::Records { places, first, skipped }),

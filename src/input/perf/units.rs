@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::{Cpu, Etm3Registers, Etm4Registers, Protocol, TraceId};
-use crate::input::cursor::{Cursor, words};
 use crate::input::limits::MAX_CPUS;
 use crate::input::{Defect, Framing, InputError, Recording, Sink, SinkId, TraceUnit, UnitId};
+use crate::perf_data::{FieldReader, words};
 
 const ETM3_MAGIC: u64 = 0x3030_3030_3030_3030;
 const ETM4_MAGIC: u64 = 0x4040_4040_4040_4040;
@@ -27,16 +27,16 @@ pub(super) fn foreign_name(kind: u32) -> Option<&'static str> {
 
 /// CoreSight's AUXTRACE_INFO record.
 #[derive(Debug, Default)]
-pub(super) struct TraceInfo {
+pub(super) struct CoreSightInfo {
     pub pmu_type: u32,
     pub is_snapshot: bool,
     pub units: Vec<TraceUnit>,
     pub defect: Option<Defect>,
 }
 
-impl TraceInfo {
+impl CoreSightInfo {
     /// Reads what follows the record's kind of trace.
-    pub fn parse(mut fields: Cursor<'_>) -> Self {
+    pub fn parse(mut fields: FieldReader<'_>) -> Self {
         let (Some(version), Some(count), Some(pmu_type), Some(snapshot)) =
             (fields.u64(), fields.u32(), fields.u32(), fields.u64())
         else {
@@ -53,7 +53,7 @@ impl TraceInfo {
     }
 }
 
-fn read_unit(fields: &mut Cursor<'_>, version: u64) -> Option<TraceUnit> {
+fn read_unit(fields: &mut FieldReader<'_>, version: u64) -> Option<TraceUnit> {
     let (magic, cpu) = (fields.u64()?, fields.u64()?);
     let registers = match magic {
         ETM3_MAGIC => 4,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::folder::Folder;
-use super::ini::{Ini, Section};
+use super::ini::{Ini, IniSection};
 use crate::base::{Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, Mapping, MappingKind, Protocol, TraceId};
 use crate::input::{Dump, MemorySpace};
 
@@ -89,7 +89,7 @@ impl Device {
     }
 }
 
-fn dump(section: &Section, cpu: Cpu, folder: &mut Folder) -> Result<Dump, String> {
+fn dump(section: &IniSection, cpu: Cpu, folder: &mut Folder) -> Result<Dump, String> {
     let file = section.get("file").ok_or_else(|| format!("[{}] has no file", section.name))?;
     let start = Address(section.required_number("address")?);
     let offset = section.number("offset")?.unwrap_or(0);

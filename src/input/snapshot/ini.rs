@@ -7,17 +7,17 @@ use crate::base::text_file;
 /// Names of sections and keys are in lower case. Keys may repeat, and keep their order.
 #[derive(Debug, Default)]
 pub struct Ini {
-    pub sections: Vec<Section>,
+    pub sections: Vec<IniSection>,
     by_name: FxHashMap<String, usize>,
 }
 
 #[derive(Debug, Default)]
-pub struct Section {
+pub struct IniSection {
     pub name: String,
     pub entries: Vec<(String, String)>,
 }
 
-static EMPTY: Section = Section { name: String::new(), entries: Vec::new() };
+static EMPTY: IniSection = IniSection { name: String::new(), entries: Vec::new() };
 
 /// Also takes off the end-of-file mark of old editors.
 fn trim(text: &str) -> &str {
@@ -42,7 +42,7 @@ impl Ini {
             if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 let name = trim(name).to_lowercase();
                 ini.by_name.entry(name.clone()).or_insert(ini.sections.len());
-                ini.sections.push(Section { name, entries: Vec::new() });
+                ini.sections.push(IniSection { name, entries: Vec::new() });
             } else if let (Some((key, value)), Some(section)) = (line.split_once('='), ini.sections.last_mut()) {
                 // What is in brackets after a key, such as a register's number, only describes it.
                 let key = trim(key.split('(').next().unwrap_or(key)).to_lowercase();
@@ -53,12 +53,12 @@ impl Ini {
     }
 
     /// The first section of that name, or an empty one.
-    pub fn section(&self, name: &str) -> &Section {
+    pub fn section(&self, name: &str) -> &IniSection {
         self.by_name.get(&name.to_lowercase()).map_or(&EMPTY, |&index| &self.sections[index])
     }
 }
 
-impl Section {
+impl IniSection {
     /// The last value that is given for `key`, which is in lower case.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.entries.iter().rev().find(|(name, value)| name == key && !value.is_empty()).map(|(_, value)| &**value)

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use self::device::Device;
 use self::folder::Folder;
-use self::ini::{Ini, Section};
+use self::ini::{Ini, IniSection};
 use super::error::FileProblem;
 use super::limits::MAX_SNAPSHOT_DEVICES;
 use super::spool::Spool;
@@ -49,7 +49,7 @@ pub fn read(path: &Path) -> Result<Recording, InputError> {
         }
     }
     let recording = Recording { recorder: Recorder::Snapshot, ..Recording::default() };
-    let mut reader = Reader { folder, metadata: &metadata, metadata_file, recording, problems: Vec::new() };
+    let mut reader = SnapshotReader { folder, metadata: &metadata, metadata_file, recording, problems: Vec::new() };
     let devices = reader.read_devices(&devices);
     let sources = reader.read_sources(&devices);
     reader.read_buffers(&buffers, &sources)?;
@@ -57,13 +57,13 @@ pub fn read(path: &Path) -> Result<Recording, InputError> {
 }
 
 /// A device that sends trace.
-struct Source<'a> {
+struct TraceSource<'a> {
     device: &'a Device,
     /// `None` for a source that is not decoded.
     unit: Option<UnitId>,
 }
 
-struct Reader<'a> {
+struct SnapshotReader<'a> {
     folder: Folder,
     metadata: &'a Ini,
     metadata_file: &'a str,
@@ -71,7 +71,7 @@ struct Reader<'a> {
     problems: Vec<FileProblem>,
 }
 
-impl Reader<'_> {
+impl SnapshotReader<'_> {
     /// Notes the problem with `file`, if there is one.
     fn check<T>(&mut self, file: &str, result: Result<T, String>) -> Option<T> {
         result.map_err(|problem| self.problems.push(FileProblem::new(file, &problem))).ok()
@@ -94,7 +94,7 @@ impl Reader<'_> {
         devices
     }
 
-    fn read_sources<'d>(&mut self, devices: &'d [Device]) -> Vec<Source<'d>> {
+    fn read_sources<'d>(&mut self, devices: &'d [Device]) -> Vec<TraceSource<'d>> {
         let cores = devices.iter().filter(|device| device.is_core).zip(0..);
         let cores: FxHashMap<_, _> = cores.map(|(core, cpu)| (core.name.to_lowercase(), (core, Cpu(cpu)))).collect();
         let links = self.metadata.section("core_trace_sources").entries.iter();
@@ -109,7 +109,7 @@ impl Reader<'_> {
         let is_used = |device: &Device| feeders.is_empty() || feeders.contains(&device.name.to_lowercase());
         for device in devices.iter().filter(|device| !device.is_core && is_used(device)) {
             if !device.traces_a_core() {
-                sources.push(Source { device, unit: None });
+                sources.push(TraceSource { device, unit: None });
                 continue;
             }
             let core = links.get(&device.name.to_lowercase()).map_or(only_core, |&core| cores.get(core));
@@ -120,16 +120,16 @@ impl Reader<'_> {
                 self.recording.units.push(TraceUnit { cpu, protocol, trace_id, counts_kernel_time: false });
                 Some(UnitId(self.recording.units.len() as u32 - 1))
             });
-            sources.push(Source { device, unit });
+            sources.push(TraceSource { device, unit });
         }
         sources
     }
 
-    fn read_buffers(&mut self, buffers: &[&str], sources: &[Source<'_>]) -> Result<(), InputError> {
+    fn read_buffers(&mut self, buffers: &[&str], sources: &[TraceSource<'_>]) -> Result<(), InputError> {
         let by_name: FxHashMap<_, _> =
             sources.iter().map(|source| (source.device.name.to_lowercase(), source)).collect();
         let links = &self.metadata.section("source_buffers").entries;
-        let mut feeders: FxHashMap<String, Vec<&Source<'_>>> = FxHashMap::default();
+        let mut feeders: FxHashMap<String, Vec<&TraceSource<'_>>> = FxHashMap::default();
         for (source, names) in links {
             for name in ini::list(names) {
                 feeders.entry(name.to_lowercase()).or_default().extend(by_name.get(source));
@@ -153,7 +153,7 @@ impl Reader<'_> {
     }
 
     /// A buffer's bytes, which may be spread over several files.
-    fn capture(&mut self, buffer: &str, section: &Section) -> Result<Option<SharedBytes>, InputError> {
+    fn capture(&mut self, buffer: &str, section: &IniSection) -> Result<Option<SharedBytes>, InputError> {
         let files = section.get("file").ok_or_else(|| format!("[{buffer}] has no file"));
         let Some(files) = self.check(self.metadata_file, files) else { return Ok(None) };
         let names: Vec<_> = if self.folder.find(files).is_some() { vec![files] } else { ini::list(files).collect() };
@@ -172,7 +172,7 @@ impl Reader<'_> {
         spool.into_bytes().map(Some)
     }
 
-    fn sink(&self, feeders: &[&Source<'_>]) -> Sink {
+    fn sink(&self, feeders: &[&TraceSource<'_>]) -> Sink {
         let mut sink = Sink::default();
         let mut taken = FxHashSet::default();
         for source in feeders {
@@ -191,7 +191,7 @@ impl Reader<'_> {
         &mut self,
         name: &str,
         format: &str,
-        feeders: &[&Source<'_>],
+        feeders: &[&TraceSource<'_>],
         capture: SharedBytes,
     ) -> Result<(), InputError> {
         let sink = self.sink(feeders);

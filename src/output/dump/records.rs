@@ -6,14 +6,15 @@ use std::io::{self, Write};
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::base::{Escaped, until_nul};
-use crate::input::{FileIdentity, HEADER_SIZE, MapRecord, PerfData, RawRecord, RecordKind, TimedRecord};
+use crate::input::PerfData;
+use crate::perf_data::{FileIdentity, MapRecord, RECORD_HEADER_SIZE, RawRecord, RecordKind, TimedRecord};
 
 pub fn write(perf: &PerfData, out: &mut impl Write) -> io::Result<()> {
-    for TimedRecord { raw: record, trailer, .. } in perf.records() {
-        if let Some(cpu) = trailer.cpu {
+    for TimedRecord { raw: record, sample_id, .. } in perf.records() {
+        if let Some(cpu) = sample_id.cpu {
             write!(out, "{} ", cpu.0)?;
         }
-        if let Some(time) = trailer.time {
+        if let Some(time) = sample_id.time {
             write!(out, "{time} ")?;
         }
         writeln!(out, "{:#x} [{:#x}]: {}", record.offset, record.bytes.len(), describe_record(&record))?;
@@ -30,7 +31,7 @@ pub fn describe_record(record: &RawRecord) -> impl fmt::Display {
 }
 
 fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
-    let body = |offset: usize| record.bytes.get(HEADER_SIZE + offset..).unwrap_or_default();
+    let body = |offset: usize| record.bytes.get(RECORD_HEADER_SIZE + offset..).unwrap_or_default();
     let int = |offset| body(offset).get(..4).map_or(0, LittleEndian::read_i32);
     let word = |offset| body(offset).get(..8).map_or(0, LittleEndian::read_u64);
     let if_misc = |bit: u32, text| if record.misc >> bit & 1 == 1 { text } else { "" };

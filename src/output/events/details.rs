@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::input::{Feature, Features, RecordKind, Registers};
+use crate::perf_data::{Feature, Features, RecordKind, SampledRegisters};
 
 const X86_REGISTERS: [&str; 16] =
     ["AX", "BX", "CX", "DX", "SI", "DI", "BP", "SP", "IP", "FLAGS", "CS", "SS", "DS", "ES", "FS", "GS"];
@@ -59,7 +59,7 @@ impl Machine {
         }
     }
 
-    pub fn named(self, registers: Registers<'_>) -> impl Iterator<Item = (String, u64)> {
+    pub fn named(self, registers: SampledRegisters<'_>) -> impl Iterator<Item = (String, u64)> {
         let numbers = (0..64).filter(move |number| registers.mask >> number & 1 == 1);
         numbers.map(move |number| self.register(number)).zip(registers.values.iter())
     }

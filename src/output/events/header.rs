@@ -1,8 +1,9 @@
 //! The comment lines of `script --header`, under perf's labels.
 
 use crate::base::Escaped;
-use crate::input::{Feature, Recording};
+use crate::input::Recording;
 use crate::output::OutBuf;
+use crate::perf_data::Feature;
 
 pub fn write_header(text: &mut OutBuf, recording: &Recording) {
     text.push("# ========\n");

@@ -6,9 +6,10 @@ use super::details::{self, Machine};
 use super::seen::{Origin, SeenSample};
 use crate::base::Escaped;
 use crate::code::Location;
-use crate::input::{Change, Notation, Number, Registers, Sample, TimedRecord, Value};
+use crate::input::Change;
 use crate::output::OutBuf;
 use crate::output::script::{Field, Fields, disassemble_a64};
+use crate::perf_data::{FieldValue, Notation, Number, SampleRecord, SampledRegisters, TimedRecord};
 
 /// The chosen fields of one line, or of one location in it.
 struct Object {
@@ -79,16 +80,16 @@ fn frames(seen: &SeenSample<'_>, at: Location<'_>) -> impl Iterator<Item = Json>
     })
 }
 
-pub fn value(value: &Value<'_>) -> Json {
+pub fn value(value: &FieldValue<'_>) -> Json {
     let number = |&Number { value, notation }: &Number| match notation {
         Notation::Signed => json!(value as i64),
         Notation::Unsigned => json!(value as u64),
         Notation::Hex => json!(hex(value as u64)),
     };
     match value {
-        Value::Text(text) => string(text).into(),
-        Value::Number(single) => number(single),
-        Value::Array(items) => items.iter().map(number).collect(),
+        FieldValue::Text(text) => string(text).into(),
+        FieldValue::Number(single) => number(single),
+        FieldValue::Array(items) => items.iter().map(number).collect(),
     }
 }
 
@@ -130,7 +131,7 @@ pub fn sample(text: &mut OutBuf, machine: Machine, seen: &SeenSample<'_>) {
         object.add(field, || weight);
     }
     object.add(Field::Cgroup, || seen.cgroup);
-    let named = |all: Registers<'_>| Json::from_iter(machine.named(all).map(|(name, value)| (name, hex(value))));
+    let named = |all: SampledRegisters<'_>| Json::from_iter(machine.named(all).map(|(name, value)| (name, hex(value))));
     object.add(Field::Iregs, || sample.interrupt_registers.map(named));
     object.add(Field::Uregs, || sample.user_registers.map(named));
     if seen.kind.is_bpf_output {
@@ -146,7 +147,7 @@ pub fn sample(text: &mut OutBuf, machine: Machine, seen: &SeenSample<'_>) {
 }
 
 /// What a sample holds that `-F` has no name for.
-fn unnamed_fields(sample: &Sample<'_>) -> impl Iterator<Item = (&'static str, u64)> {
+fn unnamed_fields(sample: &SampleRecord<'_>) -> impl Iterator<Item = (&'static str, u64)> {
     let size = |bytes: &[u8]| (!bytes.is_empty()).then_some(bytes.len() as u64);
     let fields = [
         ("id", sample.id),

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::details::Machine;
-use crate::input::{Event, Format, Formats, RecordKind, Recording, SampleType};
+use crate::input::Recording;
 use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields, Sources};
+use crate::perf_data::{PerfEvent, RecordKind, SampleType, TracepointFormat, TracepointFormats};
 
 pub const TASK_RECORDS: [RecordKind; 3] = [RecordKind::COMM, RecordKind::FORK, RecordKind::EXIT];
 
@@ -73,7 +74,7 @@ pub struct Kind {
     pub fields: Option<Fields>,
     /// The fields that were asked for, but that the event did not record.
     pub unrecorded: Fields,
-    pub format: Option<Format>,
+    pub format: Option<TracepointFormat>,
     pub shows_call_chain: bool,
     /// Whether `addr` is the target of a branch at `ip`.
     pub is_branch: bool,
@@ -86,12 +87,12 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn new(event: &Event, formats: &Formats, machine: Machine, options: &EventOptions) -> Self {
+    pub fn new(event: &PerfEvent, formats: &TracepointFormats, machine: Machine, options: &EventOptions) -> Self {
         let class = match event.pmu_type {
-            Event::HARDWARE => EventClass::Hardware,
-            Event::SOFTWARE => EventClass::Software,
-            Event::TRACEPOINT => EventClass::Tracepoint,
-            Event::RAW => EventClass::Raw,
+            PerfEvent::HARDWARE => EventClass::Hardware,
+            PerfEvent::SOFTWARE => EventClass::Software,
+            PerfEvent::TRACEPOINT => EventClass::Tracepoint,
+            PerfEvent::RAW => EventClass::Raw,
             _ => EventClass::Other,
         };
         let has_call_chain = event.sample_type.has(SampleType::CALLCHAIN) && !options.hides_call_chains;

@@ -7,10 +7,10 @@ use super::memory_access;
 use super::seen::{Origin, SeenSample, shown_value};
 use crate::base::{Escaped, Tid};
 use crate::image::SourceLine;
-use crate::input::{RawRecord, RecordKind};
 use crate::output::OutBuf;
 use crate::output::dump::describe_record;
 use crate::output::script::{Caller, Field, Fields, columns, disassemble_a64, write_frames, write_source_line};
+use crate::perf_data::{RawRecord, RecordKind};
 
 pub struct LineStyle {
     pub nanoseconds: bool,

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::summary::{Process, Summary};
 use crate::base::{Cpu, Tid};
-use crate::input::{Event, FormatField, PerfData, SampleType, Value};
+use crate::input::PerfData;
+use crate::perf_data::{FieldValue, PerfEvent, SampleType, TracepointField};
 use crate::process::History;
 
 /// The argument `BEGIN,END[,FIELD]`.
@@ -108,7 +109,7 @@ impl Waiting {
 
 impl Pairing {
     /// The name of the event that `wanted` stands for, and its field to match by.
-    fn resolve(&self, perf: &PerfData, wanted: &str) -> Result<(String, Option<FormatField>), PairingError> {
+    fn resolve(&self, perf: &PerfData, wanted: &str) -> Result<(String, Option<TracepointField>), PairingError> {
         let formats = perf.formats();
         let all = perf.events.iter().map(|event| (event.shown_name(&formats), event));
         let mut matches = all.filter(|(name, _)| name == wanted || name.split(':').nth(1) == Some(wanted));
@@ -120,7 +121,7 @@ impl Pairing {
             return Err(PairingError::NoTime(name));
         }
         let Some(field) = &self.field else { return Ok((name, None)) };
-        let format = formats.get(event.config).filter(|_| event.pmu_type == Event::TRACEPOINT);
+        let format = formats.get(event.config).filter(|_| event.pmu_type == PerfEvent::TRACEPOINT);
         let fields = format.map_or(&[][..], |format| &format.fields);
         match fields.iter().find(|known| known.name == *field) {
             Some(field) => Ok((name, Some(field.clone()))),
@@ -142,8 +143,9 @@ impl Pairing {
             return Err(PairingError::SameEvent);
         }
         let formats = perf.formats();
-        let role =
-            |event: &Event| [(true, &begin), (false, &end)].into_iter().find(|it| it.1.0 == event.shown_name(&formats));
+        let role = |event: &PerfEvent| {
+            [(true, &begin), (false, &end)].into_iter().find(|it| it.1.0 == event.shown_name(&formats))
+        };
         let roles: Vec<_> = perf.events.iter().map(role).collect();
         let (mut waiting, mut sums) = (FxHashMap::<Key<'_>, Waiting>::default(), BTreeMap::<Process, Sums>::new());
         let mut samples: Vec<_> = perf
@@ -180,12 +182,12 @@ impl Pairing {
     }
 }
 
-impl<'a> From<Value<'a>> for Key<'a> {
-    fn from(value: Value<'a>) -> Self {
+impl<'a> From<FieldValue<'a>> for Key<'a> {
+    fn from(value: FieldValue<'a>) -> Self {
         match value {
-            Value::Text(text) => Self::Text(text),
-            Value::Number(number) => Self::Numbers(vec![number.value]),
-            Value::Array(items) => Self::Numbers(items.iter().map(|item| item.value).collect()),
+            FieldValue::Text(text) => Self::Text(text),
+            FieldValue::Number(number) => Self::Numbers(vec![number.value]),
+            FieldValue::Array(items) => Self::Numbers(items.iter().map(|item| item.value).collect()),
         }
     }
 }

@@ -11,9 +11,10 @@ use super::seen::{Origin, SeenSample, thread_at};
 use super::{EventOptions, json};
 use crate::base::{Escaped, Tid};
 use crate::code::Program;
-use crate::input::{PerfData, RecordKind, Recording, Sample, TimedRecord};
+use crate::input::{PerfData, Recording};
 use crate::output::OutBuf;
 use crate::output::script::{EventSource, Field, Fields};
+use crate::perf_data::{RecordKind, SampleRecord, TimedRecord};
 use crate::process::Thread;
 use crate::session::Filter;
 
@@ -72,11 +73,11 @@ impl EventPrinter {
             && let Some(kind) = self.kinds.get(perf.events.index_of(&record.raw).unwrap_or(0))
         {
             // The name is that of the thread that the record is about, and the IDs those of its writer.
-            let (trailer, subject) = (record.trailer, record.subject());
-            let [thread, named] = [trailer.thread.or(subject), subject.or(trailer.thread)]
+            let (sample_id, subject) = (record.sample_id, record.subject());
+            let [thread, named] = [sample_id.thread.or(subject), subject.or(sample_id.thread)]
                 .map(|ids| thread_at(&program.history, ids, record.moment));
             let (fields, name) = (kind.fields.unwrap_or_default(), self.name(program, &named));
-            let origin = Origin { fields, thread, name, cpu: trailer.cpu, time: trailer.time };
+            let origin = Origin { fields, thread, name, cpu: sample_id.cpu, time: sample_id.time };
             match passes(filter, &origin) {
                 false => {}
                 true if self.options.json => json::record(text, &origin, record),
@@ -94,7 +95,7 @@ impl EventPrinter {
     }
 
     /// A sample that reads counters stands for one sample of each, with its increase as the period.
-    fn print_counters(&mut self, text: &mut OutBuf, scene: (&PerfData, &Program, &Filter), sample: &Sample<'_>) {
+    fn print_counters(&mut self, text: &mut OutBuf, scene: (&PerfData, &Program, &Filter), sample: &SampleRecord<'_>) {
         let (perf, program, filter) = scene;
         let counters = sample.counters.iter().filter_map(|counter| Some((counter.id?, counter.value)));
         let mut counters =
@@ -106,12 +107,12 @@ impl EventPrinter {
             let owner = sample.thread.filter(|_| self.kinds[event].is_inherited).map(|(_, tid)| tid);
             let period = value.wrapping_sub(self.readings.insert((id, owner), value).unwrap_or(0));
             if period != 0 {
-                self.print_sample(text, program, filter, &Sample { event, period, ..*sample });
+                self.print_sample(text, program, filter, &SampleRecord { event, period, ..*sample });
             }
         }
     }
 
-    fn print_sample(&mut self, text: &mut OutBuf, program: &Program, filter: &Filter, sample: &Sample<'_>) {
+    fn print_sample(&mut self, text: &mut OutBuf, program: &Program, filter: &Filter, sample: &SampleRecord<'_>) {
         let kind = &self.kinds[sample.event];
         let Some(fields) = kind.fields else { return };
         let thread = thread_at(&program.history, sample.thread, sample.moment);

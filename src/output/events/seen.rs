@@ -8,8 +8,8 @@ use crate::base::{Address, Cpu, Escaped, Pid, RecordTime, Tid};
 use crate::code::Location;
 use crate::code::Program;
 use crate::image::SourceLine;
-use crate::input::{CpuMode, Notation, Number, Sample, Value, chain_marker};
 use crate::output::script::{Field, Fields, Sources};
+use crate::perf_data::{CpuMode, FieldValue, Notation, Number, SampleRecord, chain_marker};
 use crate::process::{History, MappingId, Thread};
 
 /// The thread with these IDs, which keeps them even if no record speaks of it.
@@ -36,7 +36,7 @@ fn mapping_at(history: &History, thread: &Thread, moment: RecordTime, mode: CpuM
 }
 
 /// The mapping that holds a sample's `ip`.
-pub fn sampled_mapping(history: &History, sample: &Sample<'_>) -> Option<MappingId> {
+pub fn sampled_mapping(history: &History, sample: &SampleRecord<'_>) -> Option<MappingId> {
     mapping_at(history, &thread_at(history, sample.thread, sample.moment), sample.moment, sample.cpu_mode(), sample.ip?)
 }
 
@@ -54,7 +54,7 @@ pub struct SeenSample<'a> {
     pub program: &'a Program,
     pub sources: &'a Sources,
     pub kind: &'a Kind,
-    pub sample: &'a Sample<'a>,
+    pub sample: &'a SampleRecord<'a>,
     pub cgroup: Option<&'a str>,
 }
 
@@ -110,7 +110,7 @@ impl<'a> SeenSample<'a> {
     }
 
     /// A tracepoint's fields. One that lies outside the sample has no value.
-    pub fn values(&self) -> impl Iterator<Item = (&'a str, Option<Value<'a>>)> {
+    pub fn values(&self) -> impl Iterator<Item = (&'a str, Option<FieldValue<'a>>)> {
         let fields = self.kind.format.iter().flat_map(|format| &format.fields);
         fields.map(|field| (field.name.as_str(), field.value(self.sample.raw)))
     }
@@ -122,15 +122,15 @@ impl<'a> SeenSample<'a> {
     }
 }
 
-pub fn shown_value(value: &Value<'_>) -> impl fmt::Display {
+pub fn shown_value(value: &FieldValue<'_>) -> impl fmt::Display {
     let number = |f: &mut fmt::Formatter<'_>, Number { value, notation }| match notation {
         Notation::Hex => write!(f, "{value:#x}"),
         Notation::Signed | Notation::Unsigned => write!(f, "{value}"),
     };
     fmt::from_fn(move |f| match value {
-        Value::Text(text) => write!(f, "{}", Escaped(text)),
-        Value::Number(value) => number(f, *value),
-        Value::Array(items) => {
+        FieldValue::Text(text) => write!(f, "{}", Escaped(text)),
+        FieldValue::Number(value) => number(f, *value),
+        FieldValue::Array(items) => {
             f.write_str("[")?;
             for (index, item) in items.iter().enumerate() {
                 f.write_str(if index == 0 { "" } else { "," })?;

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::seen::thread_at;
 use crate::base::Tid;
-use crate::input::{PerfData, Sample};
+use crate::input::PerfData;
 use crate::output::table::Table;
+use crate::perf_data::SampleRecord;
 use crate::process::History;
 
 /// A process under one name. One that runs `exec` has two.
@@ -18,7 +19,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn of(history: &History, sample: &Sample<'_>) -> Self {
+    pub fn of(history: &History, sample: &SampleRecord<'_>) -> Self {
         let leader = thread_at(history, sample.thread.map(|(pid, _)| (pid, Tid(pid.0))), sample.moment);
         let named = if leader.is_recorded() { leader } else { thread_at(history, sample.thread, sample.moment) };
         Self { pid: leader.pid.0, comm: history.name(&named) }

@@ -11,7 +11,8 @@ pub use self::census::CodeStats;
 use crate::base::{Escaped, Protocol, TraceId};
 use crate::decode::DecodeInput;
 use crate::diagnostics::Finding;
-use crate::input::{Feature, Fragment, Mode, Recorder, Recording, SinkId, UnitId};
+use crate::input::{Fragment, Recorder, Recording, SinkId, TraceScope, UnitId};
+use crate::perf_data::Feature;
 use crate::queue::DecodeTotals;
 
 #[derive(Serialize)]
@@ -148,9 +149,9 @@ fn provenance(recording: &Recording) -> Provenance {
         architecture: text(Feature::ARCH),
         command: perf.iter().flat_map(|perf| perf.features.command_line()).map(string).collect(),
         mode: perf.and_then(|perf| perf.mode).map(|mode| match mode {
-            Mode::PerThread => "per-thread",
-            Mode::PerCpu => "per-cpu",
-            Mode::SystemWide => "system-wide",
+            TraceScope::PerThread => "per-thread",
+            TraceScope::PerCpu => "per-cpu",
+            TraceScope::SystemWide => "system-wide",
         }),
         snapshot_mode: perf.is_some_and(|perf| perf.is_snapshot),
     }

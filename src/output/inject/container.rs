@@ -6,8 +6,8 @@ use std::io::{self, BufWriter, Seek, Write};
 use super::events::OutputEvent;
 use super::features::Sections;
 use super::record::{pair, push_record, push_words};
-use crate::input::{Feature, HEADER_SIZE, RecordKind};
 use crate::output::OutBuf;
+use crate::perf_data::{Feature, RECORD_HEADER_SIZE, RecordKind};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const FILE_HEADER_SIZE: u64 = 104;
@@ -17,7 +17,7 @@ const CPU_TOPOLOGY: Feature = Feature(13);
 const BUFFER_SIZE: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum FileForm {
     /// Its header is written last, so it needs a file that can seek.
     File,
     Pipe,
@@ -36,11 +36,11 @@ struct FileLayout {
 }
 
 impl<'f> Container<'f> {
-    pub fn start(file: &'f mut File, form: Form, events: &[OutputEvent], features: Sections) -> io::Result<Self> {
+    pub fn start(file: &'f mut File, form: FileForm, events: &[OutputEvent], features: Sections) -> io::Result<Self> {
         let mut start = OutBuf::default();
         let unfinished = match form {
-            Form::File => Some(start_file(&mut start, events, features)),
-            Form::Pipe => {
+            FileForm::File => Some(start_file(&mut start, events, features)),
+            FileForm::Pipe => {
                 start_pipe(&mut start, events, &features);
                 None
             }
@@ -96,7 +96,7 @@ fn start_file(out: &mut OutBuf, events: &[OutputEvent], features: Sections) -> F
 fn start_pipe(out: &mut OutBuf, events: &[OutputEvent], features: &Sections) {
     push_words(out, [MAGIC, PIPE_HEADER_SIZE]);
     for event in events {
-        let room = (usize::from(u16::MAX) - HEADER_SIZE - event.attr.len()) / 8;
+        let room = (usize::from(u16::MAX) - RECORD_HEADER_SIZE - event.attr.len()) / 8;
         let ids = event.ids.iter().take(room).flat_map(|id| id.to_le_bytes());
         push_record(out, RecordKind::ATTR, 0, &event.attr.iter().copied().chain(ids).collect::<Vec<_>>());
     }

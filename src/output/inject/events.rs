@@ -5,11 +5,12 @@
 
 use std::num::NonZeroUsize;
 
-use super::record::{Origin, pair, push_words};
+use super::record::{RecordOrigin, pair, push_words};
 use crate::frontend::Sampling;
-use crate::input::{Event, PerfData, Recording, SampleType};
+use crate::input::{PerfData, Recording};
 use crate::output::OutBuf;
 use crate::output::script::SampleTime;
+use crate::perf_data::{PerfEvent, SampleType};
 
 /// The size of `perf_event_attr` in Linux 4.1, which is as new as every reader knows.
 const ATTR_SIZE: usize = 112;
@@ -26,7 +27,7 @@ const SAMPLE_ID_ALL: u64 = 1 << 18;
 const FIRST_ID: u64 = 1 << 40;
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct InjectOptions {
     pub sampling: Sampling,
     /// The most addresses in an instruction sample's call chain.
     pub call_chain: Option<NonZeroUsize>,
@@ -47,7 +48,7 @@ pub struct OutputEvent {
 
 pub struct OutputEvents {
     pub list: Vec<OutputEvent>,
-    pub options: Options,
+    pub options: InjectOptions,
     pub instructions_id: u64,
     pub branches_id: u64,
     /// Where the recording's own events start in the list.
@@ -55,9 +56,9 @@ pub struct OutputEvents {
 }
 
 impl OutputEvents {
-    pub fn new(recording: &Recording, perf: &PerfData, options: Options) -> Self {
-        let Options { sampling, call_chain, time, strip, .. } = options;
-        let kept: &[Event] = if strip || perf.sample_count == 0 { &[] } else { &perf.events };
+    pub fn new(recording: &Recording, perf: &PerfData, options: InjectOptions) -> Self {
+        let InjectOptions { sampling, call_chain, time, strip, .. } = options;
+        let kept: &[PerfEvent] = if strip || perf.sample_count == 0 { &[] } else { &perf.events };
         let time = match time {
             // Ordinary samples are only attributed rightly if the records around them keep their times.
             SampleTime::None if !kept.is_empty() && recording.has_time => SampleTime::of_last_fragment(recording),
@@ -68,7 +69,7 @@ impl OutputEvents {
         let (instructions_id, branches_id) = (new_id(), new_id());
         let mut events = Self {
             list: Vec::new(),
-            options: Options { time, ..options },
+            options: InjectOptions { time, ..options },
             instructions_id,
             branches_id,
             first_kept: 0,
@@ -103,7 +104,7 @@ impl OutputEvents {
         let flags = SAMPLE_ID_ALL | exclusions(modifiers);
         let branch_kinds = if S(fields).has(S::BRANCH_STACK) { ANY_BRANCH } else { 0 };
         let mut attr = OutBuf::default();
-        push_words(&mut attr, [pair(Event::HARDWARE, 0), config, period, fields, 0, flags, 0, 0, 0, branch_kinds]);
+        push_words(&mut attr, [pair(PerfEvent::HARDWARE, 0), config, period, fields, 0, flags, 0, 0, 0, branch_kinds]);
         attr.fill(0, ATTR_SIZE - attr.len());
         let name = if modifiers.is_empty() { name.to_owned() } else { format!("{name}:{modifiers}") };
         self.list.push(OutputEvent { attr: attr.bytes().to_vec(), name: name.into(), ids: vec![id] });
@@ -124,7 +125,7 @@ impl OutputEvents {
     }
 
     /// Appends what ends a record other than a sample.
-    pub fn push_trailer(&self, out: &mut OutBuf, origin: &Origin) {
+    pub fn push_sample_id(&self, out: &mut OutBuf, origin: &RecordOrigin) {
         push_words(out, [origin.thread_word()]);
         if self.has_time() {
             push_words(out, [origin.time]);
@@ -134,7 +135,7 @@ impl OutputEvents {
 }
 
 impl OutputEvent {
-    fn kept(event: &Event, id: u64) -> Self {
+    fn kept(event: &PerfEvent, id: u64) -> Self {
         let mut attr = event.attr.clone();
         attr.resize(attr.len().max(ATTR_SIZE), 0);
         let fields = event.sample_type.0 | SampleType::IDENTIFIER.0;

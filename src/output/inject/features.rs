@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::events::{OutputEvent, OutputEvents};
 use super::record::{MISC_KERNEL, MISC_USER, PATH_ROOM, pair, push_record, push_string, push_words};
 use crate::base::{BuildId, Mapping, MappingKind};
-use crate::input::{Change, Feature, PerfData, RecordKind, Recording};
+use crate::input::{Change, PerfData, Recording};
 use crate::output::OutBuf;
+use crate::perf_data::{Feature, RecordKind};
 
 const BRANCH_STACK: Feature = Feature(15);
 /// What describes the machine, the command line, the PMUs and the clock. The other sections

@@ -1,28 +1,28 @@
 //! Encodes samples one after another, for what needs all the trace before each: call chains, and
 //! skipping the first few.
 
-use super::samples::Encoder;
+use super::samples::SampleEncoder;
 use crate::analysis::stacks::Frame;
 use crate::base::ExceptionLevel;
 use crate::frontend::{Audience, Background, Sample, SampleConsumer};
-use crate::input::chain_marker;
+use crate::perf_data::chain_marker;
 use crate::queue::Context;
 
 pub struct InSequence<'p> {
-    pub encoder: Encoder<'p>,
+    pub encoder: SampleEncoder<'p>,
     /// The most addresses that a call chain has, or 0.
     depth: usize,
     skip: u64,
 }
 
 impl<'p> InSequence<'p> {
-    pub fn new(encoder: Encoder<'p>, depth: usize, skip: u64) -> Self {
+    pub fn new(encoder: SampleEncoder<'p>, depth: usize, skip: u64) -> Self {
         Self { encoder, depth, skip }
     }
 
     fn set_call_chain(&mut self, ip: u64, frames: &[Frame<'p>]) {
         let callers = frames.iter().rev().take(self.depth - 1);
-        callers.clone().for_each(|frame| self.encoder.cue(Some(frame.site.view)));
+        callers.clone().for_each(|frame| self.encoder.note(Some(frame.site.view)));
         let own = (self.encoder.level(), ip);
         let (chain, mut last_marker) = (&mut self.encoder.call_chain, None);
         chain.clear();

@@ -7,22 +7,22 @@ mod container;
 mod events;
 mod features;
 mod in_sequence;
+mod interleaver;
 mod reader_state;
 mod record;
 mod samples;
-mod timeline;
 
 use std::fs::File;
 use std::io;
 
-pub use container::Form;
-pub use events::Options;
+pub use container::FileForm;
+pub use events::InjectOptions;
 
 use self::container::Container;
 use self::events::OutputEvents;
 use self::in_sequence::InSequence;
-use self::samples::{Encoded, Encoder};
-use self::timeline::Timeline;
+use self::interleaver::Interleaver;
+use self::samples::{EncodedSamples, SampleEncoder};
 use super::ordered::render_batches;
 use crate::code::Program;
 use crate::frontend::{Batcher, SerialSampler};
@@ -40,7 +40,7 @@ pub struct Injection<'p> {
 
 impl<'p> Injection<'p> {
     /// `None` unless the recording is a perf.data file.
-    pub fn new(recording: &'p Recording, program: &'p Program, options: Options) -> Option<Self> {
+    pub fn new(recording: &'p Recording, program: &'p Program, options: InjectOptions) -> Option<Self> {
         let perf = recording.perf.as_ref()?;
         Some(Self { recording, perf, program, events: OutputEvents::new(recording, perf, options) })
     }
@@ -51,21 +51,22 @@ impl<'p> Injection<'p> {
         workers: &Workers<'p>,
         drain: &mut Merger<S>,
         mut watch: impl FnMut(&S),
-        form: Form,
+        form: FileForm,
         file: &mut File,
     ) -> io::Result<u64> {
         let features = features::of(self.recording, self.perf, &self.events);
         let mut container = Container::start(file, form, &self.events.list, features)?;
-        let mut timeline = Timeline::new(self.recording, self.perf, self.program, &self.events);
+        let mut interleaver = Interleaver::new(self.recording, self.perf, self.program, &self.events);
         let mut samples = 0;
-        let mut write = |encoded: &mut Encoded<'p>| {
+        let mut write = |encoded: &mut EncodedSamples<'p>| {
             samples += encoded.samples;
-            timeline.write(encoded, container.records()).map(|()| encoded.clear())
+            interleaver.write(encoded, container.records()).map(|()| encoded.clear())
         };
-        let Options { sampling, call_chain, skip, .. } = self.events.options;
+        let InjectOptions { sampling, call_chain, skip, .. } = self.events.options;
         if call_chain.is_some() || skip > 0 {
             let mut player = SerialSampler::new(self.program, sampling, call_chain.is_some());
-            let mut audience = InSequence::new(Encoder::new(&self.events), call_chain.map_or(0, usize::from), skip);
+            let mut audience =
+                InSequence::new(SampleEncoder::new(&self.events), call_chain.map_or(0, usize::from), skip);
             while drain.turn(|turn| player.take_turn(turn, &mut audience)).is_some() {
                 write(&mut audience.encoder.encoded)?;
                 watch(drain.supply());
@@ -75,9 +76,9 @@ impl<'p> Injection<'p> {
         } else {
             let mut batcher = Batcher::new(self.program, sampling);
             let batches = std::iter::from_fn(|| batcher.next(drain).inspect(|_| watch(drain.supply())));
-            render_batches(workers, || Encoder::new(&self.events), Encoder::encode, batches, write)?;
+            render_batches(workers, || SampleEncoder::new(&self.events), SampleEncoder::encode, batches, write)?;
         }
-        timeline.finish(container.records())?;
+        interleaver.finish(container.records())?;
         container.finish()?;
         Ok(samples)
     }

@@ -11,12 +11,12 @@ use crate::base::{Address, Mapping, MappingKind, Pid, Tid};
 use crate::input::{Change, SideBand};
 
 /// Stretches of memory that do not overlap, by their start, each with its end.
-type Space<'p> = BTreeMap<u64, (u64, &'p Mapping)>;
+type KnownMappings<'p> = BTreeMap<u64, (u64, &'p Mapping)>;
 
 #[derive(Default)]
 pub struct ReaderState<'p> {
     names: FxHashMap<Tid, (Pid, &'p [u8])>,
-    spaces: FxHashMap<Pid, Space<'p>>,
+    spaces: FxHashMap<Pid, KnownMappings<'p>>,
 }
 
 impl<'p> ReaderState<'p> {

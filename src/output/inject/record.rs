@@ -1,8 +1,8 @@
 //! Encodes the parts that records have in common.
 
 use crate::base::{Cpu, Pid, Tid};
-use crate::input::{HEADER_SIZE, RecordKind};
 use crate::output::OutBuf;
+use crate::perf_data::{RECORD_HEADER_SIZE, RecordKind};
 
 pub const MISC_KERNEL: u16 = 1;
 pub const MISC_USER: u16 = 2;
@@ -11,14 +11,14 @@ pub const PATH_ROOM: usize = 4096;
 
 /// Whom a record is about, and when and where it was written.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct RecordOrigin {
     pub pid: Pid,
     pub tid: Tid,
     pub time: u64,
     pub cpu: Option<Cpu>,
 }
 
-impl Origin {
+impl RecordOrigin {
     #[inline]
     pub fn thread_word(&self) -> u64 {
         pair(self.pid.0.cast_unsigned(), self.tid.0.cast_unsigned())
@@ -55,9 +55,9 @@ pub fn push_string(out: &mut OutBuf, text: &[u8], room: usize) {
 
 /// Appends a record, unless it is too large for its header to say so. Returns whether it did.
 pub fn push_record(out: &mut OutBuf, kind: RecordKind, misc: u16, body: &[u8]) -> bool {
-    let Ok(size) = u16::try_from(HEADER_SIZE + body.len().next_multiple_of(8)) else { return false };
+    let Ok(size) = u16::try_from(RECORD_HEADER_SIZE + body.len().next_multiple_of(8)) else { return false };
     push_words(out, [header(kind, misc, size)]);
     out.push(body);
-    out.fill(0, usize::from(size) - HEADER_SIZE - body.len());
+    out.fill(0, usize::from(size) - RECORD_HEADER_SIZE - body.len());
     true
 }

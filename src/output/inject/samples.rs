@@ -3,12 +3,12 @@
 use std::mem;
 
 use super::events::OutputEvents;
-use super::record::{MISC_KERNEL, MISC_USER, Origin, header, pair, push_record, push_words};
+use super::record::{MISC_KERNEL, MISC_USER, RecordOrigin, header, pair, push_record, push_words};
 use crate::base::{ExceptionLevel, MappingKind};
 use crate::code::{CodeView, InstructionRef};
 use crate::frontend::{Batch, BranchSample, InstructionSample, SampleConsumer};
-use crate::input::{HEADER_SIZE, RecordKind};
 use crate::output::OutBuf;
+use crate::perf_data::{RECORD_HEADER_SIZE, RecordKind};
 use crate::queue::{Context, Loss};
 
 const BRANCH_WORDS: usize = 3;
@@ -16,22 +16,22 @@ const MESSAGE_SIZE: usize = 64;
 
 /// The records of one batch.
 #[derive(Default)]
-pub struct Encoded<'p> {
+pub struct EncodedSamples<'p> {
     pub bytes: OutBuf,
-    pub cues: Vec<Cue<'p>>,
+    pub notes: Vec<SampleNote<'p>>,
     pub samples: u64,
 }
 
-impl Encoded<'_> {
+impl EncodedSamples<'_> {
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.cues.clear();
+        self.notes.clear();
         self.samples = 0;
     }
 }
 
 /// Says that the records from `at` on are of this thread and time, and use this code.
-pub struct Cue<'p> {
+pub struct SampleNote<'p> {
     pub at: usize,
     pub context: Context,
     pub time: u64,
@@ -39,22 +39,22 @@ pub struct Cue<'p> {
     pub has_branch_stack: bool,
 }
 
-pub struct Encoder<'p> {
+pub struct SampleEncoder<'p> {
     events: &'p OutputEvents,
-    pub encoded: Encoded<'p>,
+    pub encoded: EncodedSamples<'p>,
     /// That of the next instruction sample, or empty if they have none.
     pub call_chain: Vec<u64>,
     context: Context,
     time: u64,
     has_branch_stack: bool,
     /// What has had a cue since one of those three changed.
-    cued: Vec<Option<&'p CodeView>>,
+    noted: Vec<Option<&'p CodeView>>,
 }
 
-/// Adds to the time of each sample among records that an [`Encoder`] made with times.
+/// Adds to the time of each sample among records that an [`SampleEncoder`] made with times.
 pub fn delay(mut records: &mut [u8], nanoseconds: u64) {
     const TIME_AT: usize = 32;
-    while let Some(&[kind, .., low, high]) = records.first_chunk::<HEADER_SIZE>()
+    while let Some(&[kind, .., low, high]) = records.first_chunk::<RECORD_HEADER_SIZE>()
         && let Some(record) = records.split_off_mut(..usize::from(u16::from_le_bytes([low, high])))
     {
         if let Some(time) =
@@ -65,28 +65,28 @@ pub fn delay(mut records: &mut [u8], nanoseconds: u64) {
     }
 }
 
-impl Origin {
+impl RecordOrigin {
     #[inline]
     pub fn of(context: &Context, time: u64) -> Self {
         Self { pid: context.thread.pid, tid: context.thread.tid, time, cpu: Some(context.cpu) }
     }
 }
 
-impl<'p> Encoder<'p> {
+impl<'p> SampleEncoder<'p> {
     pub fn new(events: &'p OutputEvents) -> Self {
         Self {
             events,
-            encoded: Encoded::default(),
+            encoded: EncodedSamples::default(),
             call_chain: Vec::new(),
             context: Context::UNKNOWN,
             time: 0,
             has_branch_stack: false,
-            cued: Vec::new(),
+            noted: Vec::new(),
         }
     }
 
-    pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut Encoded<'p>) {
-        self.cued.clear();
+    pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut EncodedSamples<'p>) {
+        self.noted.clear();
         mem::swap(&mut self.encoded, encoded);
         batch.play(self);
         mem::swap(&mut self.encoded, encoded);
@@ -95,7 +95,7 @@ impl<'p> Encoder<'p> {
     #[inline]
     fn set_has_branch_stack(&mut self, has_branch_stack: bool) {
         if mem::replace(&mut self.has_branch_stack, has_branch_stack) != has_branch_stack {
-            self.cued.clear();
+            self.noted.clear();
         }
     }
 
@@ -104,16 +104,16 @@ impl<'p> Encoder<'p> {
     }
 
     #[inline]
-    pub fn cue(&mut self, view: Option<&'p CodeView>) {
+    pub fn note(&mut self, view: Option<&'p CodeView>) {
         let identity = |view: Option<&CodeView>| view.map(std::ptr::from_ref);
-        if !self.cued.iter().rev().any(|&cued| identity(cued) == identity(view)) {
+        if !self.noted.iter().rev().any(|&noted| identity(noted) == identity(view)) {
             // The list only saves work, so it may forget.
-            if self.cued.len() == 16 {
-                self.cued.clear();
+            if self.noted.len() == 16 {
+                self.noted.clear();
             }
-            self.cued.push(view);
+            self.noted.push(view);
             let Self { context, time, has_branch_stack, .. } = *self;
-            self.encoded.cues.push(Cue { at: self.encoded.bytes.len(), context, time, view, has_branch_stack });
+            self.encoded.notes.push(SampleNote { at: self.encoded.bytes.len(), context, time, view, has_branch_stack });
         }
     }
 
@@ -127,12 +127,12 @@ impl<'p> Encoder<'p> {
         period: u64,
         more_words: usize,
     ) {
-        self.cue(site.map(|site| site.view));
+        self.note(site.map(|site| site.view));
         let is_user = match site {
             Some(site) => matches!(site.view.loaded_image.mapping().kind, MappingKind::User),
             None => self.context.level == ExceptionLevel::El0,
         };
-        let (origin, has_time) = (Origin::of(&self.context, self.time), self.events.has_time());
+        let (origin, has_time) = (RecordOrigin::of(&self.context, self.time), self.events.has_time());
         let size = 8 * (6 + usize::from(has_time) + usize::from(target.is_some()) + more_words);
         let header = header(RecordKind::SAMPLE, if is_user { MISC_USER } else { MISC_KERNEL }, size as u16);
         let out = &mut self.encoded.bytes;
@@ -153,14 +153,14 @@ fn address(site: Option<InstructionRef<'_>>) -> u64 {
     site.map_or(0, |site| site.address().0)
 }
 
-impl<'p> SampleConsumer<'p> for Encoder<'p> {
+impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
         // Samples without a time come after all of the recording's own records.
         let time = self.events.options.time.of(time).unwrap_or(u64::MAX);
         if (self.context, self.time) != (*context, time) {
             (self.context, self.time) = (*context, time);
-            self.cued.clear();
+            self.noted.clear();
         }
     }
 
@@ -169,8 +169,8 @@ impl<'p> SampleConsumer<'p> for Encoder<'p> {
         let depth = sample.history.newest_first().len();
         self.set_has_branch_stack(depth > 0);
         for branch in sample.history.newest_first() {
-            self.cue(Some(branch.from.view));
-            self.cue(Some(branch.to.view));
+            self.note(Some(branch.from.view));
+            self.note(Some(branch.to.view));
         }
         let (chain_len, has_history) = (self.call_chain.len(), self.events.options.sampling.history.is_some());
         let more_words = usize::from(chain_len > 0) + chain_len + usize::from(has_history) + BRANCH_WORDS * depth;
@@ -192,7 +192,7 @@ impl<'p> SampleConsumer<'p> for Encoder<'p> {
     #[inline]
     fn branch(&mut self, sample: &BranchSample<'p>) {
         self.set_has_branch_stack(false);
-        self.cue(sample.to.map(|to| to.view));
+        self.note(sample.to.map(|to| to.view));
         self.sample(self.events.branches_id, sample.from, Some(address(sample.to)), 1, 0);
     }
 

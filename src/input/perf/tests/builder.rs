@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use crate::base::SharedBytes;
-use crate::input::perf::{self, RecordKind, SampleType};
+use crate::input::perf::{self};
 use crate::input::{InputError, Recording};
+use crate::perf_data::{RecordKind, SampleType};
 
 pub const ETM4: u64 = 0x4040_4040_4040_4040;
 pub const ETE: u64 = 0x5050_5050_5050_5050;
@@ -100,8 +101,8 @@ impl Builder {
     /// A record with a trailer, and `text` after its fields.
     pub fn kernel(&mut self, kind: RecordKind, misc: u16, fields: &[u64], text: &str) -> &mut Self {
         let text = if text.is_empty() { Vec::new() } else { padded(format!("{text}\0").as_bytes()) };
-        let trailer = words(&[pair(TID, TID), self.time, pair(self.cpu, 0), EVENT_ID]);
-        self.records.push(record(kind, misc, &[words(fields), text, trailer].concat()));
+        let sample_id = words(&[pair(TID, TID), self.time, pair(self.cpu, 0), EVENT_ID]);
+        self.records.push(record(kind, misc, &[words(fields), text, sample_id].concat()));
         self
     }
 

@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 
 use super::builder::{RECORDS_AT, read, record, words};
 use super::{assert_is_the_story, fragments, story, texts};
-use crate::input::{Defect, Fragment, RecordKind, Stream};
+use crate::input::{Defect, Fragment, LivePipe};
+use crate::perf_data::RecordKind;
 
 /// The offset of a record in the story's file.
 fn offset_of(record: usize) -> usize {
@@ -118,7 +119,7 @@ proptest! {
             let at = place.index(file.len()) / bytes.len() * bytes.len();
             file[at..].iter_mut().zip(bytes).for_each(|(old, new)| *old = new);
         }
-        if let Ok(input) = Stream::start(Box::new(Cursor::new(file.clone()))) {
+        if let Ok(input) = LivePipe::start(Box::new(Cursor::new(file.clone()))) {
             input.rest.into_iter().flatten().take_while(Result::is_ok).for_each(drop);
         }
         if let Ok(recording) = read(file.clone()) {

@@ -8,7 +8,8 @@ use super::{assert_is_the_story, fragments, story, texts};
 use crate::base::MappingKind;
 use crate::input::limits::MAX_DECOMPRESSED_BASE;
 use crate::input::perf::read_pipe;
-use crate::input::{Change, Feature, InputError, ModuleLayout, RecordKind, Recorder, Stream, open};
+use crate::input::{Change, InputError, LivePipe, ModuleLayout, Recorder, open};
+use crate::perf_data::{Feature, RecordKind};
 
 fn counted(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
@@ -21,7 +22,7 @@ fn files_and_pipes_read_alike_compressed_or_not() {
         compression.map(|kind| story.compress(kind));
         for bytes in [story.file(), story.pipe()] {
             let pipe = || Box::new(Cursor::new(bytes.clone()));
-            let live = Stream::start(pipe()).unwrap();
+            let live = LivePipe::start(pipe()).unwrap();
             assert!(live.rest.is_none());
             for recording in [read(bytes.clone()).unwrap(), read_pipe(pipe()).unwrap(), live.recording] {
                 assert_is_the_story(&recording);
@@ -132,5 +133,5 @@ fn a_decompression_bomb_is_refused() {
     for _ in 0..4 * (MAX_DECOMPRESSED_BASE >> 25) {
         builder.plain(RecordKind::COMPRESSED, &frame);
     }
-    assert!(matches!(Stream::start(Box::new(Cursor::new(builder.pipe()))), Err(InputError::DecompressedSize)));
+    assert!(matches!(LivePipe::start(Box::new(Cursor::new(builder.pipe()))), Err(InputError::DecompressedSize)));
 }

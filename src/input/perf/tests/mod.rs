@@ -5,8 +5,8 @@ mod samples;
 mod trace;
 
 use self::builder::Builder;
-use super::RecordKind;
 use crate::input::{Change, Fragment, Framing, Recording};
+use crate::perf_data::RecordKind;
 
 /// Each fragment as its range of offsets, with `!` where it has a gap. Checks its bytes too.
 fn fragments(recording: &Recording) -> Vec<String> {

@@ -5,7 +5,8 @@ use std::io::Write;
 use super::builder::{Builder, pair, words};
 use super::texts;
 use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
-use crate::input::{Arrival, Defect, RecordKind, Stream};
+use crate::input::{Arrival, Defect, LivePipe};
+use crate::perf_data::RecordKind;
 
 #[test]
 fn every_field_is_read_by_the_layout_of_the_samples_own_event() {
@@ -63,7 +64,7 @@ fn a_pipe_gives_its_samples_while_the_recorder_still_runs() {
         }
         let (reader, mut recorder) = std::io::pipe().unwrap();
         recorder.write_all(&builder.pipe()).unwrap();
-        let input = Stream::start(Box::new(reader)).unwrap();
+        let input = LivePipe::start(Box::new(reader)).unwrap();
         let (mut recording, mut rest) = (input.recording, input.rest.unwrap());
         assert_eq!(texts(&recording), ["app"]);
         let arrivals: Vec<_> = rest.by_ref().take(4).map(Result::unwrap).collect();

@@ -3,7 +3,8 @@
 use super::builder::{Builder, ETE, ETM4, TID, pair, trace, words};
 use super::fragments;
 use crate::base::{Cpu, Pid, RecordTime, Tid, TraceId};
-use crate::input::{Defect, Framing, Mode, RecordKind, Recording, SinkId, UnitId};
+use crate::input::{Defect, Framing, Recording, SinkId, TraceScope, UnitId};
+use crate::perf_data::RecordKind;
 
 const TRUNCATED: u64 = 1;
 const OVERWRITE: u64 = 2;
@@ -67,7 +68,7 @@ fn a_threads_ring_takes_raw_trace_from_whichever_cpu_it_ran_on() {
     assert_eq!(recording.fragments[1].framing, Framing::Raw(UnitId(1)));
     assert_ne!(recording.fragments[0].sink, recording.fragments[1].sink);
     assert!(recording.fragments[0].per_thread && recording.defects.is_empty());
-    assert_eq!(recording.perf.unwrap().mode, Some(Mode::PerThread));
+    assert_eq!(recording.perf.unwrap().mode, Some(TraceScope::PerThread));
 }
 
 #[test]

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::RecordKind;
 use crate::base::{SharedBytes, until_nul};
-use crate::input::cursor::Cursor;
+use crate::perf_data::{FieldReader, RecordKind};
 
 /// The size of what every record starts with.
-pub const HEADER_SIZE: usize = 8;
+pub const RECORD_HEADER_SIZE: usize = 8;
 const AUXTRACE_SIZE: usize = 48;
 /// After damage, this many sound headers in a row are taken for records and not for chance.
 const CONVINCING_RUN: usize = 3;
@@ -28,7 +27,7 @@ pub struct RawRecord<'a> {
 
 impl<'a> RawRecord<'a> {
     /// The record that starts `whole`, with all that follows as its payload.
-    pub(super) fn parse(offset: u64, whole: &'a [u8]) -> Option<Self> {
+    pub fn parse(offset: u64, whole: &'a [u8]) -> Option<Self> {
         let RecordHeader { kind, misc, size } = RecordHeader::parse(whole)?;
         let (bytes, payload) = whole.split_at_checked(size)?;
         Some(Self { offset, kind, misc, bytes, payload })
@@ -44,8 +43,8 @@ impl<'a> RawRecord<'a> {
         };
         mend(6, &(self.bytes.len() as u16).to_le_bytes());
         match self.kind {
-            RecordKind::AUXTRACE => mend(HEADER_SIZE, &payload_size.to_le_bytes()),
-            RecordKind::TRACING_DATA => mend(HEADER_SIZE, &(payload_size as u32).to_le_bytes()),
+            RecordKind::AUXTRACE => mend(RECORD_HEADER_SIZE, &payload_size.to_le_bytes()),
+            RecordKind::TRACING_DATA => mend(RECORD_HEADER_SIZE, &(payload_size as u32).to_le_bytes()),
             kind if kind.is_from_simpleperf() => mend(4, &((self.bytes.len() >> 16) as u16).to_le_bytes()),
             _ => {}
         }
@@ -58,14 +57,14 @@ impl<'a> RawRecord<'a> {
         Some((fields.u64()?, until_nul(fields.0)))
     }
 
-    pub(super) fn body(&self) -> Cursor<'a> {
-        Cursor::at(self.bytes, HEADER_SIZE)
+    pub fn body(&self) -> FieldReader<'a> {
+        FieldReader::at(self.bytes, RECORD_HEADER_SIZE)
     }
 }
 
 /// What the first bytes of a record claim.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct RecordHeader {
+pub struct RecordHeader {
     pub kind: RecordKind,
     pub misc: u16,
     pub size: usize,
@@ -74,7 +73,7 @@ pub(super) struct RecordHeader {
 impl RecordHeader {
     /// `None` unless `bytes` start with a header that could be a record's.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut fields = Cursor(bytes);
+        let mut fields = FieldReader(bytes);
         let (kind, misc, mut size) = (RecordKind(fields.u32()?), fields.u16()?, usize::from(fields.u16()?));
         if kind.is_from_simpleperf() {
             size |= usize::from(misc) << 16;
@@ -87,7 +86,7 @@ impl RecordHeader {
 
     /// How many bytes follow the record that starts `bytes`.
     pub fn payload_size(&self, bytes: &[u8]) -> u64 {
-        let mut body = Cursor::at(bytes, HEADER_SIZE);
+        let mut body = FieldReader::at(bytes, RECORD_HEADER_SIZE);
         match self.kind {
             RecordKind::AUXTRACE => body.u64(),
             RecordKind::TRACING_DATA => body.u32().map(u64::from),
@@ -104,7 +103,7 @@ impl RecordHeader {
     /// A stricter test than [`Self::parse`], for use after damage.
     pub fn is_typical(&self) -> bool {
         let sized_well = match self.kind {
-            RecordKind::FINISHED_ROUND | RecordKind::FINISHED_INIT => self.size == HEADER_SIZE,
+            RecordKind::FINISHED_ROUND | RecordKind::FINISHED_INIT => self.size == RECORD_HEADER_SIZE,
             RecordKind::COMPRESSED | RecordKind::FEATURE | RecordKind::TRACING_DATA => true,
             _ => self.size.is_multiple_of(8),
         };
@@ -114,7 +113,7 @@ impl RecordHeader {
 
 /// What a walk could not read.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Damage {
+pub struct WalkDamage {
     pub places: u64,
     pub first: u64,
     pub skipped: u64,
@@ -122,7 +121,7 @@ pub(super) struct Damage {
     pub is_cut: bool,
 }
 
-impl Damage {
+impl WalkDamage {
     pub fn add(&mut self, offset: u64, skipped: usize) {
         if self.places == 0 {
             self.first = offset;
@@ -143,37 +142,37 @@ impl Damage {
 
 /// Where some records are.
 #[derive(Clone, Debug)]
-pub(super) struct Run {
+pub struct RecordSection {
     pub file: SharedBytes,
     pub range: Range<usize>,
 }
 
-impl Run {
+impl RecordSection {
     pub fn whole(file: SharedBytes) -> Self {
         Self { range: 0..file.len(), file }
     }
 
-    pub fn records(&self) -> Records<'_> {
-        Records::new(&self.file, self.range.clone())
+    pub fn records(&self) -> RecordWalker<'_> {
+        RecordWalker::new(&self.file, self.range.clone())
     }
 }
 
 /// The readable records of a file, in its order.
 #[derive(Clone, Debug)]
-pub(super) struct Records<'a> {
+pub struct RecordWalker<'a> {
     /// The file up to the end of its records.
     file: &'a [u8],
     at: usize,
-    pub damage: Damage,
+    pub damage: WalkDamage,
 }
 
-impl<'a> Records<'a> {
+impl<'a> RecordWalker<'a> {
     pub fn new(file: &'a [u8], range: Range<usize>) -> Self {
-        Self { file: file.get(..range.end).unwrap_or(file), at: range.start, damage: Damage::default() }
+        Self { file: file.get(..range.end).unwrap_or(file), at: range.start, damage: WalkDamage::default() }
     }
 
     /// The header at `at`, and where its record claims to end.
-    fn claim(&self, at: usize) -> Option<(RecordHeader, usize)> {
+    fn entry(&self, at: usize) -> Option<(RecordHeader, usize)> {
         let bytes = self.file.get(at..)?;
         let header = RecordHeader::parse(bytes)?;
         let payload = usize::try_from(header.payload_size(bytes)).unwrap_or(usize::MAX);
@@ -182,13 +181,13 @@ impl<'a> Records<'a> {
 
     /// Whether a record may end at `at`: another starts there, or too little is left to tell.
     fn is_boundary(&self, at: usize) -> bool {
-        self.file.get(at..).is_some_and(|rest| rest.len() < HEADER_SIZE || RecordHeader::parse(rest).is_some())
+        self.file.get(at..).is_some_and(|rest| rest.len() < RECORD_HEADER_SIZE || RecordHeader::parse(rest).is_some())
     }
 
     fn starts_a_run(&self, start: usize) -> bool {
         let mut at = start;
         for _ in 0..CONVINCING_RUN {
-            match self.claim(at) {
+            match self.entry(at) {
                 Some((header, end)) if header.is_typical() => at = end,
                 _ => return false,
             }
@@ -206,7 +205,7 @@ impl<'a> Records<'a> {
     /// Where the record at `start` really ends, given that no record follows its `claimed` end.
     /// Also moves on to the next record.
     fn recover(&mut self, start: usize, claimed: usize) -> usize {
-        let next = self.next_run(start + HEADER_SIZE);
+        let next = self.next_run(start + RECORD_HEADER_SIZE);
         self.at = next.unwrap_or(self.file.len());
         if next.is_none() && claimed > self.file.len() {
             self.damage.is_cut = true;
@@ -218,15 +217,15 @@ impl<'a> Records<'a> {
     }
 }
 
-impl<'a> Iterator for Records<'a> {
+impl<'a> Iterator for RecordWalker<'a> {
     type Item = RawRecord<'a>;
 
     fn next(&mut self) -> Option<RawRecord<'a>> {
         while self.at < self.file.len() {
             let start = self.at;
-            let Some((header, claimed)) = self.claim(start) else {
+            let Some((header, claimed)) = self.entry(start) else {
                 self.at = self.next_run(start).unwrap_or(self.file.len());
-                if self.file.len() - start < HEADER_SIZE {
+                if self.file.len() - start < RECORD_HEADER_SIZE {
                     self.damage.is_cut = true;
                 } else {
                     self.damage.add(start as u64, self.at - start);

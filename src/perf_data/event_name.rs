@@ -1,7 +1,7 @@
 //! Names for events that the file leaves unnamed, spelled as perf spells them.
 
-use super::{Event, Formats};
 use crate::base::Escaped;
+use crate::perf_data::{PerfEvent, TracepointFormats};
 
 const HARDWARE: [&str; 10] = [
     "cycles",
@@ -33,7 +33,7 @@ const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "bra
 const CACHE_OPERATIONS: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 
-impl Event {
+impl PerfEvent {
     pub const HARDWARE: u32 = 0;
     pub const SOFTWARE: u32 = 1;
     pub const TRACEPOINT: u32 = 2;
@@ -42,7 +42,7 @@ impl Event {
     pub const BREAKPOINT: u32 = 5;
 
     /// The name to show, escaped.
-    pub fn shown_name(&self, formats: &Formats) -> String {
+    pub fn shown_name(&self, formats: &TracepointFormats) -> String {
         if let Some(name) = self.name.as_ref().filter(|name| !name.is_empty()) {
             return Escaped(name).to_string();
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use crate::base::until_nul;
-use crate::input::cursor::Cursor;
+use crate::perf_data::FieldReader;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// A sample has under 64 KiB, and its fields may overlap. This keeps a line's length in proportion.
@@ -13,28 +13,28 @@ const MOST_FIELDS: usize = 256;
 
 /// The formats in a recording's tracing data, by the `config` of their events.
 #[derive(Clone, Debug, Default)]
-pub struct Formats(BTreeMap<u64, Format>);
+pub struct TracepointFormats(BTreeMap<u64, TracepointFormat>);
 
 #[derive(Clone, Debug)]
-pub struct Format {
+pub struct TracepointFormat {
     /// Such as `sched:sched_switch`.
     pub name: String,
     /// Without the `common_` ones that all tracepoints have.
-    pub fields: Vec<FormatField>,
+    pub fields: Vec<TracepointField>,
 }
 
 #[derive(Clone, Debug)]
-pub struct FormatField {
+pub struct TracepointField {
     pub name: String,
     offset: usize,
     size: usize,
-    place: Place,
-    shape: Shape,
+    place: FieldPlace,
+    shape: FieldShape,
 }
 
 /// Where a field's bytes are.
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum FieldPlace {
     Inline,
     /// From its offset to the end of the sample.
     Rest,
@@ -45,7 +45,7 @@ enum Place {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Shape {
+enum FieldShape {
     Text,
     Number(Notation),
     Array(usize, Notation),
@@ -66,25 +66,25 @@ pub struct Number {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Value<'a> {
+pub enum FieldValue<'a> {
     Text(&'a [u8]),
     Number(Number),
     Array(Vec<Number>),
 }
 
-impl Formats {
+impl TracepointFormats {
     /// Reads the formats up to any damage.
     pub fn parse(tracing_data: &[u8]) -> Self {
         let mut formats = Self::default();
-        formats.read(Cursor(tracing_data));
+        formats.read(FieldReader(tracing_data));
         formats
     }
 
-    pub fn get(&self, config: u64) -> Option<&Format> {
+    pub fn get(&self, config: u64) -> Option<&TracepointFormat> {
         self.0.get(&config)
     }
 
-    fn read(&mut self, mut data: Cursor<'_>) -> Option<()> {
+    fn read(&mut self, mut data: FieldReader<'_>) -> Option<()> {
         data.take(MAGIC.len() as u64).filter(|magic| *magic == MAGIC)?;
         let _version = terminated(&mut data)?;
         let (_is_big_endian, long_size, _page_size) = (data.take(1)?, data.take(1)?[0], data.u32()?);
@@ -96,31 +96,31 @@ impl Formats {
         (0..data.u32()?).try_for_each(|_| self.read_system(terminated(&mut data)?, &mut data, long_size))
     }
 
-    fn read_system(&mut self, system: &[u8], data: &mut Cursor<'_>, long_size: usize) -> Option<()> {
+    fn read_system(&mut self, system: &[u8], data: &mut FieldReader<'_>, long_size: usize) -> Option<()> {
         let system = String::from_utf8_lossy(&system[..system.len().min(255)]);
         for _ in 0..data.u32()? {
-            self.0.extend(Format::parse(&system, &String::from_utf8_lossy(file(data)?), long_size));
+            self.0.extend(TracepointFormat::parse(&system, &String::from_utf8_lossy(file(data)?), long_size));
         }
         Some(())
     }
 }
 
-fn terminated<'a>(data: &mut Cursor<'a>) -> Option<&'a [u8]> {
+fn terminated<'a>(data: &mut FieldReader<'a>) -> Option<&'a [u8]> {
     let text = until_nul(data.0);
     data.take(text.len() as u64 + 1).map(|_| text)
 }
 
-fn file<'a>(data: &mut Cursor<'a>) -> Option<&'a [u8]> {
+fn file<'a>(data: &mut FieldReader<'a>) -> Option<&'a [u8]> {
     let len = data.u64()?;
     data.take(len)
 }
 
-impl Format {
+impl TracepointFormat {
     fn parse(system: &str, text: &str, long_size: usize) -> Option<(u64, Self)> {
         let (text, print) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
         let after = |key| text.lines().filter_map(move |line| line.trim_start().strip_prefix(key)).map(str::trim);
         let in_hex = printed_in_hex(print);
-        let fields = after("field:").filter_map(|line| FormatField::parse(line, long_size, &in_hex));
+        let fields = after("field:").filter_map(|line| TracepointField::parse(line, long_size, &in_hex));
         let fields = fields.filter(|field| !field.name.starts_with("common_")).take(MOST_FIELDS).collect();
         Some((
             after("ID:").next()?.parse().ok()?,
@@ -165,7 +165,7 @@ fn size_of_type(name: &str, long_size: usize) -> usize {
     }
 }
 
-impl FormatField {
+impl TracepointField {
     /// Reads a line such as `char comm[16]; offset:8; size:16; signed:0;`.
     fn parse(line: &str, long_size: usize, in_hex: &FxHashSet<&str>) -> Option<Self> {
         let (declaration, numbers) = line.split_once(';')?;
@@ -177,9 +177,9 @@ impl FormatField {
         };
         let (kind, name) = declaration.split_at(declaration.rfind([' ', '*'])? + 1);
         let (place, kind) = match kind.split_once(' ') {
-            Some(("__data_loc", kind)) => (Place::Absolute, kind),
-            Some(("__rel_loc", kind)) => (Place::Relative, kind),
-            _ => (if size == 0 { Place::Rest } else { Place::Inline }, kind),
+            Some(("__data_loc", kind)) => (FieldPlace::Absolute, kind),
+            Some(("__rel_loc", kind)) => (FieldPlace::Relative, kind),
+            _ => (if size == 0 { FieldPlace::Rest } else { FieldPlace::Inline }, kind),
         };
         let kind = kind.trim_end().trim_end_matches("[]").trim_start_matches("const ").trim_end();
         let notation = match number("signed:") {
@@ -189,35 +189,38 @@ impl FormatField {
         };
         let is_number = |size| matches!(size, 1 | 2 | 4 | 8);
         let shape = match (place, length) {
-            (Place::Inline, None) if is_number(size) => Shape::Number(notation),
-            (Place::Inline, None) => Shape::Array(1, Notation::Hex),
-            _ if kind == "char" => Shape::Text,
+            (FieldPlace::Inline, None) if is_number(size) => FieldShape::Number(notation),
+            (FieldPlace::Inline, None) => FieldShape::Array(1, Notation::Hex),
+            _ if kind == "char" => FieldShape::Text,
             _ => {
                 let stated = length.and_then(|length| size.checked_div(length.parse().ok()?));
-                Shape::Array(stated.filter(|&size| is_number(size)).unwrap_or(size_of_type(kind, long_size)), notation)
+                FieldShape::Array(
+                    stated.filter(|&size| is_number(size)).unwrap_or(size_of_type(kind, long_size)),
+                    notation,
+                )
             }
         };
         Some(Self { name: name.into(), offset, size, place, shape })
     }
 
     /// The field's value in a sample's raw data. `None` if that is too short.
-    pub fn value<'a>(&self, raw: &'a [u8]) -> Option<Value<'a>> {
+    pub fn value<'a>(&self, raw: &'a [u8]) -> Option<FieldValue<'a>> {
         let own = raw.get(self.offset..self.offset + self.size)?;
         let located = |base| {
-            let mut location = Cursor(own);
-            Cursor::at(raw, base + usize::from(location.u16()?)).take(location.u16()?.into())
+            let mut location = FieldReader(own);
+            FieldReader::at(raw, base + usize::from(location.u16()?)).take(location.u16()?.into())
         };
         let bytes = match self.place {
-            Place::Inline => own,
-            Place::Rest => &raw[self.offset..],
-            Place::Absolute => located(0)?,
-            Place::Relative => located(self.offset + self.size)?,
+            FieldPlace::Inline => own,
+            FieldPlace::Rest => &raw[self.offset..],
+            FieldPlace::Absolute => located(0)?,
+            FieldPlace::Relative => located(self.offset + self.size)?,
         };
         Some(match self.shape {
-            Shape::Text => Value::Text(until_nul(bytes)),
-            Shape::Number(notation) => Value::Number(Number::read(bytes, notation)),
-            Shape::Array(size, notation) => {
-                Value::Array(bytes.chunks_exact(size).map(|item| Number::read(item, notation)).collect())
+            FieldShape::Text => FieldValue::Text(until_nul(bytes)),
+            FieldShape::Number(notation) => FieldValue::Number(Number::read(bytes, notation)),
+            FieldShape::Array(size, notation) => {
+                FieldValue::Array(bytes.chunks_exact(size).map(|item| Number::read(item, notation)).collect())
             }
         })
     }

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::records::HEADER_SIZE;
-use super::side_band::names_the_kernel;
-use super::{CpuMode, Event, Events};
 use crate::base::{BuildId, Mapping, MappingKind, SharedBytes, until_nul};
-use crate::input::cursor::Cursor;
+use crate::perf_data::{CpuMode, FieldReader, PerfEvent, PerfEvents, RECORD_HEADER_SIZE, names_the_kernel};
 
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,12 +42,12 @@ impl Features {
 
     /// A section that holds one string, such as [`Feature::HOSTNAME`].
     pub fn text(&self, feature: Feature) -> Option<&[u8]> {
-        Cursor(self.get(feature)?).string()
+        FieldReader(self.get(feature)?).string()
     }
 
     /// One of the numbers in a section of 64-bit numbers, such as [`Feature::TOTAL_MEMORY`].
     pub fn word(&self, feature: Feature, index: usize) -> Option<u64> {
-        Cursor::at(self.get(feature)?, 8 * index).u64()
+        FieldReader::at(self.get(feature)?, 8 * index).u64()
     }
 
     /// The version of perf or simpleperf.
@@ -60,24 +57,24 @@ impl Features {
 
     /// How many CPUs were available, and how many were online.
     pub fn cpu_counts(&self) -> Option<(u32, u32)> {
-        let mut fields = Cursor(self.get(Feature::NR_CPUS)?);
+        let mut fields = FieldReader(self.get(Feature::NR_CPUS)?);
         Some((fields.u32()?, fields.u32()?))
     }
 
     /// The recorder's arguments.
     pub fn command_line(&self) -> Vec<&[u8]> {
-        let mut fields = Cursor(self.get(Feature::CMDLINE).unwrap_or_default());
+        let mut fields = FieldReader(self.get(Feature::CMDLINE).unwrap_or_default());
         (0..fields.u32().unwrap_or(0)).map_while(|_| fields.string()).collect()
     }
 
-    pub(super) fn simpleperf_value(&self, key: &str) -> Option<&[u8]> {
+    pub fn simpleperf_value(&self, key: &str) -> Option<&[u8]> {
         let mut strings = self.get(Feature::SIMPLEPERF_META)?.split(|&byte| byte == 0);
         std::iter::from_fn(|| Some((strings.next()?, strings.next()?)))
             .find_map(|(name, value)| (name == key.as_bytes()).then_some(value))
     }
 
     /// Gives `events` their names, from lines of `name,type,config` if the recorder is simpleperf.
-    pub(super) fn name_events(&self, events: &mut Events) {
+    pub fn name_events(&self, events: &mut PerfEvents) {
         let lines = self.simpleperf_value("event_type_info").unwrap_or_default().split(|&byte| byte == b'\n');
         let names: FxHashMap<(u32, u64), &str> = lines
             .filter_map(|line| {
@@ -97,12 +94,12 @@ impl Features {
 }
 
 /// The events in the section that describes them, and then `None` if it is damaged.
-pub(super) fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<Event>> {
-    let mut fields = Cursor(section);
+pub fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<PerfEvent>> {
+    let mut fields = FieldReader(section);
     let (count, attr_size) = (fields.u32().unwrap_or(1), fields.u32());
     let mut read = move || {
         let (attr, id_count, name) = (fields.take(attr_size?.into())?, fields.u32()?, fields.string()?);
-        Some(Event { name: Some(name.to_vec()), ..Event::new(attr, fields.items(id_count.into(), 8)?) })
+        Some(PerfEvent { name: Some(name.to_vec()), ..PerfEvent::new(attr, fields.items(id_count.into(), 8)?) })
     };
     (0..count).scan(true, move |is_sound, _| {
         let event = is_sound.then(&mut read)?;
@@ -112,9 +109,9 @@ pub(super) fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<
 }
 
 /// Names `events` from the section that describes them. `None` if it is damaged.
-pub(super) fn describe_events(section: &[u8], events: &mut Events) -> Option<()> {
+pub fn describe_events(section: &[u8], events: &mut PerfEvents) -> Option<()> {
     for (place, described) in event_descriptions(section).enumerate() {
-        let Event { name, ids, .. } = described?;
+        let PerfEvent { name, ids, .. } = described?;
         let index = ids.iter().find_map(|&id| events.index_of_id(id)).unwrap_or(place);
         events.set_name(index, &name?);
         ids.into_iter().for_each(|id| events.add_id(index, id));
@@ -124,7 +121,7 @@ pub(super) fn describe_events(section: &[u8], events: &mut Events) -> Option<()>
 
 /// The recording's list of build IDs.
 #[derive(Clone, Debug, Default)]
-pub(super) struct BuildIds {
+pub struct BuildIds {
     by_path: FxHashMap<Vec<u8>, BuildId>,
     /// The kernel is listed under whatever name the recorder found it by.
     kernel: Option<BuildId>,
@@ -132,12 +129,12 @@ pub(super) struct BuildIds {
 
 impl BuildIds {
     /// Adds the entries of a feature section, or the one of a record. `None` if they are damaged.
-    pub(super) fn add(&mut self, entries: &[u8]) -> Option<()> {
+    pub fn add(&mut self, entries: &[u8]) -> Option<()> {
         const HAS_SIZE: u16 = 1 << 15;
-        let mut entries = Cursor(entries);
+        let mut entries = FieldReader(entries);
         while !entries.0.is_empty() {
             let (_kind, misc, size) = (entries.u32()?, entries.u16()?, entries.u16()?);
-            let mut entry = Cursor(entries.take(u64::from(size).checked_sub(HEADER_SIZE as u64)?)?);
+            let mut entry = FieldReader(entries.take(u64::from(size).checked_sub(RECORD_HEADER_SIZE as u64)?)?);
             let (_pid, field) = (entry.i32()?, entry.take(24)?);
             let len = if misc & HAS_SIZE == 0 { 20 } else { field[20].min(20) };
             let (Some(id), path) = (BuildId::new(&field[..len.into()]), until_nul(entry.0)) else { continue };
@@ -154,7 +151,7 @@ impl BuildIds {
     }
 
     /// Gives `mapping` its build ID, unless its own record had one.
-    pub(super) fn complete(&self, mapping: &mut Mapping) {
+    pub fn complete(&self, mapping: &mut Mapping) {
         let listed = match mapping.kind {
             MappingKind::Kernel => self.kernel,
             _ => self.by_path.get(&*mapping.path).copied(),

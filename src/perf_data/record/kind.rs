@@ -41,21 +41,21 @@ impl RecordKind {
         self.0 < 64
     }
 
-    pub(super) fn is_compressed(self) -> bool {
+    pub fn is_compressed(self) -> bool {
         self == Self::COMPRESSED || self == Self::COMPRESSED2
     }
 
-    pub(super) fn is_from_simpleperf(self) -> bool {
+    pub fn is_from_simpleperf(self) -> bool {
         (32769..32896).contains(&self.0)
     }
 
     /// Whether a newer kernel or recorder could have written it.
-    pub(super) fn is_conceivable(self) -> bool {
+    pub fn is_conceivable(self) -> bool {
         (1..256).contains(&self.0) || self.is_from_simpleperf()
     }
 
     /// The fewest bytes that such a record has, with its header.
-    pub(super) fn least_size(self) -> usize {
+    pub fn least_size(self) -> usize {
         match self {
             Self::MMAP2 => 80,
             Self::MMAP | Self::AUXTRACE => 48,

@@ -4,9 +4,9 @@ use crate::base::until_nul;
 
 /// The bytes that are yet to be read. Every read gives `None` if too few are left.
 #[derive(Clone, Copy, Debug)]
-pub struct Cursor<'a>(pub &'a [u8]);
+pub struct FieldReader<'a>(pub &'a [u8]);
 
-impl<'a> Cursor<'a> {
+impl<'a> FieldReader<'a> {
     /// Starts at `offset`, or at the end if that is past it.
     pub fn at(bytes: &'a [u8], offset: usize) -> Self {
         Self(bytes.get(offset..).unwrap_or_default())

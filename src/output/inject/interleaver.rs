@@ -12,32 +12,33 @@ use rustc_hash::FxHashSet;
 
 use super::events::OutputEvents;
 use super::reader_state::ReaderState;
-use super::record::{MISC_KERNEL, MISC_USER, Origin, PATH_ROOM, pair, push_record, push_string, push_words};
-use super::samples::{Cue, Encoded, delay};
+use super::record::{MISC_KERNEL, MISC_USER, PATH_ROOM, RecordOrigin, pair, push_record, push_string, push_words};
+use super::samples::{EncodedSamples, SampleNote, delay};
 use crate::base::{MappingKind, Pid, RecordTime, Tid};
 use crate::code::Program;
-use crate::input::{HEADER_SIZE, PerfData, RawRecord, RecordKind, Recording, SampleType, SideBand, TimedRecord};
+use crate::input::{PerfData, Recording, SideBand};
 use crate::output::OutBuf;
 use crate::output::script::SampleTime;
+use crate::perf_data::{RECORD_HEADER_SIZE, RawRecord, RecordKind, SampleType, TimedRecord};
 
 const NAME_ROOM: usize = 16;
 const READ_AND_EXECUTE: u32 = 5;
 const PRIVATE: u32 = 2;
 
 /// A record that stays.
-struct Kept<'p> {
+struct KeptRecord<'p> {
     moment: RecordTime,
     raw: RawRecord<'p>,
     /// For a sample, its event's place in the recording.
     event: Option<usize>,
 }
 
-pub struct Timeline<'p> {
+pub struct Interleaver<'p> {
     perf: &'p PerfData,
     program: &'p Program,
     events: &'p OutputEvents,
     moments_are_times: bool,
-    records: Peekable<vec::IntoIter<Kept<'p>>>,
+    records: Peekable<vec::IntoIter<KeptRecord<'p>>>,
     /// What those of `records` do that change a name or a mapping.
     changes: Peekable<slice::Iter<'p, SideBand>>,
     reader: ReaderState<'p>,
@@ -72,9 +73,9 @@ fn write_samples(records: &[u8], nanoseconds: u64, out: &mut impl Write) -> io::
     out.write_all(&later)
 }
 
-impl<'p> Timeline<'p> {
+impl<'p> Interleaver<'p> {
     pub fn new(recording: &'p Recording, perf: &'p PerfData, program: &'p Program, events: &'p OutputEvents) -> Self {
-        let kept = |record: TimedRecord<'p>| Kept {
+        let kept = |record: TimedRecord<'p>| KeptRecord {
             moment: record.moment,
             raw: record.raw,
             event: record.sample.map(|sample| sample.event),
@@ -97,18 +98,19 @@ impl<'p> Timeline<'p> {
         }
     }
 
-    pub fn write(&mut self, encoded: &Encoded<'p>, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&mut self, encoded: &EncodedSamples<'p>, out: &mut impl Write) -> io::Result<()> {
         let (bytes, mut written) = (encoded.bytes.bytes(), 0);
-        for cue in &encoded.cues {
-            let until = RecordTime(if self.moments_are_times { cue.time.saturating_add(self.delay) } else { u64::MAX });
+        for note in &encoded.notes {
+            let until =
+                RecordTime(if self.moments_are_times { note.time.saturating_add(self.delay) } else { u64::MAX });
             while let Some(change) = self.changes.next_if(|change| change.moment <= until) {
                 self.reader.read(change);
             }
             let earlier_delay = self.delay;
-            self.restate(cue);
+            self.restate(note);
             if self.due.len() > 0 || self.records.peek().is_some_and(|record| record.moment <= until) {
-                write_samples(&bytes[written..cue.at], earlier_delay, out)?;
-                written = cue.at;
+                write_samples(&bytes[written..note.at], earlier_delay, out)?;
+                written = note.at;
                 self.copy_until(until, out)?;
                 out.write_all(self.due.bytes())?;
                 self.due.clear();
@@ -123,7 +125,7 @@ impl<'p> Timeline<'p> {
 
     fn copy_until(&mut self, until: RecordTime, out: &mut impl Write) -> io::Result<()> {
         let mut copy = OutBuf::default();
-        while let Some(Kept { moment, raw, event }) = self.records.next_if(|record| record.moment <= until) {
+        while let Some(KeptRecord { moment, raw, event }) = self.records.next_if(|record| record.moment <= until) {
             self.body.clear();
             match event {
                 Some(event) => self.copy_sample(&raw, event),
@@ -141,22 +143,22 @@ impl<'p> Timeline<'p> {
     fn copy_sample(&mut self, raw: &RawRecord<'_>, event: usize) {
         let old_identifier = if self.perf.events[event].sample_type.has(SampleType::IDENTIFIER) { 8 } else { 0 };
         push_words(&mut self.body, [self.events.kept_id(event).unwrap_or_default()]);
-        self.body.push(raw.bytes.get(HEADER_SIZE + old_identifier..).unwrap_or_default());
+        self.body.push(raw.bytes.get(RECORD_HEADER_SIZE + old_identifier..).unwrap_or_default());
     }
 
     fn copy_other(&mut self, raw: &RawRecord<'_>, moment: RecordTime) {
-        let trailer = self.perf.events.trailer(raw);
-        self.body.push(&raw.bytes[HEADER_SIZE..raw.bytes.len() - trailer.size]);
+        let sample_id = self.perf.events.sample_id(raw);
+        self.body.push(&raw.bytes[RECORD_HEADER_SIZE..raw.bytes.len() - sample_id.size]);
         self.body.fill(0, self.body.len().next_multiple_of(8) - self.body.len());
-        let (pid, tid) = trailer.thread.unwrap_or((Pid::NONE, Tid::NONE));
+        let (pid, tid) = sample_id.thread.unwrap_or((Pid::NONE, Tid::NONE));
         let time = if self.moments_are_times { moment.0 } else { 0 };
-        self.events.push_trailer(&mut self.body, &Origin { pid, tid, time, cpu: trailer.cpu });
+        self.events.push_sample_id(&mut self.body, &RecordOrigin { pid, tid, time, cpu: sample_id.cpu });
     }
 
-    fn restate(&mut self, cue: &Cue<'p>) {
-        let origin @ Origin { pid, tid, .. } = Origin::of(&cue.context, cue.time);
+    fn restate(&mut self, note: &SampleNote<'p>) {
+        let origin @ RecordOrigin { pid, tid, .. } = RecordOrigin::of(&note.context, note.time);
         // Every reader has its own name for the idle thread.
-        if let Some(name) = self.program.history.recorded_name(&cue.context.thread)
+        if let Some(name) = self.program.history.recorded_name(&note.context.thread)
             && tid != Tid(0)
             && !self.reader.knows_name(pid, tid, name)
         {
@@ -164,15 +166,20 @@ impl<'p> Timeline<'p> {
             self.advance_if(replaces);
             self.add(RecordKind::COMM, MISC_USER, &origin, |body| push_string(body, name, NAME_ROOM));
         }
-        let Some(view) = cue.view else { return };
-        let (mapping, needs_separator) = (&**view.loaded_image.mapping(), self.needs_separator(cue));
+        let Some(view) = note.view else { return };
+        let (mapping, needs_separator) = (&**view.loaded_image.mapping(), self.needs_separator(note));
         let place = [mapping.start.0, mapping.len, mapping.file_offset];
         if !matches!(mapping.kind, MappingKind::User) {
             if needs_separator {
-                self.add(RecordKind::MMAP, MISC_KERNEL, &Origin { pid: Pid::NONE, tid: Tid(0), ..origin }, |body| {
-                    push_words(body, place);
-                    push_string(body, &mapping.path, PATH_ROOM);
-                });
+                self.add(
+                    RecordKind::MMAP,
+                    MISC_KERNEL,
+                    &RecordOrigin { pid: Pid::NONE, tid: Tid(0), ..origin },
+                    |body| {
+                        push_words(body, place);
+                        push_string(body, &mapping.path, PATH_ROOM);
+                    },
+                );
             }
         } else if let is_new = !self.reader.knows_code(pid, view.start, view.len.into(), mapping)
             && (is_new || needs_separator)
@@ -196,19 +203,20 @@ impl<'p> Timeline<'p> {
     /// llvm-profgen takes samples without branches that come just before the first with any for
     /// that one's call stack, and then fails. A mapping in between keeps them apart. It may be
     /// reading only some of the processes, so each gets one.
-    fn needs_separator(&mut self, cue: &Cue<'p>) -> bool {
-        let pid = cue.context.thread.pid;
-        let is_first = cue.has_branch_stack && self.with_branch_stacks.insert(pid);
-        self.had_bare_sample |= !cue.has_branch_stack;
+    fn needs_separator(&mut self, note: &SampleNote<'p>) -> bool {
+        let pid = note.context.thread.pid;
+        let is_first = note.has_branch_stack && self.with_branch_stacks.insert(pid);
+        self.had_bare_sample |= !note.has_branch_stack;
         is_first && self.had_bare_sample
     }
 
     /// Adds a record that starts with its thread.
-    fn add(&mut self, kind: RecordKind, misc: u16, origin: &Origin, fields: impl FnOnce(&mut OutBuf)) {
+    fn add(&mut self, kind: RecordKind, misc: u16, origin: &RecordOrigin, fields: impl FnOnce(&mut OutBuf)) {
         self.body.clear();
         push_words(&mut self.body, [origin.thread_word()]);
         fields(&mut self.body);
-        self.events.push_trailer(&mut self.body, &Origin { time: origin.time.saturating_add(self.delay), ..*origin });
+        self.events
+            .push_sample_id(&mut self.body, &RecordOrigin { time: origin.time.saturating_add(self.delay), ..*origin });
         push_record(&mut self.due, kind, misc, self.body.bytes());
     }
 }

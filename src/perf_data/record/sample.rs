@@ -1,9 +1,9 @@
 //! Ordinary samples: the records that an event writes each time it fires.
 
-use super::event::{cpu_in, read_thread};
-use super::{CpuMode, Event, Events, RawRecord, RecordKind, SampleType};
 use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
-use crate::input::cursor::{Cursor, words};
+use crate::perf_data::{
+    CpuMode, FieldReader, PerfEvent, PerfEvents, RawRecord, RecordKind, SampleType, cpu_in, read_thread, words,
+};
 
 const BRANCH_SIZE: usize = 24;
 const BRANCHES_HAVE_INDEX: u64 = 1 << 17;
@@ -20,8 +20,8 @@ pub mod chain_marker {
 
 /// A sample. A field is `None`, or empty, unless its event's [`SampleType`] has it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sample<'a> {
-    /// Its event's place in [`Events`].
+pub struct SampleRecord<'a> {
+    /// Its event's place in [`PerfEvents`].
     pub event: usize,
     pub moment: RecordTime,
     pub misc: u16,
@@ -40,14 +40,14 @@ pub struct Sample<'a> {
     /// A tracepoint's fields, or whatever else the event recorded.
     pub raw: &'a [u8],
     pub branches: Branches<'a>,
-    pub user_registers: Option<Registers<'a>>,
+    pub user_registers: Option<SampledRegisters<'a>>,
     /// The part of the copied stack that is in use.
     pub user_stack: &'a [u8],
     /// With [`SampleType::WEIGHT_STRUCT`], three numbers of 32, 16 and 16 bits.
     pub weight: Option<u64>,
     pub data_source: Option<u64>,
     pub transaction: Option<u64>,
-    pub interrupt_registers: Option<Registers<'a>>,
+    pub interrupt_registers: Option<SampledRegisters<'a>>,
     pub physical_address: Option<u64>,
     pub cgroup: Option<u64>,
     pub data_page_size: Option<u64>,
@@ -66,7 +66,7 @@ impl<'a> Words<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Registers<'a> {
+pub struct SampledRegisters<'a> {
     /// 1 for a 32-bit task, 2 for a 64-bit one.
     pub abi: u64,
     /// Which registers `values` has, lowest bit first.
@@ -90,7 +90,7 @@ pub struct SampledBranch {
 impl<'a> Branches<'a> {
     pub fn iter(self) -> impl Iterator<Item = SampledBranch> + Clone + 'a {
         self.0.as_chunks::<BRANCH_SIZE>().0.iter().filter_map(|entry| {
-            let mut fields = Cursor(entry);
+            let mut fields = FieldReader(entry);
             Some(SampledBranch { from: Address(fields.u64()?), to: Address(fields.u64()?), flags: fields.u64()? })
         })
     }
@@ -108,14 +108,14 @@ pub struct Counters<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counter {
+pub struct CounterValue {
     pub value: u64,
     pub id: Option<u64>,
     pub lost: Option<u64>,
 }
 
 /// A word that is there only if `is_present`. `None` if it should be there and is not.
-fn word_if(fields: &mut Cursor<'_>, is_present: bool) -> Option<Option<u64>> {
+fn word_if(fields: &mut FieldReader<'_>, is_present: bool) -> Option<Option<u64>> {
     if is_present { fields.u64().map(Some) } else { Some(None) }
 }
 
@@ -126,7 +126,7 @@ impl<'a> Counters<'a> {
     const GROUP: u64 = 8;
     const LOST: u64 = 16;
 
-    fn read(fields: &mut Cursor<'a>, format: u64) -> Option<Self> {
+    fn read(fields: &mut FieldReader<'a>, format: u64) -> Option<Self> {
         let (start, first) = (*fields, fields.u64()?);
         let time_enabled = word_if(fields, format & Self::TIME_ENABLED != 0)?;
         let time_running = word_if(fields, format & Self::TIME_RUNNING != 0)?;
@@ -141,22 +141,22 @@ impl<'a> Counters<'a> {
         Some(Self { time_enabled, time_running, entries, entry_size, format })
     }
 
-    pub fn iter(self) -> impl Iterator<Item = Counter> + Clone + 'a {
+    pub fn iter(self) -> impl Iterator<Item = CounterValue> + Clone + 'a {
         self.entries.chunks_exact(self.entry_size.max(1)).filter_map(move |entry| {
             let mut entry = words(entry);
             let [lost, id] = [Self::LOST, Self::ID].map(|bit| (self.format & bit != 0).then(|| entry.next_back())?);
-            Some(Counter { value: entry.next()?, id, lost })
+            Some(CounterValue { value: entry.next()?, id, lost })
         })
     }
 }
 
 /// The fields of one sample, read in their order.
-struct Fields<'a, 'e> {
-    rest: Cursor<'a>,
-    event: &'e Event,
+struct SampleFields<'a, 'e> {
+    rest: FieldReader<'a>,
+    event: &'e PerfEvent,
 }
 
-impl<'a> Fields<'a, '_> {
+impl<'a> SampleFields<'a, '_> {
     fn has(&self, field: SampleType) -> bool {
         self.event.sample_type.has(field)
     }
@@ -181,28 +181,28 @@ impl<'a> Fields<'a, '_> {
         Some(Branches(entries))
     }
 
-    fn registers(&mut self, field: SampleType, mask: u64) -> Option<Option<Registers<'a>>> {
+    fn registers(&mut self, field: SampleType, mask: u64) -> Option<Option<SampledRegisters<'a>>> {
         // A kernel thread has no user registers, and says so with the ABI 0.
         let Some(abi) = self.word(field)?.filter(|&abi| abi != 0) else { return Some(None) };
-        Some(Some(Registers { abi, mask, values: Words(self.rest.items(mask.count_ones().into(), 8)?) }))
+        Some(Some(SampledRegisters { abi, mask, values: Words(self.rest.items(mask.count_ones().into(), 8)?) }))
     }
 
     fn user_stack(&mut self) -> Option<&'a [u8]> {
         let copied = self.list(SampleType::STACK_USER, 1)?;
         let used = word_if(&mut self.rest, !copied.is_empty())?.unwrap_or(0);
-        Cursor(copied).take(used)
+        FieldReader(copied).take(used)
     }
 }
 
-impl<'a> Sample<'a> {
+impl<'a> SampleRecord<'a> {
     /// `None` if it is no sample, its event is unknown, or it is shorter than its fields. The
     /// moment is left for the caller.
-    pub(super) fn parse(record: &RawRecord<'a>, events: &Events) -> Option<Self> {
+    pub fn parse(record: &RawRecord<'a>, events: &PerfEvents) -> Option<Self> {
         use SampleType as S;
         let index =
             Some(record).filter(|record| record.kind == RecordKind::SAMPLE).and_then(|it| events.index_of(it))?;
         let event = events.get(index)?;
-        let mut fields = Fields { rest: record.body(), event };
+        let mut fields = SampleFields { rest: record.body(), event };
         let identifier = fields.word(S::IDENTIFIER)?;
         // The fields below are evaluated in the order of the record.
         Some(Self {

@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{RawRecord, RecordKind};
 use crate::base::{Cpu, Pid, Tid};
-use crate::input::cursor::{Cursor, words};
+use crate::perf_data::{FieldReader, RawRecord, RecordKind, words};
 
 /// The size of the first version of `perf_event_attr`.
-pub(super) const LEAST_ATTR_SIZE: usize = 64;
+pub const LEAST_ATTR_SIZE: usize = 64;
 
 /// The fields that an event's samples have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,13 +46,13 @@ impl SampleType {
 
 /// One event: its `perf_event_attr`, its name and its IDs.
 #[derive(Clone, Debug, Default)]
-pub struct Event {
+pub struct PerfEvent {
     /// The attribute as recorded.
     pub attr: Vec<u8>,
     /// `perf_event_attr.type`: 0 for hardware, 1 for software, 2 for a tracepoint, or a PMU's number.
     pub pmu_type: u32,
     pub config: u64,
-    /// The period, or the frequency if [`Event::is_frequency`].
+    /// The period, or the frequency if [`PerfEvent::is_frequency`].
     pub period: u64,
     pub sample_type: SampleType,
     pub read_format: u64,
@@ -67,9 +66,9 @@ pub struct Event {
     pub ids: Vec<u64>,
 }
 
-impl Event {
-    pub(super) fn new(attr: &[u8], ids: &[u8]) -> Self {
-        let word = |offset| Cursor::at(attr, offset).u64().unwrap_or(0);
+impl PerfEvent {
+    pub fn new(attr: &[u8], ids: &[u8]) -> Self {
+        let word = |offset| FieldReader::at(attr, offset).u64().unwrap_or(0);
         Self {
             attr: attr.to_vec(),
             pmu_type: word(0) as u32,
@@ -91,8 +90,8 @@ impl Event {
     }
 
     /// The address that a breakpoint watches, and the bits for reading, writing and executing it.
-    pub(super) fn breakpoint(&self) -> (u64, u32) {
-        (Cursor::at(&self.attr, 56).u64().unwrap_or(0), Cursor::at(&self.attr, 52).u32().unwrap_or(0))
+    pub fn breakpoint(&self) -> (u64, u32) {
+        (FieldReader::at(&self.attr, 56).u64().unwrap_or(0), FieldReader::at(&self.attr, 52).u32().unwrap_or(0))
     }
 
     /// Whether new threads get a copy of it.
@@ -111,7 +110,7 @@ impl Event {
     }
 
     /// Whether its records other than samples end with their thread, time and CPU.
-    pub fn has_trailer(&self) -> bool {
+    pub fn has_sample_id(&self) -> bool {
         self.flag(18)
     }
 
@@ -125,10 +124,10 @@ impl Event {
         included(&[(5, 'k'), (4, 'u'), (6, 'h')]) + &precision + &included(&[(19, 'H'), (20, 'G')])
     }
 
-    fn trailer_size(&self) -> usize {
+    fn sample_id_size(&self) -> usize {
         use SampleType as S;
         let fields = [S::TID, S::TIME, S::ID, S::STREAM_ID, S::CPU, S::IDENTIFIER];
-        if self.has_trailer() { self.sample_type.size_of(&fields) } else { 0 }
+        if self.has_sample_id() { self.sample_type.size_of(&fields) } else { 0 }
     }
 
     /// The ID in a record, which is at the same place for all events of a recording.
@@ -144,7 +143,7 @@ impl Event {
         };
         let body = record.body().0;
         let at = if record.kind == RecordKind::SAMPLE { before } else { body.len().checked_sub(after + 8)? };
-        Cursor::at(body, at).u64()
+        FieldReader::at(body, at).u64()
     }
 }
 
@@ -158,39 +157,39 @@ pub struct SampleId {
     pub size: usize,
 }
 
-pub(super) fn read_thread(fields: &mut Cursor<'_>) -> Option<(Pid, Tid)> {
+pub fn read_thread(fields: &mut FieldReader<'_>) -> Option<(Pid, Tid)> {
     Some((Pid(fields.i32()?), Tid(fields.i32()?)))
 }
 
 /// The CPU in a word of a sample or trailer, where -1 stands for none.
-pub(super) fn cpu_in(word: u64) -> Option<Cpu> {
+pub fn cpu_in(word: u64) -> Option<Cpu> {
     (word as u32 != u32::MAX).then_some(Cpu(word as u32))
 }
 
 /// A recording's events, in the order of the file.
 #[derive(Clone, Debug, Default)]
-pub struct Events {
-    list: Vec<Event>,
+pub struct PerfEvents {
+    list: Vec<PerfEvent>,
     by_id: FxHashMap<u64, usize>,
     has_time: bool,
 }
 
-impl std::ops::Deref for Events {
-    type Target = [Event];
+impl std::ops::Deref for PerfEvents {
+    type Target = [PerfEvent];
 
-    fn deref(&self) -> &[Event] {
+    fn deref(&self) -> &[PerfEvent] {
         &self.list
     }
 }
 
-impl Events {
-    pub(super) fn add(&mut self, event: Event) {
+impl PerfEvents {
+    pub fn add(&mut self, event: PerfEvent) {
         self.by_id.extend(event.ids.iter().map(|&id| (id, self.list.len())));
-        self.has_time |= event.has_trailer() && event.sample_type.has(SampleType::TIME);
+        self.has_time |= event.has_sample_id() && event.sample_type.has(SampleType::TIME);
         self.list.push(event);
     }
 
-    pub(super) fn add_id(&mut self, index: usize, id: u64) {
+    pub fn add_id(&mut self, index: usize, id: u64) {
         if let Some(event) = self.list.get_mut(index)
             && self.by_id.insert(id, index).is_none()
         {
@@ -198,7 +197,7 @@ impl Events {
         }
     }
 
-    pub(super) fn set_name(&mut self, index: usize, name: &[u8]) {
+    pub fn set_name(&mut self, index: usize, name: &[u8]) {
         if let Some(event) = self.list.get_mut(index) {
             event.name = Some(name.to_vec());
         }
@@ -224,18 +223,18 @@ impl Events {
     }
 
     /// The trailer of a record other than a sample. It is empty where there is none.
-    pub fn trailer(&self, record: &RawRecord<'_>) -> SampleId {
-        self.read_trailer(record).unwrap_or_default()
+    pub fn sample_id(&self, record: &RawRecord<'_>) -> SampleId {
+        self.read_sample_id(record).unwrap_or_default()
     }
 
-    fn read_trailer(&self, record: &RawRecord<'_>) -> Option<SampleId> {
+    fn read_sample_id(&self, record: &RawRecord<'_>) -> Option<SampleId> {
         if !record.kind.is_from_kernel() || record.kind == RecordKind::SAMPLE {
             return None;
         }
         let event = self.list.get(self.index_of(record).unwrap_or(0))?;
-        let (size, present) = (event.trailer_size(), event.sample_type);
+        let (size, present) = (event.sample_id_size(), event.sample_type);
         let start = record.bytes.len().checked_sub(size).filter(|&start| start >= record.kind.least_size())?;
-        let mut fields = Cursor::at(record.bytes, start);
+        let mut fields = FieldReader::at(record.bytes, start);
         let thread = if present.has(SampleType::TID) { read_thread(&mut fields) } else { None };
         let [time, _, _, cpu] = [SampleType::TIME, SampleType::ID, SampleType::STREAM_ID, SampleType::CPU]
             .map(|field| if present.has(field) { fields.u64() } else { None });
