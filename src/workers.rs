@@ -9,8 +9,6 @@ use std::{iter, mem, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::platform::HostCpu;
-
 /// Which thread runs a job.
 #[derive(Clone, Copy)]
 pub struct WorkerId(usize);
@@ -72,18 +70,11 @@ impl<'job> Workers<'job> {
         thread::scope(|scope| {
             // Where the system refuses a thread, the others do its share.
             let start = |&index: &usize| {
-                let (waiting, starters_cpu) = (waiting.clone(), HostCpu::current());
-                let work = move || {
-                    starters_cpu.leave();
-                    iter::from_fn(|| waiting.next()).for_each(|job| job(WorkerId(index)));
-                };
+                let waiting = waiting.clone();
+                let work = move || iter::from_fn(|| waiting.next()).for_each(|job| job(WorkerId(index)));
                 thread::Builder::new().spawn_scoped(scope, work).is_ok()
             };
             let count = 1 + (1..jobs.get()).take_while(start).count();
-            if count > 1 {
-                // A worker that waits for this CPU has to run before it can leave.
-                thread::yield_now();
-            }
             let result = body(&Self { queues: (count > 1).then(|| (queues, waiting.clone())), count });
             iter::from_fn(|| waiting.try_next()).for_each(drop);
             result

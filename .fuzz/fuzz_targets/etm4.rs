@@ -1,5 +1,5 @@
 #![no_main]
 
-use csdecode::fuzzing::{Family, check_packets};
+use csdecode::fuzzing::{ProtocolKind, check_packets};
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| check_packets(Family::Etm4, data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| check_packets(ProtocolKind::Etm4, data));

@@ -13,8 +13,8 @@ pub trait ElementSink {
     fn push(&mut self, element: Element);
 
     /// Takes the commonest elements in bulk. `isa` is A64, or A32 for both sets of AArch32.
-    fn push_strides(&mut self, strides: &[Stride], isa: Isa) {
-        strides.iter().for_each(|stride| stride.push_into(self, isa));
+    fn push_atom_groups(&mut self, groups: &[AtomGroup], isa: Isa) {
+        groups.iter().for_each(|group| group.push_into(self, isa));
     }
 
     /// If not, a timestamp may be left out when only strides lie between it and the next.
@@ -25,16 +25,16 @@ pub trait ElementSink {
 
 /// Atoms, and the element after them.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stride {
+pub struct AtomGroup {
     pub atoms: AtomString,
     pub count: u8,
-    pub end: StrideEnd,
+    pub end: AtomGroupEnd,
     pub value: u64,
 }
 
 /// What a stride's value is. It stands beside it, so that a stride takes 16 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum StrideEnd {
+pub enum AtomGroupEnd {
     #[default]
     Nothing,
     /// Bit 0 says that AArch32 code is T32.
@@ -42,16 +42,16 @@ pub enum StrideEnd {
     Timestamp,
 }
 
-impl Stride {
+impl AtomGroup {
     #[inline(always)]
     pub fn push_into(&self, sink: &mut (impl ElementSink + ?Sized), isa: Isa) {
         if self.count > 0 {
             sink.push(Element::Atoms(self.atoms.into()));
         }
         match self.end {
-            StrideEnd::Nothing => {}
-            StrideEnd::Address => sink.push(Element::Address(Target::interworking(Address(self.value), isa))),
-            StrideEnd::Timestamp => sink.push(Element::Timestamp(self.value)),
+            AtomGroupEnd::Nothing => {}
+            AtomGroupEnd::Address => sink.push(Element::Address(Target::interworking(Address(self.value), isa))),
+            AtomGroupEnd::Timestamp => sink.push(Element::Timestamp(self.value)),
         }
     }
 }

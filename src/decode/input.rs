@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use super::follow::{Clock, FollowerConfig, ThreadSource, Timing};
-use super::supply::Scheduler;
+use super::parallel::Scheduler;
 use crate::base::RecordTime;
 use crate::code::Program;
 use crate::input::{Recorder, Recording, UnitId};

@@ -13,7 +13,7 @@ const LOOK_BACK: usize = 64;
 /// How many bytes of a raw buffer are listed between checks for a failed write.
 const RAW_STEP: usize = 4096;
 
-pub enum Item<'a> {
+pub enum ListingItem<'a> {
     /// The entry's offset is within the fragment. The ID is 0 in a buffer without frames.
     Packet(TraceId, Entry<'a>),
     /// A driver's mark for lost trace, at this offset within the fragment.
@@ -27,13 +27,14 @@ pub fn list<E>(
     recording: &Recording,
     fragment: &Fragment,
     wanted: impl Fn(&TraceUnit) -> bool,
-    mut visit: impl FnMut(Item) -> Result<(), E>,
+    mut visit: impl FnMut(ListingItem) -> Result<(), E>,
 ) -> Result<(), E> {
     if let Framing::Raw(unit) = fragment.framing {
         let Some(unit) = recording.units.get(unit.0 as usize).filter(|unit| wanted(unit)) else { return Ok(()) };
         let mut lister = protocol::lister(&unit.protocol);
         let mut steps = fragment.parts.iter().flat_map(|part| part.chunks(RAW_STEP));
-        return steps.try_for_each(|bytes| feed(&mut *lister, bytes, |entry| visit(Item::Packet(TraceId(0), entry))));
+        return steps
+            .try_for_each(|bytes| feed(&mut *lister, bytes, |entry| visit(ListingItem::Packet(TraceId(0), entry))));
     }
     let unit_of = |id| {
         let ids = recording.sinks.get(fragment.sink.0 as usize).map_or(&[][..], |sink| &sink.units);
@@ -45,7 +46,7 @@ pub fn list<E>(
         if frames::starts_with_barrier(frame) {
             sources.retain(|_, source| matches!(source, Source::Unknown { .. }));
             id = UNNAMED;
-            visit(Item::Barrier(start))?;
+            visit(ListingItem::Barrier(start))?;
             continue;
         }
         for (owner, byte, place) in data_bytes(frame, &mut id).filter(|&(owner, ..)| owner.can_be_a_source()) {
@@ -56,7 +57,7 @@ pub fn list<E>(
             });
             match source {
                 Source::Listed(listed) => {
-                    listed.push(byte, start + place, |entry| visit(Item::Packet(owner, entry)))?
+                    listed.push(byte, start + place, |entry| visit(ListingItem::Packet(owner, entry)))?
                 }
                 Source::Unwanted => {}
                 Source::Unknown { bytes } => *bytes += 1,
@@ -64,7 +65,7 @@ pub fn list<E>(
         }
     }
     sources.into_iter().try_for_each(|(id, source)| match source {
-        Source::Unknown { bytes } => visit(Item::Skipped { id, bytes }),
+        Source::Unknown { bytes } => visit(ListingItem::Skipped { id, bytes }),
         _ => Ok(()),
     })
 }

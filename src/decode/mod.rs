@@ -4,15 +4,11 @@ pub mod element;
 mod follow;
 pub mod frames;
 mod input;
-mod lanes;
 pub mod listing;
-mod piece;
-mod plan;
+mod parallel;
 pub mod protocol;
-mod seam;
 mod source;
-mod supply;
 mod unsure;
 
 pub use input::{DecodeInput, DecodeOptions};
-pub use supply::Scheduler;
+pub use parallel::Scheduler;

@@ -1,7 +1,7 @@
 //! One trace source's way from bytes to queue packets.
 
 use super::follow::{Follower, FollowerConfig, Output, PathCache};
-use super::protocol::Decoder;
+use super::protocol::ElementDecoder;
 use crate::queue::LossCause;
 
 /// Drivers ask for a sync point every 4 KiB, so a fragment may start with about that much that
@@ -10,7 +10,7 @@ const USUAL_UNSYNCED_BYTES: u64 = 4096 + 256;
 
 #[derive(Clone)]
 pub struct SourceDecoder<'p> {
-    decoder: Decoder,
+    decoder: ElementDecoder,
     follower: Follower<'p>,
     /// The bytes before the first sync point, until one is found.
     unsynced: Option<u64>,
@@ -25,7 +25,7 @@ impl PartialEq for SourceDecoder<'_> {
 
 impl<'p> SourceDecoder<'p> {
     pub fn new(setting: FollowerConfig<'p>) -> Self {
-        Self { decoder: Decoder::new(setting.protocol), follower: Follower::new(setting), unsynced: Some(0) }
+        Self { decoder: ElementDecoder::new(setting.protocol), follower: Follower::new(setting), unsynced: Some(0) }
     }
 
     /// Starts a fragment, or what follows a barrier.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::file::Opened;
+use super::file::OpenedFile;
 use super::kernel::Kernel;
 use super::search::{Outcome, Search};
 use super::{Image, LoadedImage, Missing, RecordedHints, SearchOptions};
@@ -52,13 +52,13 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 
 /// What there is for a mapping.
 #[derive(Clone)]
-pub struct Finding {
+pub struct MappingFiles {
     pub code: Result<Arc<Image>, Missing>,
     /// The file for symbols: the same one, or one that is right but for another architecture.
     pub described_by: Option<Arc<Image>>,
 }
 
-impl Finding {
+impl MappingFiles {
     pub fn of(code: Result<Arc<Image>, Missing>) -> Self {
         Self { described_by: code.as_ref().ok().cloned(), code }
     }
@@ -69,7 +69,7 @@ type Wanted = (Arc<[u8]>, Option<BuildId>, Discriminant<MappingKind>);
 pub struct Catalogue {
     pub search: Arc<Search>,
     pub hints: RecordedHints,
-    findings: Memo<Wanted, Finding>,
+    findings: Memo<Wanted, MappingFiles>,
     images: Memo<PathBuf, Arc<Image>>,
     kernels: Memo<Option<(Wanted, u64)>, Arc<Kernel>>,
     /// By the address of the shared mapping, since two processes can make equal ones.
@@ -81,14 +81,14 @@ fn wanted(mapping: &Mapping) -> Wanted {
 }
 
 impl Catalogue {
-    pub fn find(&self, mapping: &Mapping) -> Finding {
+    pub fn find(&self, mapping: &Mapping) -> MappingFiles {
         self.findings.get(wanted(mapping), || match self.search.code(mapping) {
-            Outcome::Found(file) => Finding::of(Ok(self.image(file, mapping))),
+            Outcome::Found(file) => MappingFiles::of(Ok(self.image(file, mapping))),
             Outcome::Foreign(file, fault) => {
                 let is_right = self.hints.any_architecture || mapping.build_id.is_some();
-                Finding { code: Err(fault), described_by: is_right.then(|| self.image(file, mapping)) }
+                MappingFiles { code: Err(fault), described_by: is_right.then(|| self.image(file, mapping)) }
             }
-            Outcome::Missing(fault) => Finding::of(Err(fault)),
+            Outcome::Missing(fault) => MappingFiles::of(Err(fault)),
         })
     }
 
@@ -98,12 +98,12 @@ impl Catalogue {
         self.owners.get_or_init(index).get(&identity(mapping)).copied()
     }
 
-    fn image(&self, file: Opened, mapping: &Mapping) -> Arc<Image> {
+    fn image(&self, file: OpenedFile, mapping: &Mapping) -> Arc<Image> {
         let identity = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
         self.images.get(identity, || self.unshared_image(file, &mapping.path))
     }
 
-    pub fn unshared_image(&self, file: Opened, recorded_path: &Arc<[u8]>) -> Arc<Image> {
+    pub fn unshared_image(&self, file: OpenedFile, recorded_path: &Arc<[u8]>) -> Arc<Image> {
         Arc::new(Image::new(file, Arc::clone(recorded_path), Arc::clone(&self.search)))
     }
 

@@ -14,13 +14,13 @@ use crate::base::{BuildId, SharedBytes};
 
 /// A file that was opened, whether or not it is the one wanted.
 #[derive(Debug)]
-pub struct Opened {
+pub struct OpenedFile {
     pub path: PathBuf,
     pub bytes: SharedBytes,
     pub elf: Option<Arc<Elf>>,
 }
 
-impl Opened {
+impl OpenedFile {
     pub fn new(path: PathBuf, bytes: SharedBytes) -> Self {
         Self { path, elf: Elf::parse(&bytes).map(Arc::new), bytes }
     }
@@ -32,7 +32,7 @@ impl Opened {
 
 /// An ELF file or raw memory. In raw memory, an ELF address is the same as a file offset.
 pub struct Image {
-    file: Opened,
+    file: OpenedFile,
     recorded_path: Arc<[u8]>,
     search: Arc<Search>,
     symbol_file: OnceLock<Option<Arc<Elf>>>,
@@ -42,7 +42,7 @@ pub struct Image {
 }
 
 impl Image {
-    pub(super) fn new(file: Opened, recorded_path: Arc<[u8]>, search: Arc<Search>) -> Self {
+    pub(super) fn new(file: OpenedFile, recorded_path: Arc<[u8]>, search: Arc<Search>) -> Self {
         Self {
             file,
             recorded_path,
@@ -151,7 +151,7 @@ impl Image {
     }
 
     /// Its symbols, by file offset.
-    pub(super) fn symbols(&self, owner: symbols::Owner) -> &SymbolTable {
+    pub(super) fn symbols(&self, owner: symbols::SymbolOwner) -> &SymbolTable {
         self.symbols.get_or_init(|| match self.elf() {
             Some(elf) => symbols::of_elf(elf, self.symbol_file().unwrap_or(elf), owner, self.search.spelling()),
             None => SymbolTable::default(),

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::catalogue::{Catalogue, Finding};
+use super::catalogue::{Catalogue, MappingFiles};
 use super::search::{Search, open, read_text};
-use super::symbols::{self, Owner, Symbol, SymbolTable};
+use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
 use super::{Code, Image, Missing};
 use crate::base::{Address, BuildId, Mapping, SharedBytes, until_nul};
 
@@ -64,7 +64,7 @@ struct SymbolList {
 }
 
 pub struct Kernel {
-    pub vmlinux: Finding,
+    pub vmlinux: MappingFiles,
     /// The memory of the running kernel, with its modules and all that it patched.
     pub kcore: Option<Arc<Image>>,
     anchor: Option<Anchor>,
@@ -80,7 +80,7 @@ impl Kernel {
         let kcore = catalogue.hints.kcore_dir.as_ref().and_then(|folder| open(&folder.join("kcore")).ok());
         let kcore = kcore.filter(|file| file.elf.as_ref().is_some_and(|elf| elf.is_arm()));
         Self {
-            vmlinux: mapping.map_or(Finding::of(Err(Missing::NotFound)), |mapping| catalogue.find(mapping)),
+            vmlinux: mapping.map_or(MappingFiles::of(Err(Missing::NotFound)), |mapping| catalogue.find(mapping)),
             kcore: kcore.map(|file| catalogue.unshared_image(file, &Arc::from(&b"/proc/kcore"[..]))),
             anchor: mapping.and_then(Anchor::of),
             source: Kallsyms {
@@ -134,7 +134,7 @@ impl Kernel {
 
     pub fn symbol(&self, address: Address) -> Option<Symbol<'_>> {
         let linked = || {
-            let table = self.vmlinux.described_by.as_ref()?.symbols(Owner::Kernel);
+            let table = self.vmlinux.described_by.as_ref()?.symbols(SymbolOwner::Kernel);
             table.find(self.file_offset(address)?, address)
         };
         if self.source.search.options.kallsyms.is_some() {

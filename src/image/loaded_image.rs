@@ -5,12 +5,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use super::catalogue::{Catalogue, Finding};
-use super::file::Opened;
+use super::catalogue::{Catalogue, MappingFiles};
+use super::file::OpenedFile;
 use super::kernel::Kernel;
 use super::module::Module;
 use super::search::open;
-use super::symbols::{self, Owner, Symbol, SymbolTable};
+use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
 use super::{Image, Missing};
 use crate::base::{Address, Escaped, Mapping, MappingKind, Pid, SharedBytes};
 use crate::platform;
@@ -50,7 +50,7 @@ enum Layout {
 }
 
 struct Resolved {
-    finding: Finding,
+    finding: MappingFiles,
     layout: Layout,
 }
 
@@ -173,10 +173,10 @@ impl LoadedImage {
         let Resolved { finding, layout } = self.resolved();
         let in_file = |owner| finding.described_by.as_ref()?.symbols(owner).find(self.file_offset(address)?, address);
         match layout {
-            Layout::File => in_file(Owner::User),
+            Layout::File => in_file(SymbolOwner::User),
             Layout::Dump => None,
             Layout::Kernel(kernel) => kernel.symbol(address),
-            Layout::Module(kernel, _) => in_file(Owner::Kernel).or_else(|| kernel.listed_symbol(address)),
+            Layout::Module(kernel, _) => in_file(SymbolOwner::Kernel).or_else(|| kernel.listed_symbol(address)),
             Layout::Anonymous(table) => table.get_or_init(|| self.jit_symbols()).find(address.0, address),
         }
     }
@@ -219,13 +219,13 @@ impl LoadedImage {
             let (mapping, catalogue) = (&*self.mapping, &*self.catalogue);
             let (finding, layout) = match &mapping.kind {
                 MappingKind::User if is_anonymous(mapping) => {
-                    (Finding::of(Err(Missing::Anonymous)), Layout::Anonymous(OnceLock::new()))
+                    (MappingFiles::of(Err(Missing::Anonymous)), Layout::Anonymous(OnceLock::new()))
                 }
                 MappingKind::User => (catalogue.find(mapping), Layout::File),
                 MappingKind::Dump(bytes) => {
-                    let file = |bytes| Opened { path: platform::recorded_path(&mapping.path), bytes, elf: None };
+                    let file = |bytes| OpenedFile { path: platform::recorded_path(&mapping.path), bytes, elf: None };
                     let image = bytes.clone().map(|bytes| catalogue.unshared_image(file(bytes), &mapping.path));
-                    (Finding::of(image.ok_or(Missing::NotFound)), Layout::Dump)
+                    (MappingFiles::of(image.ok_or(Missing::NotFound)), Layout::Dump)
                 }
                 MappingKind::Kernel => {
                     let kernel = catalogue.kernel(Some(mapping));
@@ -237,7 +237,7 @@ impl LoadedImage {
         })
     }
 
-    fn load_module(&self) -> (Finding, Layout) {
+    fn load_module(&self) -> (MappingFiles, Layout) {
         let hints = &self.catalogue.hints;
         let kernel = self.catalogue.kernel(hints.kernel.as_deref());
         let finding = self.catalogue.find(&self.mapping);
@@ -248,7 +248,7 @@ impl LoadedImage {
             Some(module) => (finding, Layout::Module(kernel, Some(module))),
             None => {
                 let missing = Missing::UnknownModuleLayout { path: image.path().to_owned() };
-                (Finding::of(Err(missing)), Layout::Module(kernel, None))
+                (MappingFiles::of(Err(missing)), Layout::Module(kernel, None))
             }
         }
     }

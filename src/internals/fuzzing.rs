@@ -10,7 +10,7 @@ use std::path::Path;
 use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, Protocol, SharedBytes};
 use crate::code::{MemoryRegion, Program};
 use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
-use crate::decode::protocol::{Decoder, lister};
+use crate::decode::protocol::{ElementDecoder, lister};
 use crate::decode::{DecodeInput, DecodeOptions, listing};
 use crate::input::{self, Framing, Recording, UnitId};
 use crate::output::dump::{self, Selection};
@@ -18,14 +18,14 @@ use crate::workers::Workers;
 
 /// A protocol, whose registers come from the first bytes of the data.
 #[derive(Clone, Copy, Debug)]
-pub enum Family {
+pub enum ProtocolKind {
     Etm3,
     Ptm,
     Etm4,
     Ete,
 }
 
-impl Family {
+impl ProtocolKind {
     pub const ALL: [Self; 4] = [Self::Etm3, Self::Ptm, Self::Etm4, Self::Ete];
 
     /// The protocol, a small size to cut the stream by, and the stream.
@@ -44,10 +44,10 @@ impl Family {
 }
 
 /// However a stream is sliced, it has the same elements and the same listing.
-pub fn check_packets(family: Family, data: &[u8]) {
+pub fn check_packets(family: ProtocolKind, data: &[u8]) {
     let Some((protocol, size, stream)) = family.read(data) else { return };
     let read = |size: usize| {
-        let (mut decoder, mut lister) = (Decoder::new(&protocol), lister(&protocol));
+        let (mut decoder, mut lister) = (ElementDecoder::new(&protocol), lister(&protocol));
         let (mut elements, mut lines) = (Vec::new(), Vec::new());
         for slice in stream.chunks(size) {
             decoder.feed(slice, &mut elements);
@@ -83,7 +83,7 @@ pub fn check_frames(data: &[u8]) {
 pub fn check_following(data: &[u8]) {
     const CODE_LEN: usize = 256;
     let Some(([family, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
-    let Some((protocol, size, stream)) = Family::ALL[usize::from(family & 3)].read(data) else { return };
+    let Some((protocol, size, stream)) = ProtocolKind::ALL[usize::from(family & 3)].read(data) else { return };
     let decoded = |piece_size| {
         let recording =
             Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(stream.to_vec()));

@@ -5,9 +5,9 @@ use std::path::Path;
 use crate::analysis::edges::count_edges;
 use crate::api::Recording;
 use crate::base::Protocol;
-use crate::decode::element::{Element, ElementSink, Stride};
+use crate::decode::element::{AtomGroup, Element, ElementSink};
 use crate::decode::frames::{Streams, UNNAMED};
-use crate::decode::protocol::Decoder;
+use crate::decode::protocol::ElementDecoder;
 use crate::input::{self, Fragment, Framing, TraceUnit};
 use crate::isa::Isa;
 use crate::queue::Order;
@@ -41,13 +41,13 @@ pub fn parse(sources: &[SourceBytes]) -> usize {
             self.0 += 1;
         }
 
-        fn push_strides(&mut self, strides: &[Stride], _: Isa) {
-            self.0 += strides.len();
+        fn push_atom_groups(&mut self, groups: &[AtomGroup], _: Isa) {
+            self.0 += groups.len();
         }
     }
 
     let mut counter = Counter(0);
-    sources.iter().for_each(|SourceBytes(protocol, stream)| Decoder::new(protocol).feed(stream, &mut counter));
+    sources.iter().for_each(|SourceBytes(protocol, stream)| ElementDecoder::new(protocol).feed(stream, &mut counter));
     counter.0
 }
 

@@ -43,7 +43,7 @@ impl Timed for Packet {
 /// A source of chunks, in lanes.
 pub trait ChunkSource<P = Packet> {
     /// How many streams each lane can feed.
-    fn lanes(&self) -> Vec<usize>;
+    fn sink_groups(&self) -> Vec<usize>;
 
     /// The lane's next chunks, or `None` at its end.
     fn pull(&mut self, lane: usize) -> Option<Vec<ChunkSet<P>>>;
@@ -157,7 +157,7 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
             open: VecDeque::new(),
             drained_deliveries: 0,
         };
-        let lanes: Vec<Lane> = supply.lanes().into_iter().map(lane).collect();
+        let lanes: Vec<Lane> = supply.sink_groups().into_iter().map(lane).collect();
         let hungry = (0..lanes.len()).rev().collect();
         Self { supply, order, lanes, streams: Vec::new(), waiting: BinaryHeap::new(), hungry }
     }

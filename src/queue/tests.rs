@@ -11,7 +11,7 @@ use crate::input::RingId;
 struct Script(VecDeque<ChunkSet>);
 
 impl ChunkSource for Script {
-    fn lanes(&self) -> Vec<usize> {
+    fn sink_groups(&self) -> Vec<usize> {
         vec![usize::MAX]
     }
 

@@ -1,6 +1,6 @@
 //! The fuzz targets' checks, on seeded noise.
 
-use csdecode::fuzzing::{Family, check_following, check_frames, check_packets};
+use csdecode::fuzzing::{ProtocolKind, check_following, check_frames, check_packets};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -35,7 +35,7 @@ fn trace() -> impl Strategy<Value = Vec<u8>> {
 fn long_runs_of_atoms_mean_the_same_in_any_slices() {
     let start = [&[0; 11][..], &[0x80, 0x01, 0x00, 0x82, 0, 0, 0, 0, 0x30]].concat();
     let atoms = [0xff; 60];
-    for (family, slice_size) in [(Family::Etm4, 1), (Family::Ete, 7)] {
+    for (family, slice_size) in [(ProtocolKind::Etm4, 1), (ProtocolKind::Ete, 7)] {
         check_packets(family, &[&[slice_size][..], &[0; 17], &start, &atoms].concat());
     }
 }
@@ -50,7 +50,7 @@ proptest! {
 
     #[test]
     fn no_registers_make_a_parser_depend_on_slicing(setup: [u8; 18], trace in trace()) {
-        for family in Family::ALL {
+        for family in ProtocolKind::ALL {
             check_packets(family, &[&setup[..], &trace].concat());
         }
     }

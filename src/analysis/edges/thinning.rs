@@ -32,14 +32,14 @@ pub struct ParallelCounter<'w, 'p, S> {
     workers: &'w Workers<'p>,
     source: S,
     counters: Arc<PerWorker<Option<InnerCounter<'p>>>>,
-    /// For each lane.
+    /// For each sink group.
     under_way: Vec<VecDeque<Pending<'p, Vec<ChunkSet<Boundary>>>>>,
 }
 
 impl<'w, 'p, S: ChunkSource> ParallelCounter<'w, 'p, S> {
     pub fn new(program: &'p Program, workers: &'w Workers<'p>, source: S) -> Self {
         let counters = Arc::new(PerWorker::new(workers.count(), || None));
-        let under_way = source.lanes().iter().map(|_| VecDeque::new()).collect();
+        let under_way = source.sink_groups().iter().map(|_| VecDeque::new()).collect();
         Self { program, workers, source, counters, under_way }
     }
 
@@ -57,17 +57,17 @@ impl<'w, 'p, S: ChunkSource> ParallelCounter<'w, 'p, S> {
 }
 
 impl<S: ChunkSource> ChunkSource<Boundary> for ParallelCounter<'_, '_, S> {
-    fn lanes(&self) -> Vec<usize> {
-        self.source.lanes()
+    fn sink_groups(&self) -> Vec<usize> {
+        self.source.sink_groups()
     }
 
-    fn pull(&mut self, lane: usize) -> Option<Vec<ChunkSet<Boundary>>> {
+    fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet<Boundary>>> {
         let depth = self.workers.backlog().div_ceil(self.under_way.len());
-        while self.under_way[lane].len() < depth
-            && let Some(deliveries) = self.source.pull(lane)
+        while self.under_way[group].len() < depth
+            && let Some(deliveries) = self.source.pull(group)
         {
             let (program, counters) = (self.program, Arc::clone(&self.counters));
-            self.under_way[lane].push_back(self.workers.start_as(Priority::FollowUp, move |worker| {
+            self.under_way[group].push_back(self.workers.start_as(Priority::FollowUp, move |worker| {
                 let mut counter = counters.get(worker);
                 let counter = counter.get_or_insert_with(|| InnerCounter::new(program));
                 let thin = |ChunkSet { chunks, end, window_end }| {
@@ -77,7 +77,7 @@ impl<S: ChunkSource> ChunkSource<Boundary> for ParallelCounter<'_, '_, S> {
                 deliveries.into_iter().map(thin).collect()
             }));
         }
-        self.under_way[lane].pop_front().map(Pending::wait)
+        self.under_way[group].pop_front().map(Pending::wait)
     }
 }
 

@@ -16,7 +16,7 @@ use self::hold::Hold;
 use self::locate::Surroundings;
 use self::return_stack::ReturnStack;
 use self::views::ViewCache;
-use super::element::{Element, ElementSink, Gap, Stride};
+use super::element::{AtomGroup, Element, ElementSink, Gap};
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::isa::{Isa, Target};
@@ -115,8 +115,8 @@ impl ElementSink for Walker<'_, '_> {
         }
     }
 
-    fn push_strides(&mut self, strides: &[Stride], isa: Isa) {
-        self.stride(strides, isa);
+    fn push_atom_groups(&mut self, groups: &[AtomGroup], isa: Isa) {
+        self.take_atom_groups(groups, isa);
     }
 
     fn needs_every_timestamp(&self) -> bool {

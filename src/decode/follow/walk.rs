@@ -4,53 +4,53 @@ use super::paths::CachedPath;
 use super::{Position, Walker};
 use crate::base::Address;
 use crate::code::{BlockId, CodeView};
-use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
+use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
 use crate::isa::{Isa, Kind, Target};
 use crate::queue::{BlockPath, LossCause, Packet};
 
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
-    pub(super) fn stride(&mut self, mut strides: &[Stride], isa: Isa) {
+    pub(super) fn take_atom_groups(&mut self, mut groups: &[AtomGroup], isa: Isa) {
         loop {
             // A return stack needs more of each address than where the next path starts.
             if !self.setting.has_return_stack && self.state.hold.is_off() {
-                strides = match isa {
-                    Isa::A64 => self.take_known_paths::<true>(strides),
-                    _ => self.take_known_paths::<false>(strides),
+                groups = match isa {
+                    Isa::A64 => self.take_known_paths::<true>(groups),
+                    _ => self.take_known_paths::<false>(groups),
                 };
             }
-            let Some(stride) = strides.split_off_first() else { return };
-            stride.push_into(self, isa);
+            let Some(group) = groups.split_off_first() else { return };
+            group.push_into(self, isa);
         }
     }
 
-    /// Takes strides for as long as their paths are remembered, and returns the rest.
+    /// Takes atom groups for as long as their paths are remembered, and returns the rest.
     #[inline(never)]
-    fn take_known_paths<'s, const IS_A64: bool>(&mut self, strides: &'s [Stride]) -> &'s [Stride] {
-        let (Position::At(mut place), Some(view)) = (self.state.position, self.views.current()) else { return strides };
+    fn take_known_paths<'s, const IS_A64: bool>(&mut self, groups: &'s [AtomGroup]) -> &'s [AtomGroup] {
+        let (Position::At(mut place), Some(view)) = (self.state.position, self.views.current()) else { return groups };
         if IS_A64 != (place.isa == Isa::A64) {
-            return strides;
+            return groups;
         }
-        let (mut view, mut instructions, mut atoms, mut rest) = (view.id, 0, 0, strides);
-        while let [stride, later @ ..] = rest {
+        let (mut view, mut instructions, mut atoms, mut rest) = (view.id, 0, 0, groups);
+        while let [group, later @ ..] = rest {
             let isa = if IS_A64 { Isa::A64 } else { place.isa };
-            match self.paths.get(place.address, stride.atoms) {
+            match self.paths.get(place.address, group.atoms) {
                 Some(path) if self.views.has(path.view, isa) => {
-                    place = match (stride.end == StrideEnd::Address, path.next()) {
-                        (true, None) => Target::interworking(Address(stride.value), isa),
+                    place = match (group.end == AtomGroupEnd::Address, path.next()) {
+                        (true, None) => Target::interworking(Address(group.value), isa),
                         (false, Some(address)) => Target { address, isa },
                         _ => break,
                     };
                     view = path.view;
                     instructions += u64::from(path.instructions);
-                    atoms += u64::from(stride.count);
-                    self.output.packets.push(Packet::Path(path.run(stride.count)));
+                    atoms += u64::from(group.count);
+                    self.output.packets.push(Packet::Path(path.run(group.count)));
                 }
-                _ if stride.count == 0 && stride.end == StrideEnd::Timestamp => {}
+                _ if group.count == 0 && group.end == AtomGroupEnd::Timestamp => {}
                 _ => break,
             }
-            if stride.end == StrideEnd::Timestamp {
-                self.set_time(stride.value);
+            if group.end == AtomGroupEnd::Timestamp {
+                self.set_time(group.value);
             }
             rest = later;
         }

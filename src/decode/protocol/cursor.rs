@@ -12,11 +12,11 @@ pub enum Stop {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Cursor<'a> {
+pub struct PacketCursor<'a> {
     rest: &'a [u8],
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> PacketCursor<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { rest: bytes }

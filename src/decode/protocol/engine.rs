@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use super::cursor::{Cursor, Stop};
+use super::cursor::{PacketCursor, Stop};
 use super::stream::{Progress, Reader, Stream, SyncPattern};
 use crate::decode::element::{Element, ElementSink, Gap};
 
@@ -12,7 +12,7 @@ pub trait Parser: Clone + Debug + PartialEq {
     const SYNC: SyncPattern;
 
     /// Reads one packet. Its own state changes only when it succeeds.
-    fn parse(&mut self, cursor: &mut Cursor) -> Result<Self::Packet, Stop>;
+    fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Self::Packet, Stop>;
 
     /// Forgets all that earlier packets said.
     fn reset(&mut self);
@@ -27,7 +27,7 @@ pub trait Interpreter: Clone + Debug + PartialEq {
 
     /// Reads as many of the commonest packets as it likes, to the same effect as `parse` and `interpret`.
     #[inline]
-    fn shortcut(&mut self, _parser: &mut Self::Parser, _cursor: &mut Cursor, _sink: &mut impl ElementSink) {}
+    fn fast_path(&mut self, _parser: &mut Self::Parser, _cursor: &mut PacketCursor, _sink: &mut impl ElementSink) {}
 
     /// Gives up the final elements that it holds, and forgets all that earlier packets said.
     fn finish(&mut self, sink: &mut dyn ElementSink);
@@ -73,9 +73,9 @@ struct Decoding<'a, I: Interpreter, S> {
 
 impl<I: Interpreter, S: ElementSink> Reader for Decoding<'_, I, S> {
     fn packets(&mut self, bytes: &[u8], _offset: u64) -> Progress {
-        let mut cursor = Cursor::new(bytes);
+        let mut cursor = PacketCursor::new(bytes);
         loop {
-            self.interpreter.shortcut(self.parser, &mut cursor, self.sink);
+            self.interpreter.fast_path(self.parser, &mut cursor, self.sink);
             let unused = cursor.left();
             let packet = self.parser.parse(&mut cursor);
             if let Err(stop) = packet.and_then(|packet| self.interpreter.interpret(packet, self.sink)) {

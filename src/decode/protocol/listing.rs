@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::cursor::Cursor;
+use super::cursor::PacketCursor;
 use super::engine::Parser;
 use super::stream::{Progress, Reader, Stream};
 use crate::decode::element::Atoms;
@@ -57,7 +57,7 @@ struct Visiting<'a, P> {
 
 impl<P: Describe> Reader for Visiting<'_, P> {
     fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress {
-        let mut cursor = Cursor::new(bytes);
+        let mut cursor = PacketCursor::new(bytes);
         loop {
             let unused = cursor.left();
             let packet = match self.parser.parse(&mut cursor) {

@@ -22,7 +22,7 @@ use crate::base::Protocol;
 /// at a later A-sync becomes equal to one that ran from the start, once the trace has restated its
 /// address, context and time.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Decoder {
+pub enum ElementDecoder {
     Etm3(Engine<etm3::Interpreter>),
     Etm4(Engine<etm4::Interpreter>),
 }
@@ -31,13 +31,13 @@ pub enum Decoder {
 macro_rules! with_engine {
     ($decoder:expr, $engine:ident => $body:expr) => {
         match $decoder {
-            Decoder::Etm3($engine) => $body,
-            Decoder::Etm4($engine) => $body,
+            ElementDecoder::Etm3($engine) => $body,
+            ElementDecoder::Etm4($engine) => $body,
         }
     };
 }
 
-impl Decoder {
+impl ElementDecoder {
     /// A decoder that silently passes over everything before the first A-sync.
     pub fn new(protocol: &Protocol) -> Self {
         match Family::of(protocol) {

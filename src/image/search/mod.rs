@@ -13,7 +13,7 @@ use symdirs::SymdirIndex;
 pub use unpack::unpack;
 
 use super::elf::Elf;
-use super::file::Opened;
+use super::file::OpenedFile;
 use super::{Missing, SearchOptions};
 use crate::base::{Mapping, MappingKind};
 use crate::demangle::Demangling;
@@ -29,9 +29,9 @@ pub struct Search {
 
 /// How a search for code ended.
 pub enum Outcome {
-    Found(Opened),
+    Found(OpenedFile),
     /// It is not for Arm, though nothing else says that it is the wrong file.
-    Foreign(Opened, Missing),
+    Foreign(OpenedFile, Missing),
     Missing(Missing),
 }
 
@@ -96,7 +96,12 @@ impl Search {
     }
 
     /// Another file from the same build as `file` that is `enough`.
-    pub fn debug_file(&self, file: &Opened, recorded_path: &[u8], enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
+    pub fn debug_file(
+        &self,
+        file: &OpenedFile,
+        recorded_path: &[u8],
+        enough: impl Fn(&Elf) -> bool,
+    ) -> Option<Arc<Elf>> {
         let own = file.elf.as_ref()?;
         let link = own.debug_link();
         let same_build = |other: &Elf| match (own.build_id, &link) {
@@ -111,7 +116,7 @@ impl Search {
     }
 }
 
-fn unfit_for_code(file: &Opened, mapping: &Mapping) -> Option<Missing> {
+fn unfit_for_code(file: &OpenedFile, mapping: &Mapping) -> Option<Missing> {
     let path = file.path.clone();
     let Some(elf) = &file.elf else {
         // A user mapping is read by file offset, which needs no headers.

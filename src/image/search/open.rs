@@ -8,21 +8,21 @@ use std::path::{Path, is_separator};
 use super::unpack;
 use crate::base::{SharedBytes, text_file};
 use crate::image::Missing;
-use crate::image::file::Opened;
+use crate::image::file::OpenedFile;
 use crate::platform;
 
 /// The most that is read of a symbol list that cannot be mapped, such as `/proc/kallsyms`.
 const LONGEST_STREAM: u64 = 1 << 28;
 
 /// Opens a regular file, or `ARCHIVE!/MEMBER`.
-pub fn open(path: &Path) -> Result<Opened, Missing> {
+pub fn open(path: &Path) -> Result<OpenedFile, Missing> {
     let bytes = match (map_regular_file(path), archive_and_member(path)) {
         (Err(Missing::NotFound), Some((archive, member))) => stored_member(&map_regular_file(archive)?, &member, path)?,
         (whole, _) => whole?,
     };
     let bytes =
         if is_packed_module(path) { unpack(&bytes).map_err(|error| Missing::unreadable(path, error))? } else { bytes };
-    Ok(Opened::new(path.to_owned(), bytes))
+    Ok(OpenedFile::new(path.to_owned(), bytes))
 }
 
 /// The parts of `ARCHIVE!/MEMBER`. A member's name has slashes, whatever the host has made of them.

@@ -8,7 +8,7 @@ use super::Search;
 use super::open::{PACKED_MODULES, is_packed_module};
 use super::symdirs::SymdirIndex;
 use crate::base::{BuildId, Mapping, MappingKind};
-use crate::image::file::Opened;
+use crate::image::file::OpenedFile;
 use crate::platform;
 
 /// The folders in which debuginfod's client keeps what it has fetched.
@@ -154,7 +154,7 @@ impl Search {
 
     pub(super) fn debug_places(
         &self,
-        file: &Opened,
+        file: &OpenedFile,
         recorded: &[u8],
         link: Option<PathBuf>,
     ) -> impl Iterator<Item = PathBuf> + '_ {

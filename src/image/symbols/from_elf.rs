@@ -9,13 +9,13 @@ use crate::image::elf::{Elf, RawSymbol, Section};
 
 /// Whose code a file holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum SymbolOwner {
     User,
     Kernel,
 }
 
 /// The symbols of `file`, whose full table is in `described`: itself, or its debug file.
-pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Demangling) -> SymbolTable {
+pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, spelling: Demangling) -> SymbolTable {
     let mut entries = Vec::new();
     for (holder, kind) in [(described, elf::SHT_SYMTAB), (file, elf::SHT_DYNSYM)] {
         let Some(table) = holder.section_of_kind(kind).map(|table| holder.symbols(table)) else { continue };
@@ -28,7 +28,7 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Demangling) -
                 && takes_labels[index]
                 && !matches!(symbol.visibility, elf::STV_HIDDEN | elf::STV_INTERNAL);
             let name = (is_typed || is_label).then(|| table.name(symbol))??;
-            if is_mapping_symbol(&name) || owner == Owner::Kernel && is_assembler_local(&name) {
+            if is_mapping_symbol(&name) || owner == SymbolOwner::Kernel && is_assembler_local(&name) {
                 return None;
             }
             let binding = match symbol.binding {
@@ -41,11 +41,11 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: Owner, spelling: Demangling) -
         }));
         sort_and_size(&mut entries);
     }
-    if owner == Owner::User && !entries.is_empty() {
+    if owner == SymbolOwner::User && !entries.is_empty() {
         add_stubs(file, &mut entries);
     }
     // perf leaves the kernel's names as they are.
-    SymbolTable::new(entries, if owner == Owner::User { spelling } else { Demangling::Mangled })
+    SymbolTable::new(entries, if owner == SymbolOwner::User { spelling } else { Demangling::Mangled })
 }
 
 fn takes_labels(section: &Section) -> bool {

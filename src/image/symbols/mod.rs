@@ -4,6 +4,6 @@ mod from_elf;
 mod from_text;
 mod table;
 
-pub use from_elf::{Owner, of_elf};
+pub use from_elf::{SymbolOwner, of_elf};
 pub use from_text::{KallsymsLine, kallsyms_lines, of_jit_map, of_kallsyms};
 pub use table::{Symbol, SymbolTable};

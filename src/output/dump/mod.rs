@@ -8,7 +8,7 @@ use std::io::{self, Write};
 pub use self::decoded::write_decoded;
 pub use self::records::describe_record;
 use crate::base::{Cpu, Escaped, Protocol, TraceId};
-use crate::decode::listing::{self, Item};
+use crate::decode::listing::{self, ListingItem};
 use crate::input::{Fragment, Framing, Recording, TraceUnit};
 
 /// The trace units to list. An empty list allows all.
@@ -57,17 +57,17 @@ fn write_fragment(
     if let Some(heading) = heading.take_if(|_| selection.is_everything()) {
         out.write_all(heading.as_bytes())?;
     }
-    let visit = |item: Item| match item {
-        Item::Packet(id, entry) => {
+    let visit = |item: ListingItem| match item {
+        ListingItem::Packet(id, entry) => {
             out.write_all(heading.take().unwrap_or_default().as_bytes())?;
             holes += u64::from(entry.is_loss);
             writeln!(out, "Idx:{}; ID:{:x};\t{} : {}", entry.offset, id.0, entry.name, entry.description)
         }
-        Item::Barrier(offset) if heading.is_none() => {
+        ListingItem::Barrier(offset) if heading.is_none() => {
             holes += 1;
             writeln!(out, "Barrier at {offset}: trace was lost")
         }
-        Item::Skipped { id, bytes } if selection.is_everything() => {
+        ListingItem::Skipped { id, bytes } if selection.is_everything() => {
             let name = Escaped(source_name(recording, fragment, id).as_bytes());
             writeln!(out, "Skipped {bytes} bytes of trace ID {:#x} ({name})", id.0)
         }

@@ -2,7 +2,7 @@
 
 use super::Config;
 use super::packet::{ExceptionInfo, InstructionSet, Mode, Place};
-use crate::decode::protocol::cursor::{Cursor, Stop, has_bit, low_bits};
+use crate::decode::protocol::cursor::{PacketCursor, Stop, has_bit, low_bits};
 
 /// What an address's last byte says about exceptions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +14,12 @@ pub enum Suffix {
 }
 
 /// Reads the address that starts with the byte `first`, whose missing bits are those of `previous`.
-pub fn address(first: u8, previous: Place, config: &Config, cursor: &mut Cursor) -> Result<(Place, Suffix), Stop> {
+pub fn address(
+    first: u8,
+    previous: Place,
+    config: &Config,
+    cursor: &mut PacketCursor,
+) -> Result<(Place, Suffix), Stop> {
     let suffix = |byte| if has_bit(byte, 6) { Suffix::ExceptionBytes } else { Suffix::Nothing };
     let (mut value, mut known, mut last) = (u64::from(first >> 1 & 0x3f), 6, first);
     for _ in 0..3 {
@@ -71,7 +76,7 @@ fn embedded_exception(fifth: u8, word_address: u64) -> ExceptionInfo {
 }
 
 /// Reads the exception bytes, which can also change the instruction set of `place`.
-pub fn exception_bytes(place: &mut Place, config: &Config, cursor: &mut Cursor) -> Result<ExceptionInfo, Stop> {
+pub fn exception_bytes(place: &mut Place, config: &Config, cursor: &mut PacketCursor) -> Result<ExceptionInfo, Stop> {
     let first = cursor.byte()?;
     let (mut number, mut is_hypervisor) = (u16::from(first >> 1 & 0xf), false);
     if has_bit(first, 7) {

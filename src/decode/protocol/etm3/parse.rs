@@ -4,7 +4,7 @@ use super::Config;
 use super::branch::{self, Suffix};
 use super::packet::{DataPacket, InstructionSet, InstructionSync, Mode, Packet, Place, SyncReason};
 use crate::decode::element::Atoms;
-use crate::decode::protocol::cursor::{Cursor, Stop, has_bit, low_bits};
+use crate::decode::protocol::cursor::{PacketCursor, Stop, has_bit, low_bits};
 use crate::decode::protocol::engine;
 use crate::decode::protocol::stream::SyncPattern;
 
@@ -20,7 +20,7 @@ impl engine::Parser for Parser {
     type Packet = Packet;
     const SYNC: SyncPattern = SyncPattern::SHORT;
 
-    fn parse(&mut self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let header = cursor.byte()?;
         let is_ptm = self.config.is_ptm;
         let packet = match header {
@@ -61,7 +61,7 @@ impl Parser {
         Self { config, place: Place::default(), counter: 0 }
     }
 
-    fn branch(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn branch(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let (mut place, suffix) = branch::address(header, self.place, &self.config, cursor)?;
         let exception = match suffix {
             Suffix::Nothing => None,
@@ -71,7 +71,7 @@ impl Parser {
         Ok(Packet::Branch { place, exception, cycles: self.ptm_cycles(cursor)? })
     }
 
-    fn waypoint_update(&self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn waypoint_update(&self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let (place, suffix) = branch::address(cursor.byte()?, self.place, &self.config, cursor)?;
         Ok(Packet::WaypointUpdate(match suffix {
             Suffix::ExceptionBytes => place.with_alternative_set(has_bit(cursor.byte()?, 6)),
@@ -79,7 +79,7 @@ impl Parser {
         }))
     }
 
-    fn ptm_atoms(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn ptm_atoms(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         if self.config.is_cycle_accurate() {
             let cycles = Some(ptm_cycle_count(header, cursor)?);
             return Ok(Packet::Atoms { atoms: inverted_atoms(header >> 1, 1), cycles });
@@ -112,14 +112,14 @@ impl Parser {
         Ok(Packet::Atoms { atoms, cycles: Some(cycles.into()) })
     }
 
-    fn ptm_sync(&self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn ptm_sync(&self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let (address, info) = (cursor.number(4)?, cursor.byte()?);
         let sync = self.sync_with(info, Some(self.sync_place(address, info)));
         let cycles = if sync.reason == SyncReason::Periodic { None } else { self.ptm_cycles(cursor)? };
         Ok(Packet::InstructionSync(InstructionSync { cycles, context_id: self.context_id(cursor)?, ..sync }))
     }
 
-    fn etm3_sync(&self, header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn etm3_sync(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let cycles = (header == 0x70).then(|| cursor.continued(5)).transpose()?;
         let (context_id, info) = (self.context_id(cursor)?, cursor.byte()?);
         let mut place = None;
@@ -148,7 +148,7 @@ impl Parser {
         Place { address: address & !1, set }.with_alternative_set(has_bit(info, 2) && self.config.has_thumb_ee())
     }
 
-    fn timestamp(&mut self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn timestamp(&mut self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let counter = cursor.timestamp(self.counter, self.config.timestamp_width())?;
         let cycles = self.ptm_cycles(cursor)?;
         self.counter = counter;
@@ -159,18 +159,18 @@ impl Parser {
         })
     }
 
-    fn context_id(&self, cursor: &mut Cursor) -> Result<Option<u32>, Stop> {
+    fn context_id(&self, cursor: &mut PacketCursor) -> Result<Option<u32>, Stop> {
         let size = self.config.context_id_size();
         (size > 0).then(|| cursor.number(size)).transpose()
     }
 
     /// The cycle count that ends many of a cycle-accurate PTM's packets.
-    fn ptm_cycles(&self, cursor: &mut Cursor) -> Result<Option<u32>, Stop> {
+    fn ptm_cycles(&self, cursor: &mut PacketCursor) -> Result<Option<u32>, Stop> {
         let is_present = self.config.is_ptm && self.config.is_cycle_accurate();
         is_present.then(|| ptm_cycle_count(cursor.byte()?, cursor)).transpose()
     }
 
-    fn data(&self, header: u8, cursor: &mut Cursor) -> Result<DataPacket, Stop> {
+    fn data(&self, header: u8, cursor: &mut PacketCursor) -> Result<DataPacket, Stop> {
         let value_size = [0, 1, 2, 4][usize::from(header >> 2 & 3)];
         let (packet, has_address, value_size) = match header {
             0x50 => (DataPacket::StoreFailed, false, 0),
@@ -194,7 +194,7 @@ fn inverted_atoms(bits: u8, count: u8) -> Atoms {
     Atoms { bits: ((!bits).reverse_bits() >> (8 - count)).into(), count }
 }
 
-fn ptm_cycle_count(first: u8, cursor: &mut Cursor) -> Result<u32, Stop> {
+fn ptm_cycle_count(first: u8, cursor: &mut PacketCursor) -> Result<u32, Stop> {
     let high = if has_bit(first, 6) { cursor.continued(4)? } else { 0 };
     Ok(high << 4 | u32::from(first >> 2 & 0xf))
 }

@@ -2,14 +2,14 @@
 
 use std::mem;
 
+use super::fast_path;
 use super::packet::{CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
-use super::shortcut;
 use super::speculation::{Held, Speculation};
 use super::{Config, Parser};
 use crate::decode::element::{
-    Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, Stride, StrideEnd, TracedException,
+    AtomGroup, AtomGroupEnd, Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException,
 };
-use crate::decode::protocol::cursor::{Cursor, Stop};
+use crate::decode::protocol::cursor::{PacketCursor, Stop};
 use crate::decode::protocol::engine;
 
 /// The return address of an M-profile exception that is chained to the tail of another.
@@ -65,26 +65,27 @@ impl engine::Interpreter for Interpreter {
         }
     }
 
-    fn shortcut(&mut self, parser: &mut Parser, cursor: &mut Cursor, sink: &mut impl ElementSink) {
+    fn fast_path(&mut self, parser: &mut Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
         let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
-        if !shortcut::can_start(cursor) {
+        if !fast_path::can_start(cursor) {
             return;
         }
         let isa = CodeAddress::default().target(state).isa;
-        let mut strides = [Stride::default(); shortcut::BATCH];
+        let mut groups = [AtomGroup::default(); fast_path::BATCH];
         loop {
             let (before, history) = (cursor.left(), &mut parser.history);
             let every_timestamp = sink.needs_every_timestamp();
-            let read = if state == ExecutionState::AArch32 { shortcut::read::<true> } else { shortcut::read::<false> };
-            let batch = read(cursor, history, &mut self.gathered, every_timestamp, &mut strides);
-            let last_address = batch.iter().rposition(|stride| stride.end == StrideEnd::Address);
+            let read =
+                if state == ExecutionState::AArch32 { fast_path::read::<true> } else { fast_path::read::<false> };
+            let batch = read(cursor, history, &mut self.gathered, every_timestamp, &mut groups);
+            let last_address = batch.iter().rposition(|group| group.end == AtomGroupEnd::Address);
             self.unused_address = last_address.map(|_| history.addresses[0]).or(self.unused_address);
             let since = &batch[last_address.map_or(0, |at| at + 1)..];
-            if self.gathered.count > 0 || since.iter().any(|stride| stride.count > 0) {
+            if self.gathered.count > 0 || since.iter().any(|group| group.count > 0) {
                 self.unused_address = None;
             }
-            sink.push_strides(batch, isa);
-            if cursor.left() == before || !shortcut::can_start(cursor) {
+            sink.push_atom_groups(batch, isa);
+            if cursor.left() == before || !fast_path::can_start(cursor) {
                 return;
             }
         }

@@ -2,10 +2,10 @@
 
 mod config;
 mod describe;
+mod fast_path;
 mod interpret;
 mod packet;
 mod parse;
-mod shortcut;
 mod speculation;
 
 pub use config::Config;

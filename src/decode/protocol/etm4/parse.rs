@@ -3,7 +3,7 @@
 use super::Config;
 use super::packet::{self, CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
 use crate::decode::element::{Atoms, Security, TracedContext};
-use crate::decode::protocol::cursor::{Cursor, Stop, has_bit};
+use crate::decode::protocol::cursor::{PacketCursor, Stop, has_bit};
 use crate::decode::protocol::stream::SyncPattern;
 use crate::decode::protocol::{engine, exception_level};
 
@@ -29,7 +29,7 @@ pub struct History {
 
 impl History {
     /// Reads the payload of a packet that holds only a target address.
-    fn target_address(&mut self, header: u8, cursor: &mut Cursor) -> Result<CodeAddress, Stop> {
+    fn target_address(&mut self, header: u8, cursor: &mut PacketCursor) -> Result<CodeAddress, Stop> {
         let form = match header {
             0x90..=0x92 => AddressForm::Match(header & 3),
             0x95 | 0x96 => AddressForm::Short { is_t32: header == 0x96 },
@@ -40,12 +40,12 @@ impl History {
         self.address(form, cursor)
     }
 
-    fn timestamp(&mut self, cursor: &mut Cursor) -> Result<u64, Stop> {
+    fn timestamp(&mut self, cursor: &mut PacketCursor) -> Result<u64, Stop> {
         self.time = cursor.timestamp(self.time, 64)?;
         Ok(self.time)
     }
 
-    fn address(&mut self, form: AddressForm, cursor: &mut Cursor) -> Result<CodeAddress, Stop> {
+    fn address(&mut self, form: AddressForm, cursor: &mut PacketCursor) -> Result<CodeAddress, Stop> {
         let [newest, older, oldest] = self.addresses;
         let word = cursor.peek_word();
         let long = |is_t32| match is_t32 {
@@ -85,7 +85,7 @@ impl engine::Parser for Parser {
     type Packet = Packet;
     const SYNC: SyncPattern = SyncPattern::LONG;
 
-    fn parse(&mut self, cursor: &mut Cursor) -> Result<Packet, Stop> {
+    fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
         let mut history = self.history;
         let packet = packet(&self.config, &mut history, cursor)?;
         self.history = history;
@@ -103,7 +103,7 @@ impl Parser {
     }
 }
 
-fn packet(config: &Config, history: &mut History, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn packet(config: &Config, history: &mut History, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     let header = cursor.byte()?;
     Ok(match header {
         0x00 => match cursor.byte()? {
@@ -151,7 +151,7 @@ fn packet(config: &Config, history: &mut History, cursor: &mut Cursor) -> Result
     })
 }
 
-fn trace_info(config: &Config, cursor: &mut Cursor) -> Result<TraceInfo, Stop> {
+fn trace_info(config: &Config, cursor: &mut PacketCursor) -> Result<TraceInfo, Stop> {
     let present = cursor.continued(5)?;
     let mut sections = [0; 5];
     for (index, section) in sections.iter_mut().enumerate() {
@@ -163,7 +163,7 @@ fn trace_info(config: &Config, cursor: &mut Cursor) -> Result<TraceInfo, Stop> {
     Ok(TraceInfo { traces_transfers: !config.is_ete && info & 0x30 != 0, unresolved, cycle_threshold })
 }
 
-fn exception(config: &Config, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn exception(config: &Config, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     const RESET: u16 = 0;
     const TRANSACTION_FAILURE: u16 = 0x18;
     let first = cursor.byte()?;
@@ -184,7 +184,7 @@ fn exception(config: &Config, cursor: &mut Cursor) -> Result<Packet, Stop> {
     Ok(Packet::Exception { number, address })
 }
 
-fn cycle_count(header: u8, config: &Config, threshold: u32, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn cycle_count(header: u8, config: &Config, threshold: u32, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     let commits = config.cycle_counts_commit();
     let (commit, above_threshold) = match header {
         0x0c | 0x0d => {
@@ -205,7 +205,7 @@ fn cycle_count(header: u8, config: &Config, threshold: u32, cursor: &mut Cursor)
     Ok(Packet::CycleCount { cycles, commit: if commits { commit } else { 0 } })
 }
 
-fn correction(header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn correction(header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     let atoms = |code: u8| {
         let (bits, count) = [(0, 0), (0b1, 1), (0b11, 2), (0b0, 1)][usize::from(code)];
         Atoms { bits, count }
@@ -218,9 +218,9 @@ fn correction(header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
     Ok(Packet::Correction { atoms, cancel, mispredict: header != 0x2e })
 }
 
-fn conditional(header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn conditional(header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     // A result shares its first byte with the low bits of its key.
-    let pass_result = |cursor: &mut Cursor| if cursor.byte()? < 0x80 { Ok(0) } else { cursor.continued(5) };
+    let pass_result = |cursor: &mut PacketCursor| if cursor.byte()? < 0x80 { Ok(0) } else { cursor.continued(5) };
     match header {
         0x40..=0x46 | 0x48..=0x4a | 0x4c..=0x4e => {}
         0x50..=0x5f | 0x6d => cursor.skip(1)?,
@@ -232,7 +232,7 @@ fn conditional(header: u8, cursor: &mut Cursor) -> Result<Packet, Stop> {
     Ok(Packet::Conditional)
 }
 
-fn context(config: &Config, history: &mut History, cursor: &mut Cursor) -> Result<Context, Stop> {
+fn context(config: &Config, history: &mut History, cursor: &mut PacketCursor) -> Result<Context, Stop> {
     let info = cursor.byte()?;
     let mut identifier = |bit, size| (has_bit(info, bit) && size > 0).then(|| cursor.number(size)).transpose();
     let vmid = identifier(6, config.vmid_size())?;
@@ -253,7 +253,7 @@ fn address_with_context(
     header: u8,
     config: &Config,
     history: &mut History,
-    cursor: &mut Cursor,
+    cursor: &mut PacketCursor,
 ) -> Result<Packet, Stop> {
     let (form, size) = match header {
         0x82 | 0x83 => (AddressForm::Long32 { is_t32: header == 0x83 }, 4),
@@ -266,7 +266,7 @@ fn address_with_context(
     Ok(Packet::Address(history.address(form, &mut at_address)?, Some(context)))
 }
 
-fn q(header: u8, history: &mut History, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn q(header: u8, history: &mut History, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     let form = match header {
         0xa0..=0xa2 => Some(AddressForm::Match(header & 3)),
         0xa5 | 0xa6 => Some(AddressForm::Short { is_t32: header == 0xa6 }),
@@ -278,7 +278,7 @@ fn q(header: u8, history: &mut History, cursor: &mut Cursor) -> Result<Packet, S
     Ok(Packet::Q { address, instructions: (header != 0xaf).then(|| cursor.continued(5)).transpose()? })
 }
 
-fn source_address(header: u8, history: &mut History, cursor: &mut Cursor) -> Result<Packet, Stop> {
+fn source_address(header: u8, history: &mut History, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
     let is_t32 = has_bit(header, 0);
     let form = match header {
         0xb0..=0xb2 => AddressForm::Match(header & 3),

@@ -132,7 +132,7 @@ fn zeros_pad_the_end_and_the_sync() {
 fn bytes_before_the_first_sync_are_counted_without_their_padding() {
     let protocol = Protocol::Ete(etm4_registers());
     let bytes = hex(&["70 70 00 f7 80 95", LONG_SYNC, "08 f7"].join(" "));
-    let mut decoder = Decoder::new(&protocol);
+    let mut decoder = ElementDecoder::new(&protocol);
     decoder.feed(&bytes, &mut Vec::new());
     assert_eq!(decoder.unsynced_bytes(), 3);
     assert_eq!(crate::decode::protocol::find_sync(&protocol, &bytes), Some(6));

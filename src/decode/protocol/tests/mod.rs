@@ -5,7 +5,7 @@ mod etm4;
 mod properties;
 mod speculation;
 
-use super::Decoder;
+use super::ElementDecoder;
 use crate::base::{Etm3Registers, Etm4Registers, Protocol};
 use crate::decode::element::{Element, ExceptionPlace, TracedContext};
 
@@ -30,7 +30,7 @@ fn hex(text: &str) -> Vec<u8> {
 }
 
 fn decode<'a>(protocol: &Protocol, slices: impl IntoIterator<Item = &'a [u8]>) -> Vec<Element> {
-    let (mut decoder, mut elements) = (Decoder::new(protocol), Vec::new());
+    let (mut decoder, mut elements) = (ElementDecoder::new(protocol), Vec::new());
     for slice in slices {
         decoder.feed(slice, &mut elements);
     }

@@ -69,7 +69,7 @@ proptest! {
     fn a_decoder_that_starts_late_catches_up(family in 0..4_usize, before in noise()) {
         let (old, new) = (etm3_registers(0), etm4_registers());
         let protocol = [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)][family];
-        let (mut early, mut late) = (Decoder::new(&protocol), Decoder::new(&protocol));
+        let (mut early, mut late) = (ElementDecoder::new(&protocol), ElementDecoder::new(&protocol));
         early.feed(&before, &mut Vec::new());
         // Twice, since the noise may end within a packet.
         for _ in 0..2 {

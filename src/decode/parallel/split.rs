@@ -1,7 +1,7 @@
 //! Cuts a lane's trace into pieces, each a job's worth. Where it cuts depends on the input alone.
 
-use super::frames::{self, FRAME_LEN, UNNAMED};
 use crate::base::TraceId;
+use crate::decode::frames::{self, FRAME_LEN, UNNAMED};
 use crate::input::{Fragment, Framing};
 use crate::queue::LOOKAHEAD;
 

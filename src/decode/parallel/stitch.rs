@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::follow::Output;
-use super::frames::starts_with_barrier;
-use super::input::DecodeInput;
-use super::piece::{Decoded, Opening, Scratch, Section, Work};
-use super::plan::Cut;
-use super::source::SourceDecoder;
+use super::job::{Decoded, Opening, Scratch, Section, Work};
+use super::split::Cut;
 use crate::base::TraceId;
+use crate::decode::follow::Output;
+use crate::decode::frames::starts_with_barrier;
+use crate::decode::input::DecodeInput;
+use crate::decode::source::SourceDecoder;
 use crate::input::{Fragment, Framing, UnitId};
 use crate::queue::{Chunk, ChunkSet, DecodeTotals, QueueId, Recycle};
 

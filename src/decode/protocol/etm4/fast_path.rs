@@ -7,8 +7,8 @@ use std::num::{NonZeroU8, NonZeroU64};
 
 use super::packet::{self, CodeAddress, FIRST_ATOM_HEADER};
 use super::parse::History;
-use crate::decode::element::{AtomString, Atoms, Stride, StrideEnd};
-use crate::decode::protocol::cursor::Cursor;
+use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
+use crate::decode::protocol::cursor::PacketCursor;
 
 /// How many strides are read before they are handed on.
 pub const BATCH: usize = 128;
@@ -23,22 +23,22 @@ const TOP_BITS: u64 = 0x8080_8080_8080_8080;
 
 /// Whether the next packet is one of those that are read here.
 #[inline]
-pub fn can_start(cursor: &Cursor) -> bool {
+pub fn can_start(cursor: &PacketCursor) -> bool {
     cursor.rest().first_chunk::<WINDOW>().is_some_and(|&[header, ..]| {
         header >= FIRST_ATOM_HEADER || header == TIMESTAMP_HEADER || address_recipe(header, 0).is_some()
     })
 }
 
-/// Reads packets until one is of another kind or `strides` is full, and returns the part that it
+/// Reads packets until one is of another kind or `groups` is full, and returns the part that it
 /// filled. `gathered` has the atoms that no stride holds yet.
 #[inline(never)]
 pub fn read<'s, const IS_AARCH32: bool>(
-    cursor: &mut Cursor,
+    cursor: &mut PacketCursor,
     history: &mut History,
     gathered: &mut Atoms,
     every_timestamp: bool,
-    strides: &'s mut [Stride; BATCH],
-) -> &'s [Stride] {
+    groups: &'s mut [AtomGroup; BATCH],
+) -> &'s [AtomGroup] {
     let width = if IS_AARCH32 { 0xffff_ffff } else { u64::MAX };
     let (mut string, mut count) = (AtomString::from(*gathered).0, u32::from(gathered.count));
     let (mut rest, mut len, earlier_time) = (cursor.rest(), 0, history.time);
@@ -54,21 +54,21 @@ pub fn read<'s, const IS_AARCH32: bool>(
         let (header, payload) =
             (window[at], window[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word)));
         let mut push = |end, value| {
-            strides[len] = Stride { atoms: AtomString(string), count: count as u8, end, value };
+            groups[len] = AtomGroup { atoms: AtomString(string), count: count as u8, end, value };
             (string, count, len) = (AtomString::EMPTY.0, 0, len + 1);
         };
         if let Some(recipe) = address_recipe(header, payload) {
-            push(StrideEnd::Address, recipe.apply(payload, &mut history.addresses, width));
+            push(AtomGroupEnd::Address, recipe.apply(payload, &mut history.addresses, width));
             at += usize::from(recipe.size.get());
         } else if header >= FIRST_ATOM_HEADER {
-            let (left, left_count) = cut(AtomString(string), header, &mut strides[len]);
+            let (left, left_count) = cut(AtomString(string), header, &mut groups[len]);
             (string, count, len) = (left.0, left_count, len + 1);
         } else if header == TIMESTAMP_HEADER
             && let Some((time, size)) = timestamp(payload, history.time)
         {
             (history.time, at) = (time, at + 1 + size);
             if every_timestamp {
-                push(StrideEnd::Timestamp, time);
+                push(AtomGroupEnd::Timestamp, time);
             }
         } else {
             rest = &rest[at..];
@@ -77,19 +77,19 @@ pub fn read<'s, const IS_AARCH32: bool>(
         rest = &rest[at..];
     }
     if !every_timestamp && history.time != earlier_time {
-        strides[len] = Stride { end: StrideEnd::Timestamp, value: history.time, ..Stride::default() };
+        groups[len] = AtomGroup { end: AtomGroupEnd::Timestamp, value: history.time, ..AtomGroup::default() };
         len += 1;
     }
-    (*cursor, *gathered) = (Cursor::new(rest), AtomString(string).into());
-    &strides[..len]
+    (*cursor, *gathered) = (PacketCursor::new(rest), AtomString(string).into());
+    &groups[..len]
 }
 
 /// Makes room for the packet with this header. Returns the atoms that are left, and their count.
 #[inline(never)]
-fn cut(string: AtomString, header: u8, stride: &mut Stride) -> (AtomString, u32) {
+fn cut(string: AtomString, header: u8, group: &mut AtomGroup) -> (AtomString, u32) {
     let mut left = Atoms::from(string);
     let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
-    *stride = Stride { atoms: full.into(), count: full.count, ..Stride::default() };
+    *group = AtomGroup { atoms: full.into(), count: full.count, ..AtomGroup::default() };
     (left.into(), left.count.into())
 }
 

@@ -8,13 +8,13 @@
 
 use std::ops::Range;
 
-use super::follow::{Output, PathCache};
-use super::frames::Streams;
-use super::input::DecodeInput;
-use super::plan::Cut;
-use super::protocol::find_sync;
-use super::source::SourceDecoder;
+use super::split::Cut;
 use crate::base::{Protocol, TraceId};
+use crate::decode::follow::{Output, PathCache};
+use crate::decode::frames::Streams;
+use crate::decode::input::DecodeInput;
+use crate::decode::protocol::find_sync;
+use crate::decode::source::SourceDecoder;
 use crate::input::{Framing, UnitId};
 
 /// Enough bytes after a sync point for the trace to restate its address, context and time.
@@ -128,7 +128,7 @@ fn decode_sections<'t>(trace: &'t DecodeInput, cut: &Cut<'t>, scratch: &mut Scra
         });
         sections.pop_if(|last| last.opening == Opening::Barrier && last.bytes.is_empty());
         sections.push(Section { opening, sources: sources.collect(), bytes });
-        (opening, first_id) = (Opening::Barrier, super::frames::UNNAMED);
+        (opening, first_id) = (Opening::Barrier, crate::decode::frames::UNNAMED);
     }
     sections
 }

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::input::DecodeInput;
-use super::lanes::{Share, share_out};
-use super::piece::{Scratch, Section, decode_cut};
-use super::plan::{Cut, Plan};
-use super::seam::{OpenDecoders, Seam};
+use super::group::{Share, share_out};
+use super::job::{Scratch, Section, decode_cut};
+use super::split::{Cut, Plan};
+use super::stitch::{OpenDecoders, Seam};
+use crate::decode::input::DecodeInput;
 use crate::queue::{ChunkSet, ChunkSource, DecodeTotals, Order};
 use crate::workers::{Pending, PerWorker, WorkerId, Workers};
 
@@ -42,7 +42,7 @@ struct Lane<'t> {
 }
 
 impl<'w, 't> Scheduler<'w, 't> {
-    pub(super) fn new(trace: &'t DecodeInput, workers: &'w Workers<'t>, order: Order) -> Self {
+    pub fn new(trace: &'t DecodeInput, workers: &'w Workers<'t>, order: Order) -> Self {
         let recording = &trace.recording;
         let lanes = share_out(recording, order);
         // A thread is on one CPU at a time.
@@ -94,7 +94,7 @@ impl<'w, 't> Scheduler<'w, 't> {
 }
 
 impl ChunkSource for Scheduler<'_, '_> {
-    fn lanes(&self) -> Vec<usize> {
+    fn sink_groups(&self) -> Vec<usize> {
         self.lanes.iter().map(|lane| lane.streams).collect()
     }
 

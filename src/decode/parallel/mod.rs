@@ -1,0 +1,6 @@
+mod group;
+mod job;
+mod scheduler;
+mod split;
+mod stitch;
+pub use scheduler::Scheduler;
