@@ -22,6 +22,7 @@ pub struct Mapping {
     pub kind: MappingKind,
 }
 
+/// Whose memory a mapping is, which decides where its code is looked for.
 #[derive(Clone, Debug)]
 pub enum MappingKind {
     User,
@@ -32,7 +33,7 @@ pub enum MappingKind {
 }
 
 impl Mapping {
-    /// They stop at the top of memory.
+    /// The addresses that it covers, cut off at the top of memory.
     pub fn addresses(&self) -> Range<Address> {
         self.start..Address(self.start.0.saturating_add(self.len))
     }

@@ -52,7 +52,7 @@ impl Tid {
 pub struct TraceId(pub u8);
 
 impl TraceId {
-    /// The others mark padding, triggers and the like.
+    /// Whether a trace source may have this ID. Arm IHI 0029 reserves the others for padding, triggers and the like.
     pub(crate) fn can_be_a_source(self) -> bool {
         (0x01..0x70).contains(&self.0)
     }

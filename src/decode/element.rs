@@ -17,13 +17,13 @@ pub trait ElementSink {
         groups.iter().for_each(|group| group.push_into(self, isa));
     }
 
-    /// If not, a timestamp may be left out when only strides lie between it and the next.
+    /// Whether every timestamp matters. If not, one may be left out when only atom groups lie between it and the next.
     fn needs_every_timestamp(&self) -> bool {
         true
     }
 }
 
-/// Atoms, and the element after them.
+/// Up to 31 atoms, and the address or timestamp that follows them. Nearly all trace consists of these.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AtomGroup {
     pub atoms: AtomString,
@@ -32,7 +32,7 @@ pub struct AtomGroup {
     pub value: u64,
 }
 
-/// What a stride's value is. It stands beside it, so that a stride takes 16 bytes.
+/// What an atom group's `value` is. The two are separate fields so that a group takes only 16 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AtomGroupEnd {
     #[default]
@@ -62,6 +62,7 @@ impl ElementSink for Vec<Element> {
     }
 }
 
+/// One thing that the trace says about execution, whatever its protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     /// An atom for each waypoint that was reached.
@@ -103,8 +104,8 @@ pub struct Atoms {
 impl Atoms {
     pub const MOST: u8 = AtomString::MOST;
 
-    /// Takes the oldest, so that `more` fit. If it can, it cuts after an E atom: such strings recur more
-    /// often, and leave no range of a profile open.
+    /// Takes out the oldest atoms, so that `more` fit. If it can, it stops after an E atom, because such strings recur
+    /// more often and leave no range of a profile open.
     #[inline]
     pub fn make_room(&mut self, more: u8) -> Self {
         let through_last_e = (u32::BITS - self.bits.leading_zeros()) as u8;
@@ -150,6 +151,7 @@ pub struct TracedContext {
     pub vmid: Option<u32>,
 }
 
+/// The Security state of a core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Security {
     NonSecure,

@@ -3,6 +3,8 @@
 //! A frame's odd bytes are data. An even byte with bit 0 set names a new ID; otherwise it is data
 //! whose bit 0 is kept in the frame's last byte. For an ID, that bit tells whether the next byte
 //! still belongs to the old one.
+//!
+//! The format is the trace formatter's, in Arm IHI 0029, the CoreSight architecture specification.
 
 pub use crate::base::FRAME_LEN;
 use crate::base::TraceId;
@@ -43,19 +45,20 @@ pub fn last_id(frames: &[u8]) -> Option<TraceId> {
     })
 }
 
-/// The bytes of each trace ID. It is reused, so that its memory is.
-pub struct Streams {
-    by_id: Box<[Stream; UNNAMED.0 as usize + 1]>,
+/// Splits frames into the bytes of each trace ID. It keeps its buffers from one call to the next.
+pub struct Deformatter {
+    by_id: Box<[IdBuffer; UNNAMED.0 as usize + 1]>,
 }
 
-/// `room` is kept longer than `len`, so that a whole frame can be written where part is wanted.
+/// The bytes of one trace ID. `room` is kept longer than `len`, so that a whole frame can be written even where only
+/// part of it is wanted.
 #[derive(Clone, Default)]
-struct Stream {
+struct IdBuffer {
     room: Vec<u8>,
     len: usize,
 }
 
-impl Stream {
+impl IdBuffer {
     /// Writes a frame's data from byte `from` on after the stream, and lends it. It leaves `len` alone.
     #[inline(always)]
     fn spill(&mut self, frame: &Padded, from: usize) -> &mut [u8; FRAME_LEN] {
@@ -82,13 +85,13 @@ fn id_changes(frame: u128) -> u32 {
     gather(frame as u64) | gather((frame >> 64) as u64) << 4
 }
 
-impl Default for Streams {
+impl Default for Deformatter {
     fn default() -> Self {
-        Self { by_id: crate::base::boxed_array(Stream::default()) }
+        Self { by_id: crate::base::boxed_array(IdBuffer::default()) }
     }
 }
 
-impl Streams {
+impl Deformatter {
     /// Replaces the streams with those in `frames`, which start under `id`. If there is a
     /// barrier, it stops there and returns the frames after it.
     pub fn split<'a>(&mut self, frames: &'a [u8], id: TraceId) -> Option<&'a [u8]> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::frames::{self, FRAME_LEN, UNNAMED};
-use super::protocol::{self, Entry, Lister};
+use super::protocol::{self, Lister, PacketLine};
 use crate::base::TraceId;
 use crate::input::{Fragment, Framing, Recording, TraceUnit};
 
@@ -13,9 +13,10 @@ const LOOK_BACK: usize = 64;
 /// How many bytes of a raw buffer are listed between checks for a failed write.
 const RAW_STEP: usize = 4096;
 
+/// One thing that is found in a fragment while its packets are listed.
 pub enum ListingItem<'a> {
     /// The entry's offset is within the fragment. The ID is 0 in a buffer without frames.
-    Packet(TraceId, Entry<'a>),
+    Packet(TraceId, PacketLine<'a>),
     /// A driver's mark for lost trace, at this offset within the fragment.
     Barrier(u64),
     /// At the end: the bytes of a source that is no known trace unit.
@@ -44,60 +45,60 @@ pub fn list<E>(
     let frames = fragment.parts.iter().flat_map(|part| part.as_chunks::<FRAME_LEN>().0);
     for (frame, start) in frames.zip((0..).step_by(FRAME_LEN)) {
         if frames::starts_with_barrier(frame) {
-            sources.retain(|_, source| matches!(source, Source::Unknown { .. }));
+            sources.retain(|_, source| matches!(source, ListedSource::Unknown { .. }));
             id = UNNAMED;
             visit(ListingItem::Barrier(start))?;
             continue;
         }
         for (owner, byte, place) in data_bytes(frame, &mut id).filter(|&(owner, ..)| owner.can_be_a_source()) {
             let source = sources.entry(owner).or_insert_with(|| match unit_of(owner) {
-                Some(unit) if wanted(unit) => Source::Listed(Box::new(Listed::new(unit))),
-                Some(_) => Source::Unwanted,
-                None => Source::Unknown { bytes: 0 },
+                Some(unit) if wanted(unit) => ListedSource::Listed(Box::new(ListedStream::new(unit))),
+                Some(_) => ListedSource::Unwanted,
+                None => ListedSource::Unknown { bytes: 0 },
             });
             match source {
-                Source::Listed(listed) => {
+                ListedSource::Listed(listed) => {
                     listed.push(byte, start + place, |entry| visit(ListingItem::Packet(owner, entry)))?
                 }
-                Source::Unwanted => {}
-                Source::Unknown { bytes } => *bytes += 1,
+                ListedSource::Unwanted => {}
+                ListedSource::Unknown { bytes } => *bytes += 1,
             }
         }
     }
     sources.into_iter().try_for_each(|(id, source)| match source {
-        Source::Unknown { bytes } => visit(ListingItem::Skipped { id, bytes }),
+        ListedSource::Unknown { bytes } => visit(ListingItem::Skipped { id, bytes }),
         _ => Ok(()),
     })
 }
 
-enum Source {
-    Listed(Box<Listed>),
+enum ListedSource {
+    Listed(Box<ListedStream>),
     Unwanted,
     Unknown { bytes: u64 },
 }
 
 /// One stream, with the places in the fragment of its last bytes.
-struct Listed {
+struct ListedStream {
     lister: Box<dyn Lister>,
     places: [u64; LOOK_BACK],
     count: usize,
 }
 
-impl Listed {
+impl ListedStream {
     fn new(unit: &TraceUnit) -> Self {
         Self { lister: protocol::lister(&unit.protocol), places: [0; LOOK_BACK], count: 0 }
     }
 
-    fn push<E>(&mut self, byte: u8, place: u64, mut visit: impl FnMut(Entry) -> Result<(), E>) -> Result<(), E> {
+    fn push<E>(&mut self, byte: u8, place: u64, mut visit: impl FnMut(PacketLine) -> Result<(), E>) -> Result<(), E> {
         self.places[self.count % LOOK_BACK] = place;
         self.count += 1;
         feed(&mut *self.lister, &[byte], |entry| {
-            visit(Entry { offset: self.places[entry.offset as usize % LOOK_BACK], ..entry })
+            visit(PacketLine { offset: self.places[entry.offset as usize % LOOK_BACK], ..entry })
         })
     }
 }
 
-fn feed<E>(lister: &mut dyn Lister, bytes: &[u8], mut visit: impl FnMut(Entry) -> Result<(), E>) -> Result<(), E> {
+fn feed<E>(lister: &mut dyn Lister, bytes: &[u8], mut visit: impl FnMut(PacketLine) -> Result<(), E>) -> Result<(), E> {
     let mut outcome = Ok(());
     lister.feed(bytes, &mut |entry| {
         if outcome.is_ok() {
@@ -107,7 +108,7 @@ fn feed<E>(lister: &mut dyn Lister, bytes: &[u8], mut visit: impl FnMut(Entry) -
     outcome
 }
 
-/// Each data byte of a frame, with its ID and its place. Unlike [`frames::Streams`], this keeps
+/// Each data byte of a frame, with its ID and its place. Unlike [`frames::Deformatter`], this keeps
 /// the order between IDs, and is slow.
 pub fn data_bytes(frame: &[u8; FRAME_LEN], id: &mut TraceId) -> impl Iterator<Item = (TraceId, u8, u64)> {
     let pairs = (0..FRAME_LEN).step_by(2).flat_map(move |at| {

@@ -4,6 +4,7 @@ mod itanium;
 
 use crate::base::Escaped;
 
+/// Whether symbols are shown as in the source code or as in the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Demangling {
     Demangled,

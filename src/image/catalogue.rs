@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::file::OpenedFile;
 use super::kernel::Kernel;
-use super::search::{Outcome, Search};
+use super::search::{Search, SearchOutcome};
 use super::{Image, LoadedImage, Missing, RecordedHints, SearchOptions};
 use crate::base::{BuildId, Mapping, MappingKind, Pid};
 
@@ -21,9 +21,9 @@ impl Images {
         Self(Arc::new(Catalogue {
             search: Arc::new(Search::new(options)),
             hints,
-            findings: Memo::default(),
-            images: Memo::default(),
-            kernels: Memo::default(),
+            files: OnceMap::default(),
+            images: OnceMap::default(),
+            kernels: OnceMap::default(),
             owners: OnceLock::new(),
         }))
     }
@@ -35,22 +35,22 @@ impl Images {
 }
 
 /// Computes each key's value once, without holding up other keys meanwhile.
-struct Memo<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
+struct OnceMap<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
 
-impl<K, V> Default for Memo<K, V> {
+impl<K, V> Default for OnceMap<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+impl<K: Eq + Hash, V: Clone> OnceMap<K, V> {
     fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
         let cell = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         cell.get_or_init(compute).clone()
     }
 }
 
-/// What there is for a mapping.
+/// The files that were found for a mapping's code and symbols.
 #[derive(Clone)]
 pub struct MappingFiles {
     pub code: Result<Arc<Image>, Missing>,
@@ -66,12 +66,13 @@ impl MappingFiles {
 
 type Wanted = (Arc<[u8]>, Option<BuildId>, Discriminant<MappingKind>);
 
+/// The files that have been looked for so far, shared by all the mappings of a recording.
 pub struct Catalogue {
     pub search: Arc<Search>,
     pub hints: RecordedHints,
-    findings: Memo<Wanted, MappingFiles>,
-    images: Memo<PathBuf, Arc<Image>>,
-    kernels: Memo<Option<(Wanted, u64)>, Arc<Kernel>>,
+    files: OnceMap<Wanted, MappingFiles>,
+    images: OnceMap<PathBuf, Arc<Image>>,
+    kernels: OnceMap<Option<(Wanted, u64)>, Arc<Kernel>>,
     /// By the address of the shared mapping, since two processes can make equal ones.
     owners: OnceLock<FxHashMap<usize, Pid>>,
 }
@@ -82,13 +83,13 @@ fn wanted(mapping: &Mapping) -> Wanted {
 
 impl Catalogue {
     pub fn find(&self, mapping: &Mapping) -> MappingFiles {
-        self.findings.get(wanted(mapping), || match self.search.code(mapping) {
-            Outcome::Found(file) => MappingFiles::of(Ok(self.image(file, mapping))),
-            Outcome::Foreign(file, fault) => {
+        self.files.get(wanted(mapping), || match self.search.code(mapping) {
+            SearchOutcome::Found(file) => MappingFiles::of(Ok(self.image(file, mapping))),
+            SearchOutcome::Foreign(file, fault) => {
                 let is_right = self.hints.any_architecture || mapping.build_id.is_some();
                 MappingFiles { code: Err(fault), described_by: is_right.then(|| self.image(file, mapping)) }
             }
-            Outcome::Missing(fault) => MappingFiles::of(Err(fault)),
+            SearchOutcome::Missing(fault) => MappingFiles::of(Err(fault)),
         })
     }
 

@@ -63,6 +63,7 @@ struct SymbolList {
     shift: u64,
 }
 
+/// The traced kernel's code and symbols, from whichever of kcore, vmlinux and kallsyms there are.
 pub struct Kernel {
     pub vmlinux: MappingFiles,
     /// The memory of the running kernel, with its modules and all that it patched.

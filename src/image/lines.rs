@@ -1,6 +1,5 @@
 //! Source locations, from DWARF.
 
-use std::borrow::Cow;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
 
-use super::elf::{Elf, Section};
+use super::elf::{Elf, ElfSection};
 use crate::base::SharedBytes;
 use crate::demangle::Demangling;
 
@@ -80,7 +79,7 @@ fn source_line(location: &addr2line::Location) -> Option<SourceLine> {
     Some(SourceLine { path: location.file?.into(), line: location.line.unwrap_or(0) })
 }
 
-fn debug_section(file: &Elf, id: SectionId) -> Option<(usize, &Section)> {
+fn debug_section(file: &Elf, id: SectionId) -> Option<(usize, &ElfSection)> {
     let old_compressed_name = id.name().replacen('.', ".z", 1);
     let is_wanted = |name: &[u8]| name == id.name().as_bytes() || name == old_compressed_name.as_bytes();
     (file.sections.iter().enumerate())
@@ -93,11 +92,7 @@ fn contents(file: &Elf, id: SectionId) -> Option<SharedBytes> {
         return None;
     }
     let (index, section) = debug_section(file, id)?;
-    let stored = file.data(section)?;
-    let plain = match file.compression(section, &stored) {
-        Some(compressed) => SharedBytes::new(compressed.ok()?.decompress().map(Cow::into_owned).ok()?),
-        None => stored,
-    };
+    let plain = file.plain_data(section)?;
     Some(if file.is_relocatable { SharedBytes::new(relocated(file, index, plain.to_vec())) } else { plain })
 }
 

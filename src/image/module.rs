@@ -8,7 +8,7 @@ use object::elf;
 use rustc_hash::FxHashMap;
 
 use super::Code;
-use super::elf::{Elf, RawSymbols, Relocation, Section};
+use super::elf::{Elf, ElfSection, RawSymbols, Relocation};
 use super::kernel::Kernel;
 use crate::base::{Address, Mapping, SharedBytes, until_nul};
 
@@ -20,6 +20,7 @@ struct Loaded {
     size: u64,
 }
 
+/// A kernel module's code, laid out at the addresses where it ran.
 pub struct Module {
     sections: Vec<Loaded>,
     /// The code between the holes, by address.
@@ -27,7 +28,7 @@ pub struct Module {
 }
 
 /// The kernel sizes these while it loads the module, so the file does not say where they end.
-fn is_resized(section: &Section) -> bool {
+fn is_resized(section: &ElfSection) -> bool {
     matches!(section.name(), b".plt" | b".text.ftrace_trampoline")
 }
 

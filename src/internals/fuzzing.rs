@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, Protocol, SharedBytes};
 use crate::code::{MemoryRegion, Program};
-use crate::decode::frames::{self, FRAME_LEN, Streams, UNNAMED};
+use crate::decode::frames::{self, Deformatter, FRAME_LEN, UNNAMED};
 use crate::decode::protocol::{ElementDecoder, lister};
 use crate::decode::{DecodeInput, DecodeOptions, listing};
 use crate::input::{self, Framing, Recording, UnitId};
@@ -44,8 +44,8 @@ impl ProtocolKind {
 }
 
 /// However a stream is sliced, it has the same elements and the same listing.
-pub fn check_packets(family: ProtocolKind, data: &[u8]) {
-    let Some((protocol, size, stream)) = family.read(data) else { return };
+pub fn check_packets(kind: ProtocolKind, data: &[u8]) {
+    let Some((protocol, size, stream)) = kind.read(data) else { return };
     let read = |size: usize| {
         let (mut decoder, mut lister) = (ElementDecoder::new(&protocol), lister(&protocol));
         let (mut elements, mut lines) = (Vec::new(), Vec::new());
@@ -62,28 +62,28 @@ pub fn check_packets(family: ProtocolKind, data: &[u8]) {
 /// The fast deformatter agrees with the one that goes byte by byte.
 pub fn check_frames(data: &[u8]) {
     let (whole_frames, _) = data.as_chunks::<FRAME_LEN>();
-    let (mut streams, mut rest) = (Streams::default(), Some(data));
+    let (mut deformatter, mut rest) = (Deformatter::default(), Some(data));
     for section in whole_frames.split(|frame| frames::starts_with_barrier(frame)) {
         let (mut expected, mut id) = (BTreeMap::<_, Vec<u8>>::new(), UNNAMED);
         for frame in section {
             listing::data_bytes(frame, &mut id)
                 .for_each(|(owner, byte, _)| expected.entry(owner).or_default().push(byte));
         }
-        rest = streams.split(rest.expect("a barrier was missed"), UNNAMED);
-        assert_eq!(streams.iter().map(|(id, bytes)| (id, bytes.to_vec())).collect::<BTreeMap<_, _>>(), expected);
+        rest = deformatter.split(rest.expect("a barrier was missed"), UNNAMED);
+        assert_eq!(deformatter.iter().map(|(id, bytes)| (id, bytes.to_vec())).collect::<BTreeMap<_, _>>(), expected);
         assert_eq!(frames::last_id(section.as_flattened()).unwrap_or(UNNAMED), id);
     }
     assert_eq!(rest, None);
 }
 
-/// Any trace of any code decodes to the same queue packets, however it is cut into pieces.
+/// Any trace of any code decodes to the same queue packets, however it is split into jobs.
 ///
-/// The data is a byte for the family, `CODE_LEN` bytes of code at address 0, and then as for
+/// The data is a byte for the protocol, `CODE_LEN` bytes of code at address 0, and then as for
 /// [`check_packets`].
 pub fn check_following(data: &[u8]) {
     const CODE_LEN: usize = 256;
-    let Some(([family, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
-    let Some((protocol, size, stream)) = ProtocolKind::ALL[usize::from(family & 3)].read(data) else { return };
+    let Some(([kind, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
+    let Some((protocol, size, stream)) = ProtocolKind::ALL[usize::from(kind & 3)].read(data) else { return };
     let decoded = |piece_size| {
         let recording =
             Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(stream.to_vec()));

@@ -6,7 +6,7 @@ use crate::analysis::edges::count_edges;
 use crate::api::Recording;
 use crate::base::Protocol;
 use crate::decode::element::{AtomGroup, Element, ElementSink};
-use crate::decode::frames::{Streams, UNNAMED};
+use crate::decode::frames::{Deformatter, UNNAMED};
 use crate::decode::protocol::ElementDecoder;
 use crate::input::{self, Fragment, Framing, TraceUnit};
 use crate::isa::Isa;
@@ -35,8 +35,8 @@ pub fn sources(recording: &Recording) -> Vec<SourceBytes> {
 }
 
 pub fn parse(sources: &[SourceBytes]) -> usize {
-    struct Counter(usize);
-    impl ElementSink for Counter {
+    struct ElementCounter(usize);
+    impl ElementSink for ElementCounter {
         fn push(&mut self, _: Element) {
             self.0 += 1;
         }
@@ -46,7 +46,7 @@ pub fn parse(sources: &[SourceBytes]) -> usize {
         }
     }
 
-    let mut counter = Counter(0);
+    let mut counter = ElementCounter(0);
     sources.iter().for_each(|SourceBytes(protocol, stream)| ElementDecoder::new(protocol).feed(stream, &mut counter));
     counter.0
 }
@@ -66,7 +66,8 @@ pub fn count(Recording(trace): &Recording) -> usize {
 }
 
 fn each_stream(Recording(trace): &Recording, mut take: impl FnMut(&TraceUnit, &[u8])) {
-    let (input::Recording { units, sinks, fragments, .. }, mut streams) = (&trace.recording, Streams::default());
+    let (input::Recording { units, sinks, fragments, .. }, mut deformatter) =
+        (&trace.recording, Deformatter::default());
     for Fragment { framing, sink, parts, .. } in fragments {
         for part in parts {
             if let Framing::Raw(unit) = framing {
@@ -75,9 +76,9 @@ fn each_stream(Recording(trace): &Recording, mut take: impl FnMut(&TraceUnit, &[
             }
             let mut rest = Some(&part[..]);
             while let Some(frames) = rest {
-                rest = streams.split(frames, UNNAMED);
+                rest = deformatter.split(frames, UNNAMED);
                 for unit in sinks[sink.0 as usize].units.iter().map(|unit| &units[unit.0 as usize]) {
-                    unit.trace_id.into_iter().for_each(|id| take(unit, streams.of(id)));
+                    unit.trace_id.into_iter().for_each(|id| take(unit, deformatter.of(id)));
                 }
             }
         }

@@ -1,4 +1,6 @@
 //! The waypoints of A32.
+//!
+//! The encodings are those of the A32 instruction set in Arm DDI 0487.
 
 use super::{Instruction, Isa, Kind, Waypoints, aarch32_target, field, signed};
 use crate::base::Address;

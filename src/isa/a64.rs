@@ -1,4 +1,6 @@
 //! The waypoints of A64.
+//!
+//! The encodings are in Arm DDI 0487, under "Branches, Exception Generating and System instructions".
 
 use super::{Instruction, Isa, Kind, Target, Waypoints, field, signed};
 use crate::base::Address;

@@ -83,6 +83,7 @@ impl Target {
     }
 }
 
+/// What one instruction does to the flow of a program, and how long it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
     /// In bytes: 2 or 4.

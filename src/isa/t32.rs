@@ -1,4 +1,7 @@
 //! The waypoints of T32, with the loop branches of Armv8.1-M.
+//!
+//! The encodings are those of the T32 instruction set in Arm DDI 0487. The loop branches are in Arm DDI 0553, the
+//! Armv8-M Architecture Reference Manual.
 
 use super::{Instruction, Isa, Kind, Target, Waypoints, a32, aarch32_target, field, signed};
 use crate::base::Address;

@@ -5,26 +5,28 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use super::mappings::Mappings;
-use super::space::{Found, Space};
+use super::space::{AddressSpace, MappedAt};
 use super::thread::{NO_NAME, NameId};
 use super::{Interval, MappingId, ProcessId, Region, Thread};
 use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
 
+/// The mappings of one process, its own and those that it inherited.
 #[derive(Debug, Default)]
-struct Process {
-    space: Space,
+struct ProcessMemory {
+    space: AddressSpace,
     /// The process that it was forked from, and when.
     inherits: Option<(ProcessId, RecordTime)>,
 }
 
+/// Answers which thread ran on a CPU, what it was called and what it had mapped, at any time in a recording.
 #[derive(Debug)]
 pub struct History {
     threads: BTreeMap<(Tid, RecordTime), Thread>,
-    processes: Vec<Process>,
+    processes: Vec<ProcessMemory>,
     current_process: BTreeMap<Pid, ProcessId>,
     exited: BTreeSet<Tid>,
-    kernel: Space,
+    kernel: AddressSpace,
     names: Vec<Arc<[u8]>>,
     mappings: Mappings,
     scheduled: BTreeMap<(Cpu, RecordTime), Tid>,
@@ -41,10 +43,10 @@ impl History {
         let idle = Thread { pid: Pid(0), tid: Tid(0), process: ProcessId(1), name: NameId(0) };
         let mut history = Self {
             threads: BTreeMap::from([((idle.tid, RecordTime(0)), idle)]),
-            processes: vec![Process::default(), Process::default()],
+            processes: vec![ProcessMemory::default(), ProcessMemory::default()],
             current_process: BTreeMap::from([(idle.pid, idle.process)]),
             exited: BTreeSet::new(),
-            kernel: Space::default(),
+            kernel: AddressSpace::default(),
             names: vec![Arc::from(&b"swapper"[..])],
             mappings: Mappings::default(),
             scheduled: BTreeMap::new(),
@@ -152,7 +154,7 @@ impl History {
             if parent.space.is_empty() { parent.inherits } else { Some((id, moment)) }
         });
         let id = ProcessId(self.processes.len() as u32);
-        self.processes.push(Process { space: Space::default(), inherits });
+        self.processes.push(ProcessMemory { space: AddressSpace::default(), inherits });
         if let Some(old) = self.current_process.insert(pid, id) {
             let old = &self.processes[old.0 as usize];
             if !old.space.is_empty() || old.inherits.is_some() {
@@ -227,17 +229,17 @@ impl History {
     /// taken, since a record can be a little later than the trace that needs it.
     pub fn user_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
         let mut process = &self.processes[process.0 as usize];
-        let mut finding = process.space.find(address, moment);
-        let (mut addresses, interval) = (finding.addresses.clone(), finding.interval);
-        let later = if let Found::Later(mapping) = finding.mapping { Some(mapping) } else { None };
+        let mut lookup = process.space.find(address, moment);
+        let (mut addresses, interval) = (lookup.addresses.clone(), lookup.interval);
+        let later = if let MappedAt::Later(mapping) = lookup.mapping { Some(mapping) } else { None };
         loop {
-            addresses = addresses.start.max(finding.addresses.start)..addresses.end.min(finding.addresses.end);
-            match (finding.mapping, process.inherits) {
-                (Found::Mapped(mapping), _) => return Some(Region { mapping, addresses, interval }),
+            addresses = addresses.start.max(lookup.addresses.start)..addresses.end.min(lookup.addresses.end);
+            match (lookup.mapping, process.inherits) {
+                (MappedAt::Mapped(mapping), _) => return Some(Region { mapping, addresses, interval }),
                 (_, None) => return later.map(|mapping| Region { mapping, addresses, interval }),
                 (_, Some((parent, forked))) => {
                     process = &self.processes[parent.0 as usize];
-                    finding = process.space.find(address, forked);
+                    lookup = process.space.find(address, forked);
                 }
             }
         }
@@ -249,9 +251,9 @@ impl History {
     }
 
     pub fn kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {
-        let finding = self.kernel.find(address, moment);
-        let (Found::Mapped(mapping) | Found::Later(mapping)) = finding.mapping else { return None };
-        Some(Region { mapping, addresses: finding.addresses, interval: finding.interval })
+        let lookup = self.kernel.find(address, moment);
+        let (MappedAt::Mapped(mapping) | MappedAt::Later(mapping)) = lookup.mapping else { return None };
+        Some(Region { mapping, addresses: lookup.addresses, interval: lookup.interval })
     }
 }
 

@@ -22,6 +22,7 @@ struct Likeness {
     file_offset: u64,
 }
 
+/// Every mapping and memory dump of a recording, by its [`MappingId`].
 #[derive(Debug, Default)]
 pub(super) struct Mappings {
     /// Each with the first that is like it.

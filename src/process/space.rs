@@ -12,7 +12,7 @@ use crate::base::{Address, RecordTime};
 /// A mapping that covers more cells than this forgets what they held, which keeps time linear.
 const MOST_COVERED_CELLS: usize = 256;
 
-/// Addresses that one mapping held throughout a period.
+/// Addresses that one mapping held throughout an interval.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub mapping: MappingId,
@@ -20,22 +20,24 @@ pub struct Region {
     pub interval: Interval,
 }
 
-/// What a space says about one address at one moment.
-pub struct Finding {
-    pub mapping: Found,
+/// What was mapped at an address and time, with the addresses and the interval for which the same answer holds.
+pub struct AddressLookup {
+    pub mapping: MappedAt,
     pub addresses: Range<Address>,
     pub interval: Interval,
 }
 
-pub enum Found {
+/// Which mapping an address had at some time.
+pub enum MappedAt {
     Mapped(MappingId),
     /// Nothing was there yet. This came first, afterwards.
     Later(MappingId),
     Never,
 }
 
+/// The mappings that one process, or the kernel, had at each address and time.
 #[derive(Debug, Default)]
-pub struct Space {
+pub struct AddressSpace {
     cells: BTreeMap<Address, Cell>,
     layers: Vec<Layer>,
 }
@@ -57,7 +59,7 @@ struct Layer {
     far_below: usize,
 }
 
-impl Space {
+impl AddressSpace {
     pub fn is_empty(&self) -> bool {
         self.cells.is_empty()
     }
@@ -111,12 +113,12 @@ impl Space {
         self.cells.insert(addresses.start, Cell { end: addresses.end, top });
     }
 
-    pub fn find(&self, address: Address, moment: RecordTime) -> Finding {
+    pub fn find(&self, address: Address, moment: RecordTime) -> AddressLookup {
         let before = self.cells.range(..=address).next_back();
         let Some((&start, cell)) = before.filter(|(_, cell)| address < cell.end) else {
             let start = before.map_or(Address(0), |(_, cell)| cell.end);
             let end = self.cells.range(address..).next().map_or(Address(u64::MAX), |(&start, _)| start);
-            return Finding { mapping: Found::Never, addresses: start..end, interval: Interval::ALWAYS };
+            return AddressLookup { mapping: MappedAt::Never, addresses: start..end, interval: Interval::ALWAYS };
         };
         let (mut layer, mut until) = (self.layers[cell.top], None);
         while layer.since > moment && layer.depth > 0 {
@@ -125,11 +127,11 @@ impl Space {
             layer = if far.since > moment { far } else { self.layers[layer.below] };
         }
         let (mapping, interval) = if layer.since > moment {
-            (Found::Later(layer.mapping), Interval::between(None, Some(layer.since)))
+            (MappedAt::Later(layer.mapping), Interval::between(None, Some(layer.since)))
         } else {
-            (Found::Mapped(layer.mapping), Interval::between(Some(layer.since), until))
+            (MappedAt::Mapped(layer.mapping), Interval::between(Some(layer.since), until))
         };
-        Finding { mapping, addresses: start..cell.end, interval }
+        AddressLookup { mapping, addresses: start..cell.end, interval }
     }
 }
 
@@ -149,7 +151,7 @@ mod tests {
             address in 0..20u64,
             moment in 0..62u64,
         ) {
-            let mut space = Space::default();
+            let mut space = AddressSpace::default();
             for (n, &(start, len)) in (1..).zip(&spans) {
                 space.map(Address(start)..Address(start + len), MappingId(n), RecordTime(n.into()));
             }
@@ -157,11 +159,11 @@ mod tests {
                 let old_enough = (1..).zip(&spans).take(usize::try_from(moment).unwrap_or(usize::MAX));
                 old_enough.filter(|(_, (start, len))| (*start..start + len).contains(&address)).last().map(|(n, _)| n)
             };
-            let finding = space.find(Address(address), RecordTime(moment));
-            let found = if let Found::Mapped(id) = finding.mapping { Some(id.0) } else { None };
-            prop_assert!(finding.addresses.contains(&Address(address)) && finding.interval.contains(RecordTime(moment)));
-            for address in [finding.addresses.start.0, address, finding.addresses.end.0 - 1] {
-                for moment in [finding.interval.first.0, moment, finding.interval.last.0] {
+            let lookup = space.find(Address(address), RecordTime(moment));
+            let found = if let MappedAt::Mapped(id) = lookup.mapping { Some(id.0) } else { None };
+            prop_assert!(lookup.addresses.contains(&Address(address)) && lookup.interval.contains(RecordTime(moment)));
+            for address in [lookup.addresses.start.0, address, lookup.addresses.end.0 - 1] {
+                for moment in [lookup.interval.first.0, moment, lookup.interval.last.0] {
                     prop_assert_eq!(found, holder(address, moment));
                 }
             }

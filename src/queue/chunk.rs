@@ -1,4 +1,4 @@
-//! A batch of one trace source's packets.
+//! The unit in which packets travel from the decoder to their consumer.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,12 +18,14 @@ impl QueueId {
     }
 }
 
+/// Empty packet buffers, kept for reuse.
 pub type PacketPool = Pool<Vec<Packet>>;
 
+/// Consecutive packets of one trace source, decoded from one slice of a fragment.
 pub struct Chunk<P = Packet> {
     pub queue: QueueId,
     pub ring: RingId,
-    /// The moment of its fragment's AUX record.
+    /// The time of its fragment's AUX record.
     pub recorded: RecordTime,
     pub trace_id: TraceId,
     pub packets: Vec<P>,
@@ -32,7 +34,7 @@ pub struct Chunk<P = Packet> {
 
 /// What a chunk gives back to its decoder once it is used up.
 pub struct Recycle<P> {
-    /// Where `packets` goes, if it came from there.
+    /// The pool to which the packets' buffer returns, if it came from one.
     pub buffers: Option<Arc<Pool<Vec<P>>>>,
     /// The chunk's share of the trace's bytes, and the count of progress that it is added to.
     pub progress: Option<(u64, Arc<AtomicU64>)>,

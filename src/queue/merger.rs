@@ -1,12 +1,26 @@
-//! Decides whose packets come next.
+//! Merges the packets of several trace units into one order.
 //!
-//! Chunks arrive through *lanes*. A lane is trace that must be read in order, such as all that one
-//! sink recorded, and it feeds one or more *streams*. Each stream has a key: its time, or the place
-//! of its first chunk in the recording. The stream with the least key has the turn.
+//! Each unit has a queue of chunks. Chunks arrive by *sink group*: trace that must be read in order, such as all that
+//! one sink recorded. Each queue has a key, which is its latest timestamp or, without time, the place of its first chunk
+//! in the recording. The queue with the least key goes next, until it passes the key of the runner-up.
 //!
-//! A stream that is empty may yet get packets with a lesser key, so its lane is read ahead first.
-//! Since a sink takes trace in the order it is made, it is enough to read a bounded way past the
-//! lane's oldest chunk, which bounds memory too.
+//! ```text
+//! queue 0   t=10 a b  t=40 e
+//! queue 1   t=20 c    t=30 d   t=50 f          merged:  a b | c d | e | f
+//! ```
+//!
+//! An empty queue has no key, yet trace that is still unread may give it the least one. So the merger keeps an invariant:
+//!
+//! **Before a packet is given out, every group has been read up to the horizon of its oldest unfinished chunk set,
+//! unless it is at its end or none of its queues is empty.**
+//!
+//! ```text
+//! a group's bytes   | finished | oldest unfinished set | read, and queued ...  | unread
+//!                                                      |<----- LOOKAHEAD ----->^ horizon
+//! ```
+//!
+//! A sink takes trace roughly in the order in which it is made, so nothing past the horizon is taken to be earlier. That
+//! bounds memory too. In the order of fragments, the horizon is instead the end of the set's window.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -14,9 +28,10 @@ use std::sync::Arc;
 
 use super::{Chunk, Packet};
 
-/// How many bytes of a lane's trace are put in order at once.
+/// How many bytes of a sink group's trace are put in order at once.
 pub const LOOKAHEAD: u64 = 4 << 20;
 
+/// The order in which the packets of different queues are given out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     /// By the timestamps in the trace.
@@ -40,60 +55,74 @@ impl Timed for Packet {
     }
 }
 
-/// A source of chunks, in lanes.
+/// Gives the merger its chunks, one sink group at a time.
 pub trait ChunkSource<P = Packet> {
-    /// How many streams each lane can feed.
+    /// For each sink group, the most queues that it can fill.
     fn sink_groups(&self) -> Vec<usize>;
 
-    /// The lane's next chunks, or `None` at its end.
-    fn pull(&mut self, lane: usize) -> Option<Vec<ChunkSet<P>>>;
+    /// The group's next chunks, or `None` at its end.
+    fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet<P>>>;
 }
 
-/// The chunks from one cut of a fragment.
+/// The chunks that were decoded from one slice of a fragment.
 pub struct ChunkSet<P = Packet> {
-    /// Each with its stream's number, which is unique across lanes.
+    /// Each chunk with the number of its trace unit, which is in no other group.
     pub chunks: Vec<(usize, Chunk<P>)>,
-    /// How many of the lane's bytes come before the end of the cut.
+    /// Where the slice ends, in bytes from the start of its group.
     pub end: u64,
-    /// The same for the end of the fragment, or of its stretch of [`LOOKAHEAD`] bytes.
+    /// Where the slice's window ends, counted likewise. A fragment is divided into windows of [`LOOKAHEAD`] bytes.
     pub window_end: u64,
 }
 
-struct Lane {
-    streams: usize,
-    busy_streams: usize,
-    read: u64,
+/// How far one sink group has been read and merged.
+struct GroupState {
+    queues: usize,
+    /// How many of its queues are not empty.
+    busy_queues: usize,
+    bytes_read: u64,
     is_exhausted: bool,
-    /// For each delivery from the oldest that is not drained: how far to read before draining
-    /// it, and how many of its chunks are left.
-    open: VecDeque<(u64, usize)>,
-    drained_deliveries: usize,
+    /// The chunk sets from the oldest unfinished one on.
+    open_sets: VecDeque<OpenSet>,
+    finished_sets: usize,
 }
 
-struct Stream<P> {
-    lane: usize,
-    chunks: VecDeque<Queued<P>>,
+/// A chunk set that was read, and whose chunks are queued.
+struct OpenSet {
+    /// How far its group must be read before its packets are given out.
+    horizon: u64,
+    chunks_left: usize,
+}
+
+/// One trace unit's chunks that are not yet used up.
+struct UnitQueue<P> {
+    group: usize,
+    chunks: VecDeque<QueuedChunk<P>>,
+    /// The index of the next packet in the first chunk.
     next: usize,
     time: u64,
 }
 
-struct Queued<P> {
+struct QueuedChunk<P> {
     chunk: Arc<Chunk<P>>,
-    delivery: usize,
+    /// The number of its chunk set within the group.
+    set: usize,
+    /// Its queue's key when the order is not by time.
     rank: u64,
 }
 
+/// Pulls chunks from a source, and gives out their packets in one order, a [`MergeSlice`] at a time.
 pub struct Merger<S, P = Packet> {
-    supply: S,
+    source: S,
     order: Order,
-    lanes: Vec<Lane>,
-    streams: Vec<Stream<P>>,
+    groups: Vec<GroupState>,
+    queues: Vec<UnitQueue<P>>,
+    /// The key and the number of each queue that is not empty, the least first.
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
-    /// Lanes that may have to be read before the next turn.
-    hungry: Vec<usize>,
+    /// The groups that may have to be read further to restore the invariant.
+    needs_refill: Vec<usize>,
 }
 
-/// A stream's right to go on, until its time passes that of the next stream.
+/// The packets that come next, all from one chunk. It ends where its queue's time passes the next queue's.
 pub struct MergeSlice<'d, P = Packet> {
     pub chunk: &'d Arc<Chunk<P>>,
     packets: &'d [P],
@@ -109,22 +138,23 @@ impl<'d, P: Timed> MergeSlice<'d, P> {
         self.next
     }
 
-    /// The turn ends with the first timestamp after this.
+    /// The slice ends with the first timestamp that is later than this.
     #[inline]
     pub fn deadline(&self) -> u64 {
         self.deadline
     }
 
-    /// The chunk's packets that are not yet taken, those past the end of the turn too.
+    /// The chunk's packets that are not yet taken, those past the end of the slice too.
     #[inline]
     pub fn rest(&self) -> &'d [P] {
         &self.packets[self.next..]
     }
 
-    /// Takes the first of the [rest](Self::rest), without a look at the deadline. `time` is the stream's after them.
+    /// Takes the first `count` of the [rest](Self::rest), whatever the deadline. `time` is the queue's time after them.
     #[inline]
     pub fn pass(&mut self, count: usize, time: u64) {
-        (self.next, self.time) = (self.next + count, time);
+        self.next += count;
+        self.time = time;
     }
 
     #[inline]
@@ -148,95 +178,97 @@ impl<'d, P: Timed> Iterator for MergeSlice<'d, P> {
 }
 
 impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
-    pub fn new(supply: S, order: Order) -> Self {
-        let lane = |streams| Lane {
-            streams,
-            busy_streams: 0,
-            read: 0,
+    pub fn new(source: S, order: Order) -> Self {
+        let group = |queues| GroupState {
+            queues,
+            busy_queues: 0,
+            bytes_read: 0,
             is_exhausted: false,
-            open: VecDeque::new(),
-            drained_deliveries: 0,
+            open_sets: VecDeque::new(),
+            finished_sets: 0,
         };
-        let lanes: Vec<Lane> = supply.sink_groups().into_iter().map(lane).collect();
-        let hungry = (0..lanes.len()).rev().collect();
-        Self { supply, order, lanes, streams: Vec::new(), waiting: BinaryHeap::new(), hungry }
+        let groups: Vec<GroupState> = source.sink_groups().into_iter().map(group).collect();
+        let needs_refill = (0..groups.len()).rev().collect();
+        Self { source, order, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
     }
 
     pub fn supply(&self) -> &S {
-        &self.supply
+        &self.source
     }
 
     pub fn into_supply(self) -> S {
-        self.supply
+        self.source
     }
 
-    /// Gives the next turn to `take`, which may end it early. Returns `None` when all is drained.
+    /// Gives the next slice to `take`, which need not use all of it. Returns `None` when no packets are left.
     #[inline]
     pub fn turn<T>(&mut self, take: impl FnOnce(&mut MergeSlice<'_, P>) -> T) -> Option<T> {
-        while let Some(lane) = self.hungry.pop() {
-            self.feed(lane);
+        while let Some(group) = self.needs_refill.pop() {
+            self.refill(group);
         }
         // The runner-up is a child of the heap's root.
         let (&Reverse((_, index)), others) = self.waiting.as_slice().split_first()?;
         let deadline = match others.iter().take(2).max() {
-            Some(&Reverse((time, rival))) if self.order == Order::Time => time - u64::from(rival < index),
+            Some(&Reverse((time, runner_up))) if self.order == Order::Time => time - u64::from(runner_up < index),
             _ => u64::MAX,
         };
-        let stream = &mut self.streams[index];
-        let chunk = &stream.chunks.front()?.chunk;
-        let mut turn = MergeSlice { chunk, packets: &chunk.packets, next: stream.next, time: stream.time, deadline };
-        let result = take(&mut turn);
-        let is_used_up = turn.next == turn.packets.len();
-        (stream.next, stream.time) = (turn.next, turn.time);
+        let queue = &mut self.queues[index];
+        let chunk = &queue.chunks.front()?.chunk;
+        let mut slice = MergeSlice { chunk, packets: &chunk.packets, next: queue.next, time: queue.time, deadline };
+        let result = take(&mut slice);
+        let is_used_up = slice.next == slice.packets.len();
+        queue.next = slice.next;
+        queue.time = slice.time;
         if is_used_up {
             self.waiting.pop();
             self.drop_chunk(index);
-            self.line_up(index);
+            self.enqueue(index);
         } else if let (Order::Time, Some(mut first)) = (self.order, self.waiting.peek_mut()) {
-            *first = Reverse((stream.time, index));
+            *first = Reverse((queue.time, index));
         }
         Some(result)
     }
 
     #[inline]
-    fn line_up(&mut self, index: usize) {
-        let stream = &self.streams[index];
-        if let Some(first) = stream.chunks.front() {
-            self.waiting.push(Reverse((if self.order == Order::Time { stream.time } else { first.rank }, index)));
+    fn enqueue(&mut self, index: usize) {
+        let queue = &self.queues[index];
+        if let Some(first) = queue.chunks.front() {
+            self.waiting.push(Reverse((if self.order == Order::Time { queue.time } else { first.rank }, index)));
         }
     }
 
     fn drop_chunk(&mut self, index: usize) {
-        let stream = &mut self.streams[index];
-        let lane = &mut self.lanes[stream.lane];
-        if let Some(done) = stream.chunks.pop_front() {
-            lane.open[done.delivery - lane.drained_deliveries].1 -= 1;
+        let queue = &mut self.queues[index];
+        let group = &mut self.groups[queue.group];
+        if let Some(done) = queue.chunks.pop_front() {
+            group.open_sets[done.set - group.finished_sets].chunks_left -= 1;
         }
-        while lane.open.pop_front_if(|&mut (_, left)| left == 0).is_some() {
-            lane.drained_deliveries += 1;
+        while group.open_sets.pop_front_if(|set| set.chunks_left == 0).is_some() {
+            group.finished_sets += 1;
         }
-        lane.busy_streams -= usize::from(stream.chunks.is_empty());
-        stream.next = 0;
-        self.hungry.push(stream.lane);
+        group.busy_queues -= usize::from(queue.chunks.is_empty());
+        queue.next = 0;
+        self.needs_refill.push(queue.group);
     }
 
-    fn feed(&mut self, index: usize) {
+    /// Reads a group until the invariant holds for it.
+    fn refill(&mut self, index: usize) {
         loop {
-            let lane = &mut self.lanes[index];
-            let is_short = |&(horizon, _): &(u64, usize)| lane.read < horizon && lane.busy_streams < lane.streams;
-            if lane.is_exhausted || !lane.open.front().is_none_or(is_short) {
+            let group = &mut self.groups[index];
+            let is_short = |set: &OpenSet| group.bytes_read < set.horizon && group.busy_queues < group.queues;
+            if group.is_exhausted || !group.open_sets.front().is_none_or(is_short) {
                 return;
             }
-            match self.supply.pull(index) {
-                Some(deliveries) => deliveries.into_iter().for_each(|delivery| self.accept(index, delivery)),
-                None => lane.is_exhausted = true,
+            match self.source.pull(index) {
+                Some(sets) => sets.into_iter().for_each(|set| self.accept(index, set)),
+                None => group.is_exhausted = true,
             }
         }
     }
 
-    fn accept(&mut self, lane_index: usize, ChunkSet { mut chunks, end, window_end }: ChunkSet<P>) {
-        let lane = &mut self.lanes[lane_index];
-        lane.read = end;
+    fn accept(&mut self, group_index: usize, ChunkSet { mut chunks, end, window_end }: ChunkSet<P>) {
+        let group = &mut self.groups[group_index];
+        group.bytes_read = end;
         chunks.retain(|(_, chunk)| !chunk.packets.is_empty());
         if chunks.is_empty() {
             return;
@@ -246,19 +278,24 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
             Order::Fragments => (window_end, window_end),
             Order::Arrival => (end, end),
         };
-        let delivery = lane.drained_deliveries + lane.open.len();
-        lane.open.push_back((horizon, chunks.len()));
+        let set = group.finished_sets + group.open_sets.len();
+        group.open_sets.push_back(OpenSet { horizon, chunks_left: chunks.len() });
         for (index, chunk) in chunks {
-            if self.streams.len() <= index {
-                self.streams.resize_with(index + 1, || Stream { lane: 0, chunks: VecDeque::new(), next: 0, time: 0 });
+            if self.queues.len() <= index {
+                self.queues.resize_with(index + 1, || UnitQueue {
+                    group: 0,
+                    chunks: VecDeque::new(),
+                    next: 0,
+                    time: 0,
+                });
             }
-            let stream = &mut self.streams[index];
-            stream.lane = lane_index;
+            let queue = &mut self.queues[index];
+            queue.group = group_index;
             let rank = place << 8 | u64::from(chunk.trace_id.0);
-            stream.chunks.push_back(Queued { chunk: Arc::new(chunk), delivery, rank });
-            if stream.chunks.len() == 1 {
-                self.lanes[lane_index].busy_streams += 1;
-                self.line_up(index);
+            queue.chunks.push_back(QueuedChunk { chunk: Arc::new(chunk), set, rank });
+            if queue.chunks.len() == 1 {
+                self.groups[group_index].busy_queues += 1;
+                self.enqueue(index);
             }
         }
     }

@@ -2,8 +2,8 @@
 //!
 //! `UPDATE_EXPECTED=1` rewrites the files whose command is csdecode's. Those of perf come from the fixture generator.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, panic};
 
 use crate::cast::assert_same_lines;
 use crate::command::{Recorded, fixtures};
@@ -50,19 +50,25 @@ impl Transcript {
     }
 }
 
+/// Checks every transcript before it fails, so that one difference does not hide the others.
+fn check_all(transcripts: &[Transcript]) {
+    let differs = |transcript: &&Transcript| panic::catch_unwind(|| transcript.check()).is_err();
+    let failed: Vec<_> = transcripts.iter().filter(differs).map(|transcript| &transcript.path).collect();
+    assert!(failed.is_empty(), "{} of {} files differ, as shown above: {failed:#?}", failed.len(), transcripts.len());
+}
+
 #[test]
 fn output_is_the_same_as_perfs() {
-    transcripts_of("perf").iter().for_each(Transcript::check);
+    check_all(&transcripts_of("perf"));
 }
 
 #[test]
 fn output_is_the_same_as_before() {
-    for transcript in transcripts_of("csdecode") {
-        if std::env::var_os("UPDATE_EXPECTED").is_some() {
-            fs::write(&transcript.path, format!("$ csdecode {}\n{}", transcript.arguments, transcript.rerun()))
-                .unwrap();
-        } else {
-            transcript.check();
-        }
+    let transcripts = transcripts_of("csdecode");
+    if std::env::var_os("UPDATE_EXPECTED").is_none() {
+        return check_all(&transcripts);
+    }
+    for transcript in transcripts {
+        fs::write(&transcript.path, format!("$ csdecode {}\n{}", transcript.arguments, transcript.rerun())).unwrap();
     }
 }

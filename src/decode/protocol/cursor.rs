@@ -11,6 +11,7 @@ pub enum Stop {
     Malformed,
 }
 
+/// A position in one source's trace bytes, from which a parser reads the fields of a packet.
 #[derive(Clone, Copy, Debug)]
 pub struct PacketCursor<'a> {
     rest: &'a [u8],

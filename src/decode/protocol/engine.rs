@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use super::cursor::{PacketCursor, Stop};
-use super::stream::{Progress, Reader, Stream, SyncPattern};
+use super::stream::{PacketReader, PacketStream, ReadOutcome, SyncPattern};
 use crate::decode::element::{Element, ElementSink, Gap};
 
 /// Turns bytes into packets, whose addresses and timestamps are whole.
@@ -25,7 +25,7 @@ pub trait Interpreter: Clone + Debug + PartialEq {
     /// Fails with [`Stop::Malformed`] if the packet cannot follow the earlier ones.
     fn interpret(&mut self, packet: <Self::Parser as Parser>::Packet, sink: &mut dyn ElementSink) -> Result<(), Stop>;
 
-    /// Reads as many of the commonest packets as it likes, to the same effect as `parse` and `interpret`.
+    /// Reads any number of the commonest packets in bulk, to the same effect as `parse` and `interpret`.
     #[inline]
     fn fast_path(&mut self, _parser: &mut Self::Parser, _cursor: &mut PacketCursor, _sink: &mut impl ElementSink) {}
 
@@ -36,18 +36,21 @@ pub trait Interpreter: Clone + Debug + PartialEq {
 /// The decoder of one protocol.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Engine<I: Interpreter> {
-    stream: Stream,
+    stream: PacketStream,
     parser: I::Parser,
     interpreter: I,
 }
 
 impl<I: Interpreter> Engine<I> {
     pub fn new(parser: I::Parser, interpreter: I) -> Self {
-        Self { stream: Stream::new(I::Parser::SYNC), parser, interpreter }
+        Self { stream: PacketStream::new(I::Parser::SYNC), parser, interpreter }
     }
 
     pub fn feed(&mut self, bytes: &[u8], sink: &mut impl ElementSink) {
-        self.stream.feed(bytes, &mut Decoding { parser: &mut self.parser, interpreter: &mut self.interpreter, sink });
+        self.stream.feed(
+            bytes,
+            &mut InterpretingReader { parser: &mut self.parser, interpreter: &mut self.interpreter, sink },
+        );
     }
 
     pub fn finish(&mut self, sink: &mut dyn ElementSink) {
@@ -65,21 +68,21 @@ impl<I: Interpreter> Engine<I> {
     }
 }
 
-struct Decoding<'a, I: Interpreter, S> {
+struct InterpretingReader<'a, I: Interpreter, S> {
     parser: &'a mut I::Parser,
     interpreter: &'a mut I,
     sink: &'a mut S,
 }
 
-impl<I: Interpreter, S: ElementSink> Reader for Decoding<'_, I, S> {
-    fn packets(&mut self, bytes: &[u8], _offset: u64) -> Progress {
+impl<I: Interpreter, S: ElementSink> PacketReader for InterpretingReader<'_, I, S> {
+    fn packets(&mut self, bytes: &[u8], _offset: u64) -> ReadOutcome {
         let mut cursor = PacketCursor::new(bytes);
         loop {
             self.interpreter.fast_path(self.parser, &mut cursor, self.sink);
             let unused = cursor.left();
             let packet = self.parser.parse(&mut cursor);
             if let Err(stop) = packet.and_then(|packet| self.interpreter.interpret(packet, self.sink)) {
-                return Progress { unused, unread: cursor.left(), stop };
+                return ReadOutcome { unused, unread: cursor.left(), stop };
             }
         }
     }

@@ -4,12 +4,12 @@ use std::fmt::{self, Display};
 
 use super::cursor::PacketCursor;
 use super::engine::Parser;
-use super::stream::{Progress, Reader, Stream};
+use super::stream::{PacketReader, PacketStream, ReadOutcome};
 use crate::decode::element::Atoms;
 
-/// One line of a listing.
-pub struct Entry<'a> {
-    /// Of its first byte, from the start of the stream.
+/// One packet, as a line of a listing.
+pub struct PacketLine<'a> {
+    /// The offset of its first byte, from the start of the stream.
     pub offset: u64,
     /// The name that OpenCSD's tools give to the packet, since people search for those.
     pub name: &'static str,
@@ -30,67 +30,73 @@ pub trait Describe: Parser {
 
 /// Makes an entry of each packet of one trace source.
 pub trait Lister {
-    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(Entry));
+    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(PacketLine));
 }
 
-pub struct Listing<P> {
-    stream: Stream,
+/// The [`Lister`] for the protocol that `P` parses.
+pub struct PacketLister<P> {
+    stream: PacketStream,
     parser: P,
 }
 
-impl<P: Describe> Listing<P> {
+impl<P: Describe> PacketLister<P> {
     pub fn new(parser: P) -> Self {
-        Self { stream: Stream::new(P::SYNC), parser }
+        Self { stream: PacketStream::new(P::SYNC), parser }
     }
 }
 
-impl<P: Describe> Lister for Listing<P> {
-    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(Entry)) {
-        self.stream.feed(bytes, &mut Visiting { parser: &mut self.parser, visit });
+impl<P: Describe> Lister for PacketLister<P> {
+    fn feed(&mut self, bytes: &[u8], visit: &mut dyn FnMut(PacketLine)) {
+        self.stream.feed(bytes, &mut ListingReader { parser: &mut self.parser, visit });
     }
 }
 
-struct Visiting<'a, P> {
+struct ListingReader<'a, P> {
     parser: &'a mut P,
-    visit: &'a mut dyn FnMut(Entry),
+    visit: &'a mut dyn FnMut(PacketLine),
 }
 
-impl<P: Describe> Reader for Visiting<'_, P> {
-    fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress {
+impl<P: Describe> PacketReader for ListingReader<'_, P> {
+    fn packets(&mut self, bytes: &[u8], offset: u64) -> ReadOutcome {
         let mut cursor = PacketCursor::new(bytes);
         loop {
             let unused = cursor.left();
             let packet = match self.parser.parse(&mut cursor) {
                 Ok(packet) => packet,
-                Err(stop) => return Progress { unused, unread: cursor.left(), stop },
+                Err(stop) => return ReadOutcome { unused, unread: cursor.left(), stop },
             };
             let start = bytes.len() - unused;
             let description = &fmt::from_fn(|f| self.parser.describe(&packet, f));
             let name = self.parser.name(bytes[start], &packet);
-            (self.visit)(Entry { offset: offset + start as u64, name, description, is_loss: P::is_overflow(&packet) });
+            (self.visit)(PacketLine {
+                offset: offset + start as u64,
+                name,
+                description,
+                is_loss: P::is_overflow(&packet),
+            });
         }
     }
 
     fn unsynced(&mut self, offset: u64) {
         let description = &"passed over up to the first A-sync";
-        (self.visit)(Entry { offset, name: self.parser.unsynced_name(), description, is_loss: false });
+        (self.visit)(PacketLine { offset, name: self.parser.unsynced_name(), description, is_loss: false });
     }
 
     fn sync(&mut self, offset: u64) {
-        (self.visit)(Entry { offset, name: self.parser.sync_name(), description: &"sync point", is_loss: false });
+        (self.visit)(PacketLine { offset, name: self.parser.sync_name(), description: &"sync point", is_loss: false });
     }
 
     fn damage(&mut self, offset: u64) {
         self.parser.reset();
         let description = &"no valid packet; passed over up to the next A-sync";
-        (self.visit)(Entry { offset, name: self.parser.damage_name(), description, is_loss: true });
+        (self.visit)(PacketLine { offset, name: self.parser.damage_name(), description, is_loss: true });
     }
 }
 
 /// Atoms as letters, the oldest first.
-pub struct Pattern(pub Atoms);
+pub struct AtomLetters(pub Atoms);
 
-impl Display for Pattern {
+impl Display for AtomLetters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.count == 0 {
             return f.write_str("no atoms");
@@ -100,9 +106,9 @@ impl Display for Pattern {
 }
 
 /// A further part of a description, with its label, or nothing if the value is absent.
-pub struct Field<T>(pub &'static str, pub Option<T>);
+pub struct Labelled<T>(pub &'static str, pub Option<T>);
 
-impl<T: Display> Display for Field<T> {
+impl<T: Display> Display for Labelled<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.1.as_ref().map_or(Ok(()), |value| write!(f, "; {}{value}", self.0))
     }

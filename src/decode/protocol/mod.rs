@@ -10,8 +10,8 @@ mod stream;
 mod tests;
 
 use self::engine::Engine;
-use self::listing::Listing;
-pub use self::listing::{Entry, Lister};
+use self::listing::PacketLister;
+pub use self::listing::{Lister, PacketLine};
 use self::stream::SyncPattern;
 use super::element::{ElementSink, ExceptionLevel};
 use crate::base::Protocol;
@@ -23,8 +23,8 @@ use crate::base::Protocol;
 /// address, context and time.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ElementDecoder {
-    Etm3(Engine<etm3::Interpreter>),
-    Etm4(Engine<etm4::Interpreter>),
+    Etm3(Engine<etm3::Etm3Interpreter>),
+    Etm4(Engine<etm4::Etm4Interpreter>),
 }
 
 /// Evaluates `$body` with the engine of whichever protocol a decoder is for.
@@ -40,9 +40,13 @@ macro_rules! with_engine {
 impl ElementDecoder {
     /// A decoder that silently passes over everything before the first A-sync.
     pub fn new(protocol: &Protocol) -> Self {
-        match Family::of(protocol) {
-            Family::Etm3(config) => Self::Etm3(Engine::new(etm3::Parser::new(config), etm3::Interpreter::new(config))),
-            Family::Etm4(config) => Self::Etm4(Engine::new(etm4::Parser::new(config), etm4::Interpreter::new(config))),
+        match ParserKind::of(protocol) {
+            ParserKind::Etm3(config) => {
+                Self::Etm3(Engine::new(etm3::Etm3Parser::new(config), etm3::Etm3Interpreter::new(config)))
+            }
+            ParserKind::Etm4(config) => {
+                Self::Etm4(Engine::new(etm4::Etm4Parser::new(config), etm4::Etm4Interpreter::new(config)))
+            }
         }
     }
 
@@ -70,33 +74,33 @@ impl ElementDecoder {
 
 /// The offset of the first A-sync.
 pub fn find_sync(protocol: &Protocol, bytes: &[u8]) -> Option<usize> {
-    match Family::of(protocol) {
-        Family::Etm3(_) => SyncPattern::SHORT.find(bytes),
-        Family::Etm4(_) => SyncPattern::LONG.find(bytes),
+    match ParserKind::of(protocol) {
+        ParserKind::Etm3(_) => SyncPattern::SHORT.find(bytes),
+        ParserKind::Etm4(_) => SyncPattern::LONG.find(bytes),
     }
 }
 
 /// Lists the packets of a stream in this protocol.
 pub fn lister(protocol: &Protocol) -> Box<dyn Lister> {
-    match Family::of(protocol) {
-        Family::Etm3(config) => Box::new(Listing::new(etm3::Parser::new(config))),
-        Family::Etm4(config) => Box::new(Listing::new(etm4::Parser::new(config))),
+    match ParserKind::of(protocol) {
+        ParserKind::Etm3(config) => Box::new(PacketLister::new(etm3::Etm3Parser::new(config))),
+        ParserKind::Etm4(config) => Box::new(PacketLister::new(etm4::Etm4Parser::new(config))),
     }
 }
 
 /// The protocols that share a parser.
-enum Family {
-    Etm3(etm3::Config),
-    Etm4(etm4::Config),
+enum ParserKind {
+    Etm3(etm3::Etm3Config),
+    Etm4(etm4::Etm4Config),
 }
 
-impl Family {
+impl ParserKind {
     fn of(protocol: &Protocol) -> Self {
         match *protocol {
-            Protocol::Etm3(registers) => Self::Etm3(etm3::Config { registers, is_ptm: false }),
-            Protocol::Ptm(registers) => Self::Etm3(etm3::Config { registers, is_ptm: true }),
-            Protocol::Etm4(registers) => Self::Etm4(etm4::Config { registers, is_ete: false }),
-            Protocol::Ete(registers) => Self::Etm4(etm4::Config { registers, is_ete: true }),
+            Protocol::Etm3(registers) => Self::Etm3(etm3::Etm3Config { registers, is_ptm: false }),
+            Protocol::Ptm(registers) => Self::Etm3(etm3::Etm3Config { registers, is_ptm: true }),
+            Protocol::Etm4(registers) => Self::Etm4(etm4::Etm4Config { registers, is_ete: false }),
+            Protocol::Ete(registers) => Self::Etm4(etm4::Etm4Config { registers, is_ete: true }),
         }
     }
 }

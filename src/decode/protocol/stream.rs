@@ -32,9 +32,9 @@ impl SyncPattern {
     }
 }
 
-/// How far a [`Reader`] got in a slice.
+/// How far a [`PacketReader`] got in a slice.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress {
+pub struct ReadOutcome {
     /// The bytes after the last whole packet.
     pub unused: usize,
     /// The bytes after the one at which it stopped.
@@ -42,10 +42,10 @@ pub struct Progress {
     pub stop: Stop,
 }
 
-/// Takes the packets of a [`Stream`]. An offset counts bytes from the start of the stream.
-pub trait Reader {
+/// Takes the packets of a [`PacketStream`]. An offset counts bytes from the start of the stream.
+pub trait PacketReader {
     /// Reads packets for as long as it can.
-    fn packets(&mut self, bytes: &[u8], offset: u64) -> Progress;
+    fn packets(&mut self, bytes: &[u8], offset: u64) -> ReadOutcome;
     /// The first byte that is neither padding nor after an A-sync is here.
     fn unsynced(&mut self, _offset: u64) {}
     fn sync(&mut self, _offset: u64) {}
@@ -54,7 +54,7 @@ pub trait Reader {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Phase {
+enum SyncState {
     /// Looking for the first A-sync.
     Starting,
     /// Looking for an A-sync after damage.
@@ -64,10 +64,11 @@ enum Phase {
     Packets,
 }
 
+/// One source's position in its trace: whether it is synchronised, and the start of any incomplete packet.
 #[derive(Clone, Debug)]
-pub struct Stream {
+pub struct PacketStream {
     pattern: SyncPattern,
-    phase: Phase,
+    phase: SyncState,
     /// The start of an incomplete packet.
     carry: Vec<u8>,
     /// How many zeros the earlier slices end with, up to an A-sync's.
@@ -77,33 +78,33 @@ pub struct Stream {
 }
 
 /// Streams are equal if they will treat further bytes alike, wherever they started.
-impl PartialEq for Stream {
+impl PartialEq for PacketStream {
     fn eq(&self, other: &Self) -> bool {
         (self.pattern, &self.phase, &self.carry, self.trailing_zeros)
             == (other.pattern, &other.phase, &other.carry, other.trailing_zeros)
     }
 }
 
-impl Stream {
+impl PacketStream {
     pub fn new(pattern: SyncPattern) -> Self {
-        Self { pattern, phase: Phase::Starting, carry: Vec::new(), trailing_zeros: 0, offset: 0, unsynced_bytes: 0 }
+        Self { pattern, phase: SyncState::Starting, carry: Vec::new(), trailing_zeros: 0, offset: 0, unsynced_bytes: 0 }
     }
 
     pub fn has_synced(&self) -> bool {
-        self.phase != Phase::Starting
+        self.phase != SyncState::Starting
     }
 
     pub fn unsynced_bytes(&self) -> u64 {
         self.unsynced_bytes
     }
 
-    pub fn feed(&mut self, bytes: &[u8], reader: &mut impl Reader) {
+    pub fn feed(&mut self, bytes: &[u8], reader: &mut impl PacketReader) {
         let mut at = 0;
         while at < bytes.len() {
             at = match self.phase {
-                Phase::Starting | Phase::Recovering => self.search(bytes, at, reader),
-                Phase::Zeros(count) => self.pass_zeros(bytes, at, count, reader),
-                Phase::Packets => self.read(bytes, at, reader),
+                SyncState::Starting | SyncState::Recovering => self.search(bytes, at, reader),
+                SyncState::Zeros(count) => self.pass_zeros(bytes, at, count, reader),
+                SyncState::Packets => self.read(bytes, at, reader),
             };
         }
         self.trailing_zeros = self.zeros_before(bytes, bytes.len());
@@ -123,12 +124,12 @@ impl Stream {
 
     /// Passes the first A-sync that ends at `from` or later. It may have begun earlier, since a
     /// packet that was cut short swallows some of the zeros.
-    fn search(&mut self, bytes: &[u8], from: usize, reader: &mut impl Reader) -> usize {
+    fn search(&mut self, bytes: &[u8], from: usize, reader: &mut impl PacketReader) -> usize {
         let zeros = self.pattern.zeros();
         let last = (from..bytes.len().min(from + zeros))
             .find(|&at| bytes[at] == SYNC_END && self.zeros_before(bytes, at) == zeros)
             .or_else(|| Some(from + self.pattern.find(&bytes[from..])? + zeros));
-        if self.phase == Phase::Starting {
+        if self.phase == SyncState::Starting {
             let skipped = &bytes[from..last.unwrap_or(bytes.len())];
             if let (0, Some(first)) = (self.unsynced_bytes, skipped.iter().position(|&byte| !is_padding(byte))) {
                 reader.unsynced(self.offset + (from + first) as u64);
@@ -138,27 +139,27 @@ impl Stream {
         last.map_or(bytes.len(), |last| self.synchronise(last, reader))
     }
 
-    fn pass_zeros(&mut self, bytes: &[u8], from: usize, earlier: usize, reader: &mut impl Reader) -> usize {
+    fn pass_zeros(&mut self, bytes: &[u8], from: usize, earlier: usize, reader: &mut impl PacketReader) -> usize {
         let end = from + bytes[from..].iter().take_while(|&&byte| byte == 0).count();
         let count = (earlier + end - from).min(self.pattern.zeros());
         match bytes.get(end) {
-            None => self.phase = Phase::Zeros(count),
+            None => self.phase = SyncState::Zeros(count),
             Some(&SYNC_END) if count == self.pattern.zeros() => return self.synchronise(end, reader),
             Some(_) => {
-                self.phase = Phase::Recovering;
+                self.phase = SyncState::Recovering;
                 reader.damage(self.offset + end as u64 - count as u64);
             }
         }
         end
     }
 
-    fn synchronise(&mut self, last: usize, reader: &mut impl Reader) -> usize {
-        self.phase = Phase::Packets;
+    fn synchronise(&mut self, last: usize, reader: &mut impl PacketReader) -> usize {
+        self.phase = SyncState::Packets;
         reader.sync(self.offset + last as u64 - self.pattern.zeros() as u64);
         last + 1
     }
 
-    fn read(&mut self, bytes: &[u8], from: usize, reader: &mut impl Reader) -> usize {
+    fn read(&mut self, bytes: &[u8], from: usize, reader: &mut impl PacketReader) -> usize {
         let carried = self.carry.len();
         let end = if carried == 0 { bytes.len() } else { bytes.len().min(from + CARRY_LIMIT) };
         let packets = if carried == 0 {
@@ -167,7 +168,7 @@ impl Stream {
             self.carry.extend_from_slice(&bytes[from..end]);
             &self.carry
         };
-        let Progress { unused, unread, stop } = reader.packets(packets, self.offset + from as u64 - carried as u64);
+        let ReadOutcome { unused, unread, stop } = reader.packets(packets, self.offset + from as u64 - carried as u64);
         if stop == Stop::Incomplete && unused > end - from {
             // Even with all of this slice, the packet that was carried over is not whole.
             return end;
@@ -180,11 +181,11 @@ impl Stream {
                 end
             }
             Stop::Zeros => {
-                self.phase = Phase::Zeros(unused - unread);
+                self.phase = SyncState::Zeros(unused - unread);
                 end - unread
             }
             Stop::Malformed => {
-                self.phase = Phase::Recovering;
+                self.phase = SyncState::Recovering;
                 reader.damage(self.offset + end as u64 - unused as u64);
                 // The byte that made no sense may be the last of an A-sync.
                 end - unread - 1

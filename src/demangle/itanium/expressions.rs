@@ -1,12 +1,12 @@
 //! The grammar of expressions, which occur in template arguments and in `decltype`.
 
-use super::parser::Piece::{Operand, Part, Word};
-use super::parser::{Parser, ScopeSyntax};
-use super::tree::{Id, Node};
+use super::parser::Token::{Operand, Part, Word};
+use super::parser::{NameParser, ScopeSyntax};
+use super::tree::{Id, NameNode};
 
 /// How an operator's operands are written.
 #[derive(Clone, Copy)]
-pub enum Form {
+pub enum OperatorForm {
     Prefix,
     /// Postfix, unless an underscore follows.
     Step,
@@ -18,8 +18,8 @@ pub enum Form {
 }
 
 #[rustfmt::skip]
-pub const OPERATORS: &[(&str, (&str, Form))] = {
-    use Form::{Call, Conditional, Index, Infix, New, Prefix, Step};
+pub const OPERATORS: &[(&str, (&str, OperatorForm))] = {
+    use OperatorForm::{Call, Conditional, Index, Infix, New, Prefix, Step};
     &[
         ("nw", ("new", New)), ("na", ("new[]", New)), ("dl", ("delete ", Prefix)), ("da", ("delete[] ", Prefix)),
         ("aw", ("co_await ", Prefix)), ("ps", ("+", Prefix)), ("ng", ("-", Prefix)), ("ad", ("&", Prefix)),
@@ -43,7 +43,7 @@ const CASTS: [(&str, &str); 4] =
     [("sc", "static_cast<"), ("dc", "dynamic_cast<"), ("cc", "const_cast<"), ("rc", "reinterpret_cast<")];
 const INTEGER_SUFFIXES: [(&str, &str); 6] = [("i", ""), ("j", "u"), ("l", "l"), ("m", "ul"), ("x", "ll"), ("y", "ull")];
 
-impl Parser<'_> {
+impl NameParser<'_> {
     pub fn expression(&mut self) -> Option<Id> {
         self.nested(|parser| match parser.peek() {
             [b'L', ..] => parser.literal(),
@@ -89,7 +89,7 @@ impl Parser<'_> {
     fn function_parameter(&mut self) -> Option<Id> {
         self.expect("fp")?;
         let name = if self.eat("T") { "this".into() } else { format!("{{parm#{}}}", self.index(10)? + 1) };
-        Some(self.add(Node::Name(name.into())))
+        Some(self.add(NameNode::Name(name.into())))
     }
 
     fn fold(&mut self) -> Option<Id> {
@@ -113,39 +113,41 @@ impl Parser<'_> {
         let is_path = self.scope_syntax == ScopeSyntax::Terminated && matches!(self.peek(), [b'0'..=b'9', ..]);
         let scope = if is_path { self.path(false)? } else { self.type_name()? };
         let name = self.unqualified_name().and_then(|name| self.with_arguments(name))?;
-        Some(self.add(Node::Scoped(scope, name)))
+        Some(self.add(NameNode::Scoped(scope, name)))
     }
 
-    fn operation(&mut self, symbol: &'static str, form: Form) -> Option<Id> {
-        if matches!(form, Form::New) {
+    fn operation(&mut self, symbol: &'static str, form: OperatorForm) -> Option<Id> {
+        if matches!(form, OperatorForm::New) {
             return self.allocation();
         }
-        let is_postfix = matches!(form, Form::Step) && !self.eat("_");
+        let is_postfix = matches!(form, OperatorForm::Step) && !self.eat("_");
         let mut first = self.expression()?;
         // A function that is called, or a member whose address is taken, is shown without its signature.
-        if let Node::Function(name, signature) = &self.tree[first] {
-            let is_plain = matches!(&self.tree[signature.suffix], Node::Text(suffix) if suffix.is_empty());
-            let is_member_address = symbol == "&" && is_plain && matches!(self.tree[*name], Node::Scoped(..));
-            first = if is_member_address || matches!(form, Form::Call) { *name } else { first };
+        if let NameNode::Function(name, signature) = &self.tree[first] {
+            let is_plain = matches!(&self.tree[signature.suffix], NameNode::Text(suffix) if suffix.is_empty());
+            let is_member_address = symbol == "&" && is_plain && matches!(self.tree[*name], NameNode::Scoped(..));
+            first = if is_member_address || matches!(form, OperatorForm::Call) { *name } else { first };
         }
         Some(match form {
-            Form::Prefix if symbol == "::" => self.between(symbol, first, ""),
-            Form::Step if is_postfix => self.sequence([Operand(first), Word(symbol)]),
-            Form::Prefix | Form::Step | Form::New => self.sequence([Word(symbol), Operand(first)]),
-            Form::Infix => {
+            OperatorForm::Prefix if symbol == "::" => self.between(symbol, first, ""),
+            OperatorForm::Step if is_postfix => self.sequence([Operand(first), Word(symbol)]),
+            OperatorForm::Prefix | OperatorForm::Step | OperatorForm::New => {
+                self.sequence([Word(symbol), Operand(first)])
+            }
+            OperatorForm::Infix => {
                 let both =
                     self.expression().map(|second| self.sequence([Operand(first), Word(symbol), Operand(second)]))?;
                 // A bare `>` would seem to end the template's arguments.
                 if symbol == ">" { self.between("(", both, ")") } else { both }
             }
-            Form::Call => {
+            OperatorForm::Call => {
                 let arguments = self.list_until("E", Self::expression)?;
                 self.sequence([Operand(first), Operand(arguments)])
             }
-            Form::Index => {
+            OperatorForm::Index => {
                 self.expression().map(|index| self.sequence([Operand(first), Word("["), Part(index), Word("]")]))?
             }
-            Form::Conditional => {
+            OperatorForm::Conditional => {
                 let (then, otherwise) = (self.expression()?, self.expression()?);
                 self.sequence([Operand(first), Word("?"), Operand(then), Word(" : "), Operand(otherwise)])
             }
@@ -184,13 +186,13 @@ impl Parser<'_> {
                 let kind = if code == "tl" { self.type_name()? } else { self.text("") };
                 let values = self.list_until("E", Self::expression)?;
                 let whole = self.sequence([Part(kind), Word("{"), Part(values), Word("}")]);
-                self.add(Node::Braced(whole))
+                self.add(NameNode::Braced(whole))
             }
             "st" => self.type_name().map(|kind| self.between("sizeof (", kind, ")"))?,
             "at" => self.type_name().map(|kind| self.between("alignof (", kind, ")"))?,
             "nx" => self.expression().map(|value| self.between("noexcept(", value, ")"))?,
-            "sp" => self.expression().map(|pattern| self.add(Node::Expansion(pattern)))?,
-            "sZ" => self.expression().map(|pack| self.add(Node::PackLength(pack)))?,
+            "sp" => self.expression().map(|pattern| self.add(NameNode::Expansion(pattern)))?,
+            "sZ" => self.expression().map(|pack| self.add(NameNode::PackLength(pack)))?,
             "tr" => self.text("throw"),
             _ => return None,
         })

@@ -12,13 +12,13 @@ mod tests;
 mod tree;
 mod types;
 
-use parser::{Parser, ScopeSyntax};
+use parser::{NameParser, ScopeSyntax};
 
 /// `None` if `name` is not a mangled name, or is too deep or too long to show.
 pub fn demangle(name: &str) -> Option<String> {
     let encoding = name.strip_prefix("_Z").filter(|rest| !rest.contains(char::is_control))?;
     [ScopeSyntax::Terminated, ScopeSyntax::Type].into_iter().find_map(|syntax| {
-        let mut parser = Parser::new(encoding, syntax);
+        let mut parser = NameParser::new(encoding, syntax);
         let root = parser.whole_name()?;
         print::print(&parser.tree, root)
     })

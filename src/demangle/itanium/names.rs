@@ -1,9 +1,9 @@
 //! The grammar of names.
 
 use super::expressions::OPERATORS;
-use super::parser::Parser;
-use super::parser::Piece::{Part, Word};
-use super::tree::{Id, Node, Signature};
+use super::parser::NameParser;
+use super::parser::Token::{Part, Word};
+use super::tree::{Id, NameNode, Signature};
 
 /// An abbreviation's usual spelling, its full one, and the name of its constructors.
 const ABBREVIATIONS: [(&str, [&str; 3]); 6] = [
@@ -28,7 +28,7 @@ pub struct QualifiedName {
     suffix: String,
 }
 
-impl Parser<'_> {
+impl NameParser<'_> {
     /// An encoding, and the suffixes that mark a compiler's copies of a function.
     pub fn whole_name(&mut self) -> Option<Id> {
         let mut parts = vec![self.encoding()?];
@@ -42,7 +42,7 @@ impl Parser<'_> {
             }
             parts.push(self.text(format!(" [clone {}]", &start[..start.len() - self.rest.len()])));
         }
-        self.rest.is_empty().then(|| self.add(Node::Sequence(parts)))
+        self.rest.is_empty().then(|| self.add(NameNode::Sequence(parts)))
     }
 
     pub fn encoding(&mut self) -> Option<Id> {
@@ -58,12 +58,12 @@ impl Parser<'_> {
             return Some(name);
         }
         let has_result = self.tree.final_template(name).is_some_and(|(template, _)| {
-            let last = if let Node::Scoped(_, last) = self.tree[template] { last } else { template };
-            !matches!(self.tree[last], Node::WithoutResult(_))
+            let last = if let NameNode::Scoped(_, last) = self.tree[template] { last } else { template };
+            !matches!(self.tree[last], NameNode::WithoutResult(_))
         });
         let result = if has_result { Some(self.type_name()?) } else { None };
         let signature = Signature { result, parameters: self.parameters()?, suffix: self.text(suffix) };
-        Some(self.add(Node::Function(name, signature)))
+        Some(self.add(NameNode::Function(name, signature)))
     }
 
     fn special_name(&mut self) -> Option<Id> {
@@ -116,7 +116,7 @@ impl Parser<'_> {
         let mut id = if is_known {
             self.substitution()?
         } else if self.eat("St") {
-            let scoped = Node::Scoped(self.text("std"), self.unqualified_name()?);
+            let scoped = NameNode::Scoped(self.text("std"), self.unqualified_name()?);
             self.add(scoped)
         } else {
             self.unqualified_name()?
@@ -145,7 +145,7 @@ impl Parser<'_> {
                 ([b'T', ..], None) => self.template_parameter()?,
                 ([b'D', b'T' | b't', ..], None) => self.type_name()?,
                 (_, None) => self.unqualified_name()?,
-                (_, Some(scope)) => self.unqualified_name().map(|name| self.add(Node::Scoped(scope, name)))?,
+                (_, Some(scope)) => self.unqualified_name().map(|name| self.add(NameNode::Scoped(scope, name)))?,
             };
             if self.eat("E") {
                 return Some(longer);
@@ -169,7 +169,7 @@ impl Parser<'_> {
             self.name()?
         };
         self.discriminator();
-        Some(QualifiedName { id: self.add(Node::Local(function, inner.id)), ..inner })
+        Some(QualifiedName { id: self.add(NameNode::Local(function, inner.id)), ..inner })
     }
 
     /// Passes over the number that tells apart names that are otherwise the same.
@@ -197,8 +197,8 @@ impl Parser<'_> {
         while self.eat("B") {
             let tag = self.identifier().map(|tag| self.text(format!("[abi:{tag}]")))?;
             let tagged = self.sequence([Part(name), Part(tag)]);
-            let has_result = !matches!(self.tree[name], Node::WithoutResult(_));
-            name = if has_result { tagged } else { self.add(Node::WithoutResult(tagged)) };
+            let has_result = !matches!(self.tree[name], NameNode::WithoutResult(_));
+            name = if has_result { tagged } else { self.add(NameNode::WithoutResult(tagged)) };
         }
         Some(name)
     }
@@ -206,7 +206,7 @@ impl Parser<'_> {
     pub fn source_name(&mut self) -> Option<Id> {
         let name = self.identifier()?;
         self.last_identifier = if name.starts_with("_GLOBAL__N") { "(anonymous namespace)" } else { name };
-        Some(self.add(Node::Name(self.last_identifier.into())))
+        Some(self.add(NameNode::Name(self.last_identifier.into())))
     }
 
     fn constructor_or_destructor(&mut self) -> Option<Id> {
@@ -216,7 +216,7 @@ impl Parser<'_> {
             self.type_name()?;
         }
         let name = self.text(format!("{tilde}{}", self.last_identifier));
-        Some(self.add(Node::WithoutResult(name)))
+        Some(self.add(NameNode::WithoutResult(name)))
     }
 
     fn unnamed_type(&mut self) -> Option<Id> {
@@ -225,16 +225,16 @@ impl Parser<'_> {
             return Some(self.substitutable(name));
         }
         self.expect("Ul")?;
-        let parameters = self.parameters().map(|parameters| self.add(Node::List(parameters)))?;
+        let parameters = self.parameters().map(|parameters| self.add(NameNode::List(parameters)))?;
         self.expect("E")?;
-        self.index(10).map(|index| self.add(Node::Lambda(parameters, index + 1)))
+        self.index(10).map(|index| self.add(NameNode::Lambda(parameters, index + 1)))
     }
 
     fn operator_name(&mut self) -> Option<Id> {
         self.eat("on");
         if self.eat("cv") {
             let conversion = self.conversion_target().map(|target| self.between("operator ", target, ""))?;
-            return Some(self.add(Node::WithoutResult(conversion)));
+            return Some(self.add(NameNode::WithoutResult(conversion)));
         }
         if self.eat("li") {
             return self.source_name().map(|suffix| self.between("operator\"\" ", suffix, ""));
@@ -265,7 +265,7 @@ impl Parser<'_> {
 
     pub fn template_parameter(&mut self) -> Option<Id> {
         self.expect("T")?;
-        self.index(10).map(|index| self.add(Node::Parameter(index)))
+        self.index(10).map(|index| self.add(NameNode::Parameter(index)))
     }
 
     /// `name`, with the template arguments that come next if any do.
@@ -276,7 +276,7 @@ impl Parser<'_> {
         let class = self.last_identifier;
         let arguments = self.until("E", Self::template_argument)?;
         self.last_identifier = class;
-        Some(self.add(Node::Template(name, arguments)))
+        Some(self.add(NameNode::Template(name, arguments)))
     }
 
     pub fn template_argument(&mut self) -> Option<Id> {
@@ -285,7 +285,7 @@ impl Parser<'_> {
             self.expect("E").map(|()| value)
         } else if self.eat("J") || self.eat("I") {
             let members = self.nested(|parser| parser.until("E", Self::template_argument))?;
-            Some(self.add(Node::Pack(members)))
+            Some(self.add(NameNode::Pack(members)))
         } else if self.rest.starts_with('L') {
             self.expression()
         } else {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::tree::{Id, Node, Tree};
+use super::tree::{Id, NameNode, Tree};
 
 /// Compilers have written the scope of a dependent name in two ways that cannot be told apart up front.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,8 +13,8 @@ pub enum ScopeSyntax {
     Type,
 }
 
-/// A piece of a [`Node::Sequence`].
-pub enum Piece {
+/// A piece of a [`NameNode::Sequence`].
+pub enum Token {
     Word(&'static str),
     Part(Id),
     /// In parentheses unless it is simple.
@@ -24,7 +24,8 @@ pub enum Piece {
 /// Keeps the recursion within any thread's stack.
 const DEEPEST: usize = 160;
 
-pub struct Parser<'a> {
+/// Reads a mangled C++ name into a tree.
+pub struct NameParser<'a> {
     pub rest: &'a str,
     pub tree: Tree<'a>,
     pub scope_syntax: ScopeSyntax,
@@ -35,7 +36,7 @@ pub struct Parser<'a> {
     depth: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> NameParser<'a> {
     pub fn new(rest: &'a str, scope_syntax: ScopeSyntax) -> Self {
         Self { rest, tree: Tree::default(), scope_syntax, substitutions: Vec::new(), last_identifier: "", depth: 0 }
     }
@@ -103,28 +104,28 @@ impl<'a> Parser<'a> {
 
     pub fn list_until(&mut self, end: &str, item: impl Fn(&mut Self) -> Option<Id>) -> Option<Id> {
         let items = self.until(end, item)?;
-        Some(self.add(Node::List(items)))
+        Some(self.add(NameNode::List(items)))
     }
 
-    pub fn add(&mut self, node: Node<'a>) -> Id {
+    pub fn add(&mut self, node: NameNode<'a>) -> Id {
         self.tree.add(node)
     }
 
     pub fn text(&mut self, text: impl Into<Cow<'a, str>>) -> Id {
-        self.add(Node::Text(text.into()))
+        self.add(NameNode::Text(text.into()))
     }
 
-    pub fn sequence<const N: usize>(&mut self, pieces: [Piece; N]) -> Id {
-        let parts = pieces.map(|piece| match piece {
-            Piece::Word(word) => self.text(word),
-            Piece::Part(part) => part,
-            Piece::Operand(part) => self.add(Node::Operand(part)),
+    pub fn sequence<const N: usize>(&mut self, tokens: [Token; N]) -> Id {
+        let parts = tokens.map(|token| match token {
+            Token::Word(word) => self.text(word),
+            Token::Part(part) => part,
+            Token::Operand(part) => self.add(NameNode::Operand(part)),
         });
-        self.add(Node::Sequence(parts.to_vec()))
+        self.add(NameNode::Sequence(parts.to_vec()))
     }
 
     pub fn between(&mut self, before: &'static str, part: Id, after: &'static str) -> Id {
-        self.sequence([Piece::Word(before), Piece::Part(part), Piece::Word(after)])
+        self.sequence([Token::Word(before), Token::Part(part), Token::Word(after)])
     }
 
     pub fn substitutable(&mut self, id: Id) -> Id {

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Index;
 
+/// The index of a node in its tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(usize);
 
+/// The `const`, `volatile` and `restrict` qualifiers of a type.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Qualifiers {
     pub is_const: bool,
@@ -29,6 +31,7 @@ impl Qualifiers {
     }
 }
 
+/// The kind of a pointer or reference type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Indirection {
     Pointer,
@@ -36,6 +39,7 @@ pub enum Indirection {
     RvalueReference,
 }
 
+/// The result and the parameters of a function.
 pub struct Signature {
     pub result: Option<Id>,
     pub parameters: Vec<Id>,
@@ -43,7 +47,8 @@ pub struct Signature {
     pub suffix: Id,
 }
 
-pub enum Node<'a> {
+/// One part of a parsed name, such as an identifier, a type or an expression.
+pub enum NameNode<'a> {
     /// An identifier, or something else that needs no parentheses as an operand.
     Name(Cow<'a, str>),
     /// A keyword, a built-in type or punctuation.
@@ -81,7 +86,7 @@ pub enum Node<'a> {
     Array(Id, Id),
 }
 
-impl Node<'_> {
+impl NameNode<'_> {
     /// The nodes in which an expansion looks for its pack.
     pub fn parts(&self) -> Vec<Id> {
         let of_signature =
@@ -102,11 +107,12 @@ impl Node<'_> {
     }
 }
 
+/// All the nodes of one parsed name.
 #[derive(Default)]
-pub struct Tree<'a>(Vec<Node<'a>>);
+pub struct Tree<'a>(Vec<NameNode<'a>>);
 
 impl<'a> Tree<'a> {
-    pub fn add(&mut self, node: Node<'a>) -> Id {
+    pub fn add(&mut self, node: NameNode<'a>) -> Id {
         self.0.push(node);
         Id(self.0.len() - 1)
     }
@@ -115,24 +121,24 @@ impl<'a> Tree<'a> {
     pub fn final_template(&self, mut name: Id) -> Option<(Id, &[Id])> {
         loop {
             match &self[name] {
-                Node::Template(name, arguments) => return Some((*name, arguments)),
-                Node::Local(_, inner) => name = *inner,
+                NameNode::Template(name, arguments) => return Some((*name, arguments)),
+                NameNode::Local(_, inner) => name = *inner,
                 _ => return None,
             }
         }
     }
 
     pub fn drop_result(&mut self, function: Id) {
-        if let Node::Function(_, signature) = &mut self.0[function.0] {
+        if let NameNode::Function(_, signature) = &mut self.0[function.0] {
             signature.result = None;
         }
     }
 }
 
 impl<'a> Index<Id> for Tree<'a> {
-    type Output = Node<'a>;
+    type Output = NameNode<'a>;
 
-    fn index(&self, id: Id) -> &Node<'a> {
+    fn index(&self, id: Id) -> &NameNode<'a> {
         &self.0[id.0]
     }
 }

@@ -1,8 +1,8 @@
 //! The grammar of types.
 
-use super::parser::Parser;
-use super::parser::Piece::{Part, Word};
-use super::tree::{Id, Indirection, Node, Qualifiers, Signature};
+use super::parser::NameParser;
+use super::parser::Token::{Part, Word};
+use super::tree::{Id, Indirection, NameNode, Qualifiers, Signature};
 
 #[rustfmt::skip]
 const BUILT_IN: &[(&str, &str)] = &[
@@ -19,7 +19,7 @@ const BUILT_IN: &[(&str, &str)] = &[
 const INDIRECTIONS: [(&str, Indirection); 3] =
     [("P", Indirection::Pointer), ("R", Indirection::Reference), ("O", Indirection::RvalueReference)];
 
-impl Parser<'_> {
+impl NameParser<'_> {
     pub fn qualifiers(&mut self) -> Qualifiers {
         Qualifiers { is_restrict: self.eat("r"), is_volatile: self.eat("V"), is_const: self.eat("K") }
     }
@@ -39,17 +39,17 @@ impl Parser<'_> {
     fn new_type(&mut self) -> Option<Id> {
         let qualifiers = self.qualifiers();
         let node = if let [b'F', ..] | [b'D', b'o' | b'O' | b'x', ..] = self.peek() {
-            Node::FunctionType(self.function_type(qualifiers)?)
+            NameNode::FunctionType(self.function_type(qualifiers)?)
         } else if qualifiers != Qualifiers::default() {
-            Node::Qualified(self.type_name()?, qualifiers)
+            NameNode::Qualified(self.type_name()?, qualifiers)
         } else if let Some(indirection) = self.eat_one_of(&INDIRECTIONS) {
-            Node::Indirect(self.type_name()?, indirection)
+            NameNode::Indirect(self.type_name()?, indirection)
         } else if self.eat("M") {
-            Node::MemberPointer(self.type_name()?, self.type_name()?)
+            NameNode::MemberPointer(self.type_name()?, self.type_name()?)
         } else if self.eat("A") {
-            Node::Array(self.dimension()?, self.type_name()?)
+            NameNode::Array(self.dimension()?, self.type_name()?)
         } else if self.eat("Dp") {
-            Node::Expansion(self.type_name()?)
+            NameNode::Expansion(self.type_name()?)
         } else {
             return self.named_type();
         };

@@ -33,8 +33,9 @@ impl Segment {
     }
 }
 
+/// The header of one section.
 #[derive(Clone, Debug)]
-pub struct Section {
+pub struct ElfSection {
     name: Option<SharedBytes>,
     pub kind: elf::SectionType,
     flags: u64,
@@ -46,7 +47,7 @@ pub struct Section {
     pub info: usize,
 }
 
-impl Section {
+impl ElfSection {
     pub fn name(&self) -> &[u8] {
         self.name.as_deref().map_or(&[], until_nul)
     }
@@ -60,6 +61,7 @@ impl Section {
     }
 }
 
+/// An ELF file whose headers have been read.
 #[derive(Debug)]
 pub struct Elf {
     pub bytes: SharedBytes,
@@ -67,7 +69,7 @@ pub struct Elf {
     pub is_relocatable: bool,
     /// A relocatable file has one, for its `.text`.
     pub segments: Vec<Segment>,
-    pub sections: Vec<Section>,
+    pub sections: Vec<ElfSection>,
     pub build_id: Option<BuildId>,
     endian: Endianness,
     is_64: bool,
@@ -116,7 +118,7 @@ impl Elf {
             memory_size: load.p_memsz(endian).into(),
             executable: load.p_flags(endian).0 & elf::PF_X.0 != 0,
         });
-        let sections = sections.iter().map(|section| Section {
+        let sections = sections.iter().map(|section| ElfSection {
             name: names.as_ref().and_then(|names| string_at(names, section.sh_name(endian))),
             kind: section.sh_type(endian),
             flags: section.sh_flags(endian).0,
@@ -137,7 +139,7 @@ impl Elf {
             endian,
             is_64: header.is_type_64(),
         };
-        if let Some(&Section { address, offset, size, .. }) = file.section(".text").filter(|_| file.is_relocatable) {
+        if let Some(&ElfSection { address, offset, size, .. }) = file.section(".text").filter(|_| file.is_relocatable) {
             file.segments =
                 vec![Segment { address, file_offset: offset, file_size: size, memory_size: size, executable: true }];
         }
@@ -154,15 +156,15 @@ impl Elf {
         code.peek().is_some() && code.all(|section| section.kind == elf::SHT_NOBITS)
     }
 
-    pub fn section(&self, name: &str) -> Option<&Section> {
+    pub fn section(&self, name: &str) -> Option<&ElfSection> {
         self.sections.iter().find(|section| section.name() == name.as_bytes())
     }
 
-    pub fn section_of_kind(&self, kind: elf::SectionType) -> Option<&Section> {
+    pub fn section_of_kind(&self, kind: elf::SectionType) -> Option<&ElfSection> {
         self.sections.iter().find(|section| section.kind == kind)
     }
 
-    pub fn data(&self, section: &Section) -> Option<SharedBytes> {
+    pub fn data(&self, section: &ElfSection) -> Option<SharedBytes> {
         self.bytes.at_most(section.offset, section.size).filter(|_| section.kind != elf::SHT_NOBITS)
     }
 

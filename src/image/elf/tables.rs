@@ -3,9 +3,10 @@
 use object::read::elf::{FileHeader, Rel, Rela, Sym};
 use object::{elf, pod};
 
-use super::{Elf, Header32, Header64, MOST_SECTIONS, Section, string_at};
+use super::{Elf, ElfSection, Header32, Header64, MOST_SECTIONS, string_at};
 use crate::base::SharedBytes;
 
+/// One entry of an ELF symbol table, whose name is still an offset.
 #[derive(Clone, Copy, Debug)]
 pub struct RawSymbol {
     pub name: u32,
@@ -32,6 +33,7 @@ impl RawSymbols {
     }
 }
 
+/// One entry of an ELF relocation table.
 #[derive(Clone, Copy, Debug)]
 pub struct Relocation {
     pub offset: u64,
@@ -51,7 +53,7 @@ impl Elf {
         self.section_of_kind(elf::SHT_SYMTAB).map(|table| self.symbols(table)).unwrap_or_default()
     }
 
-    pub fn symbols(&self, table: &Section) -> RawSymbols {
+    pub fn symbols(&self, table: &ElfSection) -> RawSymbols {
         let Some(data) = self.data(table) else { return RawSymbols::default() };
         let read = if self.is_64 { Self::symbols_as::<Header64> } else { Self::symbols_as::<Header32> };
         RawSymbols {
@@ -74,7 +76,7 @@ impl Elf {
     }
 
     /// The entries of `table`; none if it is not a table of relocations.
-    pub fn relocations(&self, table: &Section) -> Vec<Relocation> {
+    pub fn relocations(&self, table: &ElfSection) -> Vec<Relocation> {
         let Some(data) = self.data(table) else { return Vec::new() };
         let read = if self.is_64 { Self::relocations_as::<Header64> } else { Self::relocations_as::<Header32> };
         read(self.endian, table.kind, &data)
@@ -102,7 +104,7 @@ impl Elf {
 
     /// The relocations that apply to the section numbered `index`.
     pub fn relocations_of(&self, index: usize) -> Vec<Relocation> {
-        let applies = |table: &&Section| table.info == index && matches!(table.kind, elf::SHT_RELA | elf::SHT_REL);
+        let applies = |table: &&ElfSection| table.info == index && matches!(table.kind, elf::SHT_RELA | elf::SHT_REL);
         self.sections.iter().find(applies).map(|table| self.relocations(table)).unwrap_or_default()
     }
 }

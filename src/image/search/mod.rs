@@ -19,6 +19,7 @@ use crate::base::{Mapping, MappingKind};
 use crate::demangle::Demangling;
 use crate::platform;
 
+/// Knows the folders and caches in which binaries are looked for.
 pub struct Search {
     pub options: SearchOptions,
     /// perf's build-id caches.
@@ -28,7 +29,7 @@ pub struct Search {
 }
 
 /// How a search for code ended.
-pub enum Outcome {
+pub enum SearchOutcome {
     Found(OpenedFile),
     /// It is not for Arm, though nothing else says that it is the wrong file.
     Foreign(OpenedFile, Missing),
@@ -47,7 +48,7 @@ impl Search {
     }
 
     /// Takes the first candidate that fits. Failing that, says what was wrong with the first one that exists.
-    pub fn code(&self, mapping: &Mapping) -> Outcome {
+    pub fn code(&self, mapping: &Mapping) -> SearchOutcome {
         let (mut first_fault, mut forced, mut foreign) = (None, None, None);
         for path in self.code_places(mapping) {
             let file = match open(&path) {
@@ -61,7 +62,7 @@ impl Search {
             };
             let id_fits = mapping.build_id.is_none() || mapping.build_id == file.build_id();
             let fault = match unfit_for_code(&file, mapping) {
-                None if id_fits => return Outcome::Found(file),
+                None if id_fits => return SearchOutcome::Found(file),
                 None => {
                     let fault = Missing::WrongBuildId { path, found: file.build_id() };
                     forced = forced.or(self.options.ignore_build_ids.then_some(file));
@@ -78,9 +79,9 @@ impl Search {
         }
         let fault = self.packed_archive().or(first_fault).unwrap_or(Missing::NotFound);
         match (forced, foreign) {
-            (Some(file), _) => Outcome::Found(file),
-            (None, Some(file)) => Outcome::Foreign(file, fault),
-            (None, None) => Outcome::Missing(fault),
+            (Some(file), _) => SearchOutcome::Found(file),
+            (None, Some(file)) => SearchOutcome::Foreign(file, fault),
+            (None, None) => SearchOutcome::Missing(fault),
         }
     }
 

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use walkdir::{DirEntry, WalkDir};
 
 use super::open::{archive_and_member, is_packed_module, open};
 use crate::base::BuildId;
 
+/// Finds the files under the `--symdir` folders by name or by build ID.
 pub struct SymdirIndex {
     /// Folder by folder as they were given, and sorted within each, so that every run chooses alike.
     files: Vec<PathBuf>,
@@ -18,22 +20,9 @@ pub struct SymdirIndex {
 
 impl SymdirIndex {
     pub fn new(roots: &[PathBuf]) -> Self {
-        let mut files = Vec::new();
-        let mut visited = FxHashSet::default();
-        let mut pending: Vec<PathBuf> = roots.iter().rev().cloned().collect();
-        while let Some(path) = pending.pop() {
-            if path.is_file() {
-                files.push(path);
-            } else if path.canonicalize().is_ok_and(|real| visited.insert(real)) {
-                let entries = path.read_dir().into_iter().flatten().map_while(Result::ok);
-                // A link to a folder may lead anywhere, such as from a copied root to this machine's.
-                let inside = entries
-                    .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink() || entry.path().is_file()));
-                let mut paths: Vec<_> = inside.map(|entry| entry.path()).collect();
-                paths.sort_by(|a, b| b.cmp(a));
-                pending.extend(paths);
-            }
-        }
+        // Links to folders are not followed, since one may lead anywhere, such as from a copied root to this machine's.
+        let entries = roots.iter().flat_map(|root| WalkDir::new(root).sort_by_file_name()).filter_map(Result::ok);
+        let files: Vec<PathBuf> = entries.map(DirEntry::into_path).filter(|path| path.is_file()).collect();
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         for (index, path) in files.iter().enumerate() {
             by_name.entry(path.file_name().unwrap_or_default().to_owned()).or_default().push(index);

@@ -3,9 +3,9 @@
 use object::elf;
 
 use super::from_text::is_assembler_local;
-use super::table::{Binding, Entry, Name, SymbolTable, sort_and_size};
+use super::table::{Binding, Name, SymbolEntry, SymbolTable, sort_and_size};
 use crate::demangle::Demangling;
-use crate::image::elf::{Elf, RawSymbol, Section};
+use crate::image::elf::{Elf, ElfSection, RawSymbol};
 
 /// Whose code a file holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, spelling: Demangl
                 _ => Binding::Local,
             };
             let start = file_offset(file, symbol, section);
-            Some(Entry { binding, is_typed, ..Entry::function(start, symbol.size, Name::Stored(name)) })
+            Some(SymbolEntry { binding, is_typed, ..SymbolEntry::function(start, symbol.size, Name::Stored(name)) })
         }));
         sort_and_size(&mut entries);
     }
@@ -48,7 +48,7 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, spelling: Demangl
     SymbolTable::new(entries, if owner == SymbolOwner::User { spelling } else { Demangling::Mangled })
 }
 
-fn takes_labels(section: &Section) -> bool {
+fn takes_labels(section: &ElfSection) -> bool {
     section.name().windows(4).any(|part| part == b"text" || part == b"data")
 }
 
@@ -57,7 +57,7 @@ fn is_mapping_symbol(name: &[u8]) -> bool {
     matches!(name, [b'$', b'a' | b'd' | b't' | b'x', 0 | b'.', ..])
 }
 
-fn file_offset(file: &Elf, symbol: &RawSymbol, section: &Section) -> u64 {
+fn file_offset(file: &Elf, symbol: &RawSymbol, section: &ElfSection) -> u64 {
     let thumb_bit = u64::from(file.machine == elf::EM_ARM && symbol.kind == elf::STT_FUNC);
     let value = symbol.value & !thumb_bit;
     // A debug file keeps the numbers of the sections, but not their offsets.
@@ -71,7 +71,7 @@ fn file_offset(file: &Elf, symbol: &RawSymbol, section: &Section) -> u64 {
 }
 
 /// Names the stubs of the procedure linkage table, which come in the order of their relocations.
-fn add_stubs(file: &Elf, entries: &mut Vec<Entry>) {
+fn add_stubs(file: &Elf, entries: &mut Vec<SymbolEntry>) {
     let Some(plt) = file.section(".plt") else { return };
     for entry in entries.iter_mut().filter(|entry| entry.start < plt.offset) {
         entry.end = entry.end.min(plt.offset);
@@ -86,17 +86,17 @@ fn add_stubs(file: &Elf, entries: &mut Vec<Entry>) {
     };
     let (mut next, mut end) = (plt.offset, plt.offset.saturating_add(plt.size));
     if let Some(second) = file.section(".plt.sec") {
-        entries.push(Entry::function(next, plt.size, Name::Made(".plt".into())));
+        entries.push(SymbolEntry::function(next, plt.size, Name::Made(".plt".into())));
         (next, end) = (second.offset, second.offset.saturating_add(second.size));
     } else if relocations.len() as u64 * stub_size != plt.size {
-        entries.push(Entry::function(next, header_size, Name::Made(".plt".into())));
+        entries.push(SymbolEntry::function(next, header_size, Name::Made(".plt".into())));
         next = next.saturating_add(header_size);
     }
     // Relocations for thread-local storage come last, and have no stubs of their own.
     for relocation in relocations.iter().take((end.saturating_sub(next) / stub_size) as usize) {
         let target = targets.as_ref().and_then(|table| table.name(table.symbols.get(relocation.symbol)?));
         let name = target.map_or_else(|| Name::Made(format!("offset_{next:#x}@plt")), Name::StubFor);
-        entries.push(Entry::function(next, stub_size, name));
+        entries.push(SymbolEntry::function(next, stub_size, name));
         next = next.saturating_add(stub_size);
     }
 }

@@ -1,9 +1,10 @@
 //! Symbols that are listed as text, by run-time address: kallsyms, and a JIT compiler's map.
 
-use super::table::{Binding, Entry, Name, SymbolTable, end_of_next_page, sort_and_size};
+use super::table::{Binding, Name, SymbolEntry, SymbolTable, end_of_next_page, sort_and_size};
 use crate::base::{SharedBytes, text_file};
 use crate::demangle::Demangling;
 
+/// One symbol of a kallsyms file.
 #[derive(Clone, Copy)]
 pub struct KallsymsLine<'a> {
     pub address: u64,
@@ -54,7 +55,7 @@ pub fn of_kallsyms<'a>(text: &'a SharedBytes, lines: impl Iterator<Item = Kallsy
             letter if letter.is_ascii_uppercase() => Binding::Global,
             _ => Binding::Local,
         };
-        Some(Entry { start: line.address, end, name: shared(text, line.name)?, binding, is_typed: true })
+        Some(SymbolEntry { start: line.address, end, name: shared(text, line.name)?, binding, is_typed: true })
     };
     SymbolTable::new(lines.iter().enumerate().filter_map(entry).collect(), Demangling::Mangled)
 }
@@ -63,7 +64,7 @@ pub fn of_kallsyms<'a>(text: &'a SharedBytes, lines: impl Iterator<Item = Kallsy
 pub fn of_jit_map(text: &SharedBytes) -> SymbolTable {
     let entry = |line: &[u8]| {
         let mut fields = line.splitn(3, |&byte| byte == b' ');
-        Some(Entry::function(hex(fields.next()?)?, hex(fields.next()?)?, shared(text, fields.next()?)?))
+        Some(SymbolEntry::function(hex(fields.next()?)?, hex(fields.next()?)?, shared(text, fields.next()?)?))
     };
     let mut entries: Vec<_> = text_file::lines(text).filter_map(entry).collect();
     sort_and_size(&mut entries);

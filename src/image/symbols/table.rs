@@ -15,6 +15,7 @@ pub struct Symbol<'a> {
     pub end: Address,
 }
 
+/// A symbol's name before it is demangled.
 pub enum Name {
     /// It ends at the first NUL, if there is one.
     Stored(SharedBytes),
@@ -31,7 +32,8 @@ pub enum Binding {
     Global,
 }
 
-pub struct Entry {
+/// One symbol and the addresses that it covers.
+pub struct SymbolEntry {
     pub start: u64,
     pub end: u64,
     pub name: Name,
@@ -40,7 +42,7 @@ pub struct Entry {
     pub is_typed: bool,
 }
 
-impl Entry {
+impl SymbolEntry {
     pub fn function(start: u64, size: u64, name: Name) -> Self {
         Self { start, end: start.saturating_add(size), name, binding: Binding::Global, is_typed: true }
     }
@@ -52,7 +54,7 @@ pub fn end_of_next_page(start: u64) -> u64 {
 }
 
 /// Sorts `entries`, and makes each one without a size reach to the next.
-pub fn sort_and_size(entries: &mut [Entry]) {
+pub fn sort_and_size(entries: &mut [SymbolEntry]) {
     entries.sort_by_key(|entry| entry.start);
     let mut next = None;
     for entry in entries.iter_mut().rev() {
@@ -75,9 +77,10 @@ struct Aliases {
     chosen: OnceLock<(Box<str>, u64)>,
 }
 
+/// The symbols of one file, sorted to be found by address.
 #[derive(Default)]
 pub struct SymbolTable {
-    entries: Vec<Entry>,
+    entries: Vec<SymbolEntry>,
     groups: Vec<Aliases>,
     spelling: Demangling,
 }
@@ -86,7 +89,7 @@ pub struct SymbolTable {
 const LONGEST_STUB_NAME: usize = 1023;
 
 impl SymbolTable {
-    pub fn new(mut entries: Vec<Entry>, spelling: Demangling) -> Self {
+    pub fn new(mut entries: Vec<SymbolEntry>, spelling: Demangling) -> Self {
         entries.sort_by_key(|entry| entry.start);
         let mut groups: Vec<Aliases> = Vec::new();
         let mut first = 0;

@@ -1,12 +1,14 @@
 //! Reads compressed branch addresses, and the exception bytes after them.
+//!
+//! These are the branch address packets of Arm IHI 0014 (ETMv3) and Arm IHI 0035 (PTM).
 
-use super::Config;
-use super::packet::{ExceptionInfo, InstructionSet, Mode, Place};
+use super::Etm3Config;
+use super::packet::{Etm3Address, Etm3Privilege, ExceptionInfo, InstructionSet};
 use crate::decode::protocol::cursor::{PacketCursor, Stop, has_bit, low_bits};
 
 /// What an address's last byte says about exceptions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Suffix {
+pub enum AddressSuffix {
     Nothing,
     ExceptionBytes,
     /// ETMv3.0 and 3.1 have room for an exception in the fifth byte itself.
@@ -16,11 +18,11 @@ pub enum Suffix {
 /// Reads the address that starts with the byte `first`, whose missing bits are those of `previous`.
 pub fn address(
     first: u8,
-    previous: Place,
-    config: &Config,
+    previous: Etm3Address,
+    config: &Etm3Config,
     cursor: &mut PacketCursor,
-) -> Result<(Place, Suffix), Stop> {
-    let suffix = |byte| if has_bit(byte, 6) { Suffix::ExceptionBytes } else { Suffix::Nothing };
+) -> Result<(Etm3Address, AddressSuffix), Stop> {
+    let suffix = |byte| if has_bit(byte, 6) { AddressSuffix::ExceptionBytes } else { AddressSuffix::Nothing };
     let (mut value, mut known, mut last) = (u64::from(first >> 1 & 0x3f), 6, first);
     for _ in 0..3 {
         if last < 0x80 {
@@ -34,11 +36,11 @@ pub fn address(
         known += 7;
     }
     if last < 0x80 {
-        return Ok((merge(previous, value, known), Suffix::Nothing));
+        return Ok((merge(previous, value, known), AddressSuffix::Nothing));
     }
     let fifth = cursor.byte()?;
     let (set, suffix) = match fifth & !0x40 {
-        0x80.. if !config.is_ptm => (InstructionSet::Arm, Suffix::Exception(embedded_exception(fifth, value))),
+        0x80.. if !config.is_ptm => (InstructionSet::Arm, AddressSuffix::Exception(embedded_exception(fifth, value))),
         0x08..=0x0f => (InstructionSet::Arm, suffix(fifth)),
         0x10..=0x1f if previous.set == InstructionSet::ThumbEe => (previous.set, suffix(fifth)),
         0x10..=0x1f => (InstructionSet::Thumb, suffix(fifth)),
@@ -46,18 +48,18 @@ pub fn address(
         _ => return Err(Stop::Malformed),
     };
     // The bits that name the instruction set fall off the top.
-    Ok((merge(Place { address: 0, set }, value | u64::from(fifth) << known, 32), suffix))
+    Ok((merge(Etm3Address { address: 0, set }, value | u64::from(fifth) << known, 32), suffix))
 }
 
 /// `previous` with `known` bits replaced, counted from the lowest that its instruction set uses.
-fn merge(previous: Place, value: u64, known: u32) -> Place {
+fn merge(previous: Etm3Address, value: u64, known: u32) -> Etm3Address {
     let alignment = match previous.set {
         InstructionSet::Arm => 2,
         InstructionSet::Thumb | InstructionSet::ThumbEe => 1,
         InstructionSet::Jazelle => 0,
     };
     let address = u64::from(previous.address) & !low_bits(known + alignment) | value << alignment;
-    Place { address: address as u32, ..previous }
+    Etm3Address { address: address as u32, ..previous }
 }
 
 /// Renumbers the exception as the exception bytes of later versions do.
@@ -76,7 +78,11 @@ fn embedded_exception(fifth: u8, word_address: u64) -> ExceptionInfo {
 }
 
 /// Reads the exception bytes, which can also change the instruction set of `place`.
-pub fn exception_bytes(place: &mut Place, config: &Config, cursor: &mut PacketCursor) -> Result<ExceptionInfo, Stop> {
+pub fn exception_bytes(
+    place: &mut Etm3Address,
+    config: &Etm3Config,
+    cursor: &mut PacketCursor,
+) -> Result<ExceptionInfo, Stop> {
     let first = cursor.byte()?;
     let (mut number, mut is_hypervisor) = (u16::from(first >> 1 & 0xf), false);
     if has_bit(first, 7) {
@@ -89,6 +95,6 @@ pub fn exception_bytes(place: &mut Place, config: &Config, cursor: &mut PacketCu
         }
     }
     *place = place.with_alternative_set(has_bit(first, 6));
-    let mode = Some(Mode::new(has_bit(first, 0), is_hypervisor));
+    let mode = Some(Etm3Privilege::new(has_bit(first, 0), is_hypervisor));
     Ok(ExceptionInfo { number, cancels_last: !config.is_ptm && has_bit(first, 5), mode })
 }

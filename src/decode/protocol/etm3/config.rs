@@ -2,13 +2,14 @@
 
 use crate::base::{CoreProfile, Etm3Registers};
 
+/// The settings of an ETMv3 or PTM unit that decide how its packets are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Config {
+pub struct Etm3Config {
     pub registers: Etm3Registers,
     pub is_ptm: bool,
 }
 
-impl Config {
+impl Etm3Config {
     fn minor_version(&self) -> u32 {
         self.registers.idr >> 4 & 0xf
     }

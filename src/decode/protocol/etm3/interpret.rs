@@ -1,7 +1,7 @@
 //! What ETMv3 and PTM packets mean.
 
-use super::packet::{ExceptionInfo, InstructionSync, Mode, Packet, Place, SyncReason};
-use super::{Config, Parser};
+use super::packet::{Etm3Address, Etm3Packet, Etm3Privilege, ExceptionInfo, InstructionSync, SyncReason};
+use super::{Etm3Config, Etm3Parser};
 use crate::decode::element::{
     Atoms, Element, ElementSink, ExceptionClass, ExceptionLevel, ExceptionPlace, Gap, TracedContext, TracedException,
 };
@@ -26,54 +26,55 @@ struct Last {
     exits_exception: bool,
 }
 
+/// Turns ETMv3 or PTM packets into elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interpreter {
-    config: Config,
+pub struct Etm3Interpreter {
+    config: Etm3Config,
     flow: Flow,
     last: Option<Last>,
 }
 
-impl engine::Interpreter for Interpreter {
-    type Parser = Parser;
+impl engine::Interpreter for Etm3Interpreter {
+    type Parser = Etm3Parser;
 
-    fn interpret(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn interpret(&mut self, packet: Etm3Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         match (packet, &mut self.last) {
-            (Packet::ExceptionExit, Some(last)) => {
+            (Etm3Packet::ExceptionExit, Some(last)) => {
                 last.exits_exception = true;
                 return Ok(());
             }
-            (Packet::Atoms { atoms: Atoms { count: 0, .. }, cycles }, Some(last)) => {
+            (Etm3Packet::Atoms { atoms: Atoms { count: 0, .. }, cycles }, Some(last)) => {
                 last.cycles = last.cycles.map(|earlier| earlier.saturating_add(cycles.unwrap_or(0)));
                 return Ok(());
             }
-            (Packet::Branch { exception: Some(ExceptionInfo { number: 1.., cancels_last: true, .. }), .. }, _)
-            | (Packet::Data(_) | Packet::Ignore, _) => {}
+            (Etm3Packet::Branch { exception: Some(ExceptionInfo { number: 1.., cancels_last: true, .. }), .. }, _)
+            | (Etm3Packet::Data(_) | Etm3Packet::Ignore, _) => {}
             _ => self.release_last(sink),
         }
         match packet {
-            Packet::InstructionSync(sync) => self.sync(sync, sink),
-            Packet::Timestamp { time, cycles } => {
+            Etm3Packet::InstructionSync(sync) => self.sync(sync, sink),
+            Etm3Packet::Timestamp { time, cycles } => {
                 count(cycles, sink);
                 sink.push(Element::Timestamp(time));
             }
             _ if self.flow == Flow::Unsynced => {}
-            Packet::Atoms { atoms, cycles } => self.atoms(atoms, cycles, sink),
-            Packet::Branch { place, exception, cycles } => {
+            Etm3Packet::Atoms { atoms, cycles } => self.atoms(atoms, cycles, sink),
+            Etm3Packet::Branch { place, exception, cycles } => {
                 self.branch(place, exception, sink);
                 count(cycles, sink);
             }
-            Packet::WaypointUpdate(place) => {
+            Etm3Packet::WaypointUpdate(place) => {
                 place.target().into_iter().for_each(|target| sink.push(Element::RanThrough(target.address)));
             }
-            Packet::ContextId(id) => {
+            Etm3Packet::ContextId(id) => {
                 sink.push(Element::Context(TracedContext { context_id: Some(id), ..TracedContext::default() }));
             }
-            Packet::Vmid(id) => {
+            Etm3Packet::Vmid(id) => {
                 sink.push(Element::Context(TracedContext { vmid: Some(id.into()), ..TracedContext::default() }));
             }
-            Packet::CycleCount(cycles) => count(Some(cycles), sink),
-            Packet::ExceptionExit => sink.push(Element::ExceptionReturn),
-            Packet::ExceptionEntry | Packet::Trigger | Packet::Ignore | Packet::Data(_) => {}
+            Etm3Packet::CycleCount(cycles) => count(Some(cycles), sink),
+            Etm3Packet::ExceptionExit => sink.push(Element::ExceptionReturn),
+            Etm3Packet::ExceptionEntry | Etm3Packet::Trigger | Etm3Packet::Ignore | Etm3Packet::Data(_) => {}
         }
         Ok(())
     }
@@ -84,8 +85,8 @@ impl engine::Interpreter for Interpreter {
     }
 }
 
-impl Interpreter {
-    pub fn new(config: Config) -> Self {
+impl Etm3Interpreter {
+    pub fn new(config: Etm3Config) -> Self {
         Self { config, flow: Flow::Unsynced, last: None }
     }
 
@@ -97,7 +98,7 @@ impl Interpreter {
         }
         count(sync.cycles, sink);
         sink.push(Element::Context(TracedContext { context_id: sync.context_id, ..context(sync.mode) }));
-        self.go_to(sync.place.and_then(Place::target), sink);
+        self.go_to(sync.place.and_then(Etm3Address::target), sink);
         // Last, since the address above settles a return that the stack had predicted.
         sink.push(Element::ReturnStackFlush);
     }
@@ -127,7 +128,7 @@ impl Interpreter {
         }
     }
 
-    fn branch(&mut self, place: Place, exception: Option<ExceptionInfo>, sink: &mut dyn ElementSink) {
+    fn branch(&mut self, place: Etm3Address, exception: Option<ExceptionInfo>, sink: &mut dyn ElementSink) {
         match exception {
             Some(ExceptionInfo { number: number @ 1.., cancels_last, .. }) => {
                 let cancelled = self.last.take();
@@ -157,6 +158,7 @@ impl Interpreter {
         self.flow = if target.is_some() { Flow::Followed } else { Flow::Unsupported };
     }
 
+    /// The class of an exception number, as the exception bytes of Arm IHI 0014 and IHI 0035 encode it.
     fn class(&self, number: u16) -> ExceptionClass {
         match (self.config.is_microcontroller(), number) {
             (false, 2 | 3 | 10) | (true, 11) => ExceptionClass::Call,
@@ -166,7 +168,7 @@ impl Interpreter {
     }
 }
 
-fn context(mode: Mode) -> TracedContext {
+fn context(mode: Etm3Privilege) -> TracedContext {
     let level = mode.is_hypervisor.then_some(ExceptionLevel::El2);
     TracedContext { level, security: Some(mode.security), ..TracedContext::default() }
 }

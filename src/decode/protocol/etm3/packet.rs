@@ -4,19 +4,20 @@ use crate::base::Address;
 use crate::decode::element::{Atoms, Security};
 use crate::isa::{Isa, Target};
 
+/// One ETMv3 or PTM packet, with its addresses and timestamps made whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Packet {
+pub enum Etm3Packet {
     InstructionSync(InstructionSync),
     Atoms {
         atoms: Atoms,
         cycles: Option<u32>,
     },
     Branch {
-        place: Place,
+        place: Etm3Address,
         exception: Option<ExceptionInfo>,
         cycles: Option<u32>,
     },
-    WaypointUpdate(Place),
+    WaypointUpdate(Etm3Address),
     ContextId(u32),
     Vmid(u8),
     Timestamp {
@@ -32,6 +33,7 @@ pub enum Packet {
     Data(DataPacket),
 }
 
+/// The kind of an ETMv3 data trace packet. Such packets are listed, but not interpreted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataPacket {
     Normal,
@@ -42,16 +44,18 @@ pub enum DataPacket {
     StoreFailed,
 }
 
+/// The payload of an I-sync packet, which restates the address and the context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstructionSync {
     pub reason: SyncReason,
     /// `None` if only data is traced.
-    pub place: Option<Place>,
-    pub mode: Mode,
+    pub place: Option<Etm3Address>,
+    pub mode: Etm3Privilege,
     pub context_id: Option<u32>,
     pub cycles: Option<u32>,
 }
 
+/// Why an I-sync packet was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyncReason {
     Periodic,
@@ -62,12 +66,12 @@ pub enum SyncReason {
 
 /// All that these protocols say of the core's privilege.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mode {
+pub struct Etm3Privilege {
     pub security: Security,
     pub is_hypervisor: bool,
 }
 
-impl Mode {
+impl Etm3Privilege {
     pub fn new(is_non_secure: bool, is_hypervisor: bool) -> Self {
         Self { security: if is_non_secure { Security::NonSecure } else { Security::Secure }, is_hypervisor }
     }
@@ -79,9 +83,10 @@ pub struct ExceptionInfo {
     /// 0 if only the mode changes.
     pub number: u16,
     pub cancels_last: bool,
-    pub mode: Option<Mode>,
+    pub mode: Option<Etm3Privilege>,
 }
 
+/// The instruction sets that these protocols can name, including two that are not decoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum InstructionSet {
     #[default]
@@ -91,13 +96,14 @@ pub enum InstructionSet {
     Jazelle,
 }
 
+/// An instruction's address, with its instruction set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct Etm3Address {
     pub address: u32,
     pub set: InstructionSet,
 }
 
-impl Place {
+impl Etm3Address {
     /// `None` for an instruction set that is not decoded.
     pub fn target(self) -> Option<Target> {
         let isa = match self.set {

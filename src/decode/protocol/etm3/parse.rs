@@ -1,26 +1,29 @@
 //! Reads ETMv3 and PTM packets, and undoes the compression of addresses and timestamps.
+//!
+//! The encodings are in Arm IHI 0014 for ETMv3, and in Arm IHI 0035 for PTM.
 
-use super::Config;
-use super::branch::{self, Suffix};
-use super::packet::{DataPacket, InstructionSet, InstructionSync, Mode, Packet, Place, SyncReason};
+use super::Etm3Config;
+use super::branch::{self, AddressSuffix};
+use super::packet::{DataPacket, Etm3Address, Etm3Packet, Etm3Privilege, InstructionSet, InstructionSync, SyncReason};
 use crate::decode::element::Atoms;
 use crate::decode::protocol::cursor::{PacketCursor, Stop, has_bit, low_bits};
 use crate::decode::protocol::engine;
 use crate::decode::protocol::stream::SyncPattern;
 
+/// Turns ETMv3 or PTM bytes into packets.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parser {
-    pub(super) config: Config,
-    place: Place,
+pub struct Etm3Parser {
+    pub(super) config: Etm3Config,
+    place: Etm3Address,
     /// The last timestamp, which may be in Gray code.
     counter: u64,
 }
 
-impl engine::Parser for Parser {
-    type Packet = Packet;
+impl engine::Parser for Etm3Parser {
+    type Packet = Etm3Packet;
     const SYNC: SyncPattern = SyncPattern::SHORT;
 
-    fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let header = cursor.byte()?;
         let is_ptm = self.config.is_ptm;
         let packet = match header {
@@ -30,21 +33,21 @@ impl engine::Parser for Parser {
             0x00 => return Err(Stop::Zeros),
             0x08 if is_ptm => self.ptm_sync(cursor)?,
             0x08 | 0x70 if !is_ptm => self.etm3_sync(header, cursor)?,
-            0x0c => Packet::Trigger,
-            0x3c => Packet::Vmid(cursor.byte()?),
+            0x0c => Etm3Packet::Trigger,
+            0x3c => Etm3Packet::Vmid(cursor.byte()?),
             0x42 | 0x46 => self.timestamp(cursor)?,
-            0x66 => Packet::Ignore,
-            0x6e => Packet::ContextId(self.context_id(cursor)?.ok_or(Stop::Malformed)?),
+            0x66 => Etm3Packet::Ignore,
+            0x6e => Etm3Packet::ContextId(self.context_id(cursor)?.ok_or(Stop::Malformed)?),
             0x72 if is_ptm => self.waypoint_update(cursor)?,
-            0x76 => Packet::ExceptionExit,
-            0x04 if !is_ptm => Packet::CycleCount(cursor.continued(5)?),
-            0x7e if !is_ptm => Packet::ExceptionEntry,
-            _ if self.config.traces_data() => Packet::Data(self.data(header, cursor)?),
+            0x76 => Etm3Packet::ExceptionExit,
+            0x04 if !is_ptm => Etm3Packet::CycleCount(cursor.continued(5)?),
+            0x7e if !is_ptm => Etm3Packet::ExceptionEntry,
+            _ if self.config.traces_data() => Etm3Packet::Data(self.data(header, cursor)?),
             _ => return Err(Stop::Malformed),
         };
-        if let Packet::Branch { place, .. }
-        | Packet::WaypointUpdate(place)
-        | Packet::InstructionSync(InstructionSync { place: Some(place), .. }) = packet
+        if let Etm3Packet::Branch { place, .. }
+        | Etm3Packet::WaypointUpdate(place)
+        | Etm3Packet::InstructionSync(InstructionSync { place: Some(place), .. }) = packet
         {
             self.place = place;
         }
@@ -56,40 +59,40 @@ impl engine::Parser for Parser {
     }
 }
 
-impl Parser {
-    pub fn new(config: Config) -> Self {
-        Self { config, place: Place::default(), counter: 0 }
+impl Etm3Parser {
+    pub fn new(config: Etm3Config) -> Self {
+        Self { config, place: Etm3Address::default(), counter: 0 }
     }
 
-    fn branch(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn branch(&self, header: u8, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let (mut place, suffix) = branch::address(header, self.place, &self.config, cursor)?;
         let exception = match suffix {
-            Suffix::Nothing => None,
-            Suffix::Exception(exception) => Some(exception),
-            Suffix::ExceptionBytes => Some(branch::exception_bytes(&mut place, &self.config, cursor)?),
+            AddressSuffix::Nothing => None,
+            AddressSuffix::Exception(exception) => Some(exception),
+            AddressSuffix::ExceptionBytes => Some(branch::exception_bytes(&mut place, &self.config, cursor)?),
         };
-        Ok(Packet::Branch { place, exception, cycles: self.ptm_cycles(cursor)? })
+        Ok(Etm3Packet::Branch { place, exception, cycles: self.ptm_cycles(cursor)? })
     }
 
-    fn waypoint_update(&self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn waypoint_update(&self, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let (place, suffix) = branch::address(cursor.byte()?, self.place, &self.config, cursor)?;
-        Ok(Packet::WaypointUpdate(match suffix {
-            Suffix::ExceptionBytes => place.with_alternative_set(has_bit(cursor.byte()?, 6)),
+        Ok(Etm3Packet::WaypointUpdate(match suffix {
+            AddressSuffix::ExceptionBytes => place.with_alternative_set(has_bit(cursor.byte()?, 6)),
             _ => place,
         }))
     }
 
-    fn ptm_atoms(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn ptm_atoms(&self, header: u8, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         if self.config.is_cycle_accurate() {
             let cycles = Some(ptm_cycle_count(header, cursor)?);
-            return Ok(Packet::Atoms { atoms: inverted_atoms(header >> 1, 1), cycles });
+            return Ok(Etm3Packet::Atoms { atoms: inverted_atoms(header >> 1, 1), cycles });
         }
         // A one stands above the atoms.
         let count = (header >> 1 & 0x3f | 2).ilog2();
-        Ok(Packet::Atoms { atoms: inverted_atoms(header >> 1, count as u8), cycles: None })
+        Ok(Etm3Packet::Atoms { atoms: inverted_atoms(header >> 1, count as u8), cycles: None })
     }
 
-    fn p_header(&self, header: u8) -> Result<Packet, Stop> {
+    fn p_header(&self, header: u8) -> Result<Etm3Packet, Stop> {
         let last = header >> 6 & 1;
         let run = |executed: u8| Atoms { bits: low_bits(executed.into()) as u32, count: executed + last };
         if !self.config.is_cycle_accurate() {
@@ -98,7 +101,7 @@ impl Parser {
                 0x02 => inverted_atoms(header >> 2, 2),
                 _ => return Err(Stop::Malformed),
             };
-            return Ok(Packet::Atoms { atoms, cycles: None });
+            return Ok(Etm3Packet::Atoms { atoms, cycles: None });
         }
         let length = header >> 2 & 7;
         let (atoms, cycles) = match (header & 0x22, header) {
@@ -109,17 +112,17 @@ impl Parser {
             (_, 0x92 | 0x96) => (inverted_atoms(header >> 2, 1), 0),
             _ => return Err(Stop::Malformed),
         };
-        Ok(Packet::Atoms { atoms, cycles: Some(cycles.into()) })
+        Ok(Etm3Packet::Atoms { atoms, cycles: Some(cycles.into()) })
     }
 
-    fn ptm_sync(&self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn ptm_sync(&self, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let (address, info) = (cursor.number(4)?, cursor.byte()?);
         let sync = self.sync_with(info, Some(self.sync_place(address, info)));
         let cycles = if sync.reason == SyncReason::Periodic { None } else { self.ptm_cycles(cursor)? };
-        Ok(Packet::InstructionSync(InstructionSync { cycles, context_id: self.context_id(cursor)?, ..sync }))
+        Ok(Etm3Packet::InstructionSync(InstructionSync { cycles, context_id: self.context_id(cursor)?, ..sync }))
     }
 
-    fn etm3_sync(&self, header: u8, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn etm3_sync(&self, header: u8, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let cycles = (header == 0x70).then(|| cursor.continued(5)).transpose()?;
         let (context_id, info) = (self.context_id(cursor)?, cursor.byte()?);
         let mut place = None;
@@ -131,29 +134,29 @@ impl Parser {
                 false => first,
             });
         }
-        Ok(Packet::InstructionSync(InstructionSync { cycles, context_id, ..self.sync_with(info, place) }))
+        Ok(Etm3Packet::InstructionSync(InstructionSync { cycles, context_id, ..self.sync_with(info, place) }))
     }
 
-    fn sync_with(&self, info: u8, place: Option<Place>) -> InstructionSync {
+    fn sync_with(&self, info: u8, place: Option<Etm3Address>) -> InstructionSync {
         let reasons = [SyncReason::Periodic, SyncReason::TraceOn, SyncReason::Overflow, SyncReason::DebugExit];
-        let mode = Mode::new(has_bit(info, 3), has_bit(info, 1) && self.config.has_hypervisor());
+        let mode = Etm3Privilege::new(has_bit(info, 3), has_bit(info, 1) && self.config.has_hypervisor());
         InstructionSync { reason: reasons[usize::from(info >> 5 & 3)], place, mode, context_id: None, cycles: None }
     }
 
-    fn sync_place(&self, address: u32, info: u8) -> Place {
+    fn sync_place(&self, address: u32, info: u8) -> Etm3Address {
         if !self.config.is_ptm && has_bit(info, 4) {
-            return Place { address, set: InstructionSet::Jazelle };
+            return Etm3Address { address, set: InstructionSet::Jazelle };
         }
         let set = if address & 1 == 1 { InstructionSet::Thumb } else { InstructionSet::Arm };
-        Place { address: address & !1, set }.with_alternative_set(has_bit(info, 2) && self.config.has_thumb_ee())
+        Etm3Address { address: address & !1, set }.with_alternative_set(has_bit(info, 2) && self.config.has_thumb_ee())
     }
 
-    fn timestamp(&mut self, cursor: &mut PacketCursor) -> Result<Packet, Stop> {
+    fn timestamp(&mut self, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let counter = cursor.timestamp(self.counter, self.config.timestamp_width())?;
         let cycles = self.ptm_cycles(cursor)?;
         self.counter = counter;
         let from_gray = |code| [1, 2, 4, 8, 16, 32].iter().fold(code, |value: u64, shift| value ^ value >> shift);
-        Ok(Packet::Timestamp {
+        Ok(Etm3Packet::Timestamp {
             time: if self.config.has_gray_timestamps() { from_gray(counter) } else { counter },
             cycles,
         })

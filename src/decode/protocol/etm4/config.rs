@@ -2,13 +2,14 @@
 
 use crate::base::{CoreProfile, Etm4Registers};
 
+/// The settings of an ETMv4 or ETE unit that decide how its packets are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Config {
+pub struct Etm4Config {
     pub registers: Etm4Registers,
     pub is_ete: bool,
 }
 
-impl Config {
+impl Etm4Config {
     pub fn is_microcontroller(&self) -> bool {
         self.registers.profile == CoreProfile::Microcontroller
     }

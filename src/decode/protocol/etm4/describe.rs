@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::Parser;
-use super::packet::{CodeAddress, Context, ExceptionAddress, Packet};
-use crate::decode::protocol::listing::{Describe, Field, Pattern};
+use super::Etm4Parser;
+use super::packet::{CodeAddress, Etm4Context, Etm4Packet, ExceptionAddress};
+use crate::decode::protocol::listing::{AtomLetters, Describe, Labelled};
 
-impl Describe for Parser {
+impl Describe for Etm4Parser {
     fn sync_name(&self) -> &'static str {
         "I_ASYNC"
     }
@@ -19,75 +19,75 @@ impl Describe for Parser {
         "I_BAD_SEQUENCE"
     }
 
-    fn name(&self, header: u8, packet: &Packet) -> &'static str {
+    fn name(&self, header: u8, packet: &Etm4Packet) -> &'static str {
         match packet {
-            Packet::Overflow => "I_OVERFLOW",
-            Packet::Discard => "I_DISCARD",
-            Packet::Reset => "I_PE_RESET",
-            Packet::TransactionFailure => "I_TRANS_FAIL",
+            Etm4Packet::Overflow => "I_OVERFLOW",
+            Etm4Packet::Discard => "I_DISCARD",
+            Etm4Packet::Reset => "I_PE_RESET",
+            Etm4Packet::TransactionFailure => "I_TRANS_FAIL",
             _ => header_name(header),
         }
     }
 
-    fn is_overflow(packet: &Packet) -> bool {
-        *packet == Packet::Overflow
+    fn is_overflow(packet: &Etm4Packet) -> bool {
+        *packet == Etm4Packet::Overflow
     }
 
-    fn describe(&self, packet: &Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn describe(&self, packet: &Etm4Packet, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *packet {
-            Packet::TraceInfo(info) => {
+            Etm4Packet::TraceInfo(info) => {
                 write!(f, "unresolved={}; cycle threshold={}", info.unresolved, info.cycle_threshold)?;
-                write!(f, "{}", Field("", info.traces_transfers.then_some("loads or stores have atoms")))
+                write!(f, "{}", Labelled("", info.traces_transfers.then_some("loads or stores have atoms")))
             }
-            Packet::Atoms(atoms) => write!(f, "{}", Pattern(atoms)),
-            Packet::Address(address, context) => write!(f, "{address}{}", Field("", context)),
-            Packet::SourceAddress(address) => write!(f, "branch taken at {address}"),
-            Packet::Context(Some(context)) => write!(f, "{context}"),
-            Packet::Exception { number, address } => {
+            Etm4Packet::Atoms(atoms) => write!(f, "{}", AtomLetters(atoms)),
+            Etm4Packet::Address(address, context) => write!(f, "{address}{}", Labelled("", context)),
+            Etm4Packet::SourceAddress(address) => write!(f, "branch taken at {address}"),
+            Etm4Packet::Context(Some(context)) => write!(f, "{context}"),
+            Etm4Packet::Exception { number, address } => {
                 let also = (address == ExceptionAddress::ReturnAndTarget).then_some("it is also a branch's target");
                 write!(
                     f,
                     "{} ({number:#x}); the return address follows{}",
                     self.exception_name(number),
-                    Field("", also)
+                    Labelled("", also)
                 )
             }
-            Packet::Q { instructions, address } => {
-                write!(f, "untraced path{}{}", Field("instructions=", instructions), Field("to ", address))
+            Etm4Packet::Q { instructions, address } => {
+                write!(f, "untraced path{}{}", Labelled("instructions=", instructions), Labelled("to ", address))
             }
-            Packet::Timestamp { time, cycles } => write!(f, "time={time:#x}{}", Field("cycles=", cycles)),
-            Packet::CycleCount { cycles, commit } => {
+            Etm4Packet::Timestamp { time, cycles } => write!(f, "time={time:#x}{}", Labelled("cycles=", cycles)),
+            Etm4Packet::CycleCount { cycles, commit } => {
                 match cycles {
                     Some(cycles) => write!(f, "cycles={cycles}")?,
                     None => f.write_str("cycles unknown")?,
                 }
-                write!(f, "{}", Field("commit=", (commit > 0).then_some(commit)))
+                write!(f, "{}", Labelled("commit=", (commit > 0).then_some(commit)))
             }
-            Packet::Commit(count) => write!(f, "commit={count}"),
-            Packet::Correction { atoms, cancel, mispredict } => {
-                write!(f, "{}; cancel={cancel}{}", Pattern(atoms), Field("", mispredict.then_some("mispredict")))
+            Etm4Packet::Commit(count) => write!(f, "commit={count}"),
+            Etm4Packet::Correction { atoms, cancel, mispredict } => {
+                write!(f, "{}; cancel={cancel}{}", AtomLetters(atoms), Labelled("", mispredict.then_some("mispredict")))
             }
-            Packet::Instrumentation { level, value } => write!(f, "El{level}; value={value:#x}"),
-            Packet::Event(events) => write!(f, "events={events:#06b}"),
-            Packet::Context(None) => f.write_str("context unchanged"),
-            Packet::TraceOn => f.write_str("tracing starts"),
-            Packet::Overflow => f.write_str("the trace unit lost trace"),
-            Packet::Discard => f.write_str("what is not committed is dropped"),
-            Packet::ExceptionReturn => f.write_str("return from an exception"),
-            Packet::FunctionReturn => f.write_str("return from a function"),
-            Packet::TimestampMarker => f.write_str("the next timestamp belongs here"),
-            Packet::TransactionStart => f.write_str("a transaction starts"),
-            Packet::TransactionCommit => f.write_str("the transaction succeeded"),
-            Packet::TransactionFailure => f.write_str("the transaction failed"),
-            Packet::Reset => f.write_str("the core was reset"),
-            Packet::Conditional => f.write_str("conditional instruction trace, not decoded"),
-            Packet::DataSyncMarker => f.write_str("marker for data trace"),
-            Packet::Ignore => f.write_str("padding"),
+            Etm4Packet::Instrumentation { level, value } => write!(f, "El{level}; value={value:#x}"),
+            Etm4Packet::Event(events) => write!(f, "events={events:#06b}"),
+            Etm4Packet::Context(None) => f.write_str("context unchanged"),
+            Etm4Packet::TraceOn => f.write_str("tracing starts"),
+            Etm4Packet::Overflow => f.write_str("the trace unit lost trace"),
+            Etm4Packet::Discard => f.write_str("what is not committed is dropped"),
+            Etm4Packet::ExceptionReturn => f.write_str("return from an exception"),
+            Etm4Packet::FunctionReturn => f.write_str("return from a function"),
+            Etm4Packet::TimestampMarker => f.write_str("the next timestamp belongs here"),
+            Etm4Packet::TransactionStart => f.write_str("a transaction starts"),
+            Etm4Packet::TransactionCommit => f.write_str("the transaction succeeded"),
+            Etm4Packet::TransactionFailure => f.write_str("the transaction failed"),
+            Etm4Packet::Reset => f.write_str("the core was reset"),
+            Etm4Packet::Conditional => f.write_str("conditional instruction trace, not decoded"),
+            Etm4Packet::DataSyncMarker => f.write_str("marker for data trace"),
+            Etm4Packet::Ignore => f.write_str("padding"),
         }
     }
 }
 
-impl Parser {
+impl Etm4Parser {
     fn exception_name(&self, number: u16) -> &'static str {
         match (self.config.is_microcontroller(), number) {
             (false, 0) | (true, 1) => "reset",
@@ -181,7 +181,7 @@ impl fmt::Display for CodeAddress {
     }
 }
 
-impl fmt::Display for Context {
+impl fmt::Display for Etm4Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.state)?;
         if let (Some(level), Some(security)) = (self.traced.level, self.traced.security) {

@@ -6,16 +6,16 @@
 use std::num::{NonZeroU8, NonZeroU64};
 
 use super::packet::{self, CodeAddress, FIRST_ATOM_HEADER};
-use super::parse::History;
+use super::parse::CompressionState;
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
 use crate::decode::protocol::cursor::PacketCursor;
 
-/// How many strides are read before they are handed on.
+/// How many atom groups are read before they are handed on.
 pub const BATCH: usize = 128;
 
-/// The most headers in one stride: one for each atom, and one more.
+/// The most headers in one group: one for each atom, and one more.
 const HEADERS: usize = Atoms::MOST as usize + 1;
-/// The bytes that one stride may look at, with eight of payload.
+/// The bytes that one group may look at, with eight of payload.
 const WINDOW: usize = HEADERS + 8;
 
 const TIMESTAMP_HEADER: u8 = 0x02;
@@ -25,16 +25,16 @@ const TOP_BITS: u64 = 0x8080_8080_8080_8080;
 #[inline]
 pub fn can_start(cursor: &PacketCursor) -> bool {
     cursor.rest().first_chunk::<WINDOW>().is_some_and(|&[header, ..]| {
-        header >= FIRST_ATOM_HEADER || header == TIMESTAMP_HEADER || address_recipe(header, 0).is_some()
+        header >= FIRST_ATOM_HEADER || header == TIMESTAMP_HEADER || address_format(header, 0).is_some()
     })
 }
 
 /// Reads packets until one is of another kind or `groups` is full, and returns the part that it
-/// filled. `gathered` has the atoms that no stride holds yet.
+/// filled. `gathered` has the atoms that no group holds yet.
 #[inline(never)]
 pub fn read<'s, const IS_AARCH32: bool>(
     cursor: &mut PacketCursor,
-    history: &mut History,
+    history: &mut CompressionState,
     gathered: &mut Atoms,
     every_timestamp: bool,
     groups: &'s mut [AtomGroup; BATCH],
@@ -57,11 +57,11 @@ pub fn read<'s, const IS_AARCH32: bool>(
             groups[len] = AtomGroup { atoms: AtomString(string), count: count as u8, end, value };
             (string, count, len) = (AtomString::EMPTY.0, 0, len + 1);
         };
-        if let Some(recipe) = address_recipe(header, payload) {
-            push(AtomGroupEnd::Address, recipe.apply(payload, &mut history.addresses, width));
-            at += usize::from(recipe.size.get());
+        if let Some(format) = address_format(header, payload) {
+            push(AtomGroupEnd::Address, format.apply(payload, &mut history.addresses, width));
+            at += usize::from(format.size.get());
         } else if header >= FIRST_ATOM_HEADER {
-            let (left, left_count) = cut(AtomString(string), header, &mut groups[len]);
+            let (left, left_count) = end_full_group(AtomString(string), header, &mut groups[len]);
             (string, count, len) = (left.0, left_count, len + 1);
         } else if header == TIMESTAMP_HEADER
             && let Some((time, size)) = timestamp(payload, history.time)
@@ -80,13 +80,14 @@ pub fn read<'s, const IS_AARCH32: bool>(
         groups[len] = AtomGroup { end: AtomGroupEnd::Timestamp, value: history.time, ..AtomGroup::default() };
         len += 1;
     }
-    (*cursor, *gathered) = (PacketCursor::new(rest), AtomString(string).into());
+    *cursor = PacketCursor::new(rest);
+    *gathered = AtomString(string).into();
     &groups[..len]
 }
 
 /// Makes room for the packet with this header. Returns the atoms that are left, and their count.
 #[inline(never)]
-fn cut(string: AtomString, header: u8, group: &mut AtomGroup) -> (AtomString, u32) {
+fn end_full_group(string: AtomString, header: u8, group: &mut AtomGroup) -> (AtomString, u32) {
     let mut left = Atoms::from(string);
     let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
     *group = AtomGroup { atoms: full.into(), count: full.count, ..AtomGroup::default() };
@@ -105,62 +106,68 @@ static ATOM_PACKETS: [(u32, u32); 256] = {
     table
 };
 
-/// How a packet that holds only a target address makes it of its payload and an earlier address.
+/// How one kind of address packet combines its payload with an earlier address.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct AddressRecipe {
+struct AddressFormat {
     /// The payload's bits that move up by two, by one and not at all.
     masks: [u64; 3],
     /// The bits that stay as in the earlier address.
     kept: u64,
-    earlier: Earlier,
-    /// With the header.
+    earlier: EarlierAddress,
+    /// The size of the packet, including its header.
     size: NonZeroU8,
     /// The bits that stay even in AArch32.
     wide: u64,
 }
 
 #[derive(Clone, Copy)]
-enum Earlier {
+enum EarlierAddress {
     Newest,
     Older,
     Oldest,
 }
 
-/// The recipe for a header from 0x90 to 0x9f, given the first byte after it. T32's forms have none.
+/// The format for a header from 0x90 to 0x9f, given the first byte after it. T32's forms have none.
 #[inline(always)]
-fn address_recipe(header: u8, payload: u64) -> Option<&'static AddressRecipe> {
+fn address_format(header: u8, payload: u64) -> Option<&'static AddressFormat> {
     const fn size(payload: u8) -> NonZeroU8 {
         NonZeroU8::MIN.saturating_add(payload)
     }
-    const fn recipe(header: usize, is_continued: bool) -> Option<AddressRecipe> {
-        let same =
-            AddressRecipe { masks: [0; 3], kept: u64::MAX, earlier: Earlier::Newest, size: size(0), wide: u64::MAX };
+    const fn format(header: usize, is_continued: bool) -> Option<AddressFormat> {
+        let same = AddressFormat {
+            masks: [0; 3],
+            kept: u64::MAX,
+            earlier: EarlierAddress::Newest,
+            size: size(0),
+            wide: u64::MAX,
+        };
         Some(match header {
-            0x90..=0x92 => {
-                AddressRecipe { earlier: [Earlier::Newest, Earlier::Older, Earlier::Oldest][header & 3], ..same }
-            }
-            0x95 if is_continued => AddressRecipe { masks: [0x7f, 0xff00, 0], kept: !0x1_ffff, size: size(2), ..same },
-            0x95 => AddressRecipe { masks: [0x7f, 0, 0], kept: !0x1ff, size: size(1), ..same },
+            0x90..=0x92 => AddressFormat {
+                earlier: [EarlierAddress::Newest, EarlierAddress::Older, EarlierAddress::Oldest][header & 3],
+                ..same
+            },
+            0x95 if is_continued => AddressFormat { masks: [0x7f, 0xff00, 0], kept: !0x1_ffff, size: size(2), ..same },
+            0x95 => AddressFormat { masks: [0x7f, 0, 0], kept: !0x1ff, size: size(1), ..same },
             0x9a => {
-                AddressRecipe { masks: [0x7f, 0x7f00, 0xffff_0000], kept: !0xffff_ffff, size: size(4), wide: 0, ..same }
+                AddressFormat { masks: [0x7f, 0x7f00, 0xffff_0000], kept: !0xffff_ffff, size: size(4), wide: 0, ..same }
             }
-            0x9d => AddressRecipe { masks: [0x7f, 0x7f00, !0xffff], kept: 0, size: size(8), ..same },
+            0x9d => AddressFormat { masks: [0x7f, 0x7f00, !0xffff], kept: 0, size: size(8), ..same },
             _ => return None,
         })
     }
-    static RECIPES: [Option<AddressRecipe>; 32] = {
+    static FORMATS: [Option<AddressFormat>; 32] = {
         let (mut table, mut index) = ([None; 32], 0);
         while index < 32 {
-            table[index] = recipe(0x90 + index / 2, index % 2 == 1);
+            table[index] = format(0x90 + index / 2, index % 2 == 1);
             index += 1;
         }
         table
     };
-    RECIPES.get(usize::from(header.wrapping_sub(0x90)) * 2 + (payload >> 7 & 1) as usize)?.as_ref()
+    FORMATS.get(usize::from(header.wrapping_sub(0x90)) * 2 + (payload >> 7 & 1) as usize)?.as_ref()
 }
 
-impl AddressRecipe {
+impl AddressFormat {
     /// `history` has the newest address first, and takes the new one. `width` has a bit for each
     /// of an address's.
     #[inline(always)]

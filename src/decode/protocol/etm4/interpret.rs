@@ -3,9 +3,9 @@
 use std::mem;
 
 use super::fast_path;
-use super::packet::{CodeAddress, Context, ExceptionAddress, ExecutionState, Packet, TraceInfo};
-use super::speculation::{Held, Speculation};
-use super::{Config, Parser};
+use super::packet::{CodeAddress, Etm4Context, Etm4Packet, Etm4TraceInfo, ExceptionAddress, ExecutionState};
+use super::speculation::{Speculation, SpeculativeElement};
+use super::{Etm4Config, Etm4Parser};
 use crate::decode::element::{
     AtomGroup, AtomGroupEnd, Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException,
 };
@@ -31,9 +31,10 @@ enum Expecting {
     Anything,
 }
 
+/// Turns ETMv4 or ETE packets into elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interpreter {
-    config: Config,
+pub struct Etm4Interpreter {
+    config: Etm4Config,
     expecting: Expecting,
     /// Until a context gives it, addresses and atoms cannot be followed.
     state: Option<ExecutionState>,
@@ -44,20 +45,20 @@ pub struct Interpreter {
     speculation: Option<Speculation>,
 }
 
-impl engine::Interpreter for Interpreter {
-    type Parser = Parser;
+impl engine::Interpreter for Etm4Interpreter {
+    type Parser = Etm4Parser;
 
-    fn interpret(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
-        if !matches!(packet, Packet::Atoms(_)) {
+    fn interpret(&mut self, packet: Etm4Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        if !matches!(packet, Etm4Packet::Atoms(_)) {
             flush(&mut self.gathered, sink);
         }
         match (self.expecting, packet) {
-            (_, Packet::Overflow) => {
+            (_, Etm4Packet::Overflow) => {
                 self.finish(sink);
                 sink.push(Element::Gap(Gap::Overflow));
                 Ok(())
             }
-            (_, Packet::TraceInfo(info)) => self.trace_info(info, sink),
+            (_, Etm4Packet::TraceInfo(info)) => self.trace_info(info, sink),
             (Expecting::Info, _) => Ok(()),
             (Expecting::ExceptionAddress { number, meaning }, _) => self.in_exception(number, meaning, packet, sink),
             (Expecting::UntracedEnd { instructions }, _) => self.in_untraced(instructions, packet, sink),
@@ -65,7 +66,7 @@ impl engine::Interpreter for Interpreter {
         }
     }
 
-    fn fast_path(&mut self, parser: &mut Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
+    fn fast_path(&mut self, parser: &mut Etm4Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
         let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
         if !fast_path::can_start(cursor) {
             return;
@@ -114,8 +115,8 @@ fn flush(gathered: &mut Atoms, sink: &mut (impl ElementSink + ?Sized)) {
     }
 }
 
-impl Interpreter {
-    pub fn new(config: Config) -> Self {
+impl Etm4Interpreter {
+    pub fn new(config: Etm4Config) -> Self {
         let depth = config.speculation_depth();
         Self {
             config,
@@ -127,7 +128,7 @@ impl Interpreter {
         }
     }
 
-    fn trace_info(&mut self, info: TraceInfo, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn trace_info(&mut self, info: Etm4TraceInfo, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         if info.traces_transfers {
             engine::Interpreter::finish(self, sink);
             sink.push(Element::Gap(Gap::UnsupportedState));
@@ -136,61 +137,64 @@ impl Interpreter {
         if let (Expecting::Info, Some(speculation)) = (self.expecting, &mut self.speculation) {
             speculation.start(info.unresolved, sink)?;
         }
-        (self.expecting, self.unused_address) = (Expecting::Anything, None);
+        self.expecting = Expecting::Anything;
+        self.unused_address = None;
         self.emit(Element::ReturnStackFlush, sink)
     }
 
-    fn in_flow(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn in_flow(&mut self, packet: Etm4Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         match packet {
-            Packet::Atoms(atoms) => self.atoms(atoms, sink),
-            Packet::Address(address, context) => {
+            Etm4Packet::Atoms(atoms) => self.atoms(atoms, sink),
+            Etm4Packet::Address(address, context) => {
                 self.unused_address = None;
                 context.map_or(Ok(()), |context| self.context(context, sink))?;
                 self.address(address, sink)
             }
-            Packet::Context(Some(context)) => self.context(context, sink),
-            Packet::TraceOn => {
+            Etm4Packet::Context(Some(context)) => self.context(context, sink),
+            Etm4Packet::TraceOn => {
                 self.unused_address = None;
                 self.emit(Element::TraceOn, sink)
             }
-            Packet::SourceAddress(address) => {
+            Etm4Packet::SourceAddress(address) => {
                 self.emit_p0(self.state.map(|state| Element::SourceAddress(address.target(state).address)), sink)
             }
-            Packet::Q { instructions, address } => {
-                (self.expecting, self.unused_address) = (Expecting::UntracedEnd { instructions }, None);
-                address.map_or(Ok(()), |address| self.in_untraced(instructions, Packet::Address(address, None), sink))
+            Etm4Packet::Q { instructions, address } => {
+                self.expecting = Expecting::UntracedEnd { instructions };
+                self.unused_address = None;
+                address
+                    .map_or(Ok(()), |address| self.in_untraced(instructions, Etm4Packet::Address(address, None), sink))
             }
-            Packet::Exception { number, address } => {
-                (self.expecting, self.unused_address) =
-                    (Expecting::ExceptionAddress { number, meaning: address }, None);
+            Etm4Packet::Exception { number, address } => {
+                self.expecting = Expecting::ExceptionAddress { number, meaning: address };
+                self.unused_address = None;
                 Ok(())
             }
-            Packet::Reset => self.exception(0, ExceptionPlace::Unknown, sink),
-            Packet::TransactionFailure => {
+            Etm4Packet::Reset => self.exception(0, ExceptionPlace::Unknown, sink),
+            Etm4Packet::TransactionFailure => {
                 let (class, place) = (ExceptionClass::Fault, ExceptionPlace::Unknown);
                 self.emit(Element::Exception(TracedException { class, number: 0x18, place }), sink)
             }
-            Packet::ExceptionReturn if self.config.is_microcontroller() => {
+            Etm4Packet::ExceptionReturn if self.config.is_microcontroller() => {
                 self.emit_p0(Some(Element::ExceptionReturn), sink)
             }
-            Packet::ExceptionReturn => self.emit(Element::ExceptionReturn, sink),
-            Packet::FunctionReturn => self.emit_p0(None, sink),
-            Packet::TransactionStart if self.config.transaction_start_is_p0() => self.emit_p0(None, sink),
-            Packet::Timestamp { time, .. } => self.emit(Element::Timestamp(time), sink),
-            Packet::CycleCount { cycles, commit } => {
+            Etm4Packet::ExceptionReturn => self.emit(Element::ExceptionReturn, sink),
+            Etm4Packet::FunctionReturn => self.emit_p0(None, sink),
+            Etm4Packet::TransactionStart if self.config.transaction_start_is_p0() => self.emit_p0(None, sink),
+            Etm4Packet::Timestamp { time, .. } => self.emit(Element::Timestamp(time), sink),
+            Etm4Packet::CycleCount { cycles, commit } => {
                 self.commit(commit, sink)?;
                 // The count belongs to what was just committed, so it overtakes what is still held.
                 cycles.into_iter().for_each(|cycles| sink.push(Element::Cycles(cycles)));
                 Ok(())
             }
-            Packet::Commit(count) => self.commit(count, sink),
-            Packet::Correction { atoms, cancel, mispredict } => {
+            Etm4Packet::Commit(count) => self.commit(count, sink),
+            Etm4Packet::Correction { atoms, cancel, mispredict } => {
                 self.atoms(atoms, sink)?;
                 let speculation = self.speculation.as_mut().ok_or(Stop::Malformed)?;
                 speculation.cancel(cancel, sink)?;
                 if mispredict { speculation.mispredict() } else { Ok(()) }
             }
-            Packet::Discard => {
+            Etm4Packet::Discard => {
                 self.discard(sink);
                 Ok(())
             }
@@ -203,11 +207,11 @@ impl Interpreter {
         &mut self,
         number: u16,
         meaning: ExceptionAddress,
-        packet: Packet,
+        packet: Etm4Packet,
         sink: &mut dyn ElementSink,
     ) -> Result<(), Stop> {
         match packet {
-            Packet::Address(address, context) => {
+            Etm4Packet::Address(address, context) => {
                 context.map_or(Ok(()), |context| self.context(context, sink))?;
                 let reset = if self.config.is_microcontroller() { 1 } else { 0 };
                 let place = match (self.state.map(|state| address.target(state)), meaning) {
@@ -222,7 +226,7 @@ impl Interpreter {
                 self.exception(number, place, sink)
             }
             // In the place of an address, it says that the address is unknown.
-            Packet::Ignore => self.exception(number, ExceptionPlace::Unknown, sink),
+            Etm4Packet::Ignore => self.exception(number, ExceptionPlace::Unknown, sink),
             _ => self.before_address(packet, sink),
         }
     }
@@ -231,10 +235,10 @@ impl Interpreter {
     fn in_untraced(
         &mut self,
         instructions: Option<u32>,
-        packet: Packet,
+        packet: Etm4Packet,
         sink: &mut dyn ElementSink,
     ) -> Result<(), Stop> {
-        let Packet::Address(address, context) = packet else { return self.before_address(packet, sink) };
+        let Etm4Packet::Address(address, context) = packet else { return self.before_address(packet, sink) };
         let state = context.map(|context| context.state).or(self.state);
         self.expecting = Expecting::Anything;
         self.emit_p0(state.map(|state| Element::Untraced { instructions, next: address.target(state) }), sink)?;
@@ -242,20 +246,21 @@ impl Interpreter {
     }
 
     /// Interprets a packet that comes where an address is due.
-    fn before_address(&mut self, packet: Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn before_address(&mut self, packet: Etm4Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         match packet {
-            Packet::Context(_)
-            | Packet::Timestamp { .. }
-            | Packet::TimestampMarker
-            | Packet::CycleCount { .. }
-            | Packet::Commit(_)
-            | Packet::Event(_)
-            | Packet::Ignore => self.in_flow(packet, sink),
+            Etm4Packet::Context(_)
+            | Etm4Packet::Timestamp { .. }
+            | Etm4Packet::TimestampMarker
+            | Etm4Packet::CycleCount { .. }
+            | Etm4Packet::Commit(_)
+            | Etm4Packet::Event(_)
+            | Etm4Packet::Ignore => self.in_flow(packet, sink),
             _ => Err(Stop::Malformed),
         }
     }
 
     fn exception(&mut self, number: u16, place: ExceptionPlace, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        // The numbers are the Exception packet's TYPE field in Arm IHI 0064, which differs for M-profile cores.
         let class = match (self.config.is_microcontroller(), number) {
             (false, 2) | (true, 11) => ExceptionClass::Call,
             (false, 3 | 10..=12 | 16..) | (true, 3..=7) => ExceptionClass::Fault,
@@ -269,7 +274,7 @@ impl Interpreter {
         self.unused_address = None;
         if let Some(speculation) = &mut self.speculation {
             for index in 0..atoms.count {
-                speculation.push(Held::Atom { is_taken: atoms.bits >> index & 1 == 1 }, sink)?;
+                speculation.push(SpeculativeElement::Atom { is_taken: atoms.bits >> index & 1 == 1 }, sink)?;
             }
         } else {
             gather(&mut self.gathered, atoms, sink);
@@ -282,7 +287,7 @@ impl Interpreter {
         self.state.map_or(Ok(()), |state| self.emit(Element::Address(address.target(state)), sink))
     }
 
-    fn context(&mut self, context: Context, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn context(&mut self, context: Etm4Context, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         self.emit(Element::Context(context.traced), sink)?;
         let has_changed = self.state.replace(context.state) != Some(context.state);
         match self.unused_address {
@@ -303,15 +308,15 @@ impl Interpreter {
     }
 
     fn emit(&mut self, element: Element, sink: &mut dyn ElementSink) -> Result<(), Stop> {
-        self.hold(Held::Dependent(element), sink)
+        self.hold(SpeculativeElement::Dependent(element), sink)
     }
 
     fn emit_p0(&mut self, element: Option<Element>, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         self.unused_address = None;
-        self.hold(Held::P0(element), sink)
+        self.hold(SpeculativeElement::P0(element), sink)
     }
 
-    fn hold(&mut self, held: Held, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    fn hold(&mut self, held: SpeculativeElement, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         match (&mut self.speculation, held.element()) {
             (Some(speculation), _) => return speculation.push(held, sink),
             (None, Some(element)) => sink.push(element),

@@ -4,17 +4,18 @@ use crate::base::Address;
 use crate::decode::element::{Atoms, TracedContext};
 use crate::isa::{Isa, Target};
 
+/// One ETMv4 or ETE packet, with its addresses and timestamps made whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Packet {
-    TraceInfo(TraceInfo),
+pub enum Etm4Packet {
+    TraceInfo(Etm4TraceInfo),
     TraceOn,
     Overflow,
     Discard,
     Atoms(Atoms),
-    Address(CodeAddress, Option<Context>),
+    Address(CodeAddress, Option<Etm4Context>),
     SourceAddress(CodeAddress),
     /// `None` says that the context has not changed.
-    Context(Option<Context>),
+    Context(Option<Etm4Context>),
     Exception {
         number: u16,
         address: ExceptionAddress,
@@ -57,8 +58,9 @@ pub enum Packet {
     Ignore,
 }
 
+/// The payload of a Trace Info packet, which follows every A-sync.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TraceInfo {
+pub struct Etm4TraceInfo {
     /// Whether loads or stores have atoms too.
     pub traces_transfers: bool,
     /// How many P0 elements from before this packet are still unresolved.
@@ -66,12 +68,14 @@ pub struct TraceInfo {
     pub cycle_threshold: u32,
 }
 
+/// The payload of a Context packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Context {
+pub struct Etm4Context {
     pub traced: TracedContext,
     pub state: ExecutionState,
 }
 
+/// Whether the core runs 64-bit or 32-bit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExecutionState {
     AArch64,
@@ -106,6 +110,7 @@ impl CodeAddress {
 /// Every header from this one up is an atom packet, and is all of that packet.
 pub const FIRST_ATOM_HEADER: u8 = 0xc0;
 
+/// The atoms of a packet in one of the Atom Formats 1 to 6 of Arm IHI 0064.
 pub const fn atoms(header: u8) -> Atoms {
     let low = header as u32;
     let (bits, count) = match header {

@@ -12,8 +12,9 @@ use crate::decode::protocol::cursor::Stop;
 /// Far more elements than any core has in flight. Past this many, the trace is damaged.
 const HOLD_LIMIT: usize = 1 << 12;
 
+/// An element that waits to be committed or cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Held {
+pub enum SpeculativeElement {
     Atom {
         is_taken: bool,
     },
@@ -22,7 +23,7 @@ pub enum Held {
     Dependent(Element),
 }
 
-impl Held {
+impl SpeculativeElement {
     pub fn element(self) -> Option<Element> {
         match self {
             Self::Atom { is_taken } => Some(Element::Atoms(Atoms { bits: is_taken.into(), count: 1 })),
@@ -40,10 +41,11 @@ impl Held {
     }
 }
 
+/// The elements of one trace unit that are not yet committed or cancelled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Speculation {
-    /// The oldest first, which is always a P0 element.
-    held: VecDeque<Held>,
+    /// The elements, the oldest first, which is always a P0 element.
+    held: VecDeque<SpeculativeElement>,
     /// How many of them are P0 elements.
     depth: u32,
     most: u32,
@@ -56,10 +58,10 @@ impl Speculation {
 
     /// Notes P0 elements that were traced before the decoder started.
     pub fn start(&mut self, unresolved: u32, sink: &mut dyn ElementSink) -> Result<(), Stop> {
-        (0..unresolved.min(self.most)).try_for_each(|_| self.push(Held::P0(None), sink))
+        (0..unresolved.min(self.most)).try_for_each(|_| self.push(SpeculativeElement::P0(None), sink))
     }
 
-    pub fn push(&mut self, held: Held, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+    pub fn push(&mut self, held: SpeculativeElement, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         if self.held.len() == HOLD_LIMIT {
             return Err(Stop::Malformed);
         }
@@ -95,11 +97,11 @@ impl Speculation {
     pub fn mispredict(&mut self) -> Result<(), Stop> {
         for index in (0..self.held.len()).rev() {
             match &mut self.held[index] {
-                Held::Atom { is_taken } => {
+                SpeculativeElement::Atom { is_taken } => {
                     *is_taken = !*is_taken;
                     return Ok(());
                 }
-                Held::Dependent(Element::Address(_)) => _ = self.held.remove(index),
+                SpeculativeElement::Dependent(Element::Address(_)) => _ = self.held.remove(index),
                 _ => {}
             }
         }
@@ -111,6 +113,6 @@ impl Speculation {
     pub fn discard(&mut self, sink: &mut dyn ElementSink) {
         self.depth = 0;
         let survivors = self.held.drain(..).filter(|held| held.survives_cancelling());
-        survivors.filter_map(Held::element).for_each(|element| sink.push(element));
+        survivors.filter_map(SpeculativeElement::element).for_each(|element| sink.push(element));
     }
 }

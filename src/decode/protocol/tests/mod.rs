@@ -54,8 +54,8 @@ fn tell_etm4(protocol: Protocol, packets: &[&str]) -> String {
 
 fn words(element: &Element) -> String {
     match *element {
-        Element::Atoms(atoms) => super::listing::Pattern(atoms).to_string(),
-        Element::InstructionAtoms(atoms) => super::listing::Pattern(atoms).to_string().to_lowercase(),
+        Element::Atoms(atoms) => super::listing::AtomLetters(atoms).to_string(),
+        Element::InstructionAtoms(atoms) => super::listing::AtomLetters(atoms).to_string().to_lowercase(),
         Element::Address(target) => format!("{:x} {:?}", target.address, target.isa),
         Element::SourceAddress(address) => format!("source {address:x}"),
         Element::RanThrough(address) => format!("through {address:x}"),
