@@ -81,8 +81,8 @@ mod session;
 mod workers;
 
 pub use api::{
-    Context, Event, Instruction, Loss, OpenError, OpenErrorKind, OpenOptions, Packet, Packets, Range, Recording,
-    Sample, Samples, Sampling,
+    Context, DecodeSummary, Decoder, Event, Instruction, Loss, MemoryReader, OpenError, OpenErrorKind, OpenOptions,
+    Packet, Packets, Range, Recording, Sample, Samples, Sampling,
 };
 pub use base::{
     Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
@@ -91,6 +91,8 @@ pub use base::{
 #[doc(hidden)]
 pub use cli::main;
 pub use code::{Memory, MemoryRegion};
+pub use decode::MemoryContext;
+pub use decode::element::Security;
 pub use frontend::BranchKind;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

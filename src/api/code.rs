@@ -68,8 +68,9 @@ impl<'r> Range<'r> {
     /// Each of its instructions.
     pub fn instructions(&self) -> impl Iterator<Item = Instruction<'r>> + use<'r> {
         let range = self.0;
-        let next =
-            move |site: &InstructionRef<'r>| (site.index + 1 < range.instructions).then(|| range.site_after(*site, 1));
+        let next = move |instruction: &InstructionRef<'r>| {
+            (instruction.index + 1 < range.instructions).then(|| range.site_after(*instruction, 1))
+        };
         std::iter::successors(Some(range.first()), next).map(Instruction)
     }
 

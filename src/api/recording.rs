@@ -132,9 +132,9 @@ impl OpenOptions {
     ///
     /// As for [`Recording::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Recording, OpenError> {
-        let recording = input::open(path.as_ref()).map_err(|error| OpenError(Cause::Unreadable(error)))?;
+        let recording = input::open(path.as_ref()).map_err(|error| OpenError(OpenFailure::Unreadable(error)))?;
         if let Some(reason) = recording.why_no_trace() {
-            return Err(OpenError(Cause::NoTrace(reason)));
+            return Err(OpenError(OpenFailure::NoTrace(reason)));
         }
         let program = Program::new(&recording, self.0.clone());
         Ok(Recording(DecodeInput::new(recording, program, DecodeOptions::default())))
@@ -144,7 +144,7 @@ impl OpenOptions {
 /// Why a recording could not be opened. Its text names the cause, but not the path.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct OpenError(Cause);
+pub struct OpenError(OpenFailure);
 
 /// What kind of failure an [`OpenError`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -162,15 +162,17 @@ impl OpenError {
     /// Its kind, for a program to act on.
     pub fn kind(&self) -> OpenErrorKind {
         match &self.0 {
-            Cause::Unreadable(InputError::Io(error) | InputError::Spool(error)) => OpenErrorKind::Io(error.kind()),
-            Cause::Unreadable(_) => OpenErrorKind::Invalid,
-            Cause::NoTrace(_) => OpenErrorKind::NoTrace,
+            OpenFailure::Unreadable(InputError::Io(error) | InputError::Spool(error)) => {
+                OpenErrorKind::Io(error.kind())
+            }
+            OpenFailure::Unreadable(_) => OpenErrorKind::Invalid,
+            OpenFailure::NoTrace(_) => OpenErrorKind::NoTrace,
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+enum OpenFailure {
     #[error(transparent)]
     Unreadable(InputError),
     #[error("{0}")]

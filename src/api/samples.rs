@@ -69,7 +69,7 @@ pub enum Event<'r> {
 /// The iterator of [`Recording::samples`](crate::Recording::samples).
 #[must_use = "nothing is decoded until it is iterated"]
 pub struct Samples<'r> {
-    drain: Merger<Scheduler<'r, 'r>>,
+    merger: Merger<Scheduler<'r, 'r>>,
     batcher: Batcher<'r>,
     collector: Collector<'r>,
 }
@@ -78,7 +78,7 @@ impl<'r> Samples<'r> {
     pub(super) fn new(trace: &'r DecodeInput, sampling: Sampling) -> Self {
         let context = Context { program: &trace.program, inner: queue::Context::UNKNOWN };
         Self {
-            drain: trace.drain(Workers::INLINE, trace.natural_order()),
+            merger: trace.drain(Workers::INLINE, trace.natural_order()),
             batcher: Batcher::new(&trace.program, sampling.0),
             collector: Collector { program: &trace.program, context, time: None, ready: VecDeque::new() },
         }
@@ -96,7 +96,7 @@ impl<'r> Iterator for Samples<'r> {
 
     fn next(&mut self) -> Option<Sample<'r>> {
         while self.collector.ready.is_empty() {
-            self.batcher.next(&mut self.drain)?.play(&mut self.collector);
+            self.batcher.next(&mut self.merger)?.play(&mut self.collector);
         }
         self.collector.ready.pop_front()
     }
@@ -117,7 +117,8 @@ impl<'r> Collector<'r> {
 
 impl<'r> SampleConsumer<'r> for Collector<'r> {
     fn attribute(&mut self, context: &queue::Context, time: u64) {
-        (self.context.inner, self.time) = (*context, (time != 0).then_some(time));
+        self.context.inner = *context;
+        self.time = (time != 0).then_some(time);
     }
 
     fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {

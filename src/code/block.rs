@@ -38,6 +38,8 @@ pub struct Ending {
     pub target_isa: Isa,
 }
 
+/// The instructions from some offset up to and including the next waypoint.
+///
 /// The fields are atomic so that threads share blocks without a lock. They are written once,
 /// before the block's ID is given out.
 #[derive(Debug, bytemuck::Zeroable)]
@@ -52,7 +54,7 @@ pub struct Block {
 const ENDING_BITS: u32 = 7;
 
 /// What a scan of the code finds. Offsets count from the start of the table's code.
-pub(super) struct Shape {
+pub(super) struct BlockShape {
     pub offset: u32,
     pub last_offset: u32,
     pub instructions: u32,
@@ -61,7 +63,7 @@ pub(super) struct Shape {
 }
 
 impl Block {
-    pub(super) fn describe(&self, shape: &Shape) {
+    pub(super) fn describe(&self, shape: &BlockShape) {
         let Ending { kind, is_conditional, size, target_isa } = shape.ending;
         let ending =
             u32::from(is_conditional) | (kind as u32) << 1 | u32::from(size == 4) << 4 | (target_isa as u32) << 5;

@@ -17,7 +17,7 @@ pub struct Links([AtomicU32; 2]);
 pub struct Link(u32);
 
 impl Link {
-    /// A long block has none, so it starts a run of its own. That bounds how much output one queue packet makes.
+    /// A long block has none, so it starts a path of its own. That bounds how much output one queue packet makes.
     pub(super) fn to(block: BlockId, instructions: u32) -> Option<Self> {
         let id = block.0.get();
         (instructions >> COUNT_BITS == 0 && id.leading_zeros() >= COUNT_BITS)

@@ -16,13 +16,13 @@ impl<'p> Location<'p> {
     pub const NOWHERE: Self = Self { address: Address(0), loaded_image: None };
 
     /// One end of a branch.
-    pub fn of_end(site: Option<InstructionRef<'p>>) -> Self {
-        site.map_or(Self::NOWHERE, Self::from)
+    pub fn of_end(instruction: Option<InstructionRef<'p>>) -> Self {
+        instruction.map_or(Self::NOWHERE, Self::from)
     }
 }
 
 impl<'p> From<InstructionRef<'p>> for Location<'p> {
-    fn from(site: InstructionRef<'p>) -> Self {
-        Self { address: site.address(), loaded_image: Some(&site.view.loaded_image) }
+    fn from(instruction: InstructionRef<'p>) -> Self {
+        Self { address: instruction.address(), loaded_image: Some(&instruction.view.loaded_image) }
     }
 }

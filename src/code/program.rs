@@ -3,35 +3,44 @@
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hints::hints;
 use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
-use super::{BlockTable, CodeView, Memory, TableOptions, ViewId};
+use super::{BlockTable, CodeId, CodeView, Memory, TableOptions, ViewId};
 use crate::base::{Address, SharedBytes, Tid};
 use crate::image::{Code, Images, LoadedImage, SearchOptions};
 use crate::input::{Recording, SideBand};
 use crate::process::{History, MappingId, Region};
 
+/// The traced program: its threads and mappings, its binaries, and their block tables.
 pub struct Program {
     pub history: History,
     images: Images,
     /// If there is this, it has all the code.
     supplied: Option<Mutex<SuppliedCode>>,
-    placements: Vec<OnceLock<Arc<LoadedImage>>>,
+    loaded_images: Vec<OnceLock<Arc<LoadedImage>>>,
     views: boxcar::Vec<CodeView>,
-    index: RwLock<Index>,
+    index: RwLock<ViewIndex>,
 }
 
 /// Equal code is the same memory, so its address and length identify it.
-type TableKey = (usize, usize, u64, TableOptions);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct TableKey {
+    /// Where the bytes are in our own memory.
+    memory_address: usize,
+    len: usize,
+    /// The traced address modulo 4.
+    misalignment: u64,
+    options: TableOptions,
+}
 
 #[derive(Default)]
-struct Index {
+struct ViewIndex {
     views: FxHashMap<(MappingId, Address, TableKey), ViewId>,
     tables: FxHashMap<TableKey, Arc<BlockTable>>,
-    families: FxHashMap<(TableKey, String), usize>,
+    code_ids: FxHashMap<(TableKey, String), CodeId>,
 }
 
 impl Program {
@@ -47,22 +56,29 @@ impl Program {
     }
 
     fn of(history: History, images: Images) -> Self {
-        let placements = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
-        Self { history, images, supplied: None, placements, views: boxcar::Vec::new(), index: RwLock::default() }
+        let loaded_images = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
+        Self { history, images, supplied: None, loaded_images, views: boxcar::Vec::new(), index: RwLock::default() }
     }
 
+    /// A program whose code is given to [`Self::view_of`].
+    pub fn without_files(recording: &Recording) -> Self {
+        Self::new(recording, SearchOptions::default())
+    }
+
+    /// A program whose code comes from `memory`.
     pub fn in_memory(recording: &Recording, memory: impl Memory) -> Self {
-        Self { supplied: Some(Mutex::new(SuppliedCode::new(memory))), ..Self::new(recording, SearchOptions::default()) }
+        Self { supplied: Some(Mutex::new(SuppliedCode::new(memory))), ..Self::without_files(recording) }
     }
 
     /// Adds a record of a live pipe.
     pub fn apply(&mut self, record: &SideBand) {
         self.history.apply(record);
-        self.placements.resize_with(self.history.mapping_count(), OnceLock::new);
+        self.loaded_images.resize_with(self.history.mapping_count(), OnceLock::new);
     }
 
     pub fn loaded_image(&self, mapping: MappingId) -> &Arc<LoadedImage> {
-        self.placements[mapping.0 as usize].get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))
+        self.loaded_images[mapping.0 as usize]
+            .get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))
     }
 
     #[inline]
@@ -72,45 +88,67 @@ impl Program {
 
     /// The view of the code around an address in a region, if it can be read.
     pub fn view_at(&self, tid: Tid, region: &Region, address: Address, options: TableOptions) -> Option<&CodeView> {
+        let code = match &self.supplied {
+            Some(supplied) => supplied.lock().unwrap_or_else(PoisonError::into_inner).code_at(address, tid),
+            None => self.loaded_image(self.history.first_like(region.mapping)).code_at(address),
+        };
+        self.view_of(&code?, region, address, options)
+    }
+
+    /// The view of the part of `code` that lies around an address in a region.
+    pub fn view_of(&self, code: &Code, region: &Region, address: Address, options: TableOptions) -> Option<&CodeView> {
         // Processes that share a view share what is cached about its paths.
         let mapping = self.history.first_like(region.mapping);
         let loaded_image = self.loaded_image(mapping);
-        let code = match &self.supplied {
-            Some(supplied) => supplied.lock().unwrap_or_else(PoisonError::into_inner).code_at(address, tid),
-            None => loaded_image.code_at(address),
-        };
-        let (start, code) = readable_part(&code?, region, address)?;
-        let table_key = (code.as_ptr().addr(), code.len(), start.0 % 4, options);
+        let (start, code) = readable_part(code, region, address)?;
+        let table_key =
+            TableKey { memory_address: code.as_ptr().addr(), len: code.len(), misalignment: start.0 % 4, options };
         let view_key = (mapping, start, table_key);
         if let Some(&id) = self.index.read().unwrap_or_else(PoisonError::into_inner).views.get(&view_key) {
             return Some(self.view(id));
         }
 
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
-        let Index { views, tables, families } = &mut *index;
+        let ViewIndex { views, tables, code_ids } = &mut *index;
         if let Some(&id) = views.get(&view_key) {
             return Some(self.view(id));
         }
         let len = code.len() as u32;
         let table = Arc::clone(match tables.entry(table_key) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, start.0 % 4, options)?)),
+            Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, table_key.misalignment, options)?)),
         });
-        let next_family = families.len();
-        let family = *families.entry((table_key, loaded_image.name().to_owned())).or_insert(next_family);
-        let id = ViewId(views.len() as u32);
+        let next_code_id = CodeId(code_ids.len() as u32);
+        let code_id = *code_ids.entry((table_key, loaded_image.name().to_owned())).or_insert(next_code_id);
+        let id = ViewId(self.views.count() as u32);
         self.views.push(CodeView {
             id,
             start,
             len,
             isa: options.isa,
             table,
-            family,
+            code_id,
             mapping,
             loaded_image: Arc::clone(loaded_image),
         });
         views.insert(view_key, id);
         Some(self.view(id))
+    }
+
+    /// Drops every table that is not of the `kept` code, and every view, since views are cheap to
+    /// make again. All view IDs and code IDs become void, except `in_use`, which is renumbered.
+    pub fn keep_only<'c>(&mut self, kept: impl Iterator<Item = &'c Code>, in_use: Option<&mut ViewId>) {
+        let table_starts: FxHashSet<_> =
+            kept.flat_map(|code| code.bytes.chunks(WIDEST_TABLE as usize)).map(|part| part.as_ptr().addr()).collect();
+        let index = self.index.get_mut().unwrap_or_else(PoisonError::into_inner);
+        index.tables.retain(|key, _| table_starts.contains(&key.memory_address));
+        index.views.clear();
+        index.code_ids.clear();
+        let old_views = std::mem::take(&mut self.views);
+        if let Some(id) = in_use {
+            self.views.push(CodeView { id: ViewId::FIRST, ..old_views[id.0 as usize].clone() });
+            *id = ViewId::FIRST;
+        }
     }
 }
 

@@ -10,15 +10,15 @@ const CLAIMED: u32 = u32::MAX;
 /// About a page of memory.
 const SLOTS_PER_PAGE: usize = 1024;
 
-/// Only the pages in use are backed by memory.
+/// A slot for each place where an instruction can start. Only the pages in use are backed by memory.
 #[derive(Debug)]
-pub(super) struct Starts {
+pub(super) struct BlockStarts {
     slots: Box<[AtomicU32]>,
     /// A page that is read before it is written faults twice, and the second time stops all cores.
     is_written: Box<[AtomicBool]>,
 }
 
-impl Starts {
+impl BlockStarts {
     pub fn new(slots: usize) -> Option<Self> {
         let is_written = bytemuck::try_zeroed_slice_box(slots.div_ceil(SLOTS_PER_PAGE)).ok()?;
         Some(Self { slots: bytemuck::try_zeroed_slice_box(slots).ok()?, is_written })

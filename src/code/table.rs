@@ -7,9 +7,9 @@ use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::block::Shape;
+use super::block::BlockShape;
 use super::links::{Link, Links};
-use super::starts::Starts;
+use super::starts::BlockStarts;
 use super::{Block, BlockId, Ending};
 use crate::base::{Address, SharedBytes};
 use crate::isa::{self, Isa, Kind, Waypoints};
@@ -17,8 +17,8 @@ use crate::isa::{self, Isa, Kind, Waypoints};
 /// The most bytes that one table covers. Longer code has several.
 pub(super) const WIDEST_TABLE: u64 = 1 << 25;
 
-/// A long block leaves a block of its own at every multiple of this offset, so that no scan
-/// reads far through code that an earlier one has read.
+/// A scan through a long block also records the blocks that start at each multiple of this offset.
+/// A later scan that reaches one of them can stop there.
 const SHORTCUT_SPACING: u32 = 1024;
 
 /// Code is classified as if it lay here, where no branch wraps around in 32 bits.
@@ -33,6 +33,7 @@ pub struct TableOptions {
     pub stops_at_calls: bool,
 }
 
+/// One span of code, and the blocks and links that have been found in it so far.
 #[derive(Debug)]
 pub struct BlockTable {
     code: SharedBytes,
@@ -40,7 +41,7 @@ pub struct BlockTable {
     nominal_start: Address,
     /// The binary logarithm of the size of the shortest instruction.
     slot_shift: u32,
-    starts: Starts,
+    starts: BlockStarts,
     /// These two are reserved for the worst case. Only the pages in use are backed by memory.
     blocks: Box<[Block]>,
     links: Box<[Links]>,
@@ -53,7 +54,7 @@ impl BlockTable {
         let slot_shift = options.isa.alignment_shift();
         let slots = code.len() >> slot_shift;
         Some(Self {
-            starts: Starts::new(slots)?,
+            starts: BlockStarts::new(slots)?,
             blocks: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
             links: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
             nominal_start: Address(NOMINAL_START + misalignment),
@@ -135,15 +136,15 @@ impl BlockTable {
         let mut shortcuts = Vec::new();
         let shape = self.scan(offset, &mut shortcuts)?;
         for (offset, skipped) in shortcuts {
-            self.add(&Shape { offset, instructions: shape.instructions - skipped, ..shape });
+            self.add(&BlockShape { offset, instructions: shape.instructions - skipped, ..shape });
         }
         self.add(&shape)
     }
 
     /// Reads on to the next waypoint, or to the end of the code.
-    fn scan(&self, offset: u32, shortcuts: &mut Vec<(u32, u32)>) -> Option<Shape> {
+    fn scan(&self, offset: u32, shortcuts: &mut Vec<(u32, u32)>) -> Option<BlockShape> {
         let (code, TableOptions { isa, waypoints, .. }) = (self.code(), self.options);
-        let (mut shape, mut next, mut count, mut under_condition) = (None::<Shape>, offset, 0, 0u8);
+        let (mut shape, mut next, mut count, mut under_condition) = (None::<BlockShape>, offset, 0, 0u8);
         while let Some(instruction) =
             isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)
         {
@@ -151,7 +152,8 @@ impl BlockTable {
                 if let Some(rest) = self.known_at(next).map(|id| self.block(id)) {
                     let (last_offset, target_offset) = (rest.last_offset(), rest.target_offset());
                     let instructions = count + rest.instructions();
-                    shape = Some(Shape { offset, last_offset, instructions, ending: rest.ending(), target_offset });
+                    shape =
+                        Some(BlockShape { offset, last_offset, instructions, ending: rest.ending(), target_offset });
                     break;
                 }
                 shortcuts.push((next, count));
@@ -164,7 +166,7 @@ impl BlockTable {
                 target_isa: instruction.target.map_or(isa, |target| target.isa),
             };
             let target_offset = instruction.target.map_or(0, |to| to.address.offset_from(self.nominal_start) as i32);
-            shape = Some(Shape { offset, last_offset: next, instructions: count, ending, target_offset });
+            shape = Some(BlockShape { offset, last_offset: next, instructions: count, ending, target_offset });
             if instruction.kind != Kind::Plain {
                 break;
             }
@@ -174,7 +176,7 @@ impl BlockTable {
         shape
     }
 
-    fn add(&self, shape: &Shape) -> Option<BlockId> {
+    fn add(&self, shape: &BlockShape) -> Option<BlockId> {
         self.starts.get_or_add((shape.offset >> self.slot_shift) as usize, || {
             let id = BlockId(NonZeroU32::MIN.saturating_add(self.count.fetch_add(1, Relaxed)));
             self.blocks[id.index()].describe(shape);

@@ -26,6 +26,21 @@ impl ViewId {
     }
 }
 
+/// Names one block table under one binary's name, wherever it is mapped. What is known of a block
+/// apart from its address, such as its text or its count, can be kept under it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CodeId(pub(super) u32);
+
+impl CodeId {
+    /// The IDs of a program count up from 0, so this can index a vector.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A block table, with the address and the binary that one mapping gives it.
+#[derive(Clone)]
 pub struct CodeView {
     pub id: ViewId,
     /// The address of the table's first byte.
@@ -33,9 +48,7 @@ pub struct CodeView {
     pub len: u32,
     pub isa: Isa,
     pub table: Arc<BlockTable>,
-    /// A small number that is equal for views of one table under one name. What is known of a
-    /// block apart from its address, such as its text or its count, can be kept under it.
-    pub family: usize,
+    pub code_id: CodeId,
     pub mapping: MappingId,
     pub loaded_image: Arc<LoadedImage>,
 }

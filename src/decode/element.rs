@@ -152,11 +152,16 @@ pub struct TracedContext {
 }
 
 /// The Security state of a core.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Security {
+    /// The normal world.
     NonSecure,
+    /// TrustZone's secure world.
     Secure,
+    /// A realm of the Realm Management Extension.
     Realm,
+    /// EL3 under the Realm Management Extension.
     Root,
 }
 

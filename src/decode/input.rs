@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use super::follow::{Clock, FollowerConfig, ThreadSource, Timing};
+use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 use super::parallel::Scheduler;
 use crate::base::RecordTime;
 use crate::code::Program;
@@ -98,9 +98,11 @@ impl DecodeInput {
             _ => ThreadSource::Switches,
         };
         let clock = match (protocol.has_timestamps(), self.has_kernel_time) {
-            (false, _) => Clock::None,
-            (true, false) => Clock::Counter,
-            (true, true) => Clock::Kernel { conversion: recording.time_conversion, dates_records: recording.has_time },
+            (false, _) => TraceClock::None,
+            (true, false) => TraceClock::Counter,
+            (true, true) => {
+                TraceClock::Kernel { conversion: recording.time_conversion, dates_records: recording.has_time }
+            }
         };
         FollowerConfig {
             program: &self.program,
@@ -112,7 +114,11 @@ impl DecodeInput {
             interval: Interval { first: self.fragment_starts[fragment_index], last: fragment.moment },
             threads,
             ring_owner: tid.filter(|_| fragment.per_thread),
-            is_snapshot: recording.recorder == Recorder::Snapshot,
+            code_source: if recording.recorder == Recorder::Snapshot {
+                CodeSource::Dumps
+            } else {
+                CodeSource::Mappings
+            },
         }
     }
 }

@@ -10,5 +10,7 @@ pub mod protocol;
 mod source;
 mod unsure;
 
+pub use follow::{FollowerConfig, FollowerOutput, MemoryContext, PathCache, Workspace};
 pub use input::{DecodeInput, DecodeOptions};
 pub use parallel::Scheduler;
+pub use source::{SourceDecoder, SuspendedSource};

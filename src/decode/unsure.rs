@@ -27,7 +27,7 @@ impl DecodeInput {
     }
 
     fn confuses_threads(&self, &FollowerConfig { threads, clock, cpu, interval, .. }: &FollowerConfig<'_>) -> bool {
-        if threads != ThreadSource::Switches || clock.picks_moment() {
+        if threads != ThreadSource::Switches || clock.dates_records() {
             return false;
         }
         let (history, modifiers) = (&self.program.history, &self.recording.trace_modifiers);

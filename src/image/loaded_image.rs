@@ -38,7 +38,7 @@ impl Code {
 }
 
 /// How a mapping's addresses lead to bytes and symbols.
-enum Layout {
+enum AddressLayout {
     /// The file from the mapping's offset on.
     File,
     /// A snapshot's dump, whose bytes are those of the mapping.
@@ -51,7 +51,7 @@ enum Layout {
 
 struct Resolved {
     finding: MappingFiles,
-    layout: Layout,
+    layout: AddressLayout,
 }
 
 /// A mapping together with its image, or with the reason that there is none.
@@ -116,7 +116,7 @@ impl LoadedImage {
     pub fn name_before_offset(&self) -> Option<Cow<'_, str>> {
         let Resolved { finding, layout } = self.resolved();
         match layout {
-            Layout::Kernel(_) => {
+            AddressLayout::Kernel(_) => {
                 let found = finding.described_by.as_ref()?.path();
                 let under_symfs =
                     self.catalogue.search.options.symfs.as_ref().and_then(|root| found.strip_prefix(root).ok());
@@ -124,8 +124,8 @@ impl LoadedImage {
                 let path = under_symfs.filter(|_| !is_named).unwrap_or(found);
                 Some(Escaped(path.as_os_str().as_encoded_bytes()).to_string().into())
             }
-            Layout::Module(..) => Some(Escaped(&self.mapping.path).to_string().into()),
-            Layout::Anonymous(table) if !table.get_or_init(|| self.jit_symbols()).is_empty() => None,
+            AddressLayout::Module(..) => Some(Escaped(&self.mapping.path).to_string().into()),
+            AddressLayout::Anonymous(table) if !table.get_or_init(|| self.jit_symbols()).is_empty() => None,
             _ => Some(self.name().into()),
         }
     }
@@ -134,7 +134,7 @@ impl LoadedImage {
     pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
         let Resolved { finding, layout } = self.resolved();
         finding.code.as_ref().or_else(|missing| match layout {
-            Layout::Kernel(kernel) | Layout::Module(kernel, _) => kernel.kcore.as_ref().ok_or(missing),
+            AddressLayout::Kernel(kernel) | AddressLayout::Module(kernel, _) => kernel.kcore.as_ref().ok_or(missing),
             _ => Err(missing),
         })
     }
@@ -157,13 +157,13 @@ impl LoadedImage {
             Code { start: self.mapping.start, bytes }.holding(address)
         };
         let code = match layout {
-            Layout::File => from(self.mapping.file_offset),
-            Layout::Dump => from(0),
-            Layout::Kernel(kernel) => kernel.code_at(address),
-            Layout::Module(kernel, module) => kernel
+            AddressLayout::File => from(self.mapping.file_offset),
+            AddressLayout::Dump => from(0),
+            AddressLayout::Kernel(kernel) => kernel.code_at(address),
+            AddressLayout::Module(kernel, module) => kernel
                 .running_code(address)
                 .or_else(|| module.as_ref().filter(|_| finding.code.is_ok())?.code_at(address)),
-            Layout::Anonymous(_) => None,
+            AddressLayout::Anonymous(_) => None,
         };
         code?.within(&self.mapping, address)
     }
@@ -173,11 +173,11 @@ impl LoadedImage {
         let Resolved { finding, layout } = self.resolved();
         let in_file = |owner| finding.described_by.as_ref()?.symbols(owner).find(self.file_offset(address)?, address);
         match layout {
-            Layout::File => in_file(SymbolOwner::User),
-            Layout::Dump => None,
-            Layout::Kernel(kernel) => kernel.symbol(address),
-            Layout::Module(kernel, _) => in_file(SymbolOwner::Kernel).or_else(|| kernel.listed_symbol(address)),
-            Layout::Anonymous(table) => table.get_or_init(|| self.jit_symbols()).find(address.0, address),
+            AddressLayout::File => in_file(SymbolOwner::User),
+            AddressLayout::Dump => None,
+            AddressLayout::Kernel(kernel) => kernel.symbol(address),
+            AddressLayout::Module(kernel, _) => in_file(SymbolOwner::Kernel).or_else(|| kernel.listed_symbol(address)),
+            AddressLayout::Anonymous(table) => table.get_or_init(|| self.jit_symbols()).find(address.0, address),
         }
     }
 
@@ -189,7 +189,7 @@ impl LoadedImage {
     /// The address in the ELF file, with the load bias removed. A module has them only for `.text`.
     pub fn elf_address(&self, address: Address) -> Option<u64> {
         match self.resolved() {
-            Resolved { layout: Layout::Kernel(kernel), .. } => kernel.elf_address(address),
+            Resolved { layout: AddressLayout::Kernel(kernel), .. } => kernel.elf_address(address),
             Resolved { finding, .. } => finding.described_by.as_ref()?.elf_address(self.file_offset(address)?),
         }
     }
@@ -197,11 +197,11 @@ impl LoadedImage {
     fn file_offset(&self, address: Address) -> Option<u64> {
         let into_mapping = address.offset_from(self.mapping.start);
         match &self.resolved().layout {
-            Layout::File => Some(into_mapping.wrapping_add(self.mapping.file_offset)),
-            Layout::Dump | Layout::Module(_, None) => Some(into_mapping),
-            Layout::Kernel(kernel) => kernel.file_offset(address),
-            Layout::Module(_, Some(module)) => module.file_offset(address),
-            Layout::Anonymous(_) => None,
+            AddressLayout::File => Some(into_mapping.wrapping_add(self.mapping.file_offset)),
+            AddressLayout::Dump | AddressLayout::Module(_, None) => Some(into_mapping),
+            AddressLayout::Kernel(kernel) => kernel.file_offset(address),
+            AddressLayout::Module(_, Some(module)) => module.file_offset(address),
+            AddressLayout::Anonymous(_) => None,
         }
     }
 
@@ -219,17 +219,17 @@ impl LoadedImage {
             let (mapping, catalogue) = (&*self.mapping, &*self.catalogue);
             let (finding, layout) = match &mapping.kind {
                 MappingKind::User if is_anonymous(mapping) => {
-                    (MappingFiles::of(Err(Missing::Anonymous)), Layout::Anonymous(OnceLock::new()))
+                    (MappingFiles::of(Err(Missing::Anonymous)), AddressLayout::Anonymous(OnceLock::new()))
                 }
-                MappingKind::User => (catalogue.find(mapping), Layout::File),
+                MappingKind::User => (catalogue.find(mapping), AddressLayout::File),
                 MappingKind::Dump(bytes) => {
                     let file = |bytes| OpenedFile { path: platform::recorded_path(&mapping.path), bytes, elf: None };
                     let image = bytes.clone().map(|bytes| catalogue.unshared_image(file(bytes), &mapping.path));
-                    (MappingFiles::of(image.ok_or(Missing::NotFound)), Layout::Dump)
+                    (MappingFiles::of(image.ok_or(Missing::NotFound)), AddressLayout::Dump)
                 }
                 MappingKind::Kernel => {
                     let kernel = catalogue.kernel(Some(mapping));
-                    (kernel.vmlinux.clone(), Layout::Kernel(kernel))
+                    (kernel.vmlinux.clone(), AddressLayout::Kernel(kernel))
                 }
                 MappingKind::Module => self.load_module(),
             };
@@ -237,18 +237,18 @@ impl LoadedImage {
         })
     }
 
-    fn load_module(&self) -> (MappingFiles, Layout) {
+    fn load_module(&self) -> (MappingFiles, AddressLayout) {
         let hints = &self.catalogue.hints;
         let kernel = self.catalogue.kernel(hints.kernel.as_deref());
         let finding = self.catalogue.find(&self.mapping);
-        let Some(image) = &finding.described_by else { return (finding, Layout::Module(kernel, None)) };
+        let Some(image) = &finding.described_by else { return (finding, AddressLayout::Module(kernel, None)) };
         let text_offset = hints.module_text_offsets.iter().find(|(path, _)| *path == self.mapping.path);
         let text_offset = text_offset.map(|&(_, offset)| offset);
         match image.elf().and_then(|file| Module::load(file, &self.mapping, text_offset, &kernel)) {
-            Some(module) => (finding, Layout::Module(kernel, Some(module))),
+            Some(module) => (finding, AddressLayout::Module(kernel, Some(module))),
             None => {
                 let missing = Missing::UnknownModuleLayout { path: image.path().to_owned() };
-                (MappingFiles::of(Err(missing)), Layout::Module(kernel, None))
+                (MappingFiles::of(Err(missing)), AddressLayout::Module(kernel, None))
             }
         }
     }
@@ -256,6 +256,6 @@ impl LoadedImage {
 
 impl fmt::Debug for LoadedImage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Placement({} at {:#x})", self.name, self.mapping.start)
+        write!(f, "LoadedImage({} at {:#x})", self.name, self.mapping.start)
     }
 }

@@ -1,15 +1,19 @@
 //! The library gives what the command prints.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use csdecode::{
-    Address, Etm4Registers, Event, LossCause, MemoryRegion, OpenErrorKind, OpenOptions, Packet, Protocol, Recording,
-    Sampling, TraceId,
+    Address, Decoder, Etm3Registers, Etm4Registers, Event, ExceptionLevel, LossCause, MemoryContext, MemoryRegion,
+    OpenErrorKind, OpenOptions, Packet, Protocol, Recording, Sampling, Security, TraceId,
 };
 
 use crate::cast::{APP, assert_same_lines, spinner};
 use crate::command::Recorded;
+use crate::support::choices::Choices;
+use crate::support::path::Isa;
+use crate::support::random_program::random_program;
 use crate::support::story::Story;
+use crate::support::trace::{self, Timestamps, Tracer, Unit};
 
 const NOP: u32 = 0xd503_201f;
 const RETURN: u32 = 0xd65f_03c0;
@@ -127,12 +131,15 @@ fn function(nops: usize) -> MemoryRegion {
 }
 
 fn story(recording: &Recording) -> Vec<String> {
-    let told = recording.packets().filter_map(|(_, packet)| match packet {
+    recording.packets().filter_map(|(_, packet)| range_or_loss(packet)).collect()
+}
+
+fn range_or_loss(packet: Packet<'_>) -> Option<String> {
+    match packet {
         Packet::Range(range) => Some(format!("{range:?}")),
         Packet::Loss(loss) => Some(loss.cause.name().into()),
         _ => None,
-    });
-    told.collect()
+    }
 }
 
 #[test]
@@ -165,4 +172,151 @@ fn frames_are_taken_apart_by_trace_id() {
     let recording = Recording::from_frames(&units, frames.collect::<Vec<_>>(), memory);
     let samples = recording.samples(Sampling::instructions(1));
     assert_eq!(Vec::from_iter(samples.map(|sample| sample.context.cpu().0)), [1, 1, 0, 0, 0]);
+}
+
+fn decode(decoder: &mut Decoder, trace: &[u8], memory: &mut impl csdecode::MemoryReader) -> Vec<String> {
+    let mut story = Vec::new();
+    decoder.decode(trace, memory, |packet| story.extend(range_or_loss(packet)));
+    story
+}
+
+#[test]
+fn a_decoder_tells_the_reader_each_context_once_over_all_traces() {
+    let mut registers = Etm4Registers::default();
+    registers.configr = 1 << 6 | 1 << 7;
+    registers.idr2 = 4 << 5 | 1 << 10;
+    // Each is a level and security state, a VMID and a context ID.
+    let contexts = [[0xf0, 5, 1], [0xf1, 5, 1], [0xd1, 5, 1], [0xd1, 6, 1], [0xd1, 6, 2]];
+    let mut bytes = trace(&[]);
+    for [state, vmid, id] in contexts {
+        bytes.extend([0x04, 0x82, 0x00, 0x08, 0x00, 0x00, state, vmid, id, 0, 0, 0, TAKEN]);
+    }
+    let mut asked = Vec::new();
+    let mut memory = |_, context: MemoryContext| {
+        asked.push((context.level.unwrap(), context.security.unwrap(), context.vmid.unwrap(), context.context_id));
+        Some(function(asked.len()))
+    };
+    let mut decoder = Decoder::new(Protocol::Etm4(registers));
+    let expected = [0x1004, 0x1008, 0x100c, 0x1010, 0x1014].map(|last| format!("0x1000..={last:#x}"));
+    assert_eq!(decode(&mut decoder, &bytes, &mut memory), expected);
+    assert_eq!(decode(&mut decoder, &bytes, &mut memory), expected);
+    let expected = [
+        (ExceptionLevel::El0, Security::NonSecure, 5, Some(1)),
+        (ExceptionLevel::El1, Security::NonSecure, 5, Some(1)),
+        (ExceptionLevel::El1, Security::Secure, 5, Some(1)),
+        (ExceptionLevel::El1, Security::Secure, 6, Some(1)),
+        (ExceptionLevel::El1, Security::Secure, 6, Some(2)),
+    ];
+    assert_eq!(asked, expected);
+}
+
+#[test]
+fn a_global_region_serves_every_context() {
+    let mut reads = 0;
+    let mut memory = |_, _| {
+        reads += 1;
+        Some(function(1).global())
+    };
+    assert_eq!(decode(&mut Decoder::new(unit()), &trace(&[1, 2, 3]), &mut memory), ["0x1000..=0x1004"; 3]);
+    assert_eq!(reads, 1);
+}
+
+#[test]
+fn a_summary_counts_what_one_trace_lost() {
+    let mut decoder = Decoder::new(unit());
+    let mut memory = |_, context: MemoryContext| (context.context_id == Some(1)).then(|| function(2));
+    let summary = decoder.decode(&[&[0xff; 5][..], &trace(&[1, 2])].concat(), &mut memory, |_| ());
+    assert_eq!((summary.instructions, summary.losses, summary.unsynced_bytes), (3, 1, 5));
+    let summary = decoder.decode(&trace(&[1]), &mut memory, |_| ());
+    assert_eq!((summary.instructions, summary.losses, summary.unsynced_bytes), (3, 0, 0));
+}
+
+#[test]
+fn code_that_changes_within_a_trace_is_read_again_and_the_old_is_freed() {
+    let mut decoder = Decoder::new(unit());
+    let mut versions = Vec::new();
+    decoder.feed(&trace(&[1]), &mut function(0), |_| ());
+    for round in 0..100 {
+        let opcodes = std::iter::repeat_n(NOP, round % 3).chain([RETURN]);
+        let code: Arc<[u8]> = opcodes.flat_map(u32::to_le_bytes).collect();
+        versions.push(Arc::downgrade(&code));
+        decoder.invalidate(Address(0x1000)..=Address(0x1000));
+        let mut story = Vec::new();
+        // The return goes to 0x1000 again.
+        decoder.feed(&[0x95, 0x00, TAKEN], &mut MemoryRegion::new(Address(0x1000), code), |packet| {
+            story.extend(range_or_loss(packet));
+        });
+        assert_eq!(story, [format!("0x1000..={:#x}", 0x1000 + round % 3 * 4)]);
+    }
+    assert!(versions.iter().filter(|code| code.strong_count() > 0).count() <= 2);
+}
+
+#[test]
+fn only_a_region_that_overlaps_is_forgotten() {
+    let is_forgotten = |addresses: std::ops::Range<u64>| {
+        let mut decoder = Decoder::new(unit());
+        let before = decode(&mut decoder, &trace(&[1]), &mut function(1));
+        decoder.invalidate(Address(addresses.start)..Address(addresses.end));
+        decode(&mut decoder, &trace(&[1]), &mut function(0)) != before
+    };
+    assert_eq!([0..0x1000, 0x1004..0x1004, 0x1008..0x2000].map(is_forgotten), [false; 3]);
+    assert_eq!([0..0x1001, 0x1002..0x1003, 0x1007..0x2000, 0..u64::MAX].map(is_forgotten), [true; 4]);
+}
+
+/// The public form of an emulated unit's registers.
+fn protocol_of(unit: &Unit) -> Protocol {
+    let words = Vec::from_iter(unit.registers(1).1.into_iter().map(|word| word as u32));
+    if unit.protocol.is_32_bit_only() {
+        let mut registers = Etm3Registers::default();
+        registers.cr = words[0];
+        registers.ccer = words[2];
+        registers.idr = words[3];
+        return if unit.protocol == trace::Protocol::Ptm {
+            Protocol::Ptm(registers)
+        } else {
+            Protocol::Etm3(registers)
+        };
+    }
+    let mut registers = Etm4Registers::default();
+    registers.configr = words[0];
+    registers.idr0 = words[2];
+    registers.idr1 = words[3];
+    registers.idr2 = words[4];
+    Protocol::Etm4(registers)
+}
+
+#[test]
+fn a_decoder_follows_the_path_however_the_trace_is_cut_and_whenever_code_is_forgotten() {
+    let protocols = [trace::Protocol::Etm4, trace::Protocol::Etm3, trace::Protocol::Ptm];
+    for (seed, protocol) in (1..=12).zip(protocols.into_iter().cycle()) {
+        let unit = Unit { protocol, return_stack: seed % 2 == 0, timestamps: Timestamps::OwnClock, ..Unit::default() };
+        let isas = if protocol.is_32_bit_only() { &[Isa::A32, Isa::T32][..] } else { &[Isa::A64] };
+        let program = random_program(seed, APP, isas, 12);
+        let steps = program.start("f0").seeded(seed).blocks(300);
+        let bytes = Tracer::new(unit, Choices::seeded(seed)).run(&steps).drain();
+        let ran = Vec::from_iter(steps.iter().map(|step| step.at.address));
+
+        let mut memory = MemoryRegion::new(Address(APP), program.code());
+        let mut decoder = Decoder::new(protocol_of(&unit));
+        let mut ranges_of = |piece_size: usize, forgets: bool| {
+            let mut ranges: Vec<Vec<u64>> = Vec::new();
+            let mut take = |packet: Packet<'_>| match packet {
+                Packet::Range(range) => ranges.push(range.instructions().map(|each| each.address().0).collect()),
+                Packet::Loss(loss) => panic!("{loss:?} in {unit:?}"),
+                _ => {}
+            };
+            for piece in bytes.chunks(piece_size) {
+                decoder.feed(piece, &mut memory, &mut take);
+                if forgets {
+                    decoder.invalidate(..);
+                }
+            }
+            decoder.finish(&mut memory, take);
+            ranges
+        };
+        let whole = ranges_of(usize::MAX, false);
+        assert_eq!(whole.concat(), ran, "{unit:?}");
+        assert_eq!(ranges_of(1, false), whole, "{unit:?}");
+        assert_eq!(ranges_of(3, true).concat(), ran, "{unit:?}");
+    }
 }

@@ -149,7 +149,7 @@ impl<'p> Symbolizer<'p> {
     #[cold]
     fn survey(&mut self, InstructionRef { view, block: id, .. }: InstructionRef<'p>) -> BlockPlaces {
         let block = view.table.block(id);
-        let tail_id = *self.tail_ids.entry((view.family, block.last_offset())).or_insert_with(|| {
+        let tail_id = *self.tail_ids.entry((view.code_id.index(), block.last_offset())).or_insert_with(|| {
             self.tails.push(Tail::new());
             self.tails.len() as u32 - 1
         });

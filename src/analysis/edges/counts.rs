@@ -45,7 +45,7 @@ pub struct Counts<'p> {
 
 impl<'p> Counts<'p> {
     pub fn spot(&mut self, view: &'p CodeView, offset: u32) -> Spot {
-        let family = view.family as u32;
+        let family = view.code_id.index() as u32;
         self.views.entry(family).or_insert(view);
         Spot { family, offset }
     }
@@ -72,14 +72,14 @@ pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
     let mut views: Vec<&CodeView> = all.iter().flat_map(|counts| counts.views.values().copied()).collect();
     views.sort_by_key(|view| (view.loaded_image.name(), view.mapping));
     let (mut binaries, mut by_image) = (Vec::new(), FxHashMap::default());
-    let mut families = vec![None; views.iter().map(|view| view.family + 1).max().unwrap_or(0)];
+    let mut families = vec![None; views.iter().map(|view| view.code_id.index() + 1).max().unwrap_or(0)];
     for view in views {
         let Ok(image) = view.loaded_image.image() else { continue };
         let binary = *by_image.entry(Arc::as_ptr(image)).or_insert_with(|| {
             binaries.push(BinaryCounts { loaded_image: &view.loaded_image, ranges: Vec::new(), branches: Vec::new() });
             binaries.len() - 1
         });
-        families[view.family] = Some((binary, view));
+        families[view.code_id.index()] = Some((binary, view));
     }
     let locate = |spot: Spot| {
         let (binary, view) = families[spot.family as usize]?;

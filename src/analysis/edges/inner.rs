@@ -188,7 +188,9 @@ impl<'p> InnerCounter<'p> {
         let open = if lead.is_range() { Open { start: low, passed: high } } else { Open::at(first) };
         if let Some(from) = BlockId::at(low).filter(|_| !lead.is_range()) {
             let source = if ViewId::at(high) == view.id { view } else { self.program.view(ViewId::at(high)) };
-            self.totals.family(source).count_exit(Exit { from, to_family: view.family as u32, to: first }, times);
+            self.totals
+                .family(source)
+                .count_exit(Exit { from, to_family: view.code_id.index() as u32, to: first }, times);
         }
         (self.totals.family(view), open)
     }
@@ -197,7 +199,8 @@ impl<'p> InnerCounter<'p> {
     #[cold]
     fn cross(&mut self, run: &BlockPath, leaves: Lead, next: &BlockPath) -> Lead {
         if let Some(start) = leaves.open_range() {
-            *self.totals.cut_off.entry((self.program.view(run.view).family, start, run.last)).or_default() += 1;
+            *self.totals.cut_off.entry((self.program.view(run.view).code_id.index(), start, run.last)).or_default() +=
+                1;
         }
         Lead::range(Open::at(next.first))
     }

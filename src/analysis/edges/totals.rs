@@ -17,10 +17,10 @@ pub struct Totals<'p> {
 impl<'p> Totals<'p> {
     #[inline(always)]
     pub fn family(&mut self, view: &'p CodeView) -> &mut Family<'p> {
-        if self.families.len() <= view.family {
-            self.families.resize_with(view.family + 1, || None);
+        if self.families.len() <= view.code_id.index() {
+            self.families.resize_with(view.code_id.index() + 1, || None);
         }
-        self.families[view.family].get_or_insert_with(|| Family::new(view))
+        self.families[view.code_id.index()].get_or_insert_with(|| Family::new(view))
     }
 
     pub fn catch_up(&mut self) {

@@ -1,7 +1,7 @@
 //! Works out which thread runs, and which code it sees at an address.
 
 use super::views::ViewCache;
-use super::{Clock, FollowerConfig, Position, ThreadSource, Walker};
+use super::{CodeSource, FollowerConfig, MemoryContext, Position, ThreadSource, TraceClock, Walker};
 use crate::base::{Address, ExceptionLevel, MappingKind, RecordTime, Tid};
 use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Security, TracedContext};
@@ -9,19 +9,23 @@ use crate::isa::Target;
 use crate::process::{Interval, MappingId, Region, Thread};
 use crate::queue::{Context, LossCause, Packet};
 
-/// What the trace has said about the core's state.
+/// What the trace has said about the state of the processing element (PE), which is Arm's word for a core.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Surroundings {
+pub(super) struct PeContext {
     /// ETMv3 and PTM do not trace it.
     level: Option<ExceptionLevel>,
     security: Option<Security>,
     tid: Option<Tid>,
-    machine: Machine,
-    pub moment: RecordTime,
+    /// It is kept only for a reader. Elsewhere it matters only if it gives the thread.
+    vmid: Option<u32>,
+    machine: RunningMachine,
+    /// The time at which the history is asked about threads and mappings.
+    pub time: RecordTime,
 }
 
+/// Whether the host runs, or a virtual machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Machine {
+enum RunningMachine {
     /// Nothing shows that the host's kernel runs at EL2, so EL1 is the host's.
     Host,
     HostAtEl2,
@@ -29,21 +33,21 @@ enum Machine {
     Guest,
 }
 
-impl Surroundings {
-    pub fn new(setting: &FollowerConfig<'_>) -> Self {
-        let tid = match setting.threads {
+impl PeContext {
+    pub fn new(config: &FollowerConfig<'_>) -> Self {
+        let tid = match config.threads {
             ThreadSource::Vmid(tid) | ThreadSource::ContextId(tid) => tid,
             ThreadSource::Fixed(tid) => Some(tid),
             ThreadSource::Switches => None,
         };
-        let host_is_at_el2 = setting.protocol.has_thread_in_vmid() && !setting.is_snapshot;
-        let machine = if host_is_at_el2 { Machine::HostAtEl2 } else { Machine::Host };
-        Self { level: None, security: None, tid, machine, moment: setting.end() }
+        let host_is_at_el2 = config.protocol.has_thread_in_vmid() && config.code_source == CodeSource::Mappings;
+        let machine = if host_is_at_el2 { RunningMachine::HostAtEl2 } else { RunningMachine::Host };
+        Self { level: None, security: None, tid, vmid: None, machine, time: config.end() }
     }
 
     #[must_use]
-    pub fn with(self, context: TracedContext, setting: &FollowerConfig<'_>) -> Self {
-        let traced = match setting.threads {
+    pub fn with(self, context: TracedContext, config: &FollowerConfig<'_>) -> Self {
+        let traced = match config.threads {
             ThreadSource::Vmid(_) => context.vmid,
             ThreadSource::ContextId(_) => context.context_id,
             ThreadSource::Fixed(_) | ThreadSource::Switches => None,
@@ -52,24 +56,30 @@ impl Surroundings {
         // ETMv3 and PTM give the security state, and with it a level only in Hyp mode.
         let level = if context.security.is_some() { context.level } else { self.level };
         let machine = match (self.machine, level) {
-            (Machine::Host, _) => Machine::Host,
-            (_, Some(ExceptionLevel::El1)) => Machine::Guest,
-            (Machine::Guest, Some(ExceptionLevel::El0)) if tid == self.tid => Machine::Guest,
-            _ => Machine::HostAtEl2,
+            (RunningMachine::Host, _) => RunningMachine::Host,
+            (_, Some(ExceptionLevel::El1)) => RunningMachine::Guest,
+            (RunningMachine::Guest, Some(ExceptionLevel::El0)) if tid == self.tid => RunningMachine::Guest,
+            _ => RunningMachine::HostAtEl2,
         };
-        Self { level, security: context.security.or(self.security), tid, machine, ..self }
+        let vmid = context.vmid.filter(|_| config.code_source == CodeSource::Reader).or(self.vmid);
+        Self { level, security: context.security.or(self.security), tid, vmid, machine, ..self }
     }
 
-    pub fn thread(&self, setting: &FollowerConfig<'_>) -> (Thread, Interval) {
-        let history = &setting.program.history;
+    fn memory_context(&self) -> MemoryContext {
+        let context_id = self.tid.map(|tid| tid.0.cast_unsigned());
+        MemoryContext { level: self.level, security: self.security, context_id, vmid: self.vmid }
+    }
+
+    pub fn thread(&self, config: &FollowerConfig<'_>) -> (Thread, Interval) {
+        let history = &config.program.history;
         let known = self.tid.map(|tid| (tid, Interval::ALWAYS));
-        let Some((tid, scheduled)) = known.or_else(|| history.scheduled(setting.cpu, self.moment)) else {
+        let Some((tid, scheduled)) = known.or_else(|| history.scheduled(config.cpu, self.time)) else {
             return (Thread::NONE, Interval::ALWAYS);
         };
-        let (mut thread, interval) = history.thread(tid, self.moment);
+        let (mut thread, interval) = history.thread(tid, self.time);
         // In a PID namespace the traced ID is not the recorded one, but a thread's ring is its own.
-        if let Some(owner) = setting.ring_owner.filter(|_| !thread.is_recorded()) {
-            let (owner, interval) = history.thread(owner, self.moment);
+        if let Some(owner) = config.ring_owner.filter(|_| !thread.is_recorded()) {
+            let (owner, interval) = history.thread(owner, self.time);
             thread.process = owner.process;
             return (thread, interval);
         }
@@ -79,53 +89,53 @@ impl Surroundings {
 
 impl<'p> Walker<'_, 'p> {
     pub(super) fn change_context(&mut self, context: TracedContext) {
-        let (old, new) = (self.state.surroundings, self.state.surroundings.with(context, self.setting));
+        let (old, new) = (self.state.pe_context, self.state.pe_context.with(context, self.config));
         if new != old {
             self.step_out_of_block();
-            if self.setting.is_snapshot || (new.tid, new.machine) != (old.tid, old.machine) {
+            if self.config.code_source != CodeSource::Mappings || (new.tid, new.machine) != (old.tid, old.machine) {
                 *self.views = ViewCache::default();
             }
-            self.state.surroundings = new;
+            self.state.pe_context = new;
         }
     }
 
     #[inline(always)]
     pub(super) fn set_time(&mut self, counter: u64) {
-        let time = match self.setting.clock {
-            Clock::None => return,
-            Clock::Kernel { conversion: Some(conversion), .. } => conversion.nanoseconds(counter),
-            Clock::Kernel { conversion: None, .. } | Clock::Counter => counter,
+        let time = match self.config.clock {
+            TraceClock::None => return,
+            TraceClock::Kernel { conversion: Some(conversion), .. } => conversion.nanoseconds(counter),
+            TraceClock::Kernel { conversion: None, .. } | TraceClock::Counter => counter,
         };
         if self.state.time < Some(time) {
             self.state.time = Some(time);
             self.output.packets.push(Packet::Timestamp(time));
-            if self.setting.clock.picks_moment() {
-                self.set_moment(RecordTime(time));
+            if self.config.clock.dates_records() {
+                self.set_record_time(RecordTime(time));
             }
         }
     }
 
     #[inline]
-    pub(super) fn set_moment(&mut self, moment: RecordTime) {
-        if !self.views.interval.contains(moment) {
+    pub(super) fn set_record_time(&mut self, time: RecordTime) {
+        if !self.views.interval.contains(time) {
             self.step_out_of_block();
             *self.views = ViewCache::default();
         }
-        self.state.surroundings.moment = moment;
+        self.state.pe_context.time = time;
     }
 
     /// Keeps only the address of the position, so that its code is looked up afresh.
     #[cold]
-    fn step_out_of_block(&mut self) {
+    pub fn step_out_of_block(&mut self) {
         if let Position::In { view, block, done } = self.state.position {
-            self.run_part(self.setting.program.view(view), block, done);
+            self.run_partial_block(self.config.program.view(view), block, done);
         }
         self.views.leave();
     }
 
     fn thread(&mut self) -> Thread {
         *self.views.thread.get_or_insert_with(|| {
-            let (thread, interval) = self.state.surroundings.thread(self.setting);
+            let (thread, interval) = self.state.pe_context.thread(self.config);
             self.views.interval = self.views.interval.within(interval);
             thread
         })
@@ -133,12 +143,12 @@ impl<'p> Walker<'_, 'p> {
 
     /// Pushes the context, if the frontend does not have it yet. `mapping` is where the code is.
     pub(super) fn announce(&mut self, mapping: Option<MappingId>) {
-        let level = self.state.surroundings.level.unwrap_or_else(|| {
-            let kind = mapping.map(|mapping| &self.setting.program.history.mapping(mapping).kind);
+        let level = self.state.pe_context.level.unwrap_or_else(|| {
+            let kind = mapping.map(|mapping| &self.config.program.history.mapping(mapping).kind);
             let is_kernel = matches!(kind, Some(MappingKind::Kernel | MappingKind::Module));
             if is_kernel { ExceptionLevel::El1 } else { ExceptionLevel::El0 }
         });
-        let context = Context { thread: self.thread(), cpu: self.setting.cpu, level };
+        let context = Context { thread: self.thread(), cpu: self.config.cpu, level };
         if self.state.announced.replace(context) != Some(context) {
             self.output.packets.push(Packet::Context(context));
         }
@@ -150,10 +160,10 @@ impl<'p> Walker<'_, 'p> {
         if let Some(target) = self.state.return_stack.pop() {
             self.note_indirect_call();
             self.state.position = Position::At(target);
-        } else if self.setting.has_return_stack {
+        } else if self.config.has_return_stack {
             self.lose(LossCause::UnknownReturn, None, self.address());
         } else {
-            self.lose(LossCause::Mismatch, Some(self.setting.program.view(view).mapping), self.address());
+            self.lose(LossCause::Mismatch, Some(self.config.program.view(view).mapping), self.address());
         }
     }
 
@@ -161,7 +171,7 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn enter_block(&mut self) -> Option<(&'p CodeView, BlockId)> {
         self.take_return();
         let target = match self.state.position {
-            Position::In { view, block, .. } => return Some((self.setting.program.view(view), block)),
+            Position::In { view, block, .. } => return Some((self.config.program.view(view), block)),
             Position::At(target) => target,
             _ => return None,
         };
@@ -175,7 +185,7 @@ impl<'p> Walker<'_, 'p> {
         });
         let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
         // Where the trace has no level, the mapping gives it.
-        let keeps_level = |left: &CodeView| left.mapping == view.mapping || self.state.surroundings.level.is_some();
+        let keeps_level = |left: &CodeView| left.mapping == view.mapping || self.state.pe_context.level.is_some();
         if !self.views.enter(view).is_some_and(keeps_level) {
             self.announce(Some(view.mapping));
         }
@@ -188,7 +198,12 @@ impl<'p> Walker<'_, 'p> {
             return Ok(view);
         }
         let region = self.region_at(address).map_err(|cause| (cause, None))?;
-        let view = self.setting.program.view_at(self.thread().tid, &region, address, self.setting.table_options(isa));
+        let (program, options) = (self.config.program, self.config.table_options(isa));
+        let view = match &mut self.reader {
+            Some(reader) => reader(address, self.state.pe_context.memory_context())
+                .and_then(|code| program.view_of(&code, &region, address, options)),
+            None => program.view_at(self.thread().tid, &region, address, options),
+        };
         let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
         self.views.interval = self.views.interval.within(region.interval);
         self.views.remember(view);
@@ -196,28 +211,28 @@ impl<'p> Walker<'_, 'p> {
     }
 
     fn region_at(&mut self, address: Address) -> Result<Region, LossCause> {
-        let Surroundings { level, security, machine, moment, .. } = self.state.surroundings;
-        let (history, thread) = (&self.setting.program.history, self.thread());
-        if self.setting.is_snapshot {
+        let PeContext { level, security, machine, time, .. } = self.state.pe_context;
+        let (history, thread) = (&self.config.program.history, self.thread());
+        if self.config.code_source != CodeSource::Mappings {
             let has = |set: u8, member: Option<u8>| member.is_none_or(|bit| set >> bit & 1 == 1);
             let (level, security) = (level.map(|level| level as u8), security.map(|state| state as u8));
             return history
-                .dump_region(self.setting.cpu, address, |space| has(space.levels, level) && has(space.states, security))
+                .dump_region(self.config.cpu, address, |space| has(space.levels, level) && has(space.states, security))
                 .ok_or(LossCause::Unmapped);
         }
-        if machine == Machine::Guest {
+        if machine == RunningMachine::Guest {
             return Err(LossCause::Guest);
         }
-        if let Some(region) = history.user_region(thread.process, address, moment) {
+        if let Some(region) = history.user_region(thread.process, address, time) {
             return Ok(region);
         }
         // A kernel whose addresses were hidden from the recorder is said to start at 0.
         let is_plausible = |region: &Region| level != Some(ExceptionLevel::El0) || region.addresses.start.0 != 0;
-        let Some(region) = history.kernel_region(address, moment).filter(is_plausible) else {
+        let Some(region) = history.kernel_region(address, time).filter(is_plausible) else {
             return Err(if thread.is_recorded() { LossCause::Unmapped } else { LossCause::UnknownThread });
         };
         if level == Some(ExceptionLevel::El2) {
-            self.state.surroundings.machine = Machine::HostAtEl2;
+            self.state.pe_context.machine = RunningMachine::HostAtEl2;
         }
         Ok(region)
     }

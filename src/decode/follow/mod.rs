@@ -1,19 +1,22 @@
 //! Walks the code along the path that the elements describe, and pushes queue packets.
 
-mod hold;
+mod config;
 mod locate;
+mod lookahead;
 mod partial;
 mod paths;
+mod reader;
 mod return_stack;
-mod setting;
 mod views;
 mod walk;
 
+pub use config::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 pub use paths::PathCache;
-pub use setting::{Clock, FollowerConfig, ThreadSource, Timing};
+pub use reader::MemoryContext;
 
-use self::hold::Hold;
-use self::locate::Surroundings;
+use self::locate::PeContext;
+use self::lookahead::Lookahead;
+use self::reader::CodeReader;
 use self::return_stack::ReturnStack;
 use self::views::ViewCache;
 use super::element::{AtomGroup, Element, ElementSink, Gap};
@@ -26,22 +29,22 @@ use crate::queue::{Context, DecodeTotals, Loss, LossCause, LossKey, Packet};
 /// Follows one trace source through one fragment.
 #[derive(Clone)]
 pub struct Follower<'p> {
-    setting: FollowerConfig<'p>,
-    state: State,
+    config: FollowerConfig<'p>,
+    state: FollowerState,
     views: ViewCache<'p>,
 }
 
 /// All that decides what a follower will do next. Its thread and exception level are the
 /// decoder's: the frontend learns of them only through packets.
 #[derive(Clone, Debug, PartialEq)]
-struct State {
+struct FollowerState {
     position: Position,
-    surroundings: Surroundings,
+    pe_context: PeContext,
     /// The last context pushed since the last discontinuity.
     announced: Option<Context>,
     time: Option<u64>,
     return_stack: ReturnStack,
-    hold: Hold,
+    lookahead: Lookahead,
 }
 
 /// Where the next instruction is.
@@ -64,7 +67,7 @@ enum Position {
 
 /// Where a follower's results go.
 #[derive(Default)]
-pub struct Output {
+pub struct FollowerOutput {
     pub packets: Vec<Packet>,
     pub totals: DecodeTotals,
 }
@@ -76,42 +79,82 @@ impl PartialEq for Follower<'_> {
 }
 
 impl<'p> Follower<'p> {
-    pub fn new(setting: FollowerConfig<'p>) -> Self {
-        let state = State {
+    pub fn new(config: FollowerConfig<'p>) -> Self {
+        let state = FollowerState {
             position: Position::Unknown,
-            surroundings: Surroundings::new(&setting),
+            pe_context: PeContext::new(&config),
             announced: None,
             time: None,
             return_stack: ReturnStack::default(),
-            hold: Hold::at_start(&setting),
+            lookahead: Lookahead::at_start(&config),
         };
-        Self { setting, state, views: ViewCache::default() }
+        Self { config, state, views: ViewCache::default() }
     }
 
-    /// Lends the follower and an output to a source of elements.
-    pub fn follow(&mut self, paths: &mut PathCache, output: &mut Output, source: impl FnOnce(&mut Walker<'_, 'p>)) {
-        source(&mut Walker { setting: &self.setting, state: &mut self.state, views: &mut self.views, paths, output });
+    /// Puts the follower to work in a workspace.
+    #[inline]
+    pub fn walker<'a>(&'a mut self, workspace: &'a mut Workspace<'_>) -> Walker<'a, 'p> {
+        let Workspace { paths, output, reader } = workspace;
+        let reader = reader.as_deref_mut().map(|reader| reader as &mut CodeReader<'_>);
+        Walker { config: &self.config, state: &mut self.state, views: &mut self.views, paths, output, reader }
+    }
+
+    pub fn suspend(self) -> SuspendedFollower {
+        SuspendedFollower { state: self.state, current_view: self.views.current().map(|view| view.id) }
     }
 }
 
-/// A follower at work.
+/// A [`Follower`] without what it borrows from its program.
+pub struct SuspendedFollower {
+    state: FollowerState,
+    current_view: Option<ViewId>,
+}
+
+impl SuspendedFollower {
+    pub fn resume(self, config: FollowerConfig<'_>) -> Follower<'_> {
+        let mut views = ViewCache::default();
+        if let Some(view) = self.current_view {
+            views.enter(config.program.view(view));
+        }
+        Follower { config, state: self.state, views }
+    }
+
+    /// The view that its position is in, if it is in one.
+    pub fn view_in_use(&mut self) -> Option<&mut ViewId> {
+        match &mut self.state.position {
+            Position::In { view, .. } | Position::AfterIndirect { view, .. } => Some(view),
+            _ => None,
+        }
+    }
+}
+
+/// What a follower is lent while it works.
+pub struct Workspace<'w> {
+    pub paths: &'w mut PathCache,
+    pub output: &'w mut FollowerOutput,
+    /// If there is one, it has all the code.
+    pub reader: Option<&'w mut CodeReader<'w>>,
+}
+
+/// A follower together with its workspace. It takes the elements.
 pub struct Walker<'a, 'p> {
-    setting: &'a FollowerConfig<'p>,
-    state: &'a mut State,
+    config: &'a FollowerConfig<'p>,
+    state: &'a mut FollowerState,
     views: &'a mut ViewCache<'p>,
     paths: &'a mut PathCache,
-    output: &'a mut Output,
+    output: &'a mut FollowerOutput,
+    reader: Option<&'a mut CodeReader<'a>>,
 }
 
 impl ElementSink for Walker<'_, '_> {
     #[inline(always)]
     fn push(&mut self, element: Element) {
         match element {
-            Element::Atoms(atoms) if self.state.hold.is_off() => self.walk(atoms),
-            Element::InstructionAtoms(atoms) if self.state.hold.is_off() => self.step(atoms),
-            Element::Address(target) if self.state.hold.is_off() => self.go_to(target),
-            Element::Timestamp(counter) if self.state.hold.is_off() => self.set_time(counter),
-            _ => self.hold_or_apply(element),
+            Element::Atoms(atoms) if self.state.lookahead.is_off() => self.walk(atoms),
+            Element::InstructionAtoms(atoms) if self.state.lookahead.is_off() => self.step(atoms),
+            Element::Address(target) if self.state.lookahead.is_off() => self.go_to(target),
+            Element::Timestamp(counter) if self.state.lookahead.is_off() => self.set_time(counter),
+            _ => self.look_ahead_or_apply(element),
         }
     }
 
@@ -120,7 +163,7 @@ impl ElementSink for Walker<'_, '_> {
     }
 
     fn needs_every_timestamp(&self) -> bool {
-        self.setting.timing == Timing::Exact || !self.state.hold.is_off()
+        self.config.timing == Timing::Exact || !self.state.lookahead.is_off()
     }
 }
 
@@ -181,7 +224,7 @@ impl Walker<'_, '_> {
 
     fn address(&self) -> Option<Address> {
         let block_of = |view, block| {
-            let view = self.setting.program.view(view);
+            let view = self.config.program.view(view);
             (view, view.table.block(block))
         };
         match self.state.position {

@@ -9,7 +9,7 @@ use crate::queue::{BlockPath, Exception, LossCause, Packet, PartialBlock};
 
 impl<'p> Walker<'_, 'p> {
     /// Runs the first instructions of a block, short of its waypoint.
-    pub(super) fn run_part(&mut self, view: &'p CodeView, block: BlockId, instructions: u32) {
+    pub(super) fn run_partial_block(&mut self, view: &'p CodeView, block: BlockId, instructions: u32) {
         if instructions > 0 {
             self.output.packets.push(Packet::Partial(PartialBlock { view: view.id, block, instructions }));
             self.output.totals.instructions += u64::from(instructions);
@@ -21,7 +21,7 @@ impl<'p> Walker<'_, 'p> {
     /// Pushes the instructions that ETMv3 has counted since the last waypoint.
     pub(super) fn push_done_instructions(&mut self) {
         if let Position::In { view, block, done: done @ 1.. } = self.state.position {
-            self.run_part(self.setting.program.view(view), block, done);
+            self.run_partial_block(self.config.program.view(view), block, done);
         }
     }
 
@@ -44,15 +44,16 @@ impl<'p> Walker<'_, 'p> {
             }
             let executed = bits >> (left - 1) & 1 == 1;
             if let Some(next) = view.table.links()[id.index()].get(executed).block() {
-                self.push_run(BlockPath::of_block(view.id, id, block.instructions(), executed));
+                self.push_path(BlockPath::of_block(view.id, id, block.instructions(), executed));
                 self.state.position = Position::In { view: view.id, block: next, done: 0 };
             } else if block.takes_an_atom() {
                 self.state.position = Position::In { view: view.id, block: id, done: 0 };
                 self.walk(Atoms { bits: executed.into(), count: 1 });
             } else {
-                self.run_part(view, id, block.instructions());
+                self.run_partial_block(view, id, block.instructions());
             }
-            (bits, count) = (bits >> left, count - left as u8);
+            bits >>= left;
+            count -= left as u8;
         }
     }
 
@@ -68,9 +69,9 @@ impl<'p> Walker<'_, 'p> {
             let offset = u32::try_from(address.offset_from(view.start)).unwrap_or(u32::MAX);
             let has_waypoint = block.ending().kind != Kind::Plain;
             match view.table.count_before(block, offset) {
-                Some(count) if count < block.instructions() || !has_waypoint => self.run_part(view, id, count),
+                Some(count) if count < block.instructions() || !has_waypoint => self.run_partial_block(view, id, count),
                 None if !has_waypoint && (block.end_offset()..view.len + 4 * LONGEST_BLOCK).contains(&offset) => {
-                    self.run_part(view, id, block.instructions());
+                    self.run_partial_block(view, id, block.instructions());
                 }
                 _ => return false,
             }
@@ -112,7 +113,7 @@ impl<'p> Walker<'_, 'p> {
 
     fn next_address(&mut self) -> Option<Address> {
         self.push_done_instructions();
-        if self.setting.has_return_stack {
+        if self.config.has_return_stack {
             self.take_return();
         }
         self.address().filter(|_| !matches!(self.state.position, Position::AfterIndirect { .. }))
@@ -122,7 +123,7 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn run_through(&mut self, address: Address) {
         self.run_on_to_or_lose(address);
         if let Some((view, block)) = self.enter_block() {
-            self.run_part(view, block, 1);
+            self.run_partial_block(view, block, 1);
         }
     }
 
@@ -157,7 +158,7 @@ impl<'p> Walker<'_, 'p> {
                         self.lose(LossCause::Mismatch, Some(view.mapping), self.address());
                     }
                 }
-                Some(count) if is_straight(count) => self.run_part(view, id, count),
+                Some(count) if is_straight(count) => self.run_partial_block(view, id, count),
                 _ => self.lose(LossCause::Untraced, None, self.address()),
             }
         }

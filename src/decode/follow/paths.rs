@@ -26,7 +26,7 @@ pub struct CachedPath {
 }
 
 impl CachedPath {
-    /// `next` is `None` if the run ends in an indirect branch, and otherwise in the run's view.
+    /// `next` is `None` if the path ends in an indirect branch, and otherwise lies in the path's view.
     #[inline]
     pub fn new(
         start: Address,
@@ -37,9 +37,9 @@ impl CachedPath {
         Self { view, first, last, instructions, atoms, distance, start }
     }
 
-    /// `count` is that of its atoms.
+    /// The path as it is queued. `count` is the number of its atoms.
     #[inline(always)]
-    pub fn run(&self, count: u8) -> BlockPath {
+    pub fn block_path(&self, count: u8) -> BlockPath {
         let Self { view, first, last, instructions, atoms, .. } = *self;
         BlockPath { view, first, last, instructions, atoms, count }
     }
@@ -50,15 +50,23 @@ impl CachedPath {
     }
 }
 
-/// One for each thread, and for one program.
+/// A table of recent paths. Each decoding thread has its own, which serves one program.
 pub struct PathCache(Box<[CachedPath; 1 << INDEX_BITS]>);
+
+/// No string of atoms is 0, so this entry matches nothing.
+const UNUSED: CachedPath = CachedPath {
+    view: ViewId::FIRST,
+    first: BlockId::FIRST,
+    last: BlockId::FIRST,
+    instructions: 0,
+    atoms: AtomString(0),
+    distance: INDIRECT,
+    start: Address(0),
+};
 
 impl Default for PathCache {
     fn default() -> Self {
-        // No string of atoms is 0, so this matches nothing.
-        let (first, last, atoms) = (BlockId::FIRST, BlockId::FIRST, AtomString(0));
-        let run = BlockPath { view: ViewId::FIRST, first, last, instructions: 0, atoms, count: 0 };
-        Self(crate::base::boxed_array(CachedPath::new(Address(0), run, None)))
+        Self(crate::base::boxed_array(UNUSED))
     }
 }
 
@@ -68,6 +76,10 @@ fn index(start: Address, atoms: AtomString) -> usize {
 }
 
 impl PathCache {
+    pub fn clear(&mut self) {
+        self.0.fill(UNUSED);
+    }
+
     #[inline(always)]
     pub fn get(&self, start: Address, atoms: AtomString) -> Option<&CachedPath> {
         Some(&self.0[index(start, atoms)]).filter(|path| path.start == start && path.atoms == atoms)

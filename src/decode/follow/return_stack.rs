@@ -7,6 +7,7 @@ use crate::isa::Target;
 /// No trace unit keeps more. Entries that it has dropped and we have not are never asked for.
 const DEPTH: usize = 16;
 
+/// The return addresses of the latest calls.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReturnStack(VecDeque<Target>);
 

@@ -11,6 +11,7 @@ const RECENT: usize = 12;
 /// How many are found by ID.
 const SLOTS: usize = 64;
 
+/// The views and the thread that a follower has looked up, and the interval in which they hold.
 #[derive(Clone)]
 pub(super) struct ViewCache<'p> {
     /// The view of the last block entered, as long as its context stays announced.

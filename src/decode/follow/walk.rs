@@ -13,7 +13,7 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn take_atom_groups(&mut self, mut groups: &[AtomGroup], isa: Isa) {
         loop {
             // A return stack needs more of each address than where the next path starts.
-            if !self.setting.has_return_stack && self.state.hold.is_off() {
+            if !self.config.has_return_stack && self.state.lookahead.is_off() {
                 groups = match isa {
                     Isa::A64 => self.take_known_paths::<true>(groups),
                     _ => self.take_known_paths::<false>(groups),
@@ -44,7 +44,7 @@ impl<'p> Walker<'_, 'p> {
                     view = path.view;
                     instructions += u64::from(path.instructions);
                     atoms += u64::from(group.count);
-                    self.output.packets.push(Packet::Path(path.run(group.count)));
+                    self.output.packets.push(Packet::Path(path.block_path(group.count)));
                 }
                 _ if group.count == 0 && group.end == AtomGroupEnd::Timestamp => {}
                 _ => break,
@@ -57,7 +57,7 @@ impl<'p> Walker<'_, 'p> {
         self.output.totals.instructions += instructions;
         self.output.totals.atoms += atoms;
         self.state.position = Position::At(place);
-        self.views.move_to(self.setting.program, view);
+        self.views.move_to(self.config.program, view);
         rest
     }
 
@@ -74,15 +74,15 @@ impl<'p> Walker<'_, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn push_run(&mut self, run: BlockPath) {
-        self.output.packets.push(Packet::Path(run));
-        self.output.totals.instructions += u64::from(run.instructions);
-        self.output.totals.atoms += u64::from(run.count);
+    pub(super) fn push_path(&mut self, path: BlockPath) {
+        self.output.packets.push(Packet::Path(path));
+        self.output.totals.instructions += u64::from(path.instructions);
+        self.output.totals.atoms += u64::from(path.count);
     }
 
     #[inline(always)]
     fn take_path(&mut self, view: &'p CodeView, path: &CachedPath, count: u8) {
-        self.push_run(path.run(count));
+        self.push_path(path.block_path(count));
         self.state.position = match path.next() {
             Some(address) => Position::At(Target { address, isa: view.isa }),
             None => Position::AfterIndirect { view: view.id, block: path.last },
@@ -106,22 +106,24 @@ impl<'p> Walker<'_, 'p> {
                 rest >>= 1;
                 match link.block() {
                     Some(next) if rest != AtomString::EMPTY.0 => {
-                        (last, instructions) = (next, instructions + link.instructions())
+                        last = next;
+                        instructions += link.instructions();
                     }
                     next => break (executed, next),
                 }
             };
             let used = count - Atoms::from(AtomString(rest)).count;
             let atoms = AtomString(string & ((1 << used) - 1) | 1 << used);
-            let run = BlockPath { view: view.id, first, last, instructions, atoms, count: used };
-            let path = CachedPath::new(start, run, next.map(|next| view.address(blocks[next.index()].offset())));
+            let walked = BlockPath { view: view.id, first, last, instructions, atoms, count: used };
+            let path = CachedPath::new(start, walked, next.map(|next| view.address(blocks[next.index()].offset())));
             self.take_path(view, &path, used);
             if next.is_none() && !(executed && blocks[last.index()].ending().kind.is_indirect()) {
                 self.leave_block_directly(view, last, executed);
             } else if used == count {
                 self.paths.insert(path);
             }
-            (string, count) = (rest, count - used);
+            string = rest;
+            count -= used;
         }
     }
 
@@ -130,7 +132,7 @@ impl<'p> Walker<'_, 'p> {
         let block = view.table.block(id);
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
-        if taken && ending.kind == Kind::Call && self.setting.has_return_stack {
+        if taken && ending.kind == Kind::Call && self.config.has_return_stack {
             self.state.return_stack.push(after);
         } else if !taken && !view.table.can_fall_through(block) {
             return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
@@ -171,13 +173,13 @@ impl<'p> Walker<'_, 'p> {
             if block.takes_an_atom() {
                 return Some((view, id));
             }
-            self.run_part(view, id, block.instructions());
+            self.run_partial_block(view, id, block.instructions());
         }
     }
 
     #[inline(always)]
     pub(super) fn go_to(&mut self, target: Target) {
-        if self.setting.has_return_stack || !matches!(self.state.position, Position::AfterIndirect { .. }) {
+        if self.config.has_return_stack || !matches!(self.state.position, Position::AfterIndirect { .. }) {
             self.prepare_to_go_to(target);
         }
         self.state.position = Position::At(target);
@@ -205,9 +207,9 @@ impl<'p> Walker<'_, 'p> {
     /// Puts the return address of an indirect call that was just taken on the return stack.
     pub(super) fn note_indirect_call(&mut self) {
         if let Position::AfterIndirect { view, block } = self.state.position
-            && self.setting.has_return_stack
+            && self.config.has_return_stack
         {
-            let view = self.setting.program.view(view);
+            let view = self.config.program.view(view);
             let block = view.table.block(block);
             if block.ending().kind == Kind::IndirectCall {
                 self.state.return_stack.push(view.target(block.end_offset()));

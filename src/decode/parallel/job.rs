@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use super::split::Slice;
 use crate::base::{Protocol, TraceId};
-use crate::decode::follow::{Output, PathCache};
+use crate::decode::follow::{FollowerOutput, PathCache};
 use crate::decode::frames::{Deformatter, UNNAMED};
 use crate::decode::input::DecodeInput;
 use crate::decode::protocol::find_sync;
@@ -84,7 +84,7 @@ pub enum SourceResult<'t> {
 /// Packets, and the decoder as it was after making them.
 pub struct DecodedPackets<'t> {
     pub decoder: Box<SourceDecoder<'t>>,
-    pub output: Output,
+    pub output: FollowerOutput,
     /// Whether the packets' buffer goes back to the pool once they are used up.
     pub has_spare_buffer: bool,
     /// What the decoder makes of the next slice's `head`.
@@ -92,7 +92,7 @@ pub struct DecodedPackets<'t> {
 }
 
 impl<'t> DecodedPackets<'t> {
-    pub fn new(decoder: Box<SourceDecoder<'t>>, output: Output) -> Self {
+    pub fn new(decoder: Box<SourceDecoder<'t>>, output: FollowerOutput) -> Self {
         Self { decoder, output, has_spare_buffer: false, next_head: None }
     }
 }
@@ -126,7 +126,7 @@ fn decode_next_head<'t>(
         if let SourceResult::Done(decoded) | SourceResult::Guessed { rest: decoded, .. } = result
             && let Some(warm_up) = find_warm_up(&input.recording.units[unit.0 as usize].protocol, bytes)
         {
-            let mut next_head = DecodedPackets::new(decoded.decoder.clone(), Output::default());
+            let mut next_head = DecodedPackets::new(decoded.decoder.clone(), FollowerOutput::default());
             next_head.decoder.feed(&bytes[..warm_up.end], paths, &mut next_head.output);
             decoded.next_head = Some(Box::new(next_head));
         }
@@ -186,7 +186,7 @@ fn decode_source<'t>(
         let has_spare_buffer = bytes.len() >= WORTH_A_SPARE_BUFFER;
         let spare = has_spare_buffer.then(|| input.spares.take()).flatten();
         let packets = spare.unwrap_or_else(|| Vec::with_capacity(bytes.len() / 4));
-        (Output { packets, ..Output::default() }, has_spare_buffer)
+        (FollowerOutput { packets, ..FollowerOutput::default() }, has_spare_buffer)
     };
     if start != SectionStart::Continuation {
         let (mut output, has_spare_buffer) = new_output();
@@ -200,7 +200,7 @@ fn decode_source<'t>(
         return SourceResult::Undecoded(bytes.to_vec());
     };
     let mut decoder = Box::new(SourceDecoder::new(setting));
-    decoder.feed(&bytes[sync..warm], paths, &mut Output::default());
+    decoder.feed(&bytes[sync..warm], paths, &mut FollowerOutput::default());
     let guess = decoder.clone();
     let (mut output, has_spare_buffer) = new_output();
     decoder.feed(&bytes[warm..], paths, &mut output);

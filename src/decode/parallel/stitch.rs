@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::job::{DecodeScratch, DecodedPackets, SectionStart, SliceSection, SourceResult};
 use super::split::Slice;
 use crate::base::TraceId;
-use crate::decode::follow::Output;
+use crate::decode::follow::FollowerOutput;
 use crate::decode::frames::starts_with_barrier;
 use crate::decode::input::DecodeInput;
 use crate::decode::source::SourceDecoder;
@@ -102,7 +102,7 @@ impl<'a, 't> Stitcher<'a, 't> {
 
     /// Feeds `bytes` to the source's open decoder, or to a new one if the fragment has had nothing from it yet.
     fn continue_decoding(&mut self, unit: UnitId, id: TraceId, bytes: &[u8]) -> DecodedPackets<'t> {
-        let mut output = Output::default();
+        let mut output = FollowerOutput::default();
         let mut decoder = self.decoders.by_source.remove(&(id, unit)).map(|open| open.decoder).unwrap_or_else(|| {
             Box::new(SourceDecoder::start(
                 self.input.setting(self.slice.fragment, unit),
@@ -131,13 +131,13 @@ impl<'a, 't> Stitcher<'a, 't> {
     /// Ends every open decoder, as at the end of a fragment or at a barrier.
     fn close(&mut self, precedes_gap: bool) {
         while let Some(((id, unit), OpenDecoder { decoder, .. })) = self.decoders.by_source.pop_first() {
-            let mut output = Output::default();
+            let mut output = FollowerOutput::default();
             decoder.finish(precedes_gap, &mut self.scratch.paths, &mut output);
             self.add_chunk(unit, id, output, false);
         }
     }
 
-    fn add_chunk(&mut self, unit: UnitId, trace_id: TraceId, output: Output, has_spare_buffer: bool) {
+    fn add_chunk(&mut self, unit: UnitId, trace_id: TraceId, output: FollowerOutput, has_spare_buffer: bool) {
         self.totals.add(&output.totals);
         let ring = self.fragment.ring;
         let units = self.input.recording.units.len() as u32;

@@ -29,6 +29,9 @@ pub trait Interpreter: Clone + Debug + PartialEq {
     #[inline]
     fn fast_path(&mut self, _parser: &mut Self::Parser, _cursor: &mut PacketCursor, _sink: &mut impl ElementSink) {}
 
+    /// Gives up the final elements that it holds only so as to pass them on in bulk.
+    fn flush(&mut self, _sink: &mut dyn ElementSink) {}
+
     /// Gives up the final elements that it holds, and forgets all that earlier packets said.
     fn finish(&mut self, sink: &mut dyn ElementSink);
 }
@@ -51,6 +54,10 @@ impl<I: Interpreter> Engine<I> {
             bytes,
             &mut InterpretingReader { parser: &mut self.parser, interpreter: &mut self.interpreter, sink },
         );
+    }
+
+    pub fn flush(&mut self, sink: &mut dyn ElementSink) {
+        self.interpreter.flush(sink);
     }
 
     pub fn finish(&mut self, sink: &mut dyn ElementSink) {

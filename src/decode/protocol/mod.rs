@@ -56,6 +56,11 @@ impl ElementDecoder {
         with_engine!(self, engine => engine.feed(bytes, sink));
     }
 
+    /// Gives up the elements that are held back only so as to pass them on in bulk.
+    pub fn flush(&mut self, sink: &mut impl ElementSink) {
+        with_engine!(self, engine => engine.flush(sink));
+    }
+
     /// Ends a fragment. An incomplete packet and unresolved speculation are dropped.
     pub fn finish(&mut self, sink: &mut impl ElementSink) {
         with_engine!(self, engine => engine.finish(sink));

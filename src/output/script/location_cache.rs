@@ -74,7 +74,7 @@ impl Entries<'_> {
 impl LocationCache {
     #[inline(always)]
     pub fn entries(&self, view: &CodeView) -> Entries<'_> {
-        let family = self.families.get(view.family).and_then(Option::as_ref);
+        let family = self.families.get(view.code_id.index()).and_then(Option::as_ref);
         Entries {
             page_numbers: family.map_or(&[], |family| &family.page_numbers),
             pages: &self.pages,
@@ -100,10 +100,10 @@ impl LocationCache {
             self.pages.clear();
             self.text.clear();
         }
-        self.families.resize_with(self.families.len().max(view.family + 1), || None);
+        self.families.resize_with(self.families.len().max(view.code_id.index() + 1), || None);
         let shift = view.isa.alignment_shift();
         let (slot, slots) = ((offset >> shift) as usize, view.len as usize >> shift);
-        let family = self.families[view.family]
+        let family = self.families[view.code_id.index()]
             .get_or_insert_with(|| Family { start: view.start, page_numbers: vec![0; slots / PAGE_SLOTS + 1] });
         let number = &mut family.page_numbers[slot / PAGE_SLOTS];
         if *number == 0 {

@@ -92,6 +92,10 @@ impl engine::Interpreter for Etm4Interpreter {
         }
     }
 
+    fn flush(&mut self, sink: &mut dyn ElementSink) {
+        flush(&mut self.gathered, sink);
+    }
+
     fn finish(&mut self, sink: &mut dyn ElementSink) {
         flush(&mut self.gathered, sink);
         self.discard(sink);

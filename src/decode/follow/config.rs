@@ -6,26 +6,37 @@ use crate::input::TimeConversion;
 use crate::isa::{Isa, Waypoints};
 use crate::process::Interval;
 
+/// All that a follower needs to know before the first byte of trace.
 #[derive(Clone, Copy)]
 pub struct FollowerConfig<'p> {
     pub program: &'p Program,
     pub cpu: Cpu,
     pub protocol: &'p Protocol,
     pub has_return_stack: bool,
-    pub clock: Clock,
+    pub clock: TraceClock,
     pub timing: Timing,
     /// From the sink's previous fragment to this one's AUX record.
     pub interval: Interval,
     pub threads: ThreadSource,
     /// The thread that owns the ring, if a thread does.
     pub ring_owner: Option<Tid>,
-    /// Whether the code is in a snapshot's dumps, rather than in mappings.
-    pub is_snapshot: bool,
+    pub code_source: CodeSource,
+}
+
+/// What says which code lies at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeSource {
+    /// The recorded mappings of the running process, and of the kernel.
+    Mappings,
+    /// The memory dumps of the core, each of which some exception levels and security states see.
+    Dumps,
+    /// The reader in the follower's workspace.
+    Reader,
 }
 
 /// What the trace's timestamps are good for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clock {
+pub enum TraceClock {
     /// There are none.
     None,
     /// They only put the queues in order.
@@ -34,9 +45,9 @@ pub enum Clock {
     Kernel { conversion: Option<TimeConversion>, dates_records: bool },
 }
 
-impl Clock {
+impl TraceClock {
     /// Whether a timestamp says which threads and mappings there were.
-    pub fn picks_moment(self) -> bool {
+    pub fn dates_records(self) -> bool {
         matches!(self, Self::Kernel { dates_records: true, .. })
     }
 }
@@ -47,7 +58,7 @@ pub enum Timing {
     #[default]
     Exact,
     /// Every exception, context and discontinuity has its time, but the ranges between them need not.
-    /// Their runs are then longer, and recur more often.
+    /// Their paths are then longer, and recur more often.
     EventsOnly,
 }
 
@@ -62,20 +73,36 @@ pub enum ThreadSource {
     Switches,
 }
 
-impl FollowerConfig<'_> {
+impl<'p> FollowerConfig<'p> {
+    /// For the trace of one unit, of which there is no recording, and whose code comes from a reader.
+    pub fn with_reader(program: &'p Program, protocol: &'p Protocol) -> Self {
+        Self {
+            program,
+            cpu: Cpu(0),
+            protocol,
+            has_return_stack: protocol.has_return_stack(),
+            clock: if protocol.has_timestamps() { TraceClock::Counter } else { TraceClock::None },
+            timing: Timing::Exact,
+            interval: Interval::ALWAYS,
+            threads: ThreadSource::ContextId(None),
+            ring_owner: None,
+            code_source: CodeSource::Reader,
+        }
+    }
+
     pub fn table_options(&self, isa: Isa) -> TableOptions {
         let waypoints =
             Waypoints { waits: self.protocol.traces_waits(), data_barriers: self.protocol.traces_data_barriers() };
         TableOptions { isa, waypoints, stops_at_calls: self.has_return_stack }
     }
 
-    /// The moment of the fragment's AUX record.
+    /// The time of the fragment's AUX record.
     pub fn end(&self) -> RecordTime {
         self.interval.last
     }
 
     /// Whether it takes a trial to tell which of a process's states the trace belongs to.
     pub fn needs_fitting(&self) -> bool {
-        !self.clock.picks_moment() && self.program.history.has_replacements(self.interval)
+        !self.clock.dates_records() && self.program.history.has_replacements(self.interval)
     }
 }
