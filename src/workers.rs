@@ -3,6 +3,7 @@
 //! The thread that starts the jobs is one of them: while it waits for a result, it runs jobs too.
 //! Jobs never wait for one another, so no number of threads can deadlock.
 
+use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{iter, mem, thread};
@@ -20,6 +21,7 @@ impl WorkerId {
 
 type Job<'job, T = ()> = Box<dyn FnOnce(WorkerId) -> T + Send + 'job>;
 
+/// A pool of threads that runs jobs.
 pub struct Workers<'job> {
     /// `None` if the calling thread does all the work.
     queues: Option<([Sender<Job<'job>>; 2], Waiting<'job>)>,
@@ -52,7 +54,7 @@ impl<'job> Waiting<'job> {
     }
 }
 
-/// The result of a job, in time.
+/// A job whose result can be waited for.
 pub enum Pending<'job, T> {
     Deferred(Job<'job, T>),
     Running { result: Receiver<T>, others: Waiting<'job> },
@@ -131,6 +133,25 @@ impl<T> Pending<'_, T> {
     }
 }
 
+/// Keeps a bounded number of jobs under way, and gives their results in the order in which they started.
+pub struct JobWindow<'job, T> {
+    under_way: VecDeque<Pending<'job, T>>,
+    size: usize,
+}
+
+impl<'job, T> JobWindow<'job, T> {
+    pub fn new(size: usize) -> Self {
+        Self { under_way: VecDeque::new(), size }
+    }
+
+    /// Fills the window with the jobs that `start` starts, and waits for the oldest. `None` once all are done.
+    pub fn next(&mut self, start: impl FnMut() -> Option<Pending<'job, T>>) -> Option<T> {
+        let room = self.size - self.under_way.len();
+        self.under_way.extend(iter::from_fn(start).take(room));
+        self.under_way.pop_front().map(Pending::wait)
+    }
+}
+
 /// A value for each worker, such as a cache or a set of counters.
 pub struct PerWorker<T>(Box<[Mutex<T>]>);
 
@@ -151,7 +172,7 @@ impl<T> PerWorker<T> {
     }
 }
 
-/// Buffers that are done with. Fresh memory costs a page fault for every 4 KiB, which is more
+/// Buffers that are kept for reuse. Fresh memory costs a page fault for every 4 KiB, which is more
 /// than filling it does.
 pub struct Pool<T>(Mutex<Vec<T>>);
 

@@ -6,9 +6,9 @@ use std::fmt;
 use super::Packet;
 use super::packet::unpack;
 use crate::code::Program;
-use crate::decode::{DecodeInput, Scheduler};
+use crate::decode::Scheduler;
 use crate::queue::{Merger, QueueId};
-use crate::workers::Workers;
+use crate::session::Session;
 
 /// How many packets are taken from the merger at once.
 const REFILL: usize = 64;
@@ -22,9 +22,9 @@ pub struct Packets<'r> {
 }
 
 impl<'r> Packets<'r> {
-    pub(super) fn new(trace: &'r DecodeInput) -> Self {
-        let merger = trace.drain(Workers::INLINE, trace.natural_order());
-        Self { program: &trace.program, merger, ready: VecDeque::new() }
+    pub(super) fn new(session: &'r Session) -> Self {
+        let merger = session.on_demand();
+        Self { program: session.program(), merger, ready: VecDeque::new() }
     }
 }
 

@@ -9,9 +9,10 @@ use crate::code::{Memory, Program};
 use crate::decode::{DecodeInput, DecodeOptions};
 use crate::image::SearchOptions;
 use crate::input::{self, Framing, InputError, UnitId};
+use crate::session::Session;
 
 /// Trace, and the code that it ran. It can be decoded many times, also from several threads at once.
-pub struct Recording(pub(crate) DecodeInput);
+pub struct Recording(pub(crate) Session);
 
 impl Recording {
     /// Opens a perf.data file of perf or simpleperf, or the folder of an Arm snapshot or of
@@ -47,7 +48,7 @@ impl Recording {
 
     fn bare(recording: input::Recording, memory: impl Memory) -> Self {
         let program = Program::in_memory(&recording, memory);
-        Self(DecodeInput::new(recording, program, DecodeOptions::default()))
+        Self(Session::new(DecodeInput::new(recording, program, DecodeOptions::default())))
     }
 
     /// Decodes on the calling thread, as far as the iterator is taken. Each queue's packets are in
@@ -68,13 +69,13 @@ impl Recording {
 
     /// What is wrong with the file, such as that it is cut short, in words.
     pub fn defects(&self) -> impl Iterator<Item = String> {
-        self.0.recording.defects.iter().map(ToString::to_string)
+        self.0.recording().defects.iter().map(ToString::to_string)
     }
 }
 
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let input::Recording { units, fragments, .. } = &self.0.recording;
+        let input::Recording { units, fragments, .. } = self.0.recording();
         f.debug_struct("Recording").field("units", &units.len()).field("fragments", &fragments.len()).finish()
     }
 }
@@ -137,7 +138,7 @@ impl OpenOptions {
             return Err(OpenError(OpenFailure::NoTrace(reason)));
         }
         let program = Program::new(&recording, self.0.clone());
-        Ok(Recording(DecodeInput::new(recording, program, DecodeOptions::default())))
+        Ok(Recording(Session::new(DecodeInput::new(recording, program, DecodeOptions::default()))))
     }
 }
 

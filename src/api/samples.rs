@@ -6,10 +6,10 @@ use std::num::NonZeroU64;
 
 use super::{Context, Instruction, Loss};
 use crate::code::Program;
-use crate::decode::{DecodeInput, Scheduler};
+use crate::decode::Scheduler;
 use crate::frontend::{self, Batcher, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleConsumer};
 use crate::queue::{self, Merger};
-use crate::workers::Workers;
+use crate::session::Session;
 
 /// Which samples to make. Losses are always among them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,12 +75,12 @@ pub struct Samples<'r> {
 }
 
 impl<'r> Samples<'r> {
-    pub(super) fn new(trace: &'r DecodeInput, sampling: Sampling) -> Self {
-        let context = Context { program: &trace.program, inner: queue::Context::UNKNOWN };
+    pub(super) fn new(session: &'r Session, sampling: Sampling) -> Self {
+        let context = Context { program: session.program(), inner: queue::Context::UNKNOWN };
         Self {
-            merger: trace.drain(Workers::INLINE, trace.natural_order()),
-            batcher: Batcher::new(&trace.program, sampling.0),
-            collector: Collector { program: &trace.program, context, time: None, ready: VecDeque::new() },
+            merger: session.on_demand(),
+            batcher: Batcher::new(session.program(), sampling.0),
+            collector: Collector { program: session.program(), context, time: None, ready: VecDeque::new() },
         }
     }
 }

@@ -1,9 +1,8 @@
 //! The answer to a question mark, as in `--itrace=?`.
 
-use std::io::{self, Write};
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-
+use crate::output::Destination;
 use crate::output::script::FIELDS;
 
 /// What an option takes, and what that means.
@@ -20,9 +19,6 @@ pub fn asks_for_choices(values: &[String]) -> bool {
 
 pub fn print_choices(choices: &[Choice]) -> Result<()> {
     let width = choices.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let mut out = io::stdout().lock();
-    choices
-        .iter()
-        .try_for_each(|(name, meaning)| writeln!(out, "{name:width$}  {meaning}"))
-        .context("cannot write the output")
+    let lines = choices.iter().map(|(name, meaning)| format!("{name:width$}  {meaning}\n"));
+    Ok(Destination::print(lines.collect::<String>())?)
 }

@@ -1,20 +1,17 @@
 //! `csdecode dump`, and `csdecode script -D`.
 
-use std::io::{BufWriter, Write};
 use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::input::{InputArgs, cpu_range, open_recording};
-use super::outcome::{conclude, note, require_trace};
+use super::outcome::{announce, conclude, require_trace};
 use super::search::SearchArgs;
 use crate::base::TraceId;
+use crate::diagnostics::Conclusion;
 use crate::input::Recording;
-use crate::output::dump::{self, Selection};
-use crate::platform;
-use crate::workers::Workers;
-
-const BUFFER_SIZE: usize = 1 << 16;
+use crate::output::Destination;
+use crate::output::dump::{self, DecodedListing, Selection};
 
 /// List the records and the trace packets; needs no binaries
 #[derive(clap::Args)]
@@ -52,13 +49,12 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         return list(&recording, &selection, args.input.run.strict);
     }
     require_trace(&recording)?;
-    let trace = args.input.run.trace(recording, search, false);
-    let totals = Workers::scoped(args.input.run.jobs(), |workers| {
-        let mut drain = trace.drain(workers, trace.natural_order());
-        to_stdout(|out| dump::write_decoded(&trace, &mut drain, &selection, out))
-            .map(|()| drain.supply().totals().clone())
-    })?;
-    conclude(&trace, &totals, args.input.run.strict)
+    let session = args.input.run.session(recording, search);
+    let mut listing = DecodedListing::new(session.recording(), session.program(), &selection);
+    let mut out = Destination::stdout()?;
+    let outcome = session.for_each_slice(|slice| listing.write(slice, &mut out))?;
+    out.finish()?;
+    conclude(&outcome, args.input.run.strict)
 }
 
 /// Fails if the lists leave no trace unit.
@@ -76,22 +72,10 @@ pub fn select(recording: &Recording, trace_ids: &[TraceId], cpus: &[RangeInclusi
 
 /// Lists the records and packets, and reports what is wrong with the file.
 pub fn list(recording: &Recording, selection: &Selection, strict: bool) -> Result<()> {
-    let holes = to_stdout(|out| dump::write(recording, selection, out))?;
-    recording.defects.iter().for_each(note);
-    recording.foreign_trace.iter().for_each(note);
-    if holes > 0 {
-        note(format_args!("the trace has holes or damage; places that the listing marks: {holes}"));
-    }
-    if strict && (holes > 0 || !recording.defects.is_empty()) {
-        bail!("trace was lost, and --strict was given");
-    }
-    Ok(())
-}
-
-fn to_stdout<T>(write: impl FnOnce(&mut BufWriter<&mut dyn Write>) -> std::io::Result<T>) -> Result<T> {
-    let mut stdout = platform::raw_stdout().context("standard output")?;
-    let mut out = BufWriter::with_capacity(BUFFER_SIZE, &mut stdout as &mut dyn Write);
-    write(&mut out).and_then(|result| out.flush().map(|()| result)).context("cannot write the output")
+    let mut out = Destination::stdout()?;
+    let holes = dump::write(recording, selection, &mut out)?;
+    out.finish()?;
+    announce(Conclusion::of_listing(recording, holes), strict)
 }
 
 fn units(recording: &Recording) -> String {

@@ -1,6 +1,5 @@
 //! `csdecode generate`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -12,8 +11,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 use super::choices::{self, Choice};
 use super::input::shown;
 use super::itrace;
-use crate::output::write_whole;
-use crate::platform::raw_stdout;
+use crate::output::Destination;
 
 const EXIT_STATUSES: &[Choice] = &[
     ("0", "the job was done, perhaps with losses that standard error names"),
@@ -51,7 +49,7 @@ pub fn run(args: &Args, mut root: Command) -> Result<()> {
             // The generator panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut root, "csdecode", &mut script);
-            raw_stdout()?.write_all(&script).context("cannot write the output")
+            Ok(Destination::print(script)?)
         }
         What::Man { folder } => {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", shown(folder)))?;
@@ -63,7 +61,9 @@ pub fn run(args: &Args, mut root: Command) -> Result<()> {
                 let page = Man::new(command.clone().after_help(None));
                 let page = page.source(concat!("csdecode ", env!("CARGO_PKG_VERSION")));
                 let path = folder.join(page.get_filename());
-                write_whole(&path, |out| page.render(out).and_then(|()| closing_sections(command).to_writer(out)))?;
+                Destination::write_whole(&path, |out| {
+                    page.render(out).and_then(|()| closing_sections(command).to_writer(out))
+                })?;
                 commands.extend(command.get_subcommands());
             }
             Ok(())

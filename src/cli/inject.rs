@@ -1,22 +1,20 @@
 //! `csdecode inject`.
 
-use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use super::choices::{asks_for_choices, print_choices};
-use super::destination::{STANDARD_STREAM, cannot_write, refuse_to_overwrite};
 use super::input::{InputArgs, open_recording};
 use super::itrace::{self, Itrace};
 use super::outcome::{Usage, conclude, note, require_trace};
-use super::progress::Progress;
+use super::overwrite::refuse_to_overwrite;
 use super::search::SearchArgs;
 use crate::decode::DecodeInput;
-use crate::output::AtomicFile;
 use crate::output::inject::{FileForm, InjectOptions, Injection};
-use crate::platform;
+use crate::output::{Destination, STANDARD_STREAM};
+use crate::session::Outcome;
 use crate::workers::Workers;
 
 /// Write a perf.data that has samples in place of the trace, as `perf inject` does
@@ -51,31 +49,27 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     refuse_to_overwrite(&args.input.input, &args.output)?;
     let recording = open_recording(&args.input.input)?;
     require_trace(&recording)?;
-    let trace = args.input.run.trace(recording, search, itrace.trusts_timestamps);
-    if to_stdout {
-        return args.inject(&trace, itrace, FileForm::Pipe, &mut platform::raw_stdout().context("standard output")?);
-    }
-    let can_seek = fs::metadata(&args.output).map_or(true, |old| old.is_file());
-    let mut output = AtomicFile::create(&args.output)?;
-    args.inject(&trace, itrace, if can_seek { FileForm::File } else { FileForm::Pipe }, output.file())?;
-    Ok(output.finish()?)
+    let trace = args.input.run.decode_input(recording, search, itrace.trusts_timestamps);
+    let mut out = Destination::create(&args.output)?;
+    args.inject(&trace, itrace, if out.can_seek() { FileForm::File } else { FileForm::Pipe }, &mut out)?;
+    Ok(out.finish()?)
 }
 
 impl Args {
-    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: FileForm, file: &mut File) -> Result<()> {
+    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: FileForm, file: &mut Destination) -> Result<()> {
         let Itrace { sampling, call_chain, skip, .. } = itrace;
         let options = InjectOptions { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
         let injection = Injection::new(&trace.recording, &trace.program, options)
             .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
         let (samples, totals) = Workers::scoped(self.input.run.jobs(), |workers| {
             let mut drain = trace.drain(workers, itrace.order(trace));
-            let mut progress = Progress::new(&trace.recording);
-            let written =
-                injection.write(workers, &mut drain, |decoding| progress.update(decoding.bytes_done()), form, file);
+            let written = injection.write(workers, &mut drain, |_| {}, form, file);
             written.map(|samples| (samples, drain.supply().totals().clone()))
-        })
-        .with_context(|| cannot_write(&self.output))?;
-        conclude(trace, &totals, self.input.run.strict)?;
+        })?;
+        conclude(
+            &Outcome { input: trace, totals: totals.clone(), unmatched_filters: Vec::new() },
+            self.input.run.strict,
+        )?;
         if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
             note(format_args!("--itrace made no samples of the {} instructions decoded", totals.instructions));
         }

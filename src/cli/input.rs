@@ -6,11 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::filters::FilterArgs;
+use super::outcome::require_trace;
+use super::progress;
 use super::search::SearchArgs;
 use crate::base::Escaped;
 use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
 use crate::input::{self, Recording};
+use crate::session::Session;
 
 /// More threads than this only cost memory.
 const MOST_JOBS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -39,6 +43,10 @@ pub struct RunArgs {
     #[arg(long)]
     pub strict: bool,
 
+    /// Take the trace's timestamps for kernel time, as --itrace=T does
+    #[arg(long)]
+    trust_timestamps: bool,
+
     /// How many bytes of trace one job decodes
     #[arg(long, value_name = "BYTES", hide = true)]
     piece_size: Option<NonZeroUsize>,
@@ -64,8 +72,49 @@ impl RunArgs {
     }
 
     /// Makes a recording ready to decode.
-    pub fn trace(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> DecodeInput {
+    pub fn decode_input(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> DecodeInput {
         let program = Program::new(&recording, search.options());
+        let trust_timestamps = trust_timestamps || self.trust_timestamps;
         DecodeInput::new(recording, program, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
+    }
+
+    /// A session that decodes all of a recording, with these options.
+    pub fn session(&self, recording: Recording, search: &SearchArgs) -> Session {
+        self.session_of(self.decode_input(recording, search, false))
+    }
+
+    pub fn session_of(&self, input: DecodeInput) -> Session {
+        Session::new(input).with_jobs(self.jobs()).with_progress(progress::watch)
+    }
+}
+
+/// The options of a command that decodes one recording, and can leave parts of it out.
+#[derive(clap::Args)]
+pub struct SessionArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+
+    #[command(flatten)]
+    pub filters: FilterArgs,
+}
+
+impl SessionArgs {
+    pub fn path(&self) -> &Path {
+        &self.input.input
+    }
+
+    pub fn strict(&self) -> bool {
+        self.input.run.strict
+    }
+
+    /// Opens the recording, which must have trace.
+    pub fn open(&self, search: &SearchArgs) -> Result<Session> {
+        self.session(open_recording(self.path())?, search)
+    }
+
+    /// Fails if the recording has no trace.
+    pub fn session(&self, recording: Recording, search: &SearchArgs) -> Result<Session> {
+        require_trace(&recording)?;
+        self.filters.apply_to(self.input.run.session(recording, search))
     }
 }

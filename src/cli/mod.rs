@@ -1,22 +1,24 @@
 //! A file per command: parse arguments, wire the parts, report.
 
 mod choices;
-mod destination;
 mod dump;
 mod export;
+mod filters;
 mod generate;
 mod info;
 mod inject;
 mod input;
 mod itrace;
+mod lists;
 mod outcome;
+mod overwrite;
 mod profile;
 mod progress;
-mod replay;
 mod report;
 mod report_events;
 mod script;
 mod search;
+mod times;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

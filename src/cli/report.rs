@@ -1,17 +1,14 @@
 //! `csdecode report`.
 
-use std::io::{BufWriter, Write};
+use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 
-use anyhow::{Context, Result, bail};
-
-use super::input::{InputArgs, open_recording};
-use super::outcome::{Usage, conclude, require_trace};
-use super::replay::replay;
-use super::report_events::EventArgs;
+use super::input::{SessionArgs, open_recording};
+use super::outcome::{Usage, conclude};
+use super::report_events::ReportEventArgs;
 use super::search::SearchArgs;
-use crate::decode::DecodeInput;
-use crate::output::report::{Report, RowOrder, SortKey};
-use crate::platform;
+use crate::analysis::report::{Report, RowOrder, SortKey};
+use crate::output::Destination;
 
 const DEFAULT_KEYS: &[SortKey] = &[SortKey::Comm, SortKey::Dso, SortKey::Sym];
 
@@ -19,9 +16,6 @@ const DEFAULT_KEYS: &[SortKey] = &[SortKey::Comm, SortKey::Dso, SortKey::Sym];
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode report -i perf.data --sort sym | head")]
 pub struct Args {
-    #[command(flatten)]
-    input: InputArgs,
-
     /// What tells rows apart [default: comm,dso,sym]
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     sort: Vec<SortKey>,
@@ -39,33 +33,65 @@ pub struct Args {
     stdio: bool,
 
     #[command(flatten)]
-    events: EventArgs,
+    session: SessionArgs,
+
+    #[command(flatten)]
+    events: ReportEventArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
         bail!(Usage(format!("--sort names {} twice", key.name())));
     }
-    let recording = open_recording(&args.input.input)?;
+    let recording = open_recording(args.session.path())?;
     if args.events.apply_to(&recording) {
         if !args.sort.is_empty() || args.order.is_some() {
             bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");
         }
-        return args.events.report(&recording, args.json, args.input.run.strict);
+        return args.events.report(&recording, &args.session, search, args.json);
     }
-    require_trace(&recording)?;
-    let mut out = BufWriter::new(platform::raw_stdout().context("standard output")?);
-    report_trace(args, &args.input.run.trace(recording, search, false), &mut out)
+    let session = args.session.session(recording, search)?;
+    let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
+    let mut tree = Report::tree(session.program(), keys);
+    let outcome = session.replay(&mut tree);
+    if outcome.totals.instructions > 0 {
+        let report = Report::new(tree, keys, args.order.unwrap_or(RowOrder::Own));
+        let mut out = Destination::stdout()?;
+        if args.json { report.write_json(&mut out) } else { report.write_table(&mut out) }?;
+        out.finish()?;
+    }
+    conclude(&outcome, args.session.strict())
 }
 
-fn report_trace(args: &Args, trace: &DecodeInput, out: &mut impl Write) -> Result<()> {
-    let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
-    let mut tree = Report::tree(&trace.program, keys);
-    let totals = replay(trace, args.input.run.jobs(), &mut tree, |_| Ok(()))?;
-    if totals.instructions > 0 {
-        let report = Report::new(tree, keys, args.order.unwrap_or(RowOrder::Own));
-        let written = if args.json { report.write_json(out) } else { report.write_table(out) };
-        written.and_then(|()| out.flush()).context("cannot write the output")?;
+impl clap::ValueEnum for SortKey {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Comm, Self::Pid, Self::Tid, Self::Cpu, Self::Dso, Self::Sym, Self::Srcline, Self::El]
     }
-    conclude(trace, &totals, args.input.run.strict)
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let value = PossibleValue::new(self.name());
+        Some(match self {
+            Self::Comm => value.help("The thread's name"),
+            Self::Pid => value.help("The process ID"),
+            Self::Tid => value.help("The thread ID"),
+            Self::Cpu => value.help("The CPU's number"),
+            Self::Dso => value.help("The binary"),
+            Self::Sym => value.help("The symbol").alias("symbol"),
+            Self::Srcline => value.help("The source file and line"),
+            Self::El => value.help("The exception level"),
+        })
+    }
+}
+
+impl clap::ValueEnum for RowOrder {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Own, Self::Inclusive]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Own => PossibleValue::new("self").help("Instructions that ran in the row's own code"),
+            Self::Inclusive => PossibleValue::new("inclusive").help("Instructions that ran in it or in what it called"),
+        })
+    }
 }

@@ -1,4 +1,4 @@
-//! What a decode lost, why, and what to do about it. Every command reports from here.
+//! What a decode lost, why, and what to do about it.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use crate::code::Program;
 use crate::decode::DecodeInput;
 use crate::input::{Recording, SinkId};
 use crate::process::MappingId;
-use crate::queue::{DecodeTotals, LossAmount, LossCause};
+use crate::queue::{LossAmount, LossCause};
+use crate::session::Outcome;
 
 /// One kind of loss.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -33,7 +34,7 @@ pub fn input_findings(recording: &Recording) -> Vec<Finding> {
 }
 
 /// All losses: those of the input first, then the largest.
-pub fn findings(trace: &DecodeInput, totals: &DecodeTotals) -> Vec<Finding> {
+pub fn findings(Outcome { input: trace, totals, .. }: &Outcome<'_>) -> Vec<Finding> {
     let DecodeInput { recording, program, .. } = trace;
     let mut findings = input_findings(recording);
 

@@ -1,5 +1,12 @@
 //! Words every loss and defect, with advice on what to do about it.
 
+mod conclusion;
 mod findings;
+pub mod info;
+pub mod profile;
 
-pub use findings::{Finding, findings, input_findings};
+pub use conclusion::Conclusion;
+pub use findings::Finding;
+
+use self::conclusion::why_nothing_decoded;
+use self::findings::{findings, input_findings};

@@ -13,8 +13,8 @@ use crate::decode::frames::{self, Deformatter, FRAME_LEN, UNNAMED};
 use crate::decode::protocol::{ElementDecoder, lister};
 use crate::decode::{DecodeInput, DecodeOptions, listing};
 use crate::input::{self, Framing, Recording, UnitId};
-use crate::output::dump::{self, Selection};
-use crate::workers::Workers;
+use crate::output::dump::{self, DecodedListing, Selection};
+use crate::session::Session;
 
 /// A protocol, whose registers come from the first bytes of the data.
 #[derive(Clone, Copy, Debug)]
@@ -90,12 +90,10 @@ pub fn check_following(data: &[u8]) {
         let region = MemoryRegion::new(Address(0), *code);
         let program = Program::in_memory(&recording, move |_, _| Some(region.clone()));
         let options = DecodeOptions { piece_size, ..DecodeOptions::default() };
-        let (trace, mut text) = (DecodeInput::new(recording, program, options), Vec::new());
-        Workers::scoped(NonZeroUsize::MIN, |workers| {
-            let mut drain = trace.drain(workers, trace.natural_order());
-            dump::write_decoded(&trace, &mut drain, &Selection::default(), &mut text)
-        })
-        .expect("a vector takes any write");
+        let (session, selection) = (Session::new(DecodeInput::new(recording, program, options)), Selection::default());
+        let (mut listing, mut text) =
+            (DecodedListing::new(session.recording(), session.program(), &selection), Vec::new());
+        session.for_each_slice(|slice| listing.write(slice, &mut text)).expect("a vector takes any write");
         String::from_utf8(text).expect("the dump is text")
     };
     assert_eq!(decoded(Some(size)), decoded(None));

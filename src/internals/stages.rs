@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::analysis::edges::count_edges;
 use crate::api::Recording;
 use crate::base::Protocol;
 use crate::decode::element::{AtomGroup, Element, ElementSink};
@@ -10,8 +9,6 @@ use crate::decode::frames::{Deformatter, UNNAMED};
 use crate::decode::protocol::ElementDecoder;
 use crate::input::{self, Fragment, Framing, TraceUnit};
 use crate::isa::Isa;
-use crate::queue::Order;
-use crate::workers::Workers;
 
 /// The bytes of one source in one fragment.
 pub struct SourceBytes(Protocol, Vec<u8>);
@@ -52,22 +49,19 @@ pub fn parse(sources: &[SourceBytes]) -> usize {
 }
 
 /// Deformats, parses and follows the code.
-pub fn follow(Recording(trace): &Recording) -> u64 {
-    let mut drain = trace.drain(Workers::INLINE, Order::Arrival);
-    while drain.turn(|turn| turn.pass(turn.rest().len(), 0)).is_some() {}
-    drain.supply().totals().instructions
+pub fn follow(Recording(session): &Recording) -> u64 {
+    session.code_stats().1.totals.instructions
 }
 
 /// Does all that [`follow`] does, and counts ranges and branches.
-pub fn count(Recording(trace): &Recording) -> usize {
-    let (workers, order) = (Workers::INLINE, trace.natural_order());
-    let (binaries, _) = count_edges(&trace.program, workers, trace.decode(workers, order), order, |_| ());
+pub fn count(Recording(session): &Recording) -> usize {
+    let (binaries, _) = session.count_edges();
     binaries.iter().map(|binary| binary.ranges.len()).sum()
 }
 
-fn each_stream(Recording(trace): &Recording, mut take: impl FnMut(&TraceUnit, &[u8])) {
+fn each_stream(Recording(session): &Recording, mut take: impl FnMut(&TraceUnit, &[u8])) {
     let (input::Recording { units, sinks, fragments, .. }, mut deformatter) =
-        (&trace.recording, Deformatter::default());
+        (session.recording(), Deformatter::default());
     for Fragment { framing, sink, parts, .. } in fragments {
         for part in parts {
             if let Framing::Raw(unit) = framing {

@@ -1,34 +1,13 @@
 //! Writes an output file whole or not at all.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
-
-/// A failure to write a file, with the file's name.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot write {}", path.display())]
-pub struct WriteError {
-    path: PathBuf,
-    source: io::Error,
-}
-
-/// Has `write` fill a [`AtomicFile`], and finishes it if all goes well.
-pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T, WriteError> {
-    let mut whole = AtomicFile::create(path)?;
-    let result = write(whole.file()).map_err(WriteError::of(path))?;
-    whole.finish().map(|()| result)
-}
-
-impl WriteError {
-    fn of(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        |source| Self { path: path.to_owned(), source }
-    }
-}
 
 /// A temporary file that takes the place of a path when it is finished, and otherwise vanishes.
 ///
@@ -40,11 +19,7 @@ pub enum AtomicFile {
 }
 
 impl AtomicFile {
-    pub fn create(path: &Path) -> Result<Self, WriteError> {
-        Self::open(path).map_err(WriteError::of(path))
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
+    pub fn create(path: &Path) -> io::Result<Self> {
         let old = match fs::metadata(path) {
             Ok(old) => Some(old),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -62,17 +37,26 @@ impl AtomicFile {
         Ok(Self::Temporary { file, target })
     }
 
-    /// It is not buffered.
-    pub fn file(&mut self) -> &mut File {
+    pub fn file(&self) -> &File {
         match self {
             Self::Direct(file) => file,
-            Self::Temporary { file, .. } => file.as_file_mut(),
+            Self::Temporary { file, .. } => file.as_file(),
         }
     }
 
-    pub fn finish(self) -> Result<(), WriteError> {
+    pub fn finish(self) -> io::Result<()> {
         let Self::Temporary { file, target } = self else { return Ok(()) };
-        file.persist(&target).map(drop).map_err(|failed| WriteError::of(&target)(failed.error))
+        file.persist(&target).map(drop).map_err(|failed| failed.error)
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file().flush()
     }
 }
 
@@ -90,17 +74,17 @@ fn create_beside(target: &Path) -> io::Result<NamedTempFile> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
+    use crate::output::Destination;
 
     #[test]
     fn a_failed_write_leaves_the_old_file_and_nothing_else() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out");
-        write_whole(&path, |file| file.write_all(b"old")).unwrap();
-        let failed = write_whole(&path, |file| file.write_all(b"new").and(Err::<(), _>(io::Error::other("full"))));
-        assert_eq!(failed.unwrap_err().source.to_string(), "full");
+        Destination::write_whole(&path, |file| file.write_all(b"old")).unwrap();
+        let failed =
+            Destination::write_whole(&path, |file| file.write_all(b"new").and(Err::<(), _>(io::Error::other("full"))));
+        assert_eq!(failed.unwrap_err().to_string(), "full");
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
@@ -110,7 +94,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (ordinary, ours) = (folder.path().join("ordinary"), folder.path().join("ours"));
         fs::write(&ordinary, "").unwrap();
-        write_whole(&ours, |_| Ok(())).unwrap();
+        Destination::write_whole(&ours, |_| Ok(())).unwrap();
         assert_eq!(ours.metadata().unwrap().permissions(), ordinary.metadata().unwrap().permissions());
     }
 
@@ -121,7 +105,7 @@ mod tests {
         let link = folder.path().join("link");
         std::os::unix::fs::symlink("file", &link).unwrap();
         for text in ["first", "second"] {
-            write_whole(&link, |file| file.write_all(text.as_bytes())).unwrap();
+            Destination::write_whole(&link, |file| file.write_all(text.as_bytes())).unwrap();
             assert!(link.is_symlink());
             assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), text);
         }
@@ -135,7 +119,7 @@ mod tests {
         assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| fs::read(&pipe).unwrap());
-            write_whole(&pipe, |file| file.write_all(b"data")).unwrap();
+            Destination::write_whole(&pipe, |file| file.write_all(b"data")).unwrap();
             assert_eq!(reader.join().unwrap(), b"data");
         });
         assert!(!pipe.is_file());

@@ -1,7 +1,9 @@
-//! A file per format that csdecode writes.
+//! A file or folder for each format that csdecode writes. Nothing here computes.
 
 mod atomic_file;
+mod destination;
 pub mod dump;
+pub mod event_tables;
 pub mod events;
 pub mod export;
 pub mod info;
@@ -13,6 +15,6 @@ pub mod report;
 pub mod script;
 mod table;
 
-pub use atomic_file::{AtomicFile, write_whole};
+pub use destination::{Destination, STANDARD_STREAM};
 pub use ordered::{Renderer, write_batches};
 pub use out_buf::{OutBuf, hex_column};

@@ -11,5 +11,5 @@ mod tests;
 pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
 pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
 pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};
-pub use packet::{Context, Exception, Packet};
+pub use packet::{Context, Exception, Packet, ThreadKey};
 pub use range::{AtomString, BlockPath, PartialBlock, Range};

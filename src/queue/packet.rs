@@ -1,9 +1,10 @@
 //! The packets that pass from decoder to frontend. Every protocol makes the same ones.
 
 use super::{BlockPath, Loss, PartialBlock};
-use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel};
+use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel, Tid};
 use crate::process::Thread;
 
+/// One step of a queue's execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packet {
     /// Whole blocks, one after another.
@@ -25,6 +26,7 @@ pub enum Packet {
 
 const _: () = assert!(size_of::<Packet>() <= 32, "packets are most of the memory that a run touches");
 
+/// A thread on a CPU, at an exception level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context {
     pub thread: Thread,
@@ -35,8 +37,34 @@ pub struct Context {
 impl Context {
     /// What holds before a queue's first context.
     pub const UNKNOWN: Self = Self { thread: Thread::NONE, cpu: Cpu(0), level: ExceptionLevel::El0 };
+
+    /// Tells its thread from all others.
+    pub fn thread_key(&self) -> ThreadKey {
+        ThreadKey::new(self.thread.tid, self.cpu)
+    }
 }
 
+/// Identifies a thread, for whatever keeps something for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ThreadKey {
+    Thread(Tid),
+    /// Every CPU has an idle thread of its own, and all have the ID 0.
+    Idle(Cpu),
+    /// What runs on a CPU whose trace names no thread.
+    Unknown(Cpu),
+}
+
+impl ThreadKey {
+    pub fn new(tid: Tid, cpu: Cpu) -> Self {
+        match tid {
+            Tid(..0) => Self::Unknown(cpu),
+            Tid(0) => Self::Idle(cpu),
+            tid => Self::Thread(tid),
+        }
+    }
+}
+
+/// An exception that the core took.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exception {
     pub class: ExceptionClass,

@@ -1,11 +1,13 @@
-//! Which samples are shown. A filter acts on finished samples, so it never shifts their period.
+//! Which part of the execution a consumer gets. A filter acts on finished samples, so it never shifts their period.
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::analysis::events::{sampled_mapping, thread_at};
 use crate::base::{Address, Cpu, Pid, Tid};
-use crate::code::Location;
+use crate::code::{Location, Program};
+use crate::perf_data::SampleRecord;
 
 /// An empty list lets everything through. A sample must match every other list, in any one item.
 #[derive(Debug, Default)]
@@ -96,6 +98,23 @@ impl Filter {
         };
         (dsos.is_empty() || self.record(Test::Dso, is_in_dso()))
             & (symbols.is_empty() && addresses.is_empty() || self.record(Test::Symbol, is_in_symbol()))
+    }
+
+    /// Whether an ordinary sample passes. What its event did not record cannot be held against it.
+    pub fn passes_record(&self, program: &Program, sample: &SampleRecord<'_>) -> bool {
+        if self.is_open() {
+            return true;
+        }
+        let thread = thread_at(&program.history, sample.thread, sample.moment);
+        let location = || {
+            let loaded_image =
+                sampled_mapping(&program.history, sample).map(|mapping| &**program.loaded_image(mapping));
+            Location { address: sample.ip.unwrap_or_default(), loaded_image }
+        };
+        self.passes_thread(thread.pid, thread.tid, &program.history.name(&thread))
+            & sample.cpu.is_none_or(|cpu| self.passes_cpu(cpu))
+            & sample.time.is_none_or(|time| self.passes_time(time))
+            & (!self.tests_locations() || self.passes_location(location()))
     }
 
     /// The options that nothing has matched so far.

@@ -1,5 +1,91 @@
-//! The one way to run a decode.
+//! The one way to run a decode into a consumer.
+//!
+//! A [`Session`] decides how many threads work, in which order the queues are merged, which clock
+//! the timestamps follow and what is filtered out. Each of its methods decodes the whole trace into
+//! one kind of consumer, and gives an [`Outcome`].
 
+mod edges;
 mod filter;
+mod flow;
+mod many;
+mod range_filter;
+mod run;
+
+use std::num::NonZeroUsize;
 
 pub use filter::{Criteria, Filter};
+pub use many::for_each_recording;
+pub use run::{Outcome, ProgressWatcher};
+
+use crate::code::Program;
+use crate::decode::DecodeInput;
+use crate::input::Recording;
+use crate::queue::Order;
+
+/// A recording and its code, with all the choices that a decode of it depends on.
+pub struct Session {
+    input: DecodeInput,
+    jobs: NonZeroUsize,
+    order: Order,
+    filter: Filter,
+    progress: Option<ProgressWatcher>,
+}
+
+impl Session {
+    /// A session that decodes everything on the calling thread, in the truest order that the trace allows.
+    pub fn new(input: DecodeInput) -> Self {
+        let order = input.natural_order();
+        Self { input, jobs: NonZeroUsize::MIN, order, filter: Filter::default(), progress: None }
+    }
+
+    /// Sets how many threads work. No result depends on it.
+    #[must_use]
+    pub fn with_jobs(self, jobs: NonZeroUsize) -> Self {
+        Self { jobs, ..self }
+    }
+
+    /// Sets the order in which the queues are merged.
+    #[must_use]
+    pub fn with_order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Sets which part of the execution the consumer gets.
+    #[must_use]
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// Has each decode tell a watcher how far it is.
+    #[must_use]
+    pub fn with_progress(self, progress: ProgressWatcher) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
+
+    /// Leaves out the timestamps that only the time of a sample needs, unless the filter tests them.
+    #[must_use]
+    pub fn without_sample_times(self) -> Self {
+        if self.filter.tests_times() { self } else { Self { input: self.input.without_sample_times(), ..self } }
+    }
+
+    pub fn input(&self) -> &DecodeInput {
+        &self.input
+    }
+
+    pub fn recording(&self) -> &Recording {
+        &self.input.recording
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.input.program
+    }
+
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    /// Whether timestamp packets hold nanoseconds of kernel time.
+    pub fn has_kernel_time(&self) -> bool {
+        self.input.has_kernel_time()
+    }
+}

@@ -1,9 +1,7 @@
 //! What reports and exports share: code named by place, and its counts under each chain of callers.
 
-mod places;
-mod replay;
+mod symbolizer;
 mod tree;
 
-pub use places::{Detail, Place, PlaceId, RangeSymbols, Symbolizer};
-pub use replay::{CallSink, Replay};
-pub use tree::{CallTree, Counts, Visit};
+pub use symbolizer::{Place, PlaceDetail, PlaceId, RangeSymbols, Symbolizer};
+pub use tree::{CallTree, FlowCounts, Visit};

@@ -5,15 +5,16 @@ use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 
-use super::places::{RangeSymbols, Span};
-use super::{CallSink, PlaceId, Symbolizer};
-use crate::analysis::stacks::{BranchTarget, Frame, StackId, StackObserver};
+use super::symbolizer::{BlockSpan, RangeSymbols};
+use super::{PlaceId, Symbolizer};
+use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackId};
 use crate::base::ExceptionLevel;
 use crate::isa::Kind;
 use crate::queue::{Context, Range};
 
+/// How much ran in one place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
+pub struct FlowCounts {
     pub instructions: u64,
     /// Those that were taken, calls and returns among them.
     pub branches: u64,
@@ -25,7 +26,7 @@ pub struct Counts {
     pub jumped_to: u64,
 }
 
-impl AddAssign for Counts {
+impl AddAssign for FlowCounts {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         self.instructions += other.instructions;
@@ -42,9 +43,9 @@ pub struct Visit {
     pub depth: usize,
     pub place: PlaceId,
     pub level: ExceptionLevel,
-    pub own: Counts,
+    pub own: FlowCounts,
     /// With everything below it.
-    pub total: Counts,
+    pub total: FlowCounts,
 }
 
 /// A node's place in the list. A parent comes before its children.
@@ -55,30 +56,32 @@ type OwnerId = u32;
 const ROOT: NodeId = NodeId::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Step {
+struct NodeKey {
     parent: NodeId,
     place: PlaceId,
     level: ExceptionLevel,
 }
 
-struct Node {
-    step: Step,
+struct CallNode {
+    key: NodeKey,
     /// Whose the counts are. Those of earlier owners have been set aside.
     owner: OwnerId,
-    counts: Counts,
+    counts: FlowCounts,
 }
 
+/// The counts of each place under each chain of callers.
+///
 /// `Owner` is whatever of a context is to tell counts apart, such as the thread's name.
 pub struct CallTree<'p, Owner> {
-    pub places: Symbolizer<'p>,
+    pub symbolizer: Symbolizer<'p>,
     owner_of: Box<dyn Fn(&Context) -> Owner + 'p>,
     owners: BTreeMap<Owner, OwnerId>,
     contexts: FxHashMap<Context, OwnerId>,
-    nodes: Vec<Node>,
-    children: FxHashMap<Step, NodeId>,
-    set_aside: FxHashMap<(OwnerId, NodeId), Counts>,
+    nodes: Vec<CallNode>,
+    children: FxHashMap<NodeKey, NodeId>,
+    set_aside: FxHashMap<(OwnerId, NodeId), FlowCounts>,
     /// How often each range ran that lies in several places. They are split at the end.
-    straddlers: FxHashMap<(OwnerId, NodeId, ExceptionLevel, Span), Counts>,
+    straddlers: FxHashMap<(OwnerId, NodeId, ExceptionLevel, BlockSpan), FlowCounts>,
     /// For each stack, the node of its innermost frame.
     tops: Vec<NodeId>,
     /// The node that was last used, which is mostly the next to be.
@@ -89,9 +92,9 @@ pub struct CallTree<'p, Owner> {
 }
 
 impl<'p, Owner: Ord> CallTree<'p, Owner> {
-    pub fn new(places: Symbolizer<'p>, owner_of: impl Fn(&Context) -> Owner + 'p) -> Self {
+    pub fn new(symbolizer: Symbolizer<'p>, owner_of: impl Fn(&Context) -> Owner + 'p) -> Self {
         Self {
-            places,
+            symbolizer,
             owner_of: Box::new(owner_of),
             owners: BTreeMap::new(),
             contexts: FxHashMap::default(),
@@ -107,11 +110,17 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
         }
     }
 
+    /// How many instructions it has counted.
+    pub fn instructions(&self) -> u64 {
+        let counts = self.nodes.iter().map(|node| &node.counts).chain(self.set_aside.values());
+        counts.chain(self.straddlers.values()).map(|counts| counts.instructions).sum()
+    }
+
     #[inline]
-    fn node(&mut self, step: Step) -> NodeId {
-        if self.nodes.get(self.recent as usize).is_none_or(|node| node.step != step) {
-            self.recent = *self.children.entry(step).or_insert_with(|| {
-                self.nodes.push(Node { step, owner: self.owner, counts: Counts::default() });
+    fn node(&mut self, key: NodeKey) -> NodeId {
+        if self.nodes.get(self.recent as usize).is_none_or(|node| node.key != key) {
+            self.recent = *self.children.entry(key).or_insert_with(|| {
+                self.nodes.push(CallNode { key, owner: self.owner, counts: FlowCounts::default() });
                 self.nodes.len() as NodeId - 1
             });
         }
@@ -119,8 +128,8 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     }
 
     #[inline]
-    fn counts(&mut self, step: Step) -> &mut Counts {
-        let id = self.node(step);
+    fn counts(&mut self, key: NodeKey) -> &mut FlowCounts {
+        let id = self.node(key);
         let node = &mut self.nodes[id as usize];
         if node.owner != self.owner {
             *self.set_aside.entry((node.owner, id)).or_default() += std::mem::take(&mut node.counts);
@@ -130,21 +139,21 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     }
 
     #[inline]
-    fn counts_at(&mut self, place: PlaceId) -> &mut Counts {
-        self.counts(Step { parent: self.tops[self.stack], place, level: self.level })
+    fn counts_at(&mut self, place: PlaceId) -> &mut FlowCounts {
+        self.counts(NodeKey { parent: self.tops[self.stack], place, level: self.level })
     }
 
     fn split_straddlers(&mut self) {
         let mut stretches = Vec::new();
         for ((owner, parent, level, span), counts) in std::mem::take(&mut self.straddlers) {
             self.owner = owner;
-            stretches.extend(self.places.stretches(span));
+            stretches.extend(self.symbolizer.stretches(span));
             let times = counts.instructions / stretches.iter().map(|&(_, len)| u64::from(len)).sum::<u64>();
             // Only the last instruction can be a branch.
-            let mut ending = Counts { instructions: 0, ..counts };
+            let mut ending = FlowCounts { instructions: 0, ..counts };
             for (place, len) in stretches.drain(..).rev() {
-                let share = Counts { instructions: times * u64::from(len), ..std::mem::take(&mut ending) };
-                *self.counts(Step { parent, place, level }) += share;
+                let share = FlowCounts { instructions: times * u64::from(len), ..std::mem::take(&mut ending) };
+                *self.counts(NodeKey { parent, place, level }) += share;
             }
         }
     }
@@ -175,25 +184,25 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     /// `slots` is room for a number for each node. It is left as it is found, all `None`.
     fn visits(
         &self,
-        counted: Vec<(NodeId, Counts)>,
+        counted: Vec<(NodeId, FlowCounts)>,
         rank: impl Fn(PlaceId) -> usize,
         slots: &mut [Option<u32>],
     ) -> Vec<Visit> {
-        let step = |id: NodeId| self.nodes[id as usize].step;
-        let mut members: Vec<(NodeId, Counts)> = Vec::new();
-        for (counted_id, counts) in counted.into_iter().filter(|(_, counts)| *counts != Counts::default()) {
+        let key = |id: NodeId| self.nodes[id as usize].key;
+        let mut members: Vec<(NodeId, FlowCounts)> = Vec::new();
+        for (counted_id, counts) in counted.into_iter().filter(|(_, counts)| *counts != FlowCounts::default()) {
             let mut id = counted_id;
             while let Some(slot @ None) = slots.get_mut(id as usize) {
                 *slot = Some(members.len() as u32);
-                members.push((id, Counts::default()));
-                id = step(id).parent;
+                members.push((id, FlowCounts::default()));
+                id = key(id).parent;
             }
             members[slots[counted_id as usize].unwrap_or_default() as usize].1 += counts;
         }
 
         // Each node's children now lie together, and its slot says where.
         let mut order: Vec<_> =
-            (0_u32..).zip(&members).map(|(at, &(id, _))| (step(id).parent, rank(step(id).place), at)).collect();
+            (0_u32..).zip(&members).map(|(at, &(id, _))| (key(id).parent, rank(key(id).place), at)).collect();
         order.sort_unstable();
         members.iter().for_each(|&(id, _)| slots[id as usize] = None);
         let top_level = order.partition_point(|&(parent, ..)| parent != ROOT);
@@ -208,7 +217,7 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
             if let Some(&(_, _, at)) = order.get(next).filter(|(parent, ..)| *parent == id) {
                 let (child, own) = members[at as usize];
                 let first_child = slots[child as usize].take().map_or(order.len(), |index| index as usize);
-                let (depth, Step { place, level, .. }) = (open.len(), step(child));
+                let (depth, NodeKey { place, level, .. }) = (open.len(), key(child));
                 open.extend([(id, visit, next + 1), (child, visits.len(), first_child)]);
                 visits.push(Visit { depth, place, level, own, total: own });
             } else if let [_, .., (_, above, _)] = open[..] {
@@ -220,35 +229,33 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     }
 }
 
-impl<'p, Owner: Ord> StackObserver<'p> for CallTree<'p, Owner> {
+impl<'p, Owner: Ord> FlowObserver<'p> for CallTree<'p, Owner> {
     const WATCHES_JUMPS: bool = true;
 
     #[inline]
     fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
-        let place = self.places.of_frame(frame);
-        self.tops[stack.index()] = self.node(Step { parent: self.tops[stack.index()], place, level: frame.level });
+        let place = self.symbolizer.of_frame(frame);
+        self.tops[stack.index()] = self.node(NodeKey { parent: self.tops[stack.index()], place, level: frame.level });
     }
 
     #[inline]
     fn pop(&mut self, stack: StackId) {
         let top = &mut self.tops[stack.index()];
         self.recent = *top;
-        *top = self.nodes[*top as usize].step.parent;
+        *top = self.nodes[*top as usize].key.parent;
     }
 
     #[inline]
     fn call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
-        let place = self.places.of_landing(callee);
+        let place = self.symbolizer.of_target(callee);
         self.counts_at(place).called += 1;
     }
 
     fn tail_call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
-        let place = self.places.of_landing(callee);
+        let place = self.symbolizer.of_target(callee);
         self.counts_at(place).jumped_to += 1;
     }
-}
 
-impl<'p, Owner: Ord> CallSink<'p> for CallTree<'p, Owner> {
     fn attribute(&mut self, stack: StackId, context: &Context) {
         self.tops.resize(self.tops.len().max(stack.index() + 1), ROOT);
         (self.stack, self.level) = (stack.index(), context.level);
@@ -259,8 +266,8 @@ impl<'p, Owner: Ord> CallSink<'p> for CallTree<'p, Owner> {
     }
 
     #[inline]
-    fn range(&mut self, range: &Range<'p>) {
-        let counts = match self.places.of_range(range) {
+    fn range(&mut self, range: &Range<'p>, _: &[Frame<'p>]) {
+        let counts = match self.symbolizer.of_range(range) {
             RangeSymbols::Within(place) => self.counts_at(place),
             RangeSymbols::Across(span) => {
                 self.straddlers.entry((self.owner, self.tops[self.stack], self.level, span)).or_default()

@@ -11,12 +11,12 @@ use crate::isa::Kind;
 
 /// An instruction, wherever its binary was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Spot {
-    family: u32,
+pub struct CodeOffset {
+    code: u32,
     offset: u32,
 }
 
-impl Spot {
+impl CodeOffset {
     /// Another offset in the same code.
     pub fn at(self, offset: u32) -> Self {
         Self { offset, ..self }
@@ -32,26 +32,37 @@ pub fn direct_successor(view: &CodeView, block: &Block) -> Option<BlockId> {
     is_direct.then(|| view.table.block_at(block.target_offset().cast_unsigned())).flatten()
 }
 
-/// Entries may repeat in the lists, which add up.
+/// Ranges and taken branches with their counts. Entries may repeat in the lists, and then add up.
 #[derive(Default)]
-pub struct Counts<'p> {
+pub struct EdgeCounts<'p> {
     /// Some view of each family.
     views: FxHashMap<u32, &'p CodeView>,
     /// The first instruction, the last one's offset, and the count.
-    pub ranges: Vec<(Spot, u32, u64)>,
+    pub ranges: Vec<(CodeOffset, u32, u64)>,
     /// `None` is code that is not known.
-    pub branches: Vec<(Option<Spot>, Option<Spot>, u64)>,
+    pub branches: Vec<(Option<CodeOffset>, Option<CodeOffset>, u64)>,
 }
 
-impl<'p> Counts<'p> {
-    pub fn spot(&mut self, view: &'p CodeView, offset: u32) -> Spot {
-        let family = view.code_id.index() as u32;
-        self.views.entry(family).or_insert(view);
-        Spot { family, offset }
+impl<'p> EdgeCounts<'p> {
+    pub fn code_offset(&mut self, view: &'p CodeView, offset: u32) -> CodeOffset {
+        let code = view.code_id.index() as u32;
+        self.views.entry(code).or_insert(view);
+        CodeOffset { code, offset }
     }
 
-    pub fn spot_of(&mut self, site: InstructionRef<'p>) -> Spot {
-        self.spot(site.view, site.offset)
+    pub fn code_offset_of(&mut self, site: InstructionRef<'p>) -> CodeOffset {
+        self.code_offset(site.view, site.offset)
+    }
+
+    /// Keeps the parts of ranges that `passing` gives, as their first and last offsets, and the branches with an end there.
+    pub fn clip(&mut self, passing: impl Fn(&CodeView, u32, u32) -> Vec<(u32, u32)>) {
+        let parts = |first: CodeOffset, last| passing(self.views[&first.code], first.offset, last);
+        let clipped = self.ranges.iter().flat_map(|&(first, last, count)| {
+            parts(first, last).into_iter().map(move |(start, end)| (first.at(start), end, count))
+        });
+        self.ranges = clipped.collect();
+        let passes = |end: Option<CodeOffset>| end.is_some_and(|end| !parts(end, end.offset).is_empty());
+        self.branches.retain(|&(from, to, _)| passes(from) || passes(to));
     }
 }
 
@@ -65,25 +76,33 @@ pub struct BinaryCounts<'p> {
     pub branches: Vec<(BranchEnds, u64)>,
 }
 
+/// The ELF addresses of a branch and of its target. `None` is outside the binary.
 pub type BranchEnds = (Option<u64>, Option<u64>);
 
+impl BinaryCounts<'_> {
+    /// Leaves only the branches that the binary's own code took.
+    pub fn drop_branches_from_outside(&mut self) {
+        self.branches.retain(|((from, _), _)| from.is_some());
+    }
+}
+
 /// The sums by binary, sorted by name. Of a binary with several names, the first is kept.
-pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
+pub fn by_binary(all: Vec<EdgeCounts<'_>>) -> Vec<BinaryCounts<'_>> {
     let mut views: Vec<&CodeView> = all.iter().flat_map(|counts| counts.views.values().copied()).collect();
     views.sort_by_key(|view| (view.loaded_image.name(), view.mapping));
     let (mut binaries, mut by_image) = (Vec::new(), FxHashMap::default());
-    let mut families = vec![None; views.iter().map(|view| view.code_id.index() + 1).max().unwrap_or(0)];
+    let mut by_code = vec![None; views.iter().map(|view| view.code_id.index() + 1).max().unwrap_or(0)];
     for view in views {
         let Ok(image) = view.loaded_image.image() else { continue };
         let binary = *by_image.entry(Arc::as_ptr(image)).or_insert_with(|| {
             binaries.push(BinaryCounts { loaded_image: &view.loaded_image, ranges: Vec::new(), branches: Vec::new() });
             binaries.len() - 1
         });
-        families[view.code_id.index()] = Some((binary, view));
+        by_code[view.code_id.index()] = Some((binary, view));
     }
-    let locate = |spot: Spot| {
-        let (binary, view) = families[spot.family as usize]?;
-        Some((binary, view.loaded_image.elf_address(view.address(spot.offset))?))
+    let locate = |code_offset: CodeOffset| {
+        let (binary, view) = by_code[code_offset.code as usize]?;
+        Some((binary, view.loaded_image.elf_address(view.address(code_offset.offset))?))
     };
 
     for counts in &all {
@@ -98,8 +117,12 @@ pub fn by_binary(all: Vec<Counts<'_>>) -> Vec<BinaryCounts<'_>> {
                     binaries[from.0].branches.push(((Some(from.1), Some(to.1)), count))
                 }
                 (from, to) => {
-                    from.inspect(|&(binary, from)| binaries[binary].branches.push(((Some(from), None), count)));
-                    to.inspect(|&(binary, to)| binaries[binary].branches.push(((None, Some(to)), count)));
+                    if let Some((binary, from)) = from {
+                        binaries[binary].branches.push(((Some(from), None), count));
+                    }
+                    if let Some((binary, to)) = to {
+                        binaries[binary].branches.push(((None, Some(to)), count));
+                    }
                 }
             }
         }

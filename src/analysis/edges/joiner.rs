@@ -2,71 +2,76 @@
 
 use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, Spot, direct_successor};
-use super::thinning::Boundary;
-use crate::base::{Address, Cpu, Tid};
+use super::counts::{CodeOffset, EdgeCounts, direct_successor};
+use super::parallel::Boundary;
+use crate::base::Address;
 use crate::code::{InstructionRef, Program};
 use crate::isa::Kind;
-use crate::queue::{Context, LossCause, Packet, QueueId, Range};
+use crate::queue::{Context, LossCause, MergeSlice, Packet, QueueId, Range, ThreadKey};
 
 /// How many interrupted ranges a thread keeps, for exceptions within exceptions.
 const MOST_SUSPENDED: usize = 8;
 
 /// How the code that ran last ended.
 #[derive(Clone, Copy, Default)]
-enum End<'p> {
+enum RangeEnd<'p> {
     #[default]
     Closed,
     /// A range has not reached its taken branch.
-    Open { first: InstructionRef<'p>, last: InstructionRef<'p>, next: Address },
+    OpenRange { first: InstructionRef<'p>, last: InstructionRef<'p>, next: Address },
     /// A branch has not got its target. `None` is in code that could not be read.
     Branch(Option<InstructionRef<'p>>),
 }
 
-impl<'p> End<'p> {
+impl<'p> RangeEnd<'p> {
     fn open(first: InstructionRef<'p>, latest: &Range<'p>) -> Self {
         let last = latest.last();
-        Self::Open { first, last, next: latest.view.address(latest.site_after(last, 1).offset) }
+        Self::OpenRange { first, last, next: latest.view.address(latest.site_after(last, 1).offset) }
     }
 }
 
-/// Every CPU has an idle thread with the ID 0, and trace that names no thread cannot migrate.
-type ThreadKey = (Tid, Option<Cpu>);
-
 #[derive(Clone, Copy)]
-struct Queue<'p> {
+struct QueueEnd<'p> {
     thread: ThreadKey,
-    end: End<'p>,
+    end: RangeEnd<'p>,
     /// Whether the next range can be where interrupted code goes on.
     may_resume: bool,
 }
 
-pub struct Joiner<'p> {
+/// Counts, in the merged order, what the workers could not count within one chunk.
+pub struct EdgeJoiner<'p> {
     program: &'p Program,
-    queues: Vec<Queue<'p>>,
+    queues: Vec<QueueEnd<'p>>,
     /// Each end with the address at which its code will go on, the latest last.
-    suspended: FxHashMap<ThreadKey, Vec<(Address, End<'p>)>>,
-    counts: Counts<'p>,
-    ranges: FxHashMap<(Spot, u32), u64>,
-    branches: FxHashMap<(Option<Spot>, Option<Spot>), u64>,
+    suspended: FxHashMap<ThreadKey, Vec<(Address, RangeEnd<'p>)>>,
+    counts: EdgeCounts<'p>,
+    ranges: FxHashMap<(CodeOffset, u32), u64>,
+    branches: FxHashMap<(Option<CodeOffset>, Option<CodeOffset>), u64>,
 }
 
-impl<'p> Joiner<'p> {
+impl<'p> EdgeJoiner<'p> {
     pub fn new(program: &'p Program) -> Self {
         Self {
             program,
             queues: Vec::new(),
             suspended: FxHashMap::default(),
-            counts: Counts::default(),
+            counts: EdgeCounts::default(),
             ranges: FxHashMap::default(),
             branches: FxHashMap::default(),
         }
     }
 
-    pub fn take(&mut self, id: QueueId, boundary: &Boundary) {
+    pub fn take_slice(&mut self, slice: &mut MergeSlice<'_, Boundary>) {
+        let queue = slice.chunk.queue;
+        slice.for_each(|boundary| self.take(queue, boundary));
+    }
+
+    fn take(&mut self, id: QueueId, boundary: &Boundary) {
         if self.queues.len() <= id.index() {
-            self.queues
-                .resize(id.index() + 1, Queue { thread: (Tid::NONE, None), end: End::Closed, may_resume: false });
+            self.queues.resize(
+                id.index() + 1,
+                QueueEnd { thread: Context::UNKNOWN.thread_key(), end: RangeEnd::Closed, may_resume: false },
+            );
         }
         let (program, mut queue) = (self.program, self.queues[id.index()]);
         match *boundary {
@@ -74,12 +79,14 @@ impl<'p> Joiner<'p> {
                 first.ranges(program).take(1).for_each(|range| _ = self.arrive(&mut queue, range.first()));
                 let last = last.last_range(program);
                 match open {
-                    Some(block) => queue.end = End::open(InstructionRef::first_of(last.view, block), &last),
+                    Some(block) => queue.end = RangeEnd::open(InstructionRef::first_of(last.view, block), &last),
                     None => leave(&mut queue, &last),
                 }
             }
-            Boundary::Packet(Packet::Path(run)) => run.ranges(program).for_each(|range| self.run(&mut queue, &range)),
-            Boundary::Packet(Packet::Partial(part)) => self.run(&mut queue, &part.range(program)),
+            Boundary::Packet(Packet::Path(path)) => {
+                path.ranges(program).for_each(|range| self.take_range(&mut queue, &range))
+            }
+            Boundary::Packet(Packet::Partial(part)) => self.take_range(&mut queue, &part.range(program)),
             Boundary::Packet(Packet::Exception(exception)) => {
                 self.suspend(&mut queue, exception.return_address);
                 queue.may_resume = false;
@@ -98,32 +105,30 @@ impl<'p> Joiner<'p> {
                 for (address, end) in self.suspended.remove(&queue.thread).unwrap_or_default() {
                     self.close(end, Some(address));
                 }
-                queue.end = if is_unread_code { End::Branch(None) } else { End::Closed };
+                queue.end = if is_unread_code { RangeEnd::Branch(None) } else { RangeEnd::Closed };
             }
-            Boundary::Packet(Packet::Context(Context { thread, cpu, .. })) => {
-                queue.thread = (thread.tid, (thread.tid.0 <= 0).then_some(cpu));
-            }
+            Boundary::Packet(Packet::Context(context)) => queue.thread = context.thread_key(),
             Boundary::Packet(Packet::Timestamp(_) | Packet::Cycles(_)) => {}
         }
         self.queues[id.index()] = queue;
     }
 
-    fn run(&mut self, queue: &mut Queue<'p>, range: &Range<'p>) {
+    fn take_range(&mut self, queue: &mut QueueEnd<'p>, range: &Range<'p>) {
         let (first, last) = (self.arrive(queue, range.first()), range.last());
         if !range.ends_in_taken_branch() {
-            queue.end = End::open(first, range);
+            queue.end = RangeEnd::open(first, range);
             return;
         }
         self.count_range(first, last);
         if let Some(target) = direct_successor(range.view, range.block) {
-            let to = self.counts.spot(range.view, range.view.table.block(target).offset());
+            let to = self.counts.code_offset(range.view, range.view.table.block(target).offset());
             self.count_branch(Some(last), Some(to));
         }
         leave(queue, range);
     }
 
     /// Joins an instruction to what came before it, and returns the start of its range.
-    fn arrive(&mut self, queue: &mut Queue<'p>, site: InstructionRef<'p>) -> InstructionRef<'p> {
+    fn arrive(&mut self, queue: &mut QueueEnd<'p>, site: InstructionRef<'p>) -> InstructionRef<'p> {
         let mut end = std::mem::take(&mut queue.end);
         if std::mem::take(&mut queue.may_resume)
             && let Some(suspended) = self.suspended.get_mut(&queue.thread)
@@ -132,9 +137,11 @@ impl<'p> Joiner<'p> {
             end = suspended.remove(at).1;
         }
         match end {
-            End::Open { first, next, .. } if first.view.id == site.view.id && next == site.address() => return first,
-            End::Branch(from) => {
-                let to = self.counts.spot_of(site);
+            RangeEnd::OpenRange { first, next, .. } if first.view.id == site.view.id && next == site.address() => {
+                return first;
+            }
+            RangeEnd::Branch(from) => {
+                let to = self.counts.code_offset_of(site);
                 self.count_branch(from, Some(to));
             }
             _ => self.close(end, None),
@@ -143,10 +150,10 @@ impl<'p> Joiner<'p> {
     }
 
     /// Sets the queue's end aside until its thread goes on at `address`, or else where it stopped.
-    fn suspend(&mut self, queue: &mut Queue<'p>, address: Option<Address>) {
+    fn suspend(&mut self, queue: &mut QueueEnd<'p>, address: Option<Address>) {
         let (address, end) = match (address, std::mem::take(&mut queue.end)) {
-            (_, End::Closed | End::Branch(None)) | (None, End::Branch(_)) => return,
-            (Some(address), end) | (None, end @ End::Open { next: address, .. }) => (address, end),
+            (_, RangeEnd::Closed | RangeEnd::Branch(None)) | (None, RangeEnd::Branch(_)) => return,
+            (Some(address), end) | (None, end @ RangeEnd::OpenRange { next: address, .. }) => (address, end),
         };
         let suspended = self.suspended.entry(queue.thread).or_default();
         suspended.push((address, end));
@@ -157,11 +164,11 @@ impl<'p> Joiner<'p> {
     }
 
     /// Counts an end that nothing is joined to. A branch counts only if its target is known.
-    fn close(&mut self, end: End<'p>, target: Option<Address>) {
+    fn close(&mut self, end: RangeEnd<'p>, target: Option<Address>) {
         match (end, target) {
-            (End::Open { first, last, .. }, _) => self.count_range(first, last),
-            (End::Branch(Some(from)), Some(target)) => {
-                let to = from.view.offset_of(target).map(|offset| self.counts.spot(from.view, offset));
+            (RangeEnd::OpenRange { first, last, .. }, _) => self.count_range(first, last),
+            (RangeEnd::Branch(Some(from)), Some(target)) => {
+                let to = from.view.offset_of(target).map(|offset| self.counts.code_offset(from.view, offset));
                 self.count_branch(Some(from), to);
             }
             _ => {}
@@ -169,14 +176,14 @@ impl<'p> Joiner<'p> {
     }
 
     fn count_range(&mut self, first: InstructionRef<'p>, last: InstructionRef<'p>) {
-        *self.ranges.entry((self.counts.spot_of(first), last.offset)).or_default() += 1;
+        *self.ranges.entry((self.counts.code_offset_of(first), last.offset)).or_default() += 1;
     }
 
-    fn count_branch(&mut self, from: Option<InstructionRef<'p>>, to: Option<Spot>) {
-        *self.branches.entry((from.map(|from| self.counts.spot_of(from)), to)).or_default() += 1;
+    fn count_branch(&mut self, from: Option<InstructionRef<'p>>, to: Option<CodeOffset>) {
+        *self.branches.entry((from.map(|from| self.counts.code_offset_of(from)), to)).or_default() += 1;
     }
 
-    pub fn finish(mut self) -> Counts<'p> {
+    pub fn finish(mut self) -> EdgeCounts<'p> {
         for queue in std::mem::take(&mut self.queues) {
             self.close(queue.end, None);
         }
@@ -190,8 +197,8 @@ impl<'p> Joiner<'p> {
 }
 
 /// Notes the taken branch that ends a range. A return from an exception is no edge of the program.
-fn leave<'p>(queue: &mut Queue<'p>, range: &Range<'p>) {
+fn leave<'p>(queue: &mut QueueEnd<'p>, range: &Range<'p>) {
     queue.may_resume = range.block.ending().kind == Kind::ExceptionReturn;
     let is_settled = queue.may_resume || direct_successor(range.view, range.block).is_some();
-    queue.end = if is_settled { End::Closed } else { End::Branch(Some(range.last())) };
+    queue.end = if is_settled { RangeEnd::Closed } else { RangeEnd::Branch(Some(range.last())) };
 }

@@ -6,64 +6,65 @@
 
 use rustc_hash::FxHashMap;
 
-use super::BinaryCounts;
-use super::counts::{Counts, Spot, by_binary};
+use super::counts::{CodeOffset, EdgeCounts};
 use crate::code::Program;
 use crate::isa::Kind;
-use crate::queue::{ChunkSource, Merger, Packet, QueueId, Range};
+use crate::queue::{MergeSlice, Packet, QueueId, Range};
 
-#[derive(Default)]
-struct Counter<'p> {
-    counts: Counts<'p>,
-    ranges: FxHashMap<(Spot, u32), u64>,
-    branches: FxHashMap<(Spot, Option<Spot>), u64>,
-}
-
-/// Counts all that `drain` has, calling `watch` now and then.
-pub fn count_like_simpleperf<'p, S: ChunkSource>(
+/// Counts ranges and branches by simpleperf's rules.
+pub struct SimpleperfCounter<'p> {
     program: &'p Program,
-    drain: &mut Merger<S>,
-    mut watch: impl FnMut(&S),
-) -> Vec<BinaryCounts<'p>> {
-    let mut counter = Counter::default();
-    let mut last_ranges = FxHashMap::<QueueId, Option<Range<'p>>>::default();
-    while let Some(()) = drain.turn(|turn| {
-        let last = last_ranges.entry(turn.chunk.queue).or_default();
-        turn.for_each(|packet| match packet {
-            Packet::Path(run) => run.ranges(program).for_each(|range| counter.advance(last, Some(range))),
-            Packet::Partial(part) => counter.advance(last, Some(part.range(program))),
-            Packet::Pause | Packet::Loss(_) => counter.advance(last, None),
-            _ => {}
-        });
-    }) {
-        watch(drain.supply());
-    }
-    last_ranges.values_mut().for_each(|last| counter.advance(last, None));
-
-    let Counter { mut counts, ranges, branches } = counter;
-    counts.ranges.extend(ranges.into_iter().map(|((first, last), count)| (first, last, count)));
-    counts.branches.extend(branches.into_iter().map(|((from, to), count)| (Some(from), to, count)));
-    let mut binaries = by_binary(vec![counts]);
-    binaries.iter_mut().for_each(|binary| binary.branches.retain(|((from, _), _)| from.is_some()));
-    binaries
+    last_ranges: FxHashMap<QueueId, Range<'p>>,
+    counts: EdgeCounts<'p>,
+    ranges: FxHashMap<(CodeOffset, u32), u64>,
+    branches: FxHashMap<(CodeOffset, Option<CodeOffset>), u64>,
 }
 
-impl<'p> Counter<'p> {
+impl<'p> SimpleperfCounter<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let (last_ranges, counts, ranges, branches) = Default::default();
+        Self { program, last_ranges, counts, ranges, branches }
+    }
+
+    pub fn take_slice(&mut self, slice: &mut MergeSlice<'_>) {
+        let (program, queue) = (self.program, slice.chunk.queue);
+        let mut last = self.last_ranges.remove(&queue);
+        for packet in slice {
+            match packet {
+                Packet::Path(path) => path.ranges(program).for_each(|range| self.advance(&mut last, Some(range))),
+                Packet::Partial(partial) => self.advance(&mut last, Some(partial.range(program))),
+                Packet::Pause | Packet::Loss(_) => self.advance(&mut last, None),
+                _ => {}
+            }
+        }
+        self.last_ranges.extend(last.map(|last| (queue, last)));
+    }
+
+    pub fn finish(mut self) -> EdgeCounts<'p> {
+        for last in std::mem::take(&mut self.last_ranges).into_values() {
+            self.advance(&mut Some(last), None);
+        }
+        let Self { mut counts, ranges, branches, .. } = self;
+        counts.ranges.extend(ranges.into_iter().map(|((first, last), count)| (first, last, count)));
+        counts.branches.extend(branches.into_iter().map(|((from, to), count)| (Some(from), to, count)));
+        counts
+    }
+
     /// Counts a queue's last range, now that it is known what follows it.
     fn advance(&mut self, last: &mut Option<Range<'p>>, next: Option<Range<'p>>) {
         let Some(range) = std::mem::replace(last, next) else { return };
-        *self.ranges.entry((self.counts.spot_of(range.first()), range.last().offset)).or_default() += 1;
+        *self.ranges.entry((self.counts.code_offset_of(range.first()), range.last().offset)).or_default() += 1;
         if !range.ends_in_taken_branch() {
             return;
         }
         let to = match (range.ending().kind, next) {
-            (Kind::Jump | Kind::Call, Some(next)) => Some(self.counts.spot_of(next.first())),
+            (Kind::Jump | Kind::Call, Some(next)) => Some(self.counts.code_offset_of(next.first())),
             (Kind::Jump | Kind::Call, None) => {
                 let target = range.view.offset_of(range.view.branch_target(range.block).address);
-                target.map(|offset| self.counts.spot(range.view, offset))
+                target.map(|offset| self.counts.code_offset(range.view, offset))
             }
             _ => None,
         };
-        *self.branches.entry((self.counts.spot_of(range.last()), to)).or_default() += 1;
+        *self.branches.entry((self.counts.code_offset_of(range.last()), to)).or_default() += 1;
     }
 }

@@ -1,7 +1,7 @@
-//! Counts that would take a recording of many gigabytes.
+//! EdgeCounts that would take a recording of many gigabytes.
 
-use super::counts::Counts;
-use super::family::{Family, Open};
+use super::counters::{EdgeCounters, OpenRange};
+use super::counts::EdgeCounts;
 use crate::code::Program;
 use crate::queue::AtomString;
 
@@ -17,11 +17,11 @@ fn counts_go_on_past_32_bits_within_a_worker_and_in_their_sum() {
     // Short and long ranges have their counters in different places.
     for not_taken in [0, 8] {
         let worker = || {
-            let (mut family, start) = (Family::new(view), Open::at(view.table.block_at(0).unwrap()));
-            (0..3).for_each(|_| _ = family.count_run(start, AtomString(0b11 << not_taken), u32::MAX - 1));
-            family
+            let (mut code, start) = (EdgeCounters::new(view), OpenRange::at(view.table.block_at(0).unwrap()));
+            (0..3).for_each(|_| _ = code.count_path(start, AtomString(0b11 << not_taken), u32::MAX - 1));
+            code
         };
-        let (mut sum, mut counts) = (worker(), Counts::default());
+        let (mut sum, mut counts) = (worker(), EdgeCounts::default());
         sum.add(worker());
         sum.add_ranges(&mut counts);
         let expected = 6 * u64::from(u32::MAX - 1);

@@ -1,12 +1,11 @@
-//! What a call stack holds, and what watches it change.
+//! What a call stack holds.
 
-use super::BranchTarget;
 use crate::base::{Address, ExceptionLevel};
 use crate::code::InstructionRef;
 use crate::process::MappingId;
 
-/// One thread's stack. They are numbered from 0, in the order in which the drain meets them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// One thread's stack. They are numbered from 0, in the order in which their threads first run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StackId(pub(super) u32);
 
 impl StackId {
@@ -38,21 +37,3 @@ pub enum FrameKind {
     /// The thread was resumed at the start of another function.
     Signal,
 }
-
-/// Is told of each change to a stack. `()` ignores them all.
-pub trait StackObserver<'p> {
-    /// Whether to call [`Self::tail_call`], which costs a look at every jump.
-    const WATCHES_JUMPS: bool = false;
-
-    fn push(&mut self, _stack: StackId, _frame: &Frame<'p>) {}
-
-    fn pop(&mut self, _stack: StackId) {}
-
-    /// A call instruction has reached its target. Its frame has just been pushed.
-    fn call(&mut self, _stack: StackId, _callee: &BranchTarget<'p>) {}
-
-    /// A jump has reached the start of another function, as in a tail call or a PLT stub.
-    fn tail_call(&mut self, _stack: StackId, _callee: &BranchTarget<'p>) {}
-}
-
-impl StackObserver<'_> for () {}

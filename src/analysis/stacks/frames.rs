@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::landing::{Function, Functions};
-use super::{BranchTarget, Frame, FrameKind, StackId, StackObserver};
+use super::target::{Function, Functions};
+use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackId};
 use crate::base::Address;
 
 /// The most frames that a stack holds. One more makes it forget its outer half.
@@ -23,14 +23,14 @@ pub(super) struct Frames<'p> {
     /// outlives the call, since `longjmp` returns from `setjmp` a second time.
     latest_calls: FxHashMap<Address, (usize, u64)>,
     /// The innermost frame of each caller, among those in `indexed`.
-    innermost: FxHashMap<Caller<'p>, usize>,
+    innermost: FxHashMap<CallerKey<'p>, usize>,
     /// For the outer frames, their caller and the frame that they hide in `innermost`. It is filled
     /// only when a search needs it, so each frame's symbol is looked up once at most.
-    indexed: Vec<(Caller<'p>, Option<usize>)>,
+    indexed: Vec<(CallerKey<'p>, Option<usize>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Caller<'p> {
+enum CallerKey<'p> {
     Named(Function<'p>),
     ReturningTo(Address),
 }
@@ -65,7 +65,7 @@ impl<'p> Frames<'p> {
     }
 
     #[inline]
-    pub fn push(&mut self, frame: Frame<'p>, observer: &mut impl StackObserver<'p>) {
+    pub fn push(&mut self, frame: Frame<'p>, observer: &mut impl FlowObserver<'p>) {
         if self.frames.len() == DEEPEST_STACK {
             self.forget_outer_half(observer);
         }
@@ -82,14 +82,14 @@ impl<'p> Frames<'p> {
     }
 
     #[cold]
-    fn forget_outer_half(&mut self, observer: &mut impl StackObserver<'p>) {
+    fn forget_outer_half(&mut self, observer: &mut impl FlowObserver<'p>) {
         let kept = self.frames[DEEPEST_STACK / 2..].to_vec();
         self.clear(observer);
         kept.into_iter().for_each(|frame| self.push(frame, observer));
     }
 
     #[inline]
-    pub fn pop(&mut self, observer: &mut impl StackObserver<'p>) {
+    pub fn pop(&mut self, observer: &mut impl FlowObserver<'p>) {
         if self.frames.pop().is_none() {
             return;
         }
@@ -111,32 +111,33 @@ impl<'p> Frames<'p> {
         };
     }
 
-    pub fn truncate(&mut self, depth: usize, observer: &mut impl StackObserver<'p>) {
+    pub fn truncate(&mut self, depth: usize, observer: &mut impl FlowObserver<'p>) {
         while self.frames.len() > depth {
             self.pop(observer);
         }
     }
 
     /// Leaves all frames, for a caller that was never seen.
-    pub fn clear(&mut self, observer: &mut impl StackObserver<'p>) {
+    pub fn clear(&mut self, observer: &mut impl FlowObserver<'p>) {
         self.truncate(0, observer);
         self.pushes += 1;
         self.base = self.pushes;
     }
 
-    /// The depth at which the code at `landing` runs, if it belongs to a function that is active.
-    pub fn depth_of(&mut self, landing: &BranchTarget<'p>, functions: &Functions<'p>) -> Option<usize> {
+    /// The depth at which the code at `target` runs, if it belongs to a function that is active.
+    pub fn depth_of(&mut self, target: &BranchTarget<'p>, functions: &Functions<'p>) -> Option<usize> {
         let is_live = |&&(depth, under): &&(usize, u64)| {
             depth.checked_sub(1).map_or(Some(&self.base), |place| self.serials.get(place)) == Some(&under)
         };
-        if let Some(&(depth, _)) = self.latest_calls.get(&landing.address()).filter(is_live) {
+        if let Some(&(depth, _)) = self.latest_calls.get(&target.address()).filter(is_live) {
             return Some(depth);
         }
-        let caller = |within, address| functions.around(&within).map_or(Caller::ReturningTo(address), Caller::Named);
+        let caller =
+            |within, address| functions.around(&within).map_or(CallerKey::ReturningTo(address), CallerKey::Named);
         for (place, frame) in self.frames.iter().enumerate().skip(self.indexed.len()) {
             let caller = caller(BranchTarget::Ran(frame.site), frame.return_address);
             self.indexed.push((caller, self.innermost.insert(caller, place)));
         }
-        self.innermost.get(&caller(*landing, landing.address())).copied()
+        self.innermost.get(&caller(*target, target.address())).copied()
     }
 }

@@ -2,45 +2,40 @@
 
 mod frame;
 mod frames;
-mod landing;
+mod observer;
+mod replay;
+mod target;
 mod thread;
 
 use rustc_hash::FxHashMap;
 
-pub use frame::{Frame, FrameKind, StackId, StackObserver};
-pub use landing::BranchTarget;
+pub use frame::{Frame, FrameKind, StackId};
+pub use observer::FlowObserver;
+pub use replay::StackReplay;
+pub use target::BranchTarget;
 
-use self::landing::Functions;
-use self::thread::{Surroundings, ThreadStack};
-use crate::base::{Cpu, Tid};
+use self::target::Functions;
+use self::thread::{StackEnv, ThreadStack};
 use crate::code::Program;
-use crate::queue::{Context, LossCause, Packet, QueueId, Range};
+use crate::queue::{Context, LossCause, Packet, QueueId, Range, ThreadKey};
 
-/// Takes every range and every other packet, in the order of the drain.
+/// The call stacks of all threads. It takes every range and every other packet, in the merged order.
 ///
 /// A branch takes effect when its target is known, which is at the thread's next range. So after
 /// [`Self::range`], the frames are those under which all of that range ran.
 pub struct CallStacks<'p> {
     functions: Functions<'p>,
-    queues: Vec<Queue>,
+    queues: Vec<QueueStack>,
     stacks: Vec<ThreadStack<'p>>,
-    ids: FxHashMap<Owner, StackId>,
+    ids: FxHashMap<ThreadKey, StackId>,
 }
 
 #[derive(Clone, Copy)]
-struct Queue {
+struct QueueStack {
     context: Context,
     stack: StackId,
     /// Whether trace is missing since the last range, in which any thread may have run.
     follows_hole: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Owner {
-    Thread(Tid),
-    /// Every CPU has an idle thread of its own, and all have the ID 0.
-    Idle(Cpu),
-    Unknown(QueueId),
 }
 
 impl<'p> CallStacks<'p> {
@@ -50,7 +45,7 @@ impl<'p> CallStacks<'p> {
 
     /// Takes a queue's next range, and gives the frames of the thread that runs it, outermost first.
     #[inline]
-    pub fn range(&mut self, queue: QueueId, range: &Range<'p>, observer: &mut impl StackObserver<'p>) -> &[Frame<'p>] {
+    pub fn range(&mut self, queue: QueueId, range: &Range<'p>, observer: &mut impl FlowObserver<'p>) -> &[Frame<'p>] {
         if self.queues.len() <= queue.index() {
             self.open(queue);
         }
@@ -60,20 +55,19 @@ impl<'p> CallStacks<'p> {
             queue.follows_hole = false;
             stack.lose_unless_at(range.first().address(), observer);
         }
-        stack.run(range, &mut Surroundings { context: &queue.context, functions: &mut self.functions, observer });
+        stack.run(range, &mut StackEnv { context: &queue.context, functions: &mut self.functions, observer });
         stack.frames()
     }
 
     /// Takes a packet that holds no ranges. Those that do are ignored here.
-    pub fn event(&mut self, id: QueueId, packet: &Packet, observer: &mut impl StackObserver<'p>) {
+    pub fn event(&mut self, id: QueueId, packet: &Packet, observer: &mut impl FlowObserver<'p>) {
         self.open(id);
         let queue = &mut self.queues[id.index()];
         let stack = &mut self.stacks[queue.stack.index()];
         match *packet {
             Packet::Exception(exception) => {
-                let surroundings =
-                    &mut Surroundings { context: &queue.context, functions: &mut self.functions, observer };
-                stack.take_exception(exception.return_address, surroundings);
+                let env = &mut StackEnv { context: &queue.context, functions: &mut self.functions, observer };
+                stack.take_exception(exception.return_address, env);
             }
             Packet::ExceptionReturn => stack.return_from_exception(),
             Packet::Pause => stack.pause(),
@@ -102,13 +96,13 @@ impl<'p> CallStacks<'p> {
     #[inline]
     fn open(&mut self, queue: QueueId) {
         while self.queues.len() <= queue.index() {
-            let stack = self.stack_of(QueueId(self.queues.len() as u32), &Context::UNKNOWN);
-            self.queues.push(Queue { context: Context::UNKNOWN, stack, follows_hole: false });
+            let stack = self.stack_of(&Context::UNKNOWN);
+            self.queues.push(QueueStack { context: Context::UNKNOWN, stack, follows_hole: false });
         }
     }
 
-    fn switch(&mut self, id: QueueId, context: Context, observer: &mut impl StackObserver<'p>) {
-        let stack = self.stack_of(id, &context);
+    fn switch(&mut self, id: QueueId, context: Context, observer: &mut impl FlowObserver<'p>) {
+        let stack = self.stack_of(&context);
         let queue = &mut self.queues[id.index()];
         if stack != queue.stack {
             self.stacks[queue.stack.index()].pause();
@@ -117,13 +111,8 @@ impl<'p> CallStacks<'p> {
         self.stacks[stack.index()].belong_to(context.thread.process, observer);
     }
 
-    fn stack_of(&mut self, queue: QueueId, context: &Context) -> StackId {
-        let owner = match context.thread.tid {
-            Tid(..0) => Owner::Unknown(queue),
-            Tid(0) => Owner::Idle(context.cpu),
-            tid => Owner::Thread(tid),
-        };
-        *self.ids.entry(owner).or_insert_with(|| {
+    fn stack_of(&mut self, context: &Context) -> StackId {
+        *self.ids.entry(context.thread_key()).or_insert_with(|| {
             let id = StackId(self.stacks.len() as u32);
             self.stacks.push(ThreadStack::new(id, context));
             id

@@ -1,16 +1,18 @@
 //! `csdecode merge`.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 
-use super::lists::{Skipped, expand_lists, read_text};
+use walkdir::{DirEntry, WalkDir};
+
 use super::output::OutputArgs;
+use crate::analysis::profile::{BinaryId, Profile, ProfileSet};
 use crate::base::Escaped;
 use crate::cli::input::shown;
-use crate::output::profile::{BinaryId, ProfileSet, ProfileText, read_profiles};
-use crate::platform;
+use crate::cli::lists::{Skipped, expand_lists, read_text};
+use crate::output::profile::read_profiles;
 
 /// Add up profiles that `csdecode profile` or simpleperf wrote earlier
 #[derive(clap::Args)]
@@ -37,7 +39,8 @@ pub fn run(args: &Args) -> Result<()> {
     let (mut sums, mut skipped) = (ProfileSet::default(), Skipped::new(args.strict || files.len() == 1));
     for (path, listed) in files {
         let named = || shown(&path).to_string();
-        let profiles = listed.map_err(anyhow::Error::from).and_then(|()| Ok(read_profiles(&read_text(&path)?)?));
+        let profiles =
+            listed.map_err(anyhow::Error::from).and_then(|()| Ok(read_profiles(read_text(&path)?.as_bytes())?));
         for mut profile in skipped.unless_ok(profiles.with_context(named))?.into_iter().flatten() {
             let binary = identify(&mut profile, &path);
             if profile.name.as_deref().is_none_or(|name| args.output.chooses(name)) {
@@ -56,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Which binary a profile is of, by its own comments or else by the name of its file.
-fn identify(profile: &mut ProfileText, path: &Path) -> Option<BinaryId> {
+fn identify(profile: &mut Profile, path: &Path) -> Option<BinaryId> {
     BinaryId::of(profile).or_else(|| {
         let (binary, stem) = BinaryId::in_file_name(path.file_name()?.to_str()?, profile.format)?;
         profile.name = Some(Escaped(stem.as_bytes()).to_string());
@@ -80,19 +83,20 @@ impl Args {
     /// Passes over hidden files, which include half-written ones, and over the output of an earlier
     /// merge, which would count twice. Links to folders are not followed.
     fn walk(&self, folder: PathBuf, files: &mut Vec<(PathBuf, io::Result<()>)>) {
-        let mut entries = match fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-            Ok(entries) => entries,
-            Err(error) => return files.push((folder, Err(error))),
+        let is_output = |path: &Path| {
+            (path.is_file() || path.is_dir())
+                && (self.output.output.is_file() || self.output.output.is_dir())
+                && same_file::is_same_file(path, &self.output.output).unwrap_or(false)
         };
-        entries.sort_by_cached_key(fs::DirEntry::file_name);
-        let output = self.output.output.metadata().ok();
-        for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-            let path = entry.path();
-            match path.metadata() {
-                Ok(file) if output.as_ref().is_some_and(|output| platform::is_same_file(output, &file)) => {}
-                Ok(file) if file.is_dir() && !path.is_symlink() => self.walk(path, files),
-                Ok(file) if file.is_file() => files.push((path, Ok(()))),
-                other => files.push((path, other.and(Err(io::Error::other("it is not an ordinary file"))))),
+        let is_wanted = |entry: &DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_output(entry.path())
+        };
+        for entry in WalkDir::new(&folder).sort_by_file_name().into_iter().filter_entry(is_wanted) {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() || entry.depth() == 0 => {}
+                Ok(entry) if entry.path().is_file() => files.push((entry.into_path(), Ok(()))),
+                Ok(entry) => files.push((entry.into_path(), Err(io::Error::other("it is not an ordinary file")))),
+                Err(error) => files.push((error.path().unwrap_or(&folder).to_owned(), Err(error.into()))),
             }
         }
     }

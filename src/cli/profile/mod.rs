@@ -1,31 +1,25 @@
 //! `csdecode profile` and `csdecode merge`.
 
-mod count;
-mod heat;
-mod lists;
 pub mod merge;
 mod output;
 
-use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use self::count::Counted;
-use self::heat::BinaryUsage;
-use self::lists::{Skipped, expand_lists};
 use self::output::OutputArgs;
+use super::filters::FilterArgs;
 use super::input::{RunArgs, open_recording, shown};
-use super::outcome::{Usage, conclude, note, require_trace};
+use super::lists::{Skipped, expand_lists};
+use super::outcome::{Usage, announce, note};
 use super::search::SearchArgs;
-use crate::diagnostics::findings;
-use crate::input::Recording;
-use crate::output::profile::{BinaryId, Format, Origin, ProfileSet};
-use crate::workers::{Pending, Workers};
-
-/// A recording smaller than this is over before it can keep all cores busy.
-const SMALL_INPUT: u64 = 8 << 20;
+use crate::analysis::profile::{
+    AddressOrigin, BinaryId, BinaryUsage, Profile, ProfileFormat, ProfileSet, build_profiles,
+};
+use crate::diagnostics::{self, Conclusion};
+use crate::input::{self, Recording};
+use crate::session::{Session, for_each_recording};
 
 /// Count every range and taken branch, as a profile for a compiler or BOLT
 #[derive(clap::Args)]
@@ -48,6 +42,9 @@ pub struct Args {
 
     #[command(flatten)]
     run: RunArgs,
+
+    #[command(flatten)]
+    filters: FilterArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -66,87 +63,90 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let inputs = expand_lists(&args.input)?;
     inputs.iter().try_for_each(|input| args.output.refuse_to_overwrite(input))?;
 
-    let mut total = Total::default();
-    let count = |recording: Recording, jobs| {
-        args.count(args.run.trace(recording, search, false).without_sample_times(), format, jobs)
-    };
+    let mut sum = ProfileSum::default();
     if let [only] = &inputs[..] {
-        let recording = open_recording(only)?;
-        require_trace(&recording)?;
-        total.add(count(recording, args.run.jobs()), args.run.strict)?;
+        sum.add(args.count(open_recording(only)?, search, format, args.run.jobs())?, args.run.strict)?;
     } else {
-        args.sum_many(&inputs, &count, &mut total)?;
+        let mut skipped = Skipped::new(args.run.strict);
+        let count = |path: &Path, jobs| args.count(input::open(path)?, search, format, jobs);
+        for_each_recording(&inputs, args.run.jobs(), count, |path, counted| {
+            if counted.as_ref().is_ok_and(|counted| counted.conclusion.has_losses()) {
+                note(format_args!("in {}:", shown(path)));
+            }
+            let added = counted.and_then(|counted| sum.add(counted, args.run.strict));
+            skipped.unless_ok(added.with_context(|| shown(path).to_string())).map(drop)
+        })?;
+        skipped.conclude()?;
     }
 
-    if total.profiles.iter().len() == 0 {
-        bail!("the profile is empty: {}", total.heat.why_empty());
+    let unmatched = sum.unmatched_filters.unwrap_or_default();
+    if sum.profiles.iter().len() == 0 && !unmatched.is_empty() {
+        bail!("the profile is empty: nothing matched {}", unmatched.join(", "));
+    } else if sum.profiles.iter().len() == 0 {
+        bail!("the profile is empty: {}", diagnostics::profile::why_empty(&sum.usage));
     }
-    args.output.write(&total.profiles, |binary| total.heat.instructions(binary))?;
-    total.heat.warnings().for_each(note);
+    args.output.write(&sum.profiles, |binary| sum.usage.instructions(binary))?;
+    diagnostics::profile::warnings(&sum.usage).for_each(note);
     Ok(())
 }
 
+/// What came of one recording.
 #[derive(Default)]
-struct Total {
-    profiles: ProfileSet,
-    heat: BinaryUsage,
+struct CountedRecording {
+    profiles: Vec<Profile>,
+    usage: BinaryUsage,
+    conclusion: Conclusion,
+    unmatched_filters: Vec<&'static str>,
 }
 
-impl Total {
+#[derive(Default)]
+struct ProfileSum {
+    profiles: ProfileSet,
+    usage: BinaryUsage,
+    /// Those that nothing matched in any recording, once there has been one.
+    unmatched_filters: Option<Vec<&'static str>>,
+}
+
+impl ProfileSum {
     /// Reports the recording's losses. Adds nothing if they make it fail.
-    fn add(&mut self, Counted { trace, totals, profiles, heat }: Counted, strict: bool) -> Result<()> {
-        conclude(&trace, &totals, strict)?;
-        self.heat.add(heat);
-        Ok(profiles.into_iter().try_for_each(|profile| self.profiles.add(BinaryId::of(&profile), profile))?)
+    fn add(&mut self, counted: CountedRecording, strict: bool) -> Result<()> {
+        announce(counted.conclusion, strict)?;
+        self.usage.add(counted.usage);
+        let unmatched = self.unmatched_filters.get_or_insert_with(|| counted.unmatched_filters.clone());
+        unmatched.retain(|option| counted.unmatched_filters.contains(option));
+        Ok(counted.profiles.into_iter().try_for_each(|profile| self.profiles.add(BinaryId::of(&profile), profile))?)
     }
 }
 
 impl Args {
-    fn format(&self) -> Result<Format, Usage> {
+    fn format(&self) -> Result<ProfileFormat, Usage> {
         match (self.format, self.legacy_addresses) {
-            (Consumer::Autofdo, false) => Ok(Format::Autofdo(Origin::File)),
-            (Consumer::Autofdo, true) => Ok(Format::Autofdo(Origin::FirstLoad)),
-            (Consumer::Llvm, false) => Ok(Format::Llvm),
-            (Consumer::Bolt, false) => Ok(Format::Bolt),
+            (Consumer::Autofdo, false) => Ok(ProfileFormat::Autofdo(AddressOrigin::File)),
+            (Consumer::Autofdo, true) => Ok(ProfileFormat::Autofdo(AddressOrigin::FirstLoad)),
+            (Consumer::Llvm, false) => Ok(ProfileFormat::Llvm),
+            (Consumer::Bolt, false) => Ok(ProfileFormat::Bolt),
             (_, true) => Err(Usage("--legacy-addresses is only for --format autofdo".into())),
         }
     }
 
-    /// Small recordings are counted side by side, and a large one on all cores. All are reported in order.
-    fn sum_many(
+    fn count(
         &self,
-        inputs: &[PathBuf],
-        count: &(impl Fn(Recording, NonZeroUsize) -> Counted + Sync),
-        total: &mut Total,
-    ) -> Result<()> {
-        let read = |path: &Path, jobs| Ok(count(crate::input::open(path)?, jobs));
-        let mut skipped = Skipped::new(self.run.strict);
-        Workers::scoped(self.run.jobs(), |workers| {
-            let start = |path| {
-                if Path::metadata(path).is_ok_and(|file| file.is_file() && file.len() < SMALL_INPUT) {
-                    workers.start(move |_| read(path, NonZeroUsize::MIN))
-                } else {
-                    Pending::Deferred(Box::new(move |_| read(path, self.run.jobs())))
-                }
-            };
-            let (mut waiting, mut under_way) = (inputs.iter(), VecDeque::<(&Path, Pending<Result<Counted>>)>::new());
-            loop {
-                let room = workers.backlog() - under_way.len();
-                under_way.extend(waiting.by_ref().take(room).map(|path| (&**path, start(path))));
-                let Some((path, counted)) = under_way.pop_front() else { return anyhow::Ok(()) };
-                let added = counted.wait().and_then(|counted| self.add_one_of_many(path, counted, total));
-                skipped.unless_ok(added.with_context(|| shown(path).to_string()))?;
-            }
-        })?;
-        skipped.conclude()
-    }
-
-    fn add_one_of_many(&self, path: &Path, counted: Counted, total: &mut Total) -> Result<()> {
-        let Counted { trace, totals, .. } = &counted;
-        require_trace(&trace.recording)?;
-        if !findings(trace, totals).is_empty() {
-            note(format_args!("in {}:", shown(path)));
+        recording: Recording,
+        search: &SearchArgs,
+        format: ProfileFormat,
+        jobs: NonZeroUsize,
+    ) -> Result<CountedRecording> {
+        if let Some(conclusion) = Conclusion::of_missing_trace(&recording) {
+            return Ok(CountedRecording { conclusion, ..CountedRecording::default() });
         }
-        total.add(counted, self.run.strict)
+        let input = self.run.decode_input(recording, search, false);
+        // Recordings that are counted side by side would fight over the progress bar.
+        let session = if jobs == self.run.jobs() { self.run.session_of(input) } else { Session::new(input) };
+        let session = self.filters.apply_to(session)?.without_sample_times();
+        let (binaries, outcome) =
+            if self.output.like_simpleperf { session.count_edges_like_simpleperf() } else { session.count_edges() };
+        let (profiles, usage) = build_profiles(&binaries, format, |name| self.output.chooses(name));
+        let conclusion = Conclusion::of_decode(&outcome);
+        Ok(CountedRecording { profiles, usage, conclusion, unmatched_filters: outcome.unmatched_filters })
     }
 }

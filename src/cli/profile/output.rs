@@ -1,7 +1,7 @@
 //! Which binaries' profiles are written, and where.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{self, Path, PathBuf};
@@ -9,19 +9,18 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use regex::Regex;
 
-use crate::cli::destination::{self, STANDARD_STREAM};
+use crate::analysis::profile::{BinaryId, Profile, ProfileFormat, ProfileSet};
 use crate::cli::input::shown;
 use crate::cli::outcome::Usage;
-use crate::output::profile::{BinaryId, Format, ProfileSet, ProfileText, write_like_simpleperf};
-use crate::output::write_whole;
-use crate::platform;
+use crate::cli::overwrite;
+use crate::diagnostics::profile::list_some;
+use crate::output::profile::write_like_simpleperf;
+use crate::output::{Destination, STANDARD_STREAM};
 use crate::workers::{Pending, Workers};
 
 /// A file system may wait for the disk when a file is replaced, so several are written at once.
 const MOST_WRITERS: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
-/// How many binaries a message names.
-const MOST_NAMES: usize = 5;
 const UNNAMED: &str = "(a profile that names no binary)";
 
 #[derive(clap::Args)]
@@ -39,23 +38,16 @@ pub struct OutputArgs {
     pub like_simpleperf: bool,
 }
 
-pub fn list_some(names: &[&str]) -> String {
-    match names.split_at_checked(MOST_NAMES) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
 impl OutputArgs {
-    pub fn check(&self, format: Format) -> Result<(), Usage> {
-        if self.like_simpleperf && format == Format::Llvm {
+    pub fn check(&self, format: ProfileFormat) -> Result<(), Usage> {
+        if self.like_simpleperf && format == ProfileFormat::Llvm {
             return Err(Usage("--like-simpleperf is only for the autofdo and bolt formats".into()));
         }
         Ok(())
     }
 
     pub fn refuse_to_overwrite(&self, input: &Path) -> Result<()> {
-        destination::refuse_to_overwrite(input, &self.output)
+        overwrite::refuse_to_overwrite(input, &self.output)
     }
 
     pub fn chooses(&self, name: &str) -> bool {
@@ -71,8 +63,8 @@ impl OutputArgs {
             || (self.output != Path::new(STANDARD_STREAM) && self.output.is_dir())
     }
 
-    /// `heat` orders the binaries in a message.
-    pub fn write(&self, profiles: &ProfileSet, heat: impl Fn(&BinaryId) -> u64) -> Result<()> {
+    /// `instructions` orders the binaries in a message.
+    pub fn write(&self, profiles: &ProfileSet, instructions: impl Fn(&BinaryId) -> u64) -> Result<()> {
         let mut all: Vec<_> = profiles.iter().collect();
         match all[..] {
             _ if self.is_folder() => self.write_folder(&all),
@@ -81,7 +73,7 @@ impl OutputArgs {
             }
             [(_, only)] => self.write_file(|file| only.write(file)),
             _ => {
-                all.sort_by_key(|&(binary, _)| Reverse(binary.map(&heat)));
+                all.sort_by_key(|&(binary, _)| Reverse(binary.map(&instructions)));
                 let names: Vec<_> = all.iter().map(|(_, profile)| profile.name.as_deref().unwrap_or(UNNAMED)).collect();
                 bail!(
                     "a profile is of one binary, but there are {}: {}; choose one with --binary REGEX, \
@@ -93,16 +85,12 @@ impl OutputArgs {
         }
     }
 
-    fn write_file(&self, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-        if self.output == Path::new(STANDARD_STREAM) {
-            platform::raw_stdout().and_then(|mut file| write(&mut file)).context("cannot write the output")
-        } else {
-            Ok(write_whole(&self.output, write)?)
-        }
+    fn write_file(&self, write: impl FnOnce(&mut Destination) -> io::Result<()>) -> Result<()> {
+        Ok(Destination::write_whole(&self.output, write)?)
     }
 
-    fn write_folder(&self, profiles: &[(Option<&BinaryId>, &ProfileText)]) -> Result<()> {
-        let name = |&(binary, profile): &(Option<&BinaryId>, &ProfileText)| {
+    fn write_folder(&self, profiles: &[(Option<&BinaryId>, &Profile)]) -> Result<()> {
+        let name = |&(binary, profile): &(Option<&BinaryId>, &Profile)| {
             Some(binary?.file_name(profile.name.as_deref()?, profile.format))
         };
         let names: Vec<_> = profiles.iter().map(name).collect::<Option<_>>().context(
@@ -113,7 +101,7 @@ impl OutputArgs {
         let writers = NonZeroUsize::new(profiles.len()).map_or(NonZeroUsize::MIN, |files| files.min(MOST_WRITERS));
         Workers::scoped(writers, |workers| {
             let jobs = names.iter().zip(profiles).map(|(name, (_, profile))| {
-                workers.start(move |_| write_whole(&self.output.join(name), |file| profile.write(file)))
+                workers.start(move |_| Destination::write_whole(&self.output.join(name), |file| profile.write(file)))
             });
             Ok(jobs.collect::<Vec<_>>().into_iter().try_for_each(Pending::wait)?)
         })

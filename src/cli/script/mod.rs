@@ -2,34 +2,30 @@
 
 mod content;
 mod events;
-mod filters;
 mod samples;
-mod times;
 
 use std::io::Write;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
 use self::content::{Content, ContentArgs};
 use self::events::{EventArgs, Request, open_input};
-use self::filters::FilterArgs;
 use self::samples::Job;
 use super::choices::print_choices;
 use super::dump;
+use super::filters::{FilterArgs, time_span};
 use super::input::{InputArgs, open_recording, shown};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::search::SearchArgs;
 use crate::decode::DecodeInput;
-use crate::input::Recording;
 use crate::output::OutBuf;
 use crate::output::events::{EventOptions, OtherEvents, write_header};
 use crate::output::script::{EventSource, Excerpt, Fields, Layout, SampleTime, Sources};
-use crate::perf_data::Feature;
 use crate::platform;
 use crate::queue::DecodeTotals;
 use crate::session::Filter;
+use crate::session::Outcome;
 use crate::workers::Workers;
 
 /// The options that would change nothing with `-D`.
@@ -101,7 +97,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         return request.run(input, search).map(|()| note_missing(&request.options.sources));
     }
     require_trace(&input.recording)?;
-    let trace = args.input.run.trace(input.recording, search, content.itrace.trusts_timestamps);
+    let trace = args.input.run.decode_input(input.recording, search, content.itrace.trusts_timestamps);
     args.print(&trace, &content, &filter, request.options)
 }
 
@@ -125,7 +121,10 @@ impl Args {
         let written = Workers::scoped(self.input.run.jobs(), |workers| job.run(workers, events, &mut out));
         let (written, totals) = written.context("cannot write the output")?;
 
-        conclude(trace, &totals, self.input.run.strict)?;
+        conclude(
+            &Outcome { input: trace, totals: totals.clone(), unmatched_filters: Vec::new() },
+            self.input.run.strict,
+        )?;
         note_missing(&sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
         if written == 0 && content.choice().hides_events() {
@@ -171,20 +170,6 @@ fn note_missing(sources: &Sources) {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         note(format_args!("cannot read the source file {}{others}; name its folder with --source-dir", shown(first)));
     }
-}
-
-/// The times of the first and the last record that has one.
-fn time_span(recording: &Recording) -> Option<RangeInclusive<u64>> {
-    let sample_times =
-        recording.perf.iter().flat_map(|perf| [0, 1].map(|index| perf.features.word(Feature::SAMPLE_TIMES, index)));
-    let moments = recording
-        .side_band
-        .iter()
-        .map(|record| record.moment)
-        .chain(recording.fragments.iter().map(|fragment| fragment.moment));
-    let times =
-        moments.map(|moment| moment.0).chain(sample_times.flatten()).filter(|&time| time != 0 && recording.has_time);
-    Some(times.clone().min()?..=times.max()?)
 }
 
 fn why_nothing(job: &Job<'_>, totals: &DecodeTotals) -> String {

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use crate::cli::progress::Progress;
 use crate::decode::DecodeInput;
 use crate::frontend::{Batcher, SerialSampler};
 use crate::output::script::{
@@ -69,10 +68,8 @@ impl<'p> Job<'p> {
         {
             player.want_only_last(count.get() as u64);
         }
-        let (mut drain, mut progress) = (self.trace.drain(workers, self.order), Progress::new(&self.trace.recording));
-        while !sequence.has_failed() && drain.turn(|turn| player.take_turn(turn, &mut sequence)).is_some() {
-            progress.update(drain.supply().bytes_done());
-        }
+        let mut drain = self.trace.drain(workers, self.order);
+        while !sequence.has_failed() && drain.turn(|turn| player.take_turn(turn, &mut sequence)).is_some() {}
         player.finish(&mut sequence);
         Ok((sequence.finish()?, drain.supply().totals().clone()))
     }
@@ -86,11 +83,7 @@ impl<'p> Job<'p> {
         let trace = self.trace;
         let (mut drain, mut batcher) =
             (trace.drain(workers, self.order), Batcher::new(&trace.program, self.layout.sampling));
-        let mut progress = Progress::new(&trace.recording);
-        let batches = std::iter::from_fn(|| {
-            progress.update(drain.supply().bytes_done());
-            batcher.next(&mut drain)
-        });
+        let batches = std::iter::from_fn(|| batcher.next(&mut drain));
         Ok((write_batches(workers, renderer, batches, out)?, drain.supply().totals().clone()))
     }
 }

@@ -3,36 +3,41 @@
 use std::io::{self, Write};
 
 use super::Selection;
-use crate::base::Escaped;
+use crate::base::{Cpu, Escaped};
 use crate::code::Program;
-use crate::decode::DecodeInput;
-use crate::queue::{Chunk, ChunkSource, Context, Merger, Packet, Range};
+use crate::input::Recording;
+use crate::queue::{Chunk, Context, MergeSlice, Packet, Range};
 
-/// Writes the packets of the selected units, in the order of the drain.
-pub fn write_decoded(
-    trace: &DecodeInput,
-    drain: &mut Merger<impl ChunkSource>,
-    selection: &Selection,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let DecodeInput { recording, program, .. } = trace;
-    // A unit's queue has the unit's number. A thread's queue moves, so only its contexts tell its CPU.
-    let is_per_thread = recording.fragments.iter().any(|fragment| fragment.per_thread);
-    let mut cpus: Vec<_> = recording.units.iter().map(|unit| (!is_per_thread).then_some(unit.cpu)).collect();
-    while let Some(written) = drain.turn(|turn| {
-        let chunk = turn.chunk;
-        cpus.resize(cpus.len().max(chunk.queue.index() + 1), None);
-        turn.try_for_each(|packet| {
-            let cpu = &mut cpus[chunk.queue.index()];
+/// Writes the packets of the selected units.
+pub struct DecodedListing<'a> {
+    program: &'a Program,
+    selection: &'a Selection,
+    /// The CPU of each queue, once it is known.
+    cpus: Vec<Option<Cpu>>,
+}
+
+impl<'a> DecodedListing<'a> {
+    pub fn new(recording: &Recording, program: &'a Program, selection: &'a Selection) -> Self {
+        // A unit's queue has the unit's number. A thread's queue moves, so only its contexts tell its CPU.
+        let is_per_thread = recording.fragments.iter().any(|fragment| fragment.per_thread);
+        let cpus = recording.units.iter().map(|unit| (!is_per_thread).then_some(unit.cpu)).collect();
+        Self { program, selection, cpus }
+    }
+
+    pub fn write(&mut self, slice: &mut MergeSlice<'_>, out: &mut impl Write) -> io::Result<()> {
+        let chunk = slice.chunk;
+        self.cpus.resize(self.cpus.len().max(chunk.queue.index() + 1), None);
+        let cpu = &mut self.cpus[chunk.queue.index()];
+        for packet in slice {
             if let Packet::Context(context) = packet {
                 *cpu = Some(context.cpu);
             }
-            if selection.allows(chunk.trace_id, *cpu) { write_packet(program, chunk, packet, out) } else { Ok(()) }
-        })
-    }) {
-        written?;
+            if self.selection.allows(chunk.trace_id, *cpu) {
+                write_packet(self.program, chunk, packet, out)?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn write_packet(program: &Program, chunk: &Chunk, packet: &Packet, out: &mut impl Write) -> io::Result<()> {
@@ -46,7 +51,7 @@ fn write_packet(program: &Program, chunk: &Chunk, packet: &Packet, out: &mut imp
         line(format_args!("RANGE : {first:#x} to {last:#x}; {count} {isa:?}; ends {kind:?}{outcome}; {path}"))
     };
     match *packet {
-        Packet::Path(run) => run.ranges(program).try_for_each(range_line),
+        Packet::Path(path) => path.ranges(program).try_for_each(range_line),
         Packet::Partial(part) => range_line(part.range(program)),
         Packet::Exception(exception) => {
             let place = exception.return_address.map(|address| format!("; returns to {address:#x}"));

@@ -5,7 +5,7 @@ mod records;
 
 use std::io::{self, Write};
 
-pub use self::decoded::write_decoded;
+pub use self::decoded::DecodedListing;
 pub use self::records::describe_record;
 use crate::base::{Cpu, Escaped, Protocol, TraceId};
 use crate::decode::listing::{self, ListingItem};

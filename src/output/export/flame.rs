@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph;
 
-use crate::analysis::call_tree::{CallTree, Detail, Symbolizer, Visit};
+use crate::analysis::call_tree::{CallTree, PlaceDetail, Symbolizer, Visit};
 use crate::code::Program;
 
 /// Each line repeats its callers, so with no limit the text would grow with the square of the depth.
@@ -42,15 +42,20 @@ fn as_frame(name: &str) -> String {
 
 impl<'p> Flames<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let places = Symbolizer::new(program, Detail::Function);
-        Self { tree: CallTree::new(places, |context| as_frame(&program.history.name(&context.thread))) }
+        let symbolizer = Symbolizer::new(program, PlaceDetail::Function);
+        Self { tree: CallTree::new(symbolizer, |context| as_frame(&program.history.name(&context.thread))) }
     }
 
     pub fn write_folded(&mut self, out: &mut impl Write) -> io::Result<()> {
         self.fold(1, out)
     }
 
-    pub fn write_svg(&mut self, instructions: u64, out: &mut impl Write) -> io::Result<()> {
+    /// Writes nothing if nothing ran.
+    pub fn write_svg(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let instructions = self.tree.instructions();
+        if instructions == 0 {
+            return Ok(());
+        }
         let mut folded = Vec::new();
         self.fold(instructions.div_ceil(NARROWEST_BOX), &mut folded)?;
         let mut options = flamegraph::Options::default();
@@ -65,7 +70,8 @@ impl<'p> Flames<'p> {
 
     /// Calls that total less than `least` instructions, or lie too deep, count as their caller's own.
     fn fold(&mut self, least: u64, out: &mut impl Write) -> io::Result<()> {
-        let names: Vec<String> = self.tree.places.all().iter().map(|place| as_frame(&place.function_name())).collect();
+        let names: Vec<String> =
+            self.tree.symbolizer.all().iter().map(|place| as_frame(&place.function_name())).collect();
         let mut sorted: Vec<&String> = names.iter().collect();
         sorted.sort_unstable();
         let ranks: Vec<usize> = names.iter().map(|name| sorted.partition_point(|&other| other < name)).collect();

@@ -1,11 +1,15 @@
 //! Perfetto's protobuf format: the few messages of it that a timeline needs.
 
+use std::io::{self, Write};
+
 use prost::Message;
 
-use crate::base::{Pid, Tid};
+use crate::analysis::call_tree::{Place, PlaceId};
+use crate::analysis::timeline::{SliceChange, Timeline, TimelineEntry, TrackChange};
 
-/// Identifies a row of the timeline. It is never 0.
-pub type TrackId = u64;
+/// Perfetto drops the start of a slice within 512 others, and takes its end for that of an outer one.
+/// The last level is left for marks.
+const MOST_OPEN_SLICES: usize = 511;
 
 /// A trace is a list of packets, so traces of one packet each add up to a trace.
 #[derive(Message)]
@@ -94,67 +98,85 @@ struct ThreadDescriptor {
     thread_name: String,
 }
 
-/// Where and when something happened.
-#[derive(Clone, Copy)]
-pub struct Stamp {
-    pub track: TrackId,
-    pub time: u64,
-    /// How many the thread has run.
-    pub instructions: u64,
-}
-
+/// Encodes the entries of a timeline.
 #[derive(Default)]
-pub struct Encoder {
-    /// The packets that have not been written out yet.
-    pub bytes: Vec<u8>,
+pub struct PerfettoWriter {
+    bytes: Vec<u8>,
     has_started: bool,
     is_interned: Vec<bool>,
+    /// For each track. Those that are too deep to be written count too.
+    open_slices: Vec<usize>,
 }
 
-impl Encoder {
-    pub fn describe_track(&mut self, track: TrackId, name: String) {
-        self.describe(TrackDescriptor { uuid: track, name: Some(name), ..TrackDescriptor::default() });
+impl PerfettoWriter {
+    /// Writes the entries that the timeline has ready.
+    pub fn write(&mut self, timeline: &mut Timeline<'_>, out: &mut impl Write) -> io::Result<()> {
+        let (entries, places) = timeline.take_entries();
+        for entry in entries {
+            match entry {
+                TimelineEntry::Track { track, name } => {
+                    self.describe(TrackDescriptor { uuid: track, name: Some(name), ..TrackDescriptor::default() });
+                }
+                TimelineEntry::Process { track, pid, name } => {
+                    let process = Some(ProcessDescriptor { pid: pid.0, process_name: name });
+                    self.describe(TrackDescriptor { uuid: track, process, ..TrackDescriptor::default() });
+                }
+                TimelineEntry::Thread { track, pid, tid, name } => {
+                    let thread = Some(ThreadDescriptor { pid: pid.0, tid: tid.0.into(), thread_name: name });
+                    self.describe(TrackDescriptor { uuid: track, thread, ..TrackDescriptor::default() });
+                }
+                TimelineEntry::Change { time, event } => self.change(time, &event, places),
+            }
+        }
+        out.write_all(&self.bytes)?;
+        self.bytes.clear();
+        Ok(())
     }
 
-    pub fn describe_process(&mut self, track: TrackId, Pid(pid): Pid, process_name: String) {
-        let process = Some(ProcessDescriptor { pid, process_name });
-        self.describe(TrackDescriptor { uuid: track, process, ..TrackDescriptor::default() });
+    fn change(&mut self, time: u64, change: &TrackChange, places: &[Place<'_>]) {
+        self.open_slices.resize(self.open_slices.len().max(change.track as usize + 1), 0);
+        let open_slices = &mut self.open_slices[change.track as usize];
+        let depth = *open_slices;
+        let event = match change.change {
+            SliceChange::Begin(place) => {
+                *open_slices += 1;
+                if depth >= MOST_OPEN_SLICES {
+                    return;
+                }
+                TrackEvent { kind: SLICE_BEGIN, name_iid: self.intern(place, places), ..TrackEvent::default() }
+            }
+            SliceChange::End => {
+                *open_slices = depth.saturating_sub(1);
+                if depth > MOST_OPEN_SLICES {
+                    return;
+                }
+                TrackEvent { kind: SLICE_END, ..TrackEvent::default() }
+            }
+            SliceChange::Loss(cause) => {
+                TrackEvent { kind: INSTANT, name: Some(format!("trace lost: {cause}")), ..TrackEvent::default() }
+            }
+            SliceChange::Stop => return,
+        };
+        let thread_instruction_count_absolute = i64::try_from(change.instructions).ok();
+        let track_event = Some(TrackEvent { track_uuid: change.track, thread_instruction_count_absolute, ..event });
+        // Perfetto reads the time as a signed number.
+        let timestamp = Some(time.min(i64::MAX.cast_unsigned()));
+        self.push(TracePacket { timestamp, track_event, ..TracePacket::default() });
     }
 
-    pub fn describe_thread(&mut self, track: TrackId, Pid(pid): Pid, Tid(tid): Tid, thread_name: String) {
-        let thread = Some(ThreadDescriptor { pid, tid: tid.into(), thread_name });
-        self.describe(TrackDescriptor { uuid: track, thread, ..TrackDescriptor::default() });
+    /// The number that stands for a place's name, which is written out the first time.
+    fn intern(&mut self, place: PlaceId, places: &[Place<'_>]) -> u64 {
+        let iid = place.index() as u64 + 1;
+        self.is_interned.resize(places.len(), false);
+        if !std::mem::replace(&mut self.is_interned[place.index()], true) {
+            let event_names = Some(EventName { iid, name: places[place.index()].function_name() });
+            self.push(TracePacket { interned_data: Some(InternedData { event_names }), ..TracePacket::default() });
+        }
+        iid
     }
 
     fn describe(&mut self, track: TrackDescriptor) {
         self.push(TracePacket { track_descriptor: Some(Box::new(track)), ..TracePacket::default() });
-    }
-
-    /// `name` is asked for only the first time that its small `number` is used.
-    pub fn begin(&mut self, stamp: Stamp, number: usize, name: impl FnOnce() -> String) {
-        let iid = number as u64 + 1;
-        self.is_interned.resize(self.is_interned.len().max(number + 1), false);
-        if !std::mem::replace(&mut self.is_interned[number], true) {
-            let interned_data = Some(InternedData { event_names: Some(EventName { iid, name: name() }) });
-            self.push(TracePacket { interned_data, ..TracePacket::default() });
-        }
-        self.event(stamp, TrackEvent { kind: SLICE_BEGIN, name_iid: iid, ..TrackEvent::default() });
-    }
-
-    pub fn end(&mut self, stamp: Stamp) {
-        self.event(stamp, TrackEvent { kind: SLICE_END, ..TrackEvent::default() });
-    }
-
-    pub fn instant(&mut self, stamp: Stamp, name: String) {
-        self.event(stamp, TrackEvent { kind: INSTANT, name: Some(name), ..TrackEvent::default() });
-    }
-
-    fn event(&mut self, Stamp { track, time, instructions }: Stamp, event: TrackEvent) {
-        let thread_instruction_count_absolute = i64::try_from(instructions).ok();
-        let track_event = Some(TrackEvent { track_uuid: track, thread_instruction_count_absolute, ..event });
-        // Perfetto reads the time as a signed number.
-        let timestamp = Some(time.min(i64::MAX.cast_unsigned()));
-        self.push(TracePacket { timestamp, track_event, ..TracePacket::default() });
     }
 
     fn push(&mut self, packet: TracePacket) {

@@ -1,6 +1,6 @@
 //! What goes around the records: a file's header and sections, or the records that a pipe has instead.
 
-use std::fs::File;
+use crate::output::Destination;
 use std::io::{self, BufWriter, Seek, Write};
 
 use super::events::OutputEvent;
@@ -24,7 +24,7 @@ pub enum FileForm {
 }
 
 pub struct Container<'f> {
-    out: BufWriter<&'f mut File>,
+    out: BufWriter<&'f mut Destination>,
     unfinished: Option<FileLayout>,
 }
 
@@ -36,7 +36,12 @@ struct FileLayout {
 }
 
 impl<'f> Container<'f> {
-    pub fn start(file: &'f mut File, form: FileForm, events: &[OutputEvent], features: Sections) -> io::Result<Self> {
+    pub fn start(
+        file: &'f mut Destination,
+        form: FileForm,
+        events: &[OutputEvent],
+        features: Sections,
+    ) -> io::Result<Self> {
         let mut start = OutBuf::default();
         let unfinished = match form {
             FileForm::File => Some(start_file(&mut start, events, features)),

@@ -12,7 +12,7 @@ mod reader_state;
 mod record;
 mod samples;
 
-use std::fs::File;
+use crate::output::Destination;
 use std::io;
 
 pub use container::FileForm;
@@ -52,7 +52,7 @@ impl<'p> Injection<'p> {
         drain: &mut Merger<S>,
         mut watch: impl FnMut(&S),
         form: FileForm,
-        file: &mut File,
+        file: &mut Destination,
     ) -> io::Result<u64> {
         let features = features::of(self.recording, self.perf, &self.events);
         let mut container = Container::start(file, form, &self.events.list, features)?;

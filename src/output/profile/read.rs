@@ -2,7 +2,8 @@
 
 use std::iter::Peekable;
 
-use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE, Format, Origin, ProfileText};
+use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE};
+use crate::analysis::profile::{AddressOrigin, Profile, ProfileFormat};
 use crate::base::{BuildId, Escaped};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,9 +21,9 @@ const QUOTED_BYTES: usize = 40;
 
 /// Reads an AutoFDO, llvm-profgen or BOLT text, telling the format from the content. There is more
 /// than one profile only in simpleperf's layout.
-pub fn read_profiles(text: &[u8]) -> Result<Vec<ProfileText>, ReadError> {
+pub fn read_profiles(text: &[u8]) -> Result<Vec<Profile>, ReadError> {
     let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
-    let mut reader = Reader { lines: lines.filter(|(_, line)| !line.is_empty()).peekable(), line: 0 };
+    let mut reader = ProfileReader { lines: lines.filter(|(_, line)| !line.is_empty()).peekable(), line: 0 };
     while reader.comment().is_some() {}
     let mut profiles = Vec::new();
     while let Some(first) = reader.peek() {
@@ -53,14 +54,14 @@ fn build_id_bytes(digits: &str) -> Option<Vec<u8>> {
     (0..digits.len()).step_by(2).map(byte).collect()
 }
 
-struct Reader<I: Iterator> {
+struct ProfileReader<I: Iterator> {
     /// Those that are not blank, with their numbers.
     lines: Peekable<I>,
     /// The number of the last one taken.
     line: usize,
 }
 
-impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
+impl<'a, I: Iterator<Item = (usize, &'a [u8])>> ProfileReader<I> {
     fn peek(&mut self) -> Option<&'a [u8]> {
         self.lines.peek().map(|&(_, line)| line)
     }
@@ -85,8 +86,8 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
         self.take(expected, |line| line.parse().ok())
     }
 
-    fn bolt(&mut self) -> Result<ProfileText, ReadError> {
-        let mut profile = ProfileText::new(Format::Bolt);
+    fn bolt(&mut self) -> Result<Profile, ReadError> {
+        let mut profile = Profile::new(ProfileFormat::Bolt);
         while self.peek().is_some_and(|line| !line.starts_with(b"//")) {
             self.take("`F START END COUNT` or `B FROM TO COUNT MISPREDICTED`", |line| {
                 let fields: Vec<_> = line.split_ascii_whitespace().take(6).collect();
@@ -108,8 +109,8 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
     }
 
     /// AutoFDO's text is llvm-profgen's with a list of addresses between the ranges and the branches.
-    fn lists(&mut self) -> Result<ProfileText, ReadError> {
-        let mut profile = ProfileText::new(Format::Llvm);
+    fn lists(&mut self) -> Result<Profile, ReadError> {
+        let mut profile = Profile::new(ProfileFormat::Llvm);
         for _ in 0..self.length("the start of an autofdo, llvm or bolt profile")? {
             let (range, count) = self.take("a range, `START-END:COUNT`", |line| counted_pair(line, "-"))?;
             profile.ranges.add(range, count);
@@ -120,7 +121,7 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
             _ => !next.contains(&b'>'),
         });
         if has_addresses {
-            profile.format = Format::Autofdo(Origin::File);
+            profile.format = ProfileFormat::Autofdo(AddressOrigin::File);
             for _ in 0..length {
                 let (address, count) = self.take("`ADDRESS:COUNT`", |line| {
                     line.split_once(':').and_then(|(address, count)| hex(address).zip(count.parse().ok()))
@@ -137,7 +138,7 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
     }
 
     /// The comments after a profile. The one after the build ID is the path.
-    fn notes(&mut self, profile: &mut ProfileText) -> Result<(), ReadError> {
+    fn notes(&mut self, profile: &mut Profile) -> Result<(), ReadError> {
         let build_id_prefix = format!("// {BUILD_ID_NOTE}");
         while let Some(line) = self.peek().filter(|line| line.starts_with(b"//")) {
             if line.starts_with(build_id_prefix.as_bytes()) {
@@ -145,9 +146,10 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> Reader<I> {
                     self.take("a build ID in hexadecimal", |line| build_id_bytes(&line[build_id_prefix.len()..]))?;
                 profile.build_id = BuildId::new(&bytes);
                 profile.name = self.comment().map(|path| Escaped(path).to_string());
-            } else if self.comment() == Some(FIRST_LOAD_NOTE.as_bytes()) && matches!(profile.format, Format::Autofdo(_))
+            } else if self.comment() == Some(FIRST_LOAD_NOTE.as_bytes())
+                && matches!(profile.format, ProfileFormat::Autofdo(_))
             {
-                profile.format = Format::Autofdo(Origin::FirstLoad);
+                profile.format = ProfileFormat::Autofdo(AddressOrigin::FirstLoad);
             }
         }
         Ok(())

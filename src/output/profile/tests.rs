@@ -2,11 +2,16 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::analysis::edges::BranchEnds;
+use crate::analysis::profile::*;
 use crate::base::BuildId;
 use crate::image::Segment;
 
-const FORMATS: [Format; 4] =
-    [Format::Autofdo(Origin::File), Format::Autofdo(Origin::FirstLoad), Format::Llvm, Format::Bolt];
+const FORMATS: [ProfileFormat; 4] = [
+    ProfileFormat::Autofdo(AddressOrigin::File),
+    ProfileFormat::Autofdo(AddressOrigin::FirstLoad),
+    ProfileFormat::Llvm,
+    ProfileFormat::Bolt,
+];
 
 /// Counts by ELF address.
 #[derive(Clone, Debug, Default)]
@@ -17,12 +22,12 @@ struct Ran {
 
 impl Ran {
     /// In a program laid out as lld does it, where every convention gives another number.
-    fn to_text(&self, format: Format) -> ProfileText {
+    fn to_text(&self, format: ProfileFormat) -> Profile {
         let code =
             Segment { address: 0x21_1700, file_offset: 0x1700, file_size: 0x900, memory_size: 0x900, executable: true };
         let layout = BinaryLayout { first_load_address: 0x20_0000, executable_segments: vec![code] };
         let counts = layout.profile(format, &self.ranges, &self.branches);
-        ProfileText { name: Some("/bin/loop".into()), build_id: BuildId::new(&[0xab, 0xcd]), ..counts }
+        Profile { name: Some("/bin/loop".into()), build_id: BuildId::new(&[0xab, 0xcd]), ..counts }
     }
 }
 
@@ -35,13 +40,13 @@ fn looping() -> Ran {
     }
 }
 
-fn written(text: &ProfileText) -> String {
+fn written(text: &Profile) -> String {
     let mut out = Vec::new();
     text.write(&mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 
-fn read_one(text: &str) -> ProfileText {
+fn read_one(text: &str) -> Profile {
     let [profile] = read_profiles(text.as_bytes()).unwrap().try_into().unwrap();
     profile
 }
@@ -65,13 +70,13 @@ fn each_consumer_gets_its_own_addresses_and_only_autofdo_gets_comments() {
 fn addresses_outside_the_code_are_outside_the_binary() {
     let branches = vec![((Some(0x20_0004), Some(0x21_1700)), 2), ((None, Some(0x21_1700)), 3)];
     let profile = Ran { ranges: vec![((0x20_0000, 0x20_0004), 1)], branches };
-    assert_eq!(written(&profile.to_text(Format::Llvm)), "0\n1\n0->700:5\n");
+    assert_eq!(written(&profile.to_text(ProfileFormat::Llvm)), "0\n1\n0->700:5\n");
 }
 
 #[test]
 fn simpleperfs_layout_holds_several_binaries_in_order_of_path() {
-    for format in [Format::Autofdo(Origin::File), Format::Bolt] {
-        let other = ProfileText { name: Some("/a".into()), build_id: None, ..looping().to_text(format) };
+    for format in [ProfileFormat::Autofdo(AddressOrigin::File), ProfileFormat::Bolt] {
+        let other = Profile { name: Some("/a".into()), build_id: None, ..looping().to_text(format) };
         let mut out = Vec::new();
         write_like_simpleperf(vec![&looping().to_text(format), &other], &mut out).unwrap();
         assert_eq!(read_profiles(&out).unwrap(), [other, looping().to_text(format)]);
@@ -101,7 +106,7 @@ fn sums_stop_at_the_greatest_count() {
 #[test]
 fn other_formats_and_other_builds_are_not_added() {
     let mut sum = looping().to_text(FORMATS[0]);
-    let rebuilt = ProfileText { build_id: BuildId::new(&[1]), ..sum.clone() };
+    let rebuilt = Profile { build_id: BuildId::new(&[1]), ..sum.clone() };
     assert!(matches!(sum.add(looping().to_text(FORMATS[1])), Err(MergeError::OtherFormat { .. })));
     assert!(matches!(sum.add(rebuilt), Err(MergeError::OtherBuild { .. })));
     assert_eq!(sum, looping().to_text(FORMATS[0]));
@@ -135,11 +140,14 @@ fn a_file_name_is_harmless_and_says_which_binary_it_is_of() {
         ("/tmp/-rf $(x)\\y", "rf___x__y"),
         (&long, &"_".repeat(160)),
     ] {
-        let profile = ProfileText { name: Some(path.into()), build_id: None, ..looping().to_text(Format::Bolt) };
+        let profile = Profile { name: Some(path.into()), build_id: None, ..looping().to_text(ProfileFormat::Bolt) };
         let id = BinaryId::of(&profile).unwrap();
-        assert_eq!(BinaryId::in_file_name(&id.file_name(path, Format::Bolt), Format::Bolt), Some((id, stem)));
+        assert_eq!(
+            BinaryId::in_file_name(&id.file_name(path, ProfileFormat::Bolt), ProfileFormat::Bolt),
+            Some((id, stem))
+        );
     }
-    assert_eq!(BinaryId::in_file_name("shard.12.bolt", Format::Bolt), None);
+    assert_eq!(BinaryId::in_file_name("shard.12.bolt", ProfileFormat::Bolt), None);
 }
 
 fn any_profile() -> impl Strategy<Value = Ran> {

@@ -3,8 +3,8 @@
 mod exceptions;
 
 use super::frames::Frames;
-use super::landing::{Functions, Spot};
-use super::{BranchTarget, Frame, FrameKind, StackId, StackObserver};
+use super::target::{Functions, SymbolPosition};
+use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackId};
 use crate::base::{Address, ExceptionLevel};
 use crate::code::InstructionRef;
 use crate::isa::{Isa, Kind};
@@ -20,7 +20,7 @@ pub(super) struct ThreadStack<'p> {
     last: Option<Range<'p>>,
     /// The level that the thread was last known to be at.
     level: ExceptionLevel,
-    pending: Pending<'p>,
+    pending: PendingTransfer<'p>,
     /// Whether the thread may have run unseen since its last range.
     is_paused: bool,
     /// The depth at which a signal handler has returned into the code that calls `sigreturn`.
@@ -29,7 +29,7 @@ pub(super) struct ThreadStack<'p> {
 
 /// What waits for the thread's next address.
 #[derive(Clone, Copy)]
-enum Pending<'p> {
+enum PendingTransfer<'p> {
     Nothing,
     Jump,
     Call,
@@ -40,7 +40,7 @@ enum Pending<'p> {
     Exception(Frame<'p>),
 }
 
-pub(super) struct Surroundings<'a, 'p, O> {
+pub(super) struct StackEnv<'a, 'p, O> {
     pub context: &'a Context,
     pub functions: &'a mut Functions<'p>,
     pub observer: &'a mut O,
@@ -66,7 +66,7 @@ impl<'p> ThreadStack<'p> {
             process: context.thread.process,
             last: None,
             level: context.level,
-            pending: Pending::Nothing,
+            pending: PendingTransfer::Nothing,
             is_paused: false,
             leaving_signal_at: None,
         }
@@ -81,13 +81,13 @@ impl<'p> ThreadStack<'p> {
         self.is_paused = true;
     }
 
-    pub fn clear(&mut self, observer: &mut impl StackObserver<'p>) {
+    pub fn clear(&mut self, observer: &mut impl FlowObserver<'p>) {
         self.frames.clear(observer);
-        (self.last, self.pending, self.leaving_signal_at) = (None, Pending::Nothing, None);
+        (self.last, self.pending, self.leaving_signal_at) = (None, PendingTransfer::Nothing, None);
     }
 
     /// An exec, or another process's thread with the same ID, starts afresh.
-    pub fn belong_to(&mut self, process: ProcessId, observer: &mut impl StackObserver<'p>) {
+    pub fn belong_to(&mut self, process: ProcessId, observer: &mut impl FlowObserver<'p>) {
         if std::mem::replace(&mut self.process, process) != process {
             self.clear(observer);
         }
@@ -95,9 +95,9 @@ impl<'p> ThreadStack<'p> {
 
     /// A thread that comes out of a hole in the trace ran in it, unless it is where it was left.
     #[cold]
-    pub fn lose_unless_at(&mut self, address: Address, observer: &mut impl StackObserver<'p>) {
+    pub fn lose_unless_at(&mut self, address: Address, observer: &mut impl FlowObserver<'p>) {
         let expected = match self.pending {
-            Pending::Exception(frame) => Some(frame.return_address),
+            PendingTransfer::Exception(frame) => Some(frame.return_address),
             _ => self.last.as_ref().and_then(successor),
         };
         if expected != Some(address) {
@@ -106,19 +106,19 @@ impl<'p> ThreadStack<'p> {
     }
 
     #[inline]
-    pub fn run<O: StackObserver<'p>>(&mut self, range: &Range<'p>, around: &mut Surroundings<'_, 'p, O>) {
-        if self.is_paused || !matches!(self.pending, Pending::Nothing) {
-            self.land(&BranchTarget::Ran(range.first()), around);
+    pub fn run<O: FlowObserver<'p>>(&mut self, range: &Range<'p>, env: &mut StackEnv<'_, 'p, O>) {
+        if self.is_paused || !matches!(self.pending, PendingTransfer::Nothing) {
+            self.land(&BranchTarget::Ran(range.first()), env);
         }
-        (self.last, self.level) = (Some(*range), around.context.level);
+        (self.last, self.level) = (Some(*range), env.context.level);
         if range.executed {
             match range.block.ending().kind {
-                Kind::Jump if O::WATCHES_JUMPS => self.pending = Pending::Jump,
+                Kind::Jump if O::WATCHES_JUMPS => self.pending = PendingTransfer::Jump,
                 Kind::Plain | Kind::Marker | Kind::Jump => {}
-                Kind::Call | Kind::IndirectCall => self.pending = Pending::Call,
-                Kind::Return => self.pending = Pending::Return,
-                Kind::IndirectJump => self.pending = Pending::IndirectJump,
-                Kind::ExceptionReturn => self.pending = Pending::ExceptionReturn,
+                Kind::Call | Kind::IndirectCall => self.pending = PendingTransfer::Call,
+                Kind::Return => self.pending = PendingTransfer::Return,
+                Kind::IndirectJump => self.pending = PendingTransfer::IndirectJump,
+                Kind::ExceptionReturn => self.pending = PendingTransfer::ExceptionReturn,
             }
         }
     }
@@ -143,57 +143,58 @@ impl<'p> ThreadStack<'p> {
     }
 
     /// Applies what was pending, now that its target is known.
-    fn land<O: StackObserver<'p>>(&mut self, to: &BranchTarget<'p>, around: &mut Surroundings<'_, 'p, O>) {
-        let pending = std::mem::replace(&mut self.pending, Pending::Nothing);
+    fn land<O: FlowObserver<'p>>(&mut self, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, O>) {
+        let pending = std::mem::replace(&mut self.pending, PendingTransfer::Nothing);
         let was_paused = std::mem::take(&mut self.is_paused);
         let Some(last) = self.last else { return };
         if O::WATCHES_JUMPS
-            && matches!(pending, Pending::Jump | Pending::IndirectJump)
-            && around.functions.is_tail_call(last.last(), to)
+            && matches!(pending, PendingTransfer::Jump | PendingTransfer::IndirectJump)
+            && env.functions.is_tail_call(last.last(), to)
         {
-            around.observer.tail_call(self.frames.id(), to);
+            env.observer.tail_call(self.frames.id(), to);
         }
         match pending {
-            Pending::Call => {
+            PendingTransfer::Call => {
                 let frame = self.call_frame(&last);
                 // Either the callee was not traced, or the call only reads the program counter.
-                if to.address() != frame.return_address || around.functions.spot(to) == Spot::Entry {
-                    self.frames.push(frame, around.observer);
-                    around.observer.call(self.frames.id(), to);
+                if to.address() != frame.return_address || env.functions.position(to) == SymbolPosition::Entry {
+                    self.frames.push(frame, env.observer);
+                    env.observer.call(self.frames.id(), to);
                 }
             }
-            Pending::Return if self.is_return_address(to.address()) => self.frames.pop(around.observer),
-            Pending::Return => self.return_elsewhere(to, was_paused, around),
-            Pending::IndirectJump => self.jump(last.last(), to, was_paused, around),
-            Pending::ExceptionReturn => self.leave_exception(to, around),
-            Pending::Exception(frame) => {
+            PendingTransfer::Return if self.is_return_address(to.address()) => self.frames.pop(env.observer),
+            PendingTransfer::Return => self.return_elsewhere(to, was_paused, env),
+            PendingTransfer::IndirectJump => self.jump(last.last(), to, was_paused, env),
+            PendingTransfer::ExceptionReturn => self.leave_exception(to, env),
+            PendingTransfer::Exception(frame) => {
                 let is_handler = match to {
-                    BranchTarget::Ran(_) if around.context.level != frame.level => around.context.level > frame.level,
+                    BranchTarget::Ran(_) if env.context.level != frame.level => env.context.level > frame.level,
                     _ => !was_paused && to.address() != frame.return_address,
                 };
-                if is_handler { self.frames.push(frame, around.observer) } else { self.resume(frame, to, around) }
+                if is_handler { self.frames.push(frame, env.observer) } else { self.resume(frame, to, env) }
             }
-            Pending::Nothing | Pending::Jump if !was_paused || successor(&last) == Some(to.address()) => {}
-            Pending::Nothing | Pending::Jump if last.ends_in_taken_branch() => {
-                self.jump(last.last(), to, was_paused, around)
+            PendingTransfer::Nothing | PendingTransfer::Jump
+                if !was_paused || successor(&last) == Some(to.address()) => {}
+            PendingTransfer::Nothing | PendingTransfer::Jump if last.ends_in_taken_branch() => {
+                self.jump(last.last(), to, was_paused, env)
             }
-            Pending::Nothing | Pending::Jump => {
+            PendingTransfer::Nothing | PendingTransfer::Jump => {
                 let frame = self.frame(FrameKind::Exception, last.last(), address_after(&last));
-                if around.context.level > self.level {
-                    self.frames.push(frame, around.observer);
-                } else if around.functions.spot(to) == Spot::Unnamed && !self.is_leaving_signal() {
-                    self.unwind_to(to, around);
+                if env.context.level > self.level {
+                    self.frames.push(frame, env.observer);
+                } else if env.functions.position(to) == SymbolPosition::Unnamed && !self.is_leaving_signal() {
+                    self.unwind_to(to, env);
                 } else {
-                    self.resume(frame, to, around);
+                    self.resume(frame, to, env);
                 }
             }
         }
     }
 
     /// Leaves the frames above the function that `to` lies in. Tells whether that is active.
-    fn unwind_to(&mut self, to: &BranchTarget<'p>, around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>) -> bool {
-        let depth = self.frames.depth_of(to, around.functions);
-        depth.inspect(|&depth| self.frames.truncate(depth, around.observer)).is_some()
+    fn unwind_to(&mut self, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) -> bool {
+        let depth = self.frames.depth_of(to, env.functions);
+        depth.inspect(|&depth| self.frames.truncate(depth, env.observer)).is_some()
     }
 
     /// Tail calls, PLT stubs and switches leave the stack alone; `longjmp` and unwinders do not.
@@ -203,18 +204,18 @@ impl<'p> ThreadStack<'p> {
         from: InstructionRef<'p>,
         to: &BranchTarget<'p>,
         was_paused: bool,
-        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+        env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>,
     ) {
-        if around.functions.is_plain_jump(from, to) {
+        if env.functions.is_plain_jump(from, to) {
             return;
         }
         let uses_link_register = from.view.table.isa() == Isa::A64 && from.bytes() == JUMP_TO_LINK_REGISTER;
         if self.is_return_address(to.address()) {
-            self.frames.pop(around.observer);
+            self.frames.pop(env.observer);
         } else if uses_link_register {
-            self.return_elsewhere(to, was_paused, around);
-        } else if was_paused || around.functions.spot(to) == Spot::Inside {
-            self.unwind_to(to, around);
+            self.return_elsewhere(to, was_paused, env);
+        } else if was_paused || env.functions.position(to) == SymbolPosition::Inside {
+            self.unwind_to(to, env);
         }
     }
 
@@ -224,24 +225,24 @@ impl<'p> ThreadStack<'p> {
         &mut self,
         to: &BranchTarget<'p>,
         was_paused: bool,
-        around: &mut Surroundings<'_, 'p, impl StackObserver<'p>>,
+        env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>,
     ) {
-        let (spot, depth) = (around.functions.spot(to), self.frames().len());
+        let (position, depth) = (env.functions.position(to), self.frames().len());
         if depth == 0 {
-            self.frames.clear(around.observer);
-        } else if spot != Spot::Entry && self.unwind_to(to, around) {
+            self.frames.clear(env.observer);
+        } else if position != SymbolPosition::Entry && self.unwind_to(to, env) {
             // A `longjmp`, or the landing pad of a C++ exception.
         } else if !self.is_in_call() {
             self.leaving_signal_at = Some(depth);
-        } else if spot == Spot::Inside {
+        } else if position == SymbolPosition::Inside {
             // None of the calls can have come from there: it is above the start of trace, or on another stack.
             match self.frames.interruption() {
-                Some((place, _)) => self.frames.truncate(place + 1, around.observer),
-                None => self.frames.clear(around.observer),
+                Some((place, _)) => self.frames.truncate(place + 1, env.observer),
+                None => self.frames.clear(env.observer),
             }
-        } else if !(was_paused && spot == Spot::Entry) {
+        } else if !(was_paused && position == SymbolPosition::Entry) {
             // That excepts a callback that returned to untraced code, and is called again.
-            self.frames.pop(around.observer);
+            self.frames.pop(env.observer);
         }
     }
 }

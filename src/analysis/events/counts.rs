@@ -1,0 +1,52 @@
+//! How often each of a recording's own events fired in each process.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::attribution::thread_at;
+use crate::base::Tid;
+use crate::input::PerfData;
+use crate::perf_data::SampleRecord;
+use crate::process::History;
+
+/// A process under one name. One that runs `exec` has two.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct NamedProcess {
+    pub pid: i32,
+    pub comm: String,
+}
+
+impl NamedProcess {
+    pub fn of(history: &History, sample: &SampleRecord<'_>) -> Self {
+        let leader = thread_at(history, sample.thread.map(|(pid, _)| (pid, Tid(pid.0))), sample.moment);
+        let named = if leader.is_recorded() { leader } else { thread_at(history, sample.thread, sample.moment) };
+        Self { pid: leader.pid.0, comm: history.name(&named) }
+    }
+}
+
+/// How often one event fired in one process.
+#[derive(Serialize)]
+pub struct EventCount {
+    #[serde(flatten)]
+    pub process: NamedProcess,
+    pub event: String,
+    pub count: u64,
+}
+
+/// Counts the samples that pass, and gives the most frequent first.
+pub fn count_events(perf: &PerfData, history: &History, passes: impl Fn(&SampleRecord<'_>) -> bool) -> Vec<EventCount> {
+    let mut counts = BTreeMap::new();
+    for sample in perf.unsorted_samples().filter(passes) {
+        *counts.entry((NamedProcess::of(history, &sample), sample.event)).or_default() += 1;
+    }
+    let formats = perf.formats();
+    let row = |((process, event), count): ((NamedProcess, usize), u64)| EventCount {
+        process,
+        event: perf.events[event].shown_name(&formats),
+        count,
+    };
+    let mut rows: Vec<_> = counts.into_iter().map(row).collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.count));
+    rows
+}

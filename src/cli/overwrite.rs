@@ -1,0 +1,33 @@
+//! Keeps a command from writing over what it reads.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use same_file::Handle;
+
+use super::input::shown;
+use super::outcome::Usage;
+use crate::output::STANDARD_STREAM;
+
+/// Fails if `output` is `input`, or a file in that folder, under any name.
+pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
+    let Some(written) = regular_file(output, Handle::stdout) else { return Ok(()) };
+    let in_folder = fs::read_dir(input).into_iter().flatten().flatten().map(|entry| entry.path());
+    let parts = in_folder.filter(|path| path.file_stem().is_some_and(|stem| stem == "data"));
+    let mut read = parts.chain([input.to_owned()]).filter_map(|path| regular_file(&path, Handle::stdin));
+    if read.any(|read| read == written) {
+        bail!(Usage(format!("the output would overwrite the input {}; name another file with -o", shown(input))));
+    }
+    Ok(())
+}
+
+/// Nothing else is opened, since opening a named pipe waits for its other end.
+fn regular_file(path: &Path, stream: fn() -> io::Result<Handle>) -> Option<Handle> {
+    if path == Path::new(STANDARD_STREAM) {
+        stream().ok().filter(|handle| handle.as_file().metadata().is_ok_and(|file| file.is_file()))
+    } else {
+        path.is_file().then(|| Handle::from_path(path).ok())?
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs a decode into the counters of ranges and taken branches.
+
+use std::convert::Infallible;
+
+use super::range_filter::{QueueFilter, judge_code};
+use super::{Outcome, Session};
+use crate::analysis::edges::{BinaryCounts, EdgeCounts, EdgeJoiner, ParallelCounter, SimpleperfCounter, by_binary};
+use crate::queue::{Chunk, ChunkSet, ChunkSource, Merger, Order, Packet};
+
+impl Session {
+    /// How often each range and each taken branch that passes the filter ran, in each binary.
+    pub fn count_edges(&self) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
+        let Ok((counts, outcome)) = self.run::<_, Infallible>(self.order, |workers, chunks| {
+            let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks));
+            let mut merger = Merger::new(counter, self.order);
+            let mut joiner = EdgeJoiner::new(self.program());
+            while merger.turn(|slice| joiner.take_slice(slice)).is_some() {}
+            Ok(vec![merger.into_supply().finish(), joiner.finish()])
+        });
+        self.sum_by_binary(counts, outcome)
+    }
+
+    /// Like [`Self::count_edges`], but with the ranges and branches of `simpleperf inject`.
+    pub fn count_edges_like_simpleperf(&self) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
+        let Ok((counts, outcome)) = self.run::<_, Infallible>(Order::Fragments, |_, chunks| {
+            let mut merger = Merger::new(self.filter_chunks(chunks), Order::Fragments);
+            let mut counter = SimpleperfCounter::new(self.program());
+            while merger.turn(|slice| counter.take_slice(slice)).is_some() {}
+            Ok(vec![counter.finish()])
+        });
+        let (mut binaries, outcome) = self.sum_by_binary(counts, outcome);
+        binaries.iter_mut().for_each(BinaryCounts::drop_branches_from_outside);
+        (binaries, outcome)
+    }
+
+    fn filter_chunks<S>(&self, source: S) -> FilteredChunks<'_, S> {
+        let queues = (!self.filter.is_open()).then(|| QueueFilter::new(self.program(), &self.filter));
+        FilteredChunks { source, queues }
+    }
+
+    /// Binaries and symbols are filtered after counting, so that the branches into and out of them are kept.
+    fn sum_by_binary<'s>(
+        &'s self,
+        mut counts: Vec<EdgeCounts<'s>>,
+        outcome: Outcome<'s>,
+    ) -> (Vec<BinaryCounts<'s>>, Outcome<'s>) {
+        for counts in counts.iter_mut().filter(|_| self.filter.tests_locations()) {
+            counts.clip(|view, first, last| {
+                let passing = judge_code(&self.filter, view, first, last).into_iter().filter(|part| part.passes);
+                passing.map(|part| (part.first_offset, part.last_offset)).collect()
+            });
+        }
+        (by_binary(counts), Outcome { unmatched_filters: self.filter.unmatched().collect(), ..outcome })
+    }
+}
+
+/// Chunks in which a pause stands for what ran in the threads, on the CPUs and at the times that do not pass.
+struct FilteredChunks<'s, S> {
+    source: S,
+    queues: Option<QueueFilter<'s>>,
+}
+
+impl<S: ChunkSource> ChunkSource for FilteredChunks<'_, S> {
+    fn sink_groups(&self) -> Vec<usize> {
+        self.source.sink_groups()
+    }
+
+    fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet>> {
+        let mut sets = self.source.pull(group)?;
+        if let Some(queues) = &mut self.queues {
+            sets.iter_mut().flat_map(|set| &mut set.chunks).for_each(|(_, chunk)| filter_chunk(queues, chunk));
+        }
+        Some(sets)
+    }
+}
+
+fn filter_chunk(queues: &mut QueueFilter<'_>, chunk: &mut Chunk) {
+    for packet in &mut chunk.packets {
+        queues.follow(chunk.queue, packet);
+        if matches!(packet, Packet::Path(_) | Packet::Partial(_)) && !queues.passes(chunk.queue) {
+            *packet = Packet::Pause;
+        }
+    }
+    chunk.packets.dedup_by(|later, earlier| matches!((earlier, later), (Packet::Pause, Packet::Pause)));
+}
