@@ -5,6 +5,10 @@
 //! as the [samples](Recording::samples) that `csdecode script` prints. Bad trace is no error: it
 //! is a [`Loss`] among the rest, after which decoding goes on.
 //!
+//! A [`Decoder`] suits a fuzzer or a debugger, which has many small traces of the same code. It is
+//! all that is left with `default-features = false`. The feature `files` adds [`Recording`], and
+//! the default feature `cli` adds the command.
+//!
 //! # A recording in a file
 //!
 //! ```
@@ -57,42 +61,56 @@
 //! ```
 
 #![deny(missing_docs, unsafe_code)]
+// Shared layers have parts that only the command uses. The default build finds what nothing uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "files"), allow(rustdoc::broken_intra_doc_links))]
 
+#[cfg(feature = "files")]
 mod analysis;
 mod api;
 mod base;
+#[cfg(feature = "cli")]
 mod cli;
 mod code;
 mod decode;
+#[cfg(feature = "files")]
 mod demangle;
+#[cfg(feature = "files")]
 mod diagnostics;
+#[cfg(feature = "files")]
 mod frontend;
+#[cfg_attr(not(feature = "files"), path = "image/without_files.rs")]
 mod image;
 mod input;
 #[cfg(feature = "internals")]
 mod internals;
 mod isa;
+#[cfg(feature = "cli")]
 mod output;
+#[cfg(feature = "files")]
 mod perf_data;
+#[cfg(feature = "files")]
 mod platform;
 mod process;
 mod queue;
+#[cfg(feature = "files")]
 mod session;
 mod workers;
 
-pub use api::{
-    Context, DecodeSummary, Decoder, Event, Instruction, Loss, MemoryReader, OpenError, OpenErrorKind, OpenOptions,
-    Packet, Packets, Range, Recording, Sample, Samples, Sampling,
-};
+pub use api::{Context, DecodeSummary, Decoder, Instruction, Loss, MemoryReader, Packet, Range};
+#[cfg(feature = "files")]
+pub use api::{Event, OpenError, OpenErrorKind, OpenOptions, Packets, Recording, Sample, Samples, Sampling};
 pub use base::{
     Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
     TraceId,
 };
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
 pub use code::{Memory, MemoryRegion};
 pub use decode::MemoryContext;
 pub use decode::element::Security;
+#[cfg(feature = "files")]
 pub use frontend::BranchKind;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

@@ -6,6 +6,7 @@ mod core;
 mod mapping;
 mod numbers;
 mod text;
+#[cfg(feature = "files")]
 pub mod text_file;
 mod unit;
 

@@ -2,15 +2,22 @@
 
 pub mod element;
 mod follow;
+#[cfg(feature = "files")]
 pub mod frames;
+#[cfg(feature = "files")]
 mod input;
+#[cfg(feature = "files")]
 pub mod listing;
+#[cfg(feature = "files")]
 mod parallel;
 pub mod protocol;
 mod source;
+#[cfg(feature = "files")]
 mod unsure;
 
 pub use follow::{FollowerConfig, FollowerOutput, MemoryContext, PathCache, Workspace};
+#[cfg(feature = "files")]
 pub use input::{DecodeInput, DecodeOptions};
+#[cfg(feature = "files")]
 pub use parallel::Scheduler;
 pub use source::{SourceDecoder, SuspendedSource};

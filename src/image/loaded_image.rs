@@ -11,31 +11,9 @@ use super::kernel::Kernel;
 use super::module::Module;
 use super::search::open;
 use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
-use super::{Image, Missing};
-use crate::base::{Address, Escaped, Mapping, MappingKind, Pid, SharedBytes};
+use super::{Code, Image, Missing};
+use crate::base::{Address, Escaped, Mapping, MappingKind, Pid};
 use crate::platform;
-
-/// Contiguous code. Equal spans of one image are the same memory in every process.
-#[derive(Clone, Debug)]
-pub struct Code {
-    /// The run-time address of the first byte.
-    pub start: Address,
-    pub bytes: SharedBytes,
-}
-
-impl Code {
-    pub(super) fn holding(self, address: Address) -> Option<Self> {
-        (address.offset_from(self.start) < self.bytes.len() as u64).then_some(self)
-    }
-
-    /// The part within `mapping`, given an address that is in both.
-    fn within(&self, mapping: &Mapping, address: Address) -> Option<Self> {
-        let (in_code, in_mapping) = (address.offset_from(self.start), address.offset_from(mapping.start));
-        let skipped = in_code.saturating_sub(in_mapping);
-        let size = (in_code - skipped).saturating_add(mapping.len - in_mapping);
-        Some(Self { start: self.start.plus(skipped), bytes: self.bytes.at_most(skipped, size)? })
-    }
-}
 
 /// How a mapping's addresses lead to bytes and symbols.
 enum AddressLayout {

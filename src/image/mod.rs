@@ -4,6 +4,7 @@
 //! symbols and line table are read when they are first used.
 
 mod catalogue;
+mod code;
 mod elf;
 mod file;
 mod kernel;
@@ -18,11 +19,12 @@ mod symbols;
 mod tests;
 
 pub use catalogue::Images;
+pub use code::Code;
 pub use elf::Segment;
 pub use file::Image;
 pub use kernel::check_kallsyms;
 pub use lines::{SourceFrame, SourceLine};
-pub use loaded_image::{Code, LoadedImage};
+pub use loaded_image::LoadedImage;
 pub use missing::Missing;
 pub use options::{RecordedHints, SearchOptions};
 pub use symbols::Symbol;

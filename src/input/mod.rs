@@ -3,13 +3,23 @@
 mod bare;
 mod error;
 mod limits;
+#[cfg(feature = "files")]
 mod open;
+#[cfg(feature = "files")]
 mod perf;
 mod recording;
+#[cfg(feature = "files")]
 mod snapshot;
+#[cfg(feature = "files")]
 mod spool;
 
 pub use error::{Defect, InputError};
+#[cfg(feature = "files")]
 pub use open::{Input, open, open_live};
+#[cfg(feature = "files")]
 pub use perf::*;
 pub use recording::*;
+
+/// No recording has one, since no file is read.
+#[cfg(not(feature = "files"))]
+pub type PerfData = std::convert::Infallible;

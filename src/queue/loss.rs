@@ -84,12 +84,13 @@ impl std::fmt::Display for LossCause {
 /// The losses of one cause, in one mapping if the code is to blame.
 pub type LossKey = (LossCause, Option<MappingId>);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "files", derive(serde::Serialize))]
 pub struct LossAmount {
-    #[serde(rename = "places")]
+    #[cfg_attr(feature = "files", serde(rename = "places"))]
     pub times: u64,
     /// Atoms that could not be followed. Each stands for a branch, or in ETMv3 an instruction.
-    #[serde(rename = "branches")]
+    #[cfg_attr(feature = "files", serde(rename = "branches"))]
     pub atoms: u64,
 }
 
