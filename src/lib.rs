@@ -75,7 +75,7 @@ mod code;
 mod decode;
 #[cfg(feature = "files")]
 mod demangle;
-#[cfg(feature = "files")]
+#[cfg_attr(not(feature = "files"), path = "diagnostics/causes.rs")]
 mod diagnostics;
 #[cfg(feature = "files")]
 mod frontend;

@@ -12,6 +12,7 @@ use crate::process::Interval;
 use crate::queue::{Merger, Order, PacketPool};
 use crate::workers::Workers;
 
+/// The choices that change how trace is read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DecodeOptions {
     /// Take timestamps for kernel time, whatever the recording says.
@@ -20,12 +21,13 @@ pub struct DecodeOptions {
     pub piece_size: Option<NonZeroUsize>,
 }
 
+/// A recording with its code: all that the decoder reads.
 pub struct DecodeInput {
     pub recording: Recording,
     pub program: Program,
     pub(super) options: DecodeOptions,
     pub(super) spares: Arc<PacketPool>,
-    /// For each fragment, the moment of the one before it in its ring.
+    /// For each fragment, the time of the one before it in its ring.
     fragment_starts: Vec<RecordTime>,
     has_timestamps: bool,
     has_kernel_time: bool,
@@ -34,11 +36,11 @@ pub struct DecodeInput {
 
 impl DecodeInput {
     pub fn new(recording: Recording, program: Program, options: DecodeOptions) -> Self {
-        let mut ring_moments = Vec::new();
+        let mut ring_times = Vec::new();
         let fragment_starts = recording.fragments.iter().map(|fragment| {
             let ring = fragment.ring.0 as usize;
-            ring_moments.resize(ring_moments.len().max(ring + 1), RecordTime(0));
-            std::mem::replace(&mut ring_moments[ring], fragment.moment).min(fragment.moment)
+            ring_times.resize(ring_times.len().max(ring + 1), RecordTime(0));
+            std::mem::replace(&mut ring_times[ring], fragment.moment).min(fragment.moment)
         });
         let has_timestamps = recording.units.iter().any(|unit| unit.protocol.has_timestamps());
         let counts_kernel_time = options.trust_timestamps || recording.units.iter().all(|unit| unit.counts_kernel_time);
@@ -78,12 +80,7 @@ impl DecodeInput {
     }
 
     pub fn drain<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Merger<Scheduler<'w, 't>> {
-        Merger::new(self.decode(workers, order), order)
-    }
-
-    /// Starts to decode, for a drain in the given order.
-    pub fn decode<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Scheduler<'w, 't> {
-        Scheduler::new(self, workers, order)
+        Merger::new(Scheduler::new(self, workers, order), order)
     }
 
     pub(super) fn setting(&self, fragment_index: usize, unit: UnitId) -> FollowerConfig<'_> {

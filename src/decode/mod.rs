@@ -1,5 +1,7 @@
 //! Turns trace bytes into queue packets.
 
+#[cfg(feature = "files")]
+mod ambiguous_threads;
 pub mod element;
 mod follow;
 #[cfg(feature = "files")]
@@ -12,8 +14,6 @@ pub mod listing;
 mod parallel;
 pub mod protocol;
 mod source;
-#[cfg(feature = "files")]
-mod unsure;
 
 pub use follow::{FollowerConfig, FollowerOutput, MemoryContext, PathCache, Workspace};
 #[cfg(feature = "files")]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::{MappingKind, TraceId};
+use super::advice::{advice_on_missing_code, advice_on_wrong_code, general_advice};
+use crate::base::TraceId;
 use crate::code::Program;
 use crate::decode::DecodeInput;
 use crate::input::{Recording, SinkId};
@@ -38,7 +39,7 @@ pub fn findings(Outcome { input: trace, totals, .. }: &Outcome<'_>) -> Vec<Findi
     let DecodeInput { recording, program, .. } = trace;
     let mut findings = input_findings(recording);
 
-    if let unsure @ 1.. = trace.fragments_of_unsure_threads(totals) {
+    if let unsure @ 1.. = trace.fragments_of_ambiguous_threads(totals) {
         let what = format!(
             "in {unsure} of {} fragments several threads ran on a CPU, and the trace has neither context IDs nor \
              kernel time to tell them apart, so it is all charged to the last one",
@@ -95,7 +96,7 @@ fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> F
         match loaded_image.image() {
             Err(missing) => {
                 what = format!("{what}: {missing}");
-                advice = Some(missing.advice(loaded_image.mapping()));
+                advice = Some(advice_on_missing_code(missing, loaded_image.mapping()));
             }
             Ok(_) => {
                 if cause == LossCause::MissingCode {
@@ -112,29 +113,4 @@ fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> F
         what,
         advice,
     }
-}
-
-fn advice_on_wrong_code(kind: &MappingKind) -> &'static str {
-    match kind {
-        MappingKind::Kernel | MappingKind::Module => "a kernel patches itself, so record it with `perf record --kcore`",
-        MappingKind::Dump(_) => "check that the dump holds the code that ran, at the address in its .ini file",
-        MappingKind::User => "check that it is the file that ran",
-    }
-}
-
-fn general_advice(cause: LossCause) -> Option<&'static str> {
-    Some(match cause {
-        LossCause::Overflow => "trace less at once: fewer CPUs, an address filter, no cycle counts",
-        LossCause::Truncated => "record with a larger buffer, as with `perf record -m,16M`",
-        LossCause::Unmapped => {
-            "record as root to get the kernel's mapping; code that is generated at run time has none"
-        }
-        LossCause::UnknownThread => "record with -a to get the mappings of every thread",
-        LossCause::Guest => "record with the H modifier to leave guests out",
-        LossCause::UnknownReturn => "supply the missing code, or record without `retstack`",
-        LossCause::Untraced => "turn Q elements off in the trace unit",
-        // These depend on the kind of code.
-        LossCause::MissingCode | LossCause::Mismatch | LossCause::EndlessCode => return None,
-        LossCause::Damage | LossCause::NoSync | LossCause::UnsupportedState => return None,
-    })
 }

@@ -1,5 +1,7 @@
 //! Words every loss and defect, with advice on what to do about it.
 
+mod advice;
+mod causes;
 mod conclusion;
 mod findings;
 pub mod info;

@@ -1,8 +1,8 @@
-//! Why a mapping has no code, and what to do about it.
+//! Why a mapping has no code.
 
 use std::path::{Path, PathBuf};
 
-use crate::base::{BuildId, Escaped, Mapping, MappingKind};
+use crate::base::{BuildId, Escaped};
 
 /// The reason that a mapping has no image.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,32 +32,5 @@ fn shown(path: &Path) -> Escaped<'_> {
 impl Missing {
     pub(super) fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Self {
         Self::Unreadable { path: path.to_owned(), cause: cause.to_string() }
-    }
-
-    /// What would supply the code of `mapping`.
-    pub fn advice(&self, mapping: &Mapping) -> String {
-        let supply = match mapping.kind {
-            MappingKind::Kernel => "give the kernel with -k VMLINUX, or record with `perf record --kcore`",
-            MappingKind::Module => {
-                "give the module with --symdir DIR or --symfs DIR, or record with `perf record --kcore`"
-            }
-            MappingKind::Dump(_) => "put the memory dump where the snapshot's .ini file says",
-            MappingKind::User if mapping.path.starts_with(b"[") => {
-                "run `perf archive` on the traced machine, unpack the result, and give it with --buildid-dir DIR"
-            }
-            MappingKind::User => "give the traced machine's copy with --symfs DIR, --symdir DIR or --buildid-dir DIR",
-        };
-        match self {
-            Self::Anonymous => "such code cannot be decoded; compile it ahead of time to trace it".into(),
-            Self::PackedArchive { path } => {
-                format!("unpack it with `mkdir DIR && tar -xf {} -C DIR`, and give --buildid-dir DIR", shown(path))
-            }
-            Self::UnknownModuleLayout { .. } => {
-                "give the traced machine's /proc/kallsyms with --kallsyms FILE, or record with `perf record --kcore`"
-                    .into()
-            }
-            Self::WrongBuildId { .. } => format!("{supply}; --ignore-build-ids takes this file as it is"),
-            _ => supply.into(),
-        }
     }
 }

@@ -5,7 +5,7 @@ use crate::isa::Kind;
 
 /// A path through linked blocks: where it starts, and an atom for each block.
 ///
-/// Where one run ends and the next starts depends on which blocks were linked at the time, so
+/// Where one path ends and the next starts depends on which blocks were linked at the time, so
 /// no output may depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)] // The follower copies its first fields in one piece.
@@ -101,7 +101,7 @@ impl BlockPath {
         Self { view, first: block, last: block, instructions, atoms: AtomString(2 | u32::from(executed)), count: 1 }
     }
 
-    /// Each block in the run's view, and whether its atom is an E atom.
+    /// Each block in the path's view, and whether its atom is an E atom.
     #[inline(always)]
     pub fn blocks<'p>(&self, view: &'p CodeView) -> impl Iterator<Item = (&'p Block, bool)> + use<'p> {
         let (blocks, links) = (view.table.blocks(), &view.table.links()[..view.table.blocks().len()]);

@@ -50,7 +50,9 @@ impl Session {
                 passing.map(|part| (part.first_offset, part.last_offset)).collect()
             });
         }
-        (by_binary(counts), Outcome { unmatched_filters: self.filter.unmatched().collect(), ..outcome })
+        let mut binaries = by_binary(counts);
+        binaries.retain(|binary| !binary.ranges.is_empty() || !self.filter.tests_locations());
+        (binaries, Outcome { unmatched_filters: self.filter.unmatched().collect(), ..outcome })
     }
 }
 

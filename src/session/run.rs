@@ -49,7 +49,7 @@ impl Session {
         let trace_bytes = self.recording().fragments.iter().map(|fragment| fragment.len() as u64).sum();
         Workers::scoped(self.jobs, |workers| {
             let progress = self.progress.map(|start| start(trace_bytes));
-            let mut chunks = DecodedChunks { scheduler: self.input.decode(workers, order), progress };
+            let mut chunks = DecodedChunks { scheduler: Scheduler::new(&self.input, workers, order), progress };
             let result = consume(workers, &mut chunks)?;
             let totals = chunks.scheduler.totals().clone();
             Ok((result, Outcome { input: &self.input, totals, unmatched_filters: self.filter.unmatched().collect() }))
@@ -88,6 +88,6 @@ impl Session {
 
     /// All packets, unfiltered, for an iterator. They are decoded on the calling thread as it asks for them.
     pub fn on_demand(&self) -> Merger<Scheduler<'_, '_>> {
-        Merger::new(self.input.decode(Workers::INLINE, self.order), self.order)
+        Merger::new(Scheduler::new(&self.input, Workers::INLINE, self.order), self.order)
     }
 }

@@ -14,6 +14,7 @@ mod dump;
 mod events;
 mod export;
 mod failure;
+mod filters;
 mod golden;
 mod help;
 mod info;

@@ -164,7 +164,7 @@ fn a_packed_archive_gets_advice_on_unpacking() {
     let mut host = Host::new();
     host.options.build_id_dir = Some(host.put("perf.data.tar.bz2", "BZh"));
     let loaded_image = host.place(user("/bin/a", Some(1)));
-    assert!(loaded_image.image().unwrap_err().advice(loaded_image.mapping()).contains("tar -xf"));
+    assert!(matches!(loaded_image.image(), Err(Missing::PackedArchive { .. })));
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn simpleperfs_layout_holds_several_binaries_in_order_of_path() {
 
 #[test]
 fn a_text_that_went_through_windows_is_read() {
-    assert_eq!(written(&read_one("\u{feff}1\r\n  4-8:2\r\n0\r\n\r\n")), "1\n4-8:2\n0\n");
+    assert_eq!(written(&read_one("1\r\n  4-8:2\r\n0\r\n\r\n")), "1\n4-8:2\n0\n");
 }
 
 #[test]

@@ -1,18 +1,18 @@
 //! Finds trace that cannot be charged to one thread with certainty.
 
-use super::DecodeInput;
 use super::follow::{FollowerConfig, ThreadSource};
+use super::input::DecodeInput;
 use crate::input::{Fragment, Framing, TraceScope, UnitId};
 use crate::queue::DecodeTotals;
 
 impl DecodeInput {
     /// How many fragments hold trace that only switch records attribute, while those show several
     /// threads and the trace has no time to choose among them by.
-    pub fn fragments_of_unsure_threads(&self, totals: &DecodeTotals) -> usize {
+    pub fn fragments_of_ambiguous_threads(&self, totals: &DecodeTotals) -> usize {
         if !self.program.history.has_switches() {
             return 0;
         }
-        let is_unsure = |&(index, fragment): &(usize, &Fragment)| {
+        let is_ambiguous = |&(index, fragment): &(usize, &Fragment)| {
             let units = match &fragment.framing {
                 Framing::Raw(unit) => std::slice::from_ref(unit),
                 Framing::Frames => &self.recording.sinks[fragment.sink.0 as usize].units,
@@ -23,7 +23,7 @@ impl DecodeInput {
             };
             units.iter().any(|&unit| has_trace(unit) && self.confuses_threads(&self.setting(index, unit)))
         };
-        self.recording.fragments.iter().enumerate().filter(is_unsure).count()
+        self.recording.fragments.iter().enumerate().filter(is_ambiguous).count()
     }
 
     fn confuses_threads(&self, &FollowerConfig { threads, clock, cpu, interval, .. }: &FollowerConfig<'_>) -> bool {
