@@ -7,32 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::file::OpenedFile;
+use super::file::MappingFiles;
 use super::kernel::Kernel;
-use super::search::{Search, SearchOutcome};
-use super::{Image, LoadedImage, Missing, RecordedHints, SearchOptions};
+use super::search::{OpenedFile, Search, SearchOutcome};
+use super::{Image, Missing, RecordedHints, SearchOptions};
 use crate::base::{BuildId, Mapping, MappingKind, Pid};
-
-/// The binaries of one recording.
-pub struct Images(Arc<Catalogue>);
-
-impl Images {
-    pub fn new(options: SearchOptions, hints: RecordedHints) -> Self {
-        Self(Arc::new(Catalogue {
-            search: Arc::new(Search::new(options)),
-            hints,
-            files: OnceMap::default(),
-            images: OnceMap::default(),
-            kernels: OnceMap::default(),
-            owners: OnceLock::new(),
-        }))
-    }
-
-    /// Opens nothing: that waits until the placement is asked for something.
-    pub fn place(&self, mapping: &Arc<Mapping>) -> LoadedImage {
-        LoadedImage::new(Arc::clone(mapping), Arc::clone(&self.0))
-    }
-}
 
 /// Computes each key's value once, without holding up other keys meanwhile.
 struct OnceMap<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
@@ -47,20 +26,6 @@ impl<K: Eq + Hash, V: Clone> OnceMap<K, V> {
     fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
         let cell = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         cell.get_or_init(compute).clone()
-    }
-}
-
-/// The files that were found for a mapping's code and symbols.
-#[derive(Clone)]
-pub struct MappingFiles {
-    pub code: Result<Arc<Image>, Missing>,
-    /// The file for symbols: the same one, or one that is right but for another architecture.
-    pub described_by: Option<Arc<Image>>,
-}
-
-impl MappingFiles {
-    pub fn of(code: Result<Arc<Image>, Missing>) -> Self {
-        Self { described_by: code.as_ref().ok().cloned(), code }
     }
 }
 
@@ -82,6 +47,17 @@ fn wanted(mapping: &Mapping) -> Wanted {
 }
 
 impl Catalogue {
+    pub fn new(options: SearchOptions, hints: RecordedHints) -> Self {
+        Self {
+            search: Arc::new(Search::new(options)),
+            hints,
+            files: OnceMap::default(),
+            images: OnceMap::default(),
+            kernels: OnceMap::default(),
+            owners: OnceLock::new(),
+        }
+    }
+
     pub fn find(&self, mapping: &Mapping) -> MappingFiles {
         self.files.get(wanted(mapping), || match self.search.code(mapping) {
             SearchOutcome::Found(file) => MappingFiles::of(Ok(self.image(file, mapping))),
@@ -111,6 +87,9 @@ impl Catalogue {
     /// The kernel that `mapping` maps, or with `None` what is known of a kernel that has no mapping.
     pub fn kernel(&self, mapping: Option<&Mapping>) -> Arc<Kernel> {
         let key = mapping.map(|mapping| (wanted(mapping), mapping.file_offset));
-        self.kernels.get(key, || Arc::new(Kernel::new(self, mapping)))
+        self.kernels.get(key, || {
+            let vmlinux = mapping.map_or(MappingFiles::of(Err(Missing::NotFound)), |mapping| self.find(mapping));
+            Arc::new(Kernel::new(vmlinux, mapping, &self.search, &self.hints))
+        })
     }
 }

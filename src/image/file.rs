@@ -1,34 +1,17 @@
 //! One binary, shared by all of its mappings.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use object::elf::SHT_SYMTAB;
 
+use super::Missing;
 use super::elf::{Elf, Segment};
 use super::lines::{LineTable, SourceFrame, SourceLine};
-use super::search::{Search, unpack};
+use super::search::{OpenedFile, Search, unpack};
 use super::symbols::{self, SymbolTable};
 use crate::base::{BuildId, SharedBytes};
-
-/// A file that was opened, whether or not it is the one wanted.
-#[derive(Debug)]
-pub struct OpenedFile {
-    pub path: PathBuf,
-    pub bytes: SharedBytes,
-    pub elf: Option<Arc<Elf>>,
-}
-
-impl OpenedFile {
-    pub fn new(path: PathBuf, bytes: SharedBytes) -> Self {
-        Self { path, elf: Elf::parse(&bytes).map(Arc::new), bytes }
-    }
-
-    pub fn build_id(&self) -> Option<BuildId> {
-        self.elf.as_ref()?.build_id
-    }
-}
 
 /// An ELF file or raw memory. In raw memory, an ELF address is the same as a file offset.
 pub struct Image {
@@ -162,5 +145,19 @@ impl Image {
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Image").field(&self.file.path).finish()
+    }
+}
+
+/// The files that were found for a mapping's code and symbols.
+#[derive(Clone)]
+pub struct MappingFiles {
+    pub code: Result<Arc<Image>, Missing>,
+    /// The file for symbols: the same one, or one that is right but for another architecture.
+    pub described_by: Option<Arc<Image>>,
+}
+
+impl MappingFiles {
+    pub fn of(code: Result<Arc<Image>, Missing>) -> Self {
+        Self { described_by: code.as_ref().ok().cloned(), code }
     }
 }

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::catalogue::{Catalogue, MappingFiles};
+use super::file::MappingFiles;
 use super::search::{Search, open, read_text};
 use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
-use super::{Code, Image, Missing};
+use super::{Code, Image, RecordedHints};
 use crate::base::{Address, BuildId, Mapping, SharedBytes, until_nul};
 
 /// The symbol whose run-time address a kernel's mapping gives.
@@ -77,17 +77,17 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(catalogue: &Catalogue, mapping: Option<&Mapping>) -> Self {
-        let kcore = catalogue.hints.kcore_dir.as_ref().and_then(|folder| open(&folder.join("kcore")).ok());
+    pub fn new(vmlinux: MappingFiles, mapping: Option<&Mapping>, search: &Arc<Search>, hints: &RecordedHints) -> Self {
+        let kcore = hints.kcore_dir.as_ref().and_then(|folder| open(&folder.join("kcore")).ok());
         let kcore = kcore.filter(|file| file.elf.as_ref().is_some_and(|elf| elf.is_arm()));
         Self {
-            vmlinux: mapping.map_or(MappingFiles::of(Err(Missing::NotFound)), |mapping| catalogue.find(mapping)),
-            kcore: kcore.map(|file| catalogue.unshared_image(file, &Arc::from(&b"/proc/kcore"[..]))),
+            vmlinux,
+            kcore: kcore.map(|file| Arc::new(Image::new(file, Arc::from(&b"/proc/kcore"[..]), Arc::clone(search)))),
             anchor: mapping.and_then(Anchor::of),
             source: Kallsyms {
-                search: Arc::clone(&catalogue.search),
-                kcore_dir: catalogue.hints.kcore_dir.clone(),
-                recorded: catalogue.hints.kallsyms.clone(),
+                search: Arc::clone(search),
+                kcore_dir: hints.kcore_dir.clone(),
+                recorded: hints.kallsyms.clone(),
                 build_id: mapping.and_then(|mapping| mapping.build_id),
             },
             slide: OnceLock::new(),

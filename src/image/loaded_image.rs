@@ -5,11 +5,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use super::catalogue::{Catalogue, MappingFiles};
-use super::file::OpenedFile;
+use super::catalogue::Catalogue;
+use super::file::MappingFiles;
 use super::kernel::Kernel;
 use super::module::Module;
-use super::search::open;
+use super::search::{OpenedFile, open};
 use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
 use super::{Code, Image, Missing};
 use crate::base::{Address, Escaped, Mapping, MappingKind, Pid};

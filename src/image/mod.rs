@@ -7,6 +7,7 @@ mod catalogue;
 mod code;
 mod elf;
 mod file;
+mod images;
 mod kernel;
 mod lines;
 mod loaded_image;
@@ -18,7 +19,7 @@ mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use catalogue::Images;
+pub use images::Images;
 pub use code::Code;
 pub use elf::Segment;
 pub use file::Image;

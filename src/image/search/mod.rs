@@ -8,12 +8,11 @@ mod unpack;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use open::{open, read_text};
+pub use open::{OpenedFile, open, read_text};
 use symdirs::SymdirIndex;
 pub use unpack::unpack;
 
 use super::elf::Elf;
-use super::file::OpenedFile;
 use super::{Missing, SearchOptions};
 use crate::base::{Mapping, MappingKind};
 use crate::demangle::Demangling;

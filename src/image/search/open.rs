@@ -3,16 +3,35 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::path::{Path, is_separator};
+use std::path::{Path, PathBuf, is_separator};
+use std::sync::Arc;
 
 use super::unpack;
-use crate::base::{SharedBytes, text_file};
+use crate::base::{BuildId, SharedBytes, text_file};
 use crate::image::Missing;
-use crate::image::file::OpenedFile;
+use crate::image::elf::Elf;
 use crate::platform;
 
 /// The most that is read of a symbol list that cannot be mapped, such as `/proc/kallsyms`.
 const LONGEST_STREAM: u64 = 1 << 28;
+
+/// A file that was opened, whether or not it is the one wanted.
+#[derive(Debug)]
+pub struct OpenedFile {
+    pub path: PathBuf,
+    pub bytes: SharedBytes,
+    pub elf: Option<Arc<Elf>>,
+}
+
+impl OpenedFile {
+    pub fn new(path: PathBuf, bytes: SharedBytes) -> Self {
+        Self { path, elf: Elf::parse(&bytes).map(Arc::new), bytes }
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.elf.as_ref()?.build_id
+    }
+}
 
 /// Opens a regular file, or `ARCHIVE!/MEMBER`.
 pub fn open(path: &Path) -> Result<OpenedFile, Missing> {

@@ -5,10 +5,9 @@ use std::iter::once_with;
 use std::path::{Component, Path, PathBuf};
 
 use super::Search;
-use super::open::{PACKED_MODULES, is_packed_module};
+use super::open::{OpenedFile, PACKED_MODULES, is_packed_module};
 use super::symdirs::SymdirIndex;
 use crate::base::{BuildId, Mapping, MappingKind};
-use crate::image::file::OpenedFile;
 use crate::platform;
 
 /// The folders in which debuginfod's client keeps what it has fetched.

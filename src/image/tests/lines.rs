@@ -1,5 +1,7 @@
 use super::builder::{COMPRESSED, ElfBuilder, TEXT};
 use super::*;
+use crate::base::SharedBytes;
+use crate::image::elf::Elf;
 use crate::image::{SourceFrame, SourceLine};
 
 fn with_length(parts: &[&[u8]]) -> Vec<u8> {
@@ -47,6 +49,23 @@ fn lines_and_inlined_calls_are_found_in_plain_and_compressed_sections() {
         assert_eq!([0, 4, 8].map(|offset| image.source_line(TEXT + offset)), [line(10), line(3), None]);
         let frame = |name: &str, number| SourceFrame { function: Some(name.into()), line: line(number) };
         assert_eq!(image.source_frames(TEXT + 4), [frame("inner()", 3), frame("outer", 11)]);
+    }
+}
+
+#[test]
+fn a_zlib_section_is_read_only_if_it_has_the_size_that_it_states() {
+    let plain = [7; 100];
+    let mut packed = Vec::new();
+    std::io::copy(&mut flate2::bufread::ZlibEncoder::new(&plain[..], Default::default()), &mut packed).unwrap();
+    for size in [99, 100, 101, u64::MAX] {
+        let standard = [[1, size, 1].map(u64::to_le_bytes).as_flattened(), &packed].concat();
+        let legacy = [b"ZLIB".as_slice(), &size.to_be_bytes(), &packed].concat();
+        for (name, flags, stored) in [(".debug_str", COMPRESSED, standard), (".zdebug_str", 0, legacy)] {
+            let bytes = SharedBytes::new(ElfBuilder::program(0, 0).section(name, flags, &stored).build());
+            let file = Elf::parse(&bytes).unwrap();
+            let read = file.plain_data(file.section(name).unwrap());
+            assert_eq!(read.as_deref(), (size == 100).then_some(&plain[..]), "{name} of size {size}");
+        }
     }
 }
 
