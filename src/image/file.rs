@@ -90,7 +90,7 @@ impl Image {
 
     /// The functions at an ELF address, innermost first. All but the last are inlined.
     pub fn source_frames(&self, elf_address: u64) -> Vec<SourceFrame> {
-        self.lines().map(|lines| lines.frames(elf_address, self.search.spelling())).unwrap_or_default()
+        self.lines().map(|lines| lines.frames(elf_address, self.search.demangling())).unwrap_or_default()
     }
 
     fn line_file(&self) -> Option<&Elf> {
@@ -136,7 +136,7 @@ impl Image {
     /// Its symbols, by file offset.
     pub(super) fn symbols(&self, owner: symbols::SymbolOwner) -> &SymbolTable {
         self.symbols.get_or_init(|| match self.elf() {
-            Some(elf) => symbols::of_elf(elf, self.symbol_file().unwrap_or(elf), owner, self.search.spelling()),
+            Some(elf) => symbols::of_elf(elf, self.symbol_file().unwrap_or(elf), owner, self.search.demangling()),
             None => SymbolTable::default(),
         })
     }

@@ -61,13 +61,13 @@ impl LineTable {
         parsed.with_dependent(|_, lookup| source_line(&lookup.as_ref()?.find_location(address).ok()??))
     }
 
-    pub fn frames(&self, address: u64, spelling: Demangling) -> Vec<SourceFrame> {
+    pub fn frames(&self, address: u64, demangling: Demangling) -> Vec<SourceFrame> {
         let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         parsed.with_dependent(|_, lookup| {
             let mut frames = lookup.as_ref().and_then(|lookup| lookup.find_frames(address).skip_all_loads().ok());
             std::iter::from_fn(|| frames.as_mut()?.next().ok()?)
                 .map(|frame| SourceFrame {
-                    function: frame.function.map(|function| spelling.spell(function.name.slice())),
+                    function: frame.function.map(|function| demangling.spell(function.name.slice())),
                     line: frame.location.as_ref().and_then(source_line),
                 })
                 .collect()

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::elf::{Executable, Symbol};
+use object::elf::{EM_AARCH64, EM_ARM};
+
+use super::elf::{CODE, CODE_OFFSET, ElfBuilder, FUNCTION};
 use super::opcodes::Operation;
 use super::path::{Isa, Location};
 
@@ -120,17 +122,13 @@ impl Program {
 
     pub fn elf(&self) -> Vec<u8> {
         let ends = self.functions.iter().skip(1).map(|name| self.address(name)).chain([self.end.address]);
-        let symbols = self.functions.iter().zip(ends).map(|(name, end)| {
+        let machine = if self.end.isa == Isa::A64 { EM_AARCH64 } else { EM_ARM };
+        let mut file =
+            ElfBuilder::new(machine, Some(self.base.wrapping_sub(CODE_OFFSET))).section(".text", CODE, &self.code());
+        for (name, end) in self.functions.iter().zip(ends) {
             let Location { address, isa } = self.location(name);
-            Symbol { name, value: address | u64::from(isa == Isa::T32), size: end - address }
-        });
-        Executable {
-            is_64_bit: self.end.isa == Isa::A64,
-            address: self.base,
-            code: &self.code(),
-            symbols: symbols.collect(),
-            build_id: self.build_id(),
+            file = file.symbol(name, FUNCTION, (address - self.base) | u64::from(isa == Isa::T32), end - address);
         }
-        .to_bytes()
+        file.whole_build_id(self.build_id()).build()
     }
 }

@@ -42,7 +42,7 @@ impl Search {
         Self { caches, debuginfod_caches: places::debuginfod_caches(), symdirs: OnceLock::new(), options }
     }
 
-    pub fn spelling(&self) -> Demangling {
+    pub fn demangling(&self) -> Demangling {
         if self.options.keep_mangled { Demangling::Mangled } else { Demangling::Demangled }
     }
 

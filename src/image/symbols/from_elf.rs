@@ -15,7 +15,7 @@ pub enum SymbolOwner {
 }
 
 /// The symbols of `file`, whose full table is in `described`: itself, or its debug file.
-pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, spelling: Demangling) -> SymbolTable {
+pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, demangling: Demangling) -> SymbolTable {
     let mut entries = Vec::new();
     for (holder, kind) in [(described, elf::SHT_SYMTAB), (file, elf::SHT_DYNSYM)] {
         let Some(table) = holder.section_of_kind(kind).map(|table| holder.symbols(table)) else { continue };
@@ -45,7 +45,7 @@ pub fn of_elf(file: &Elf, described: &Elf, owner: SymbolOwner, spelling: Demangl
         add_stubs(file, &mut entries);
     }
     // perf leaves the kernel's names as they are.
-    SymbolTable::new(entries, if owner == SymbolOwner::User { spelling } else { Demangling::Mangled })
+    SymbolTable::new(entries, if owner == SymbolOwner::User { demangling } else { Demangling::Mangled })
 }
 
 fn takes_labels(section: &ElfSection) -> bool {

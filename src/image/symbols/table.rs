@@ -82,14 +82,14 @@ struct Aliases {
 pub struct SymbolTable {
     entries: Vec<SymbolEntry>,
     groups: Vec<Aliases>,
-    spelling: Demangling,
+    demangling: Demangling,
 }
 
 /// perf's limit on the name of a stub.
 const LONGEST_STUB_NAME: usize = 1023;
 
 impl SymbolTable {
-    pub fn new(mut entries: Vec<SymbolEntry>, spelling: Demangling) -> Self {
+    pub fn new(mut entries: Vec<SymbolEntry>, demangling: Demangling) -> Self {
         entries.sort_by_key(|entry| entry.start);
         let mut groups: Vec<Aliases> = Vec::new();
         let mut first = 0;
@@ -102,7 +102,7 @@ impl SymbolTable {
             groups.push(Aliases { start: aliases[0].start, first, enclosing, furthest_end, chosen: OnceLock::new() });
             first += aliases.len();
         }
-        Self { entries, groups, spelling }
+        Self { entries, groups, demangling }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -134,9 +134,9 @@ impl SymbolTable {
 
     fn spell(&self, name: &Name) -> String {
         match name {
-            Name::Stored(bytes) => self.spelling.spell(until_nul(bytes)),
+            Name::Stored(bytes) => self.demangling.spell(until_nul(bytes)),
             Name::StubFor(bytes) => {
-                let mut name = self.spelling.spell(until_nul(bytes)) + "@plt";
+                let mut name = self.demangling.spell(until_nul(bytes)) + "@plt";
                 name.truncate(name.floor_char_boundary(LONGEST_STUB_NAME));
                 name
             }

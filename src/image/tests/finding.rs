@@ -2,7 +2,7 @@ use std::io::{Cursor, Write};
 
 use object::elf;
 
-use super::builder::{CODE, ElfBuilder, FUNCTION, TEXT};
+use super::builder::{CODE, CODE_OFFSET, ElfBuilder, FUNCTION};
 use super::*;
 use crate::base::{Pid, SharedBytes};
 use crate::image::Missing;
@@ -16,7 +16,7 @@ fn build(byte: u8) -> ElfBuilder {
 fn addresses_lead_to_code_file_offsets_and_elf_addresses() {
     let host = Host::new();
     host.put("root/bin/a", build(1).build());
-    let loaded_image = host.place(Mapping { file_offset: TEXT, len: 32, ..user("/bin/a", Some(1)) });
+    let loaded_image = host.place(Mapping { file_offset: CODE_OFFSET, len: 32, ..user("/bin/a", Some(1)) });
     let code = loaded_image.code_at(Address(START + 8)).unwrap();
     assert_eq!((code.start, &code.bytes[..]), (Address(START), &[1; 32][..]));
     assert!(loaded_image.code_at(Address(START + 32)).is_none());
@@ -185,6 +185,6 @@ fn anonymous_memory_has_no_code_but_may_have_listed_symbols() {
 #[test]
 fn a_cut_file_gives_the_code_that_it_has() {
     let host = Host::new();
-    let loaded_image = host.run(&build(1).build()[..TEXT as usize + 8]);
+    let loaded_image = host.run(&build(1).build()[..CODE_OFFSET as usize + 8]);
     assert_eq!((byte_at(&loaded_image, ENTRY + 4), byte_at(&loaded_image, ENTRY + 8)), (Some(1), None));
 }

@@ -1,6 +1,6 @@
 use object::elf;
 
-use super::builder::{CODE, ElfBuilder, FUNCTION, TEXT};
+use super::builder::{CODE, CODE_OFFSET, ElfBuilder, FUNCTION};
 use super::*;
 use crate::base::SharedBytes;
 use crate::image::Missing;
@@ -12,7 +12,7 @@ const MODULE: u64 = RUNNING - 0x10_0000;
 const BL: u32 = 0x9400_0000;
 
 fn vmlinux() -> Vec<u8> {
-    let text = ElfBuilder::program(LINKED - TEXT, 1).symbol("_text", FUNCTION, 0, 8);
+    let text = ElfBuilder::program(LINKED - CODE_OFFSET, 1).symbol("_text", FUNCTION, 0, 8);
     text.symbol("schedule", FUNCTION, 8, 8).build_id(1).build()
 }
 
@@ -77,7 +77,7 @@ fn a_named_vmlinux_that_is_absent_is_reported() {
 #[test]
 fn kcore_gives_the_code_and_vmlinux_the_rest() {
     let mut host = Host::new();
-    host.put("kcore_dir/kcore", ElfBuilder::program(RUNNING - TEXT, 2).stripped().build());
+    host.put("kcore_dir/kcore", ElfBuilder::program(RUNNING - CODE_OFFSET, 2).stripped().build());
     host.put("kcore_dir/kallsyms", format!("{RUNNING:x} T _text\n{:x} t listed\n", RUNNING + 8));
     host.hints.kcore_dir = Some(host.path("kcore_dir"));
     let seen = || {
@@ -147,9 +147,9 @@ fn damage_to_any_header_gives_no_answer_outside_the_mapping() {
     for (whole, mapping, path) in [
         (vmlinux(), Mapping { build_id: None, ..kernel() }, "root/vmlinux"),
         (module(unlinked()).build(), module_mapping("/m.ko"), "root/m.ko"),
-        (program.build(), Mapping { file_offset: TEXT, ..user("/a", None) }, "root/a"),
+        (program.build(), Mapping { file_offset: CODE_OFFSET, ..user("/a", None) }, "root/a"),
     ] {
-        for at in (0..128).chain(TEXT as usize..whole.len() - 8).step_by(4) {
+        for at in (0..128).chain(CODE_OFFSET as usize..whole.len() - 8).step_by(4) {
             let mut damaged = whole.clone();
             damaged[at..at + 8].fill(0xff);
             host.put(path, damaged);

@@ -1,4 +1,4 @@
-use super::builder::{COMPRESSED, ElfBuilder, TEXT};
+use super::builder::{CODE_OFFSET, COMPRESSED, ElfBuilder};
 use super::*;
 use crate::base::SharedBytes;
 use crate::image::elf::Elf;
@@ -19,7 +19,7 @@ pub fn with_lines(file: ElfBuilder, flags: u64) -> ElfBuilder {
         &[3, 0x1d, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0x58, 0x0b, 0x59, 0x0b, 0, 0],
         &[0],
     ];
-    let (start, call) = (&TEXT.to_le_bytes()[..], &(TEXT + 4).to_le_bytes()[..]);
+    let (start, call) = (&CODE_OFFSET.to_le_bytes()[..], &(CODE_OFFSET + 4).to_le_bytes()[..]);
     let unit = [b"\x01/src\0\0\0\0\0", start, &[8]].concat();
     let functions = [b"\x02outer\0", start, b"\x08\x03_Z5innerv\0", call, &[4, 1, 11, 0, 0]].concat();
     let info = with_length(&[&[4, 0, 0, 0, 0, 0, 8], &unit, &functions]);
@@ -46,9 +46,9 @@ fn lines_and_inlined_calls_are_found_in_plain_and_compressed_sections() {
         let host = Host::new();
         let loaded_image = host.run(with_lines(ElfBuilder::program(0, 0), flags).build());
         let image = loaded_image.image().unwrap();
-        assert_eq!([0, 4, 8].map(|offset| image.source_line(TEXT + offset)), [line(10), line(3), None]);
+        assert_eq!([0, 4, 8].map(|offset| image.source_line(CODE_OFFSET + offset)), [line(10), line(3), None]);
         let frame = |name: &str, number| SourceFrame { function: Some(name.into()), line: line(number) };
-        assert_eq!(image.source_frames(TEXT + 4), [frame("inner()", 3), frame("outer", 11)]);
+        assert_eq!(image.source_frames(CODE_OFFSET + 4), [frame("inner()", 3), frame("outer", 11)]);
     }
 }
 
@@ -76,6 +76,6 @@ fn lines_come_from_a_debug_file_of_the_same_build_only() {
         host.put("root/bin/a.debug", with_lines(ElfBuilder::program(0, 0).build_id(id), 0).debug_only().build());
         let loaded_image = host.run(ElfBuilder::program(0, 0).build_id(1).build());
         assert_eq!(loaded_image.image().unwrap().has_line_table(), expected.is_some());
-        assert_eq!(loaded_image.image().unwrap().source_line(TEXT), expected);
+        assert_eq!(loaded_image.image().unwrap().source_line(CODE_OFFSET), expected);
     }
 }

@@ -1,5 +1,6 @@
 //! Stories told with files in a temporary folder.
 
+#[path = "../../../tests/support/elf.rs"]
 mod builder;
 mod finding;
 mod kernel;
@@ -18,7 +19,7 @@ use crate::base::{Address, BuildId, Mapping, MappingKind};
 /// Where user programs are mapped, from their first byte.
 const START: u64 = 0x7000_0000;
 /// The run-time address of their `.text`.
-const ENTRY: u64 = START + builder::TEXT;
+const ENTRY: u64 = START + builder::CODE_OFFSET;
 
 /// A machine that decodes, with the traced machine's files under `root` and perf's cache in `cache`.
 struct Host {

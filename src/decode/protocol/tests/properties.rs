@@ -7,10 +7,10 @@ use crate::decode::protocol::lister;
 
 fn protocol() -> impl Strategy<Value = Protocol> {
     let depth = prop_oneof![3 => Just(0), 1 => 1..40_u32, 1 => any::<u32>()];
-    (0..4, any::<[u32; 4]>(), depth).prop_map(|(family, [first, second, third, fourth], idr8)| {
+    (0..4, any::<[u32; 4]>(), depth).prop_map(|(kind, [first, second, third, fourth], idr8)| {
         let old = Etm3Registers { cr: first, ccer: second, idr: third, ..Etm3Registers::default() };
         let new = Etm4Registers { configr: first, idr0: second, idr1: third, idr2: fourth, idr8, ..etm4_registers() };
-        [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)][family as usize]
+        [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)][kind as usize]
     })
 }
 
@@ -66,9 +66,9 @@ proptest! {
     }
 
     #[test]
-    fn a_decoder_that_starts_late_catches_up(family in 0..4_usize, before in noise()) {
+    fn a_decoder_that_starts_late_catches_up(kind in 0..4_usize, before in noise()) {
         let (old, new) = (etm3_registers(0), etm4_registers());
-        let protocol = [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)][family];
+        let protocol = [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)][kind];
         let (mut early, mut late) = (ElementDecoder::new(&protocol), ElementDecoder::new(&protocol));
         early.feed(&before, &mut Vec::new());
         // Twice, since the noise may end within a packet.
