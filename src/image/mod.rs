@@ -19,10 +19,10 @@ mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use images::Images;
 pub use code::Code;
 pub use elf::Segment;
 pub use file::Image;
+pub use images::Images;
 pub use kernel::check_kallsyms;
 pub use lines::{SourceFrame, SourceLine};
 pub use loaded_image::LoadedImage;
