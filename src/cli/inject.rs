@@ -12,8 +12,9 @@ use super::outcome::{Usage, conclude, note, require_trace};
 use super::overwrite::refuse_to_overwrite;
 use super::search::SearchArgs;
 use crate::decode::DecodeInput;
-use crate::output::inject::{FileForm, InjectOptions, Injection};
+use crate::output::inject::{InjectOptions, Injection};
 use crate::output::{Destination, STANDARD_STREAM};
+use crate::perf_data::FileForm;
 use crate::session::Outcome;
 use crate::workers::Workers;
 

@@ -15,7 +15,7 @@ mod spool;
 
 pub use error::{Defect, InputError};
 #[cfg(feature = "files")]
-pub use open::{Input, open, open_live};
+pub use open::{open, open_live};
 #[cfg(feature = "files")]
 pub use perf::*;
 pub use recording::*;

@@ -4,20 +4,11 @@ use std::fs::File;
 use std::io::{IsTerminal, Seek};
 use std::path::Path;
 
-use super::perf::{self, LivePipe};
+use super::perf::{self, Input, LivePipe};
 use super::{InputError, Recording, snapshot};
 use crate::base::SharedBytes;
+use crate::perf_data::ReadError;
 use crate::platform;
-
-/// A recording, which may still be going on.
-#[derive(Debug)]
-pub struct Input {
-    /// With `rest`, only what came before the first sample, and no [`PerfData::records`](super::PerfData::records).
-    pub recording: Recording,
-    /// The remainder of a pipe that has ordinary samples and no CoreSight trace. It starts with the
-    /// records that the recording has as its side-band.
-    pub rest: Option<LivePipe>,
-}
 
 /// Reads a whole recording; `-` is standard input. The text of an error leaves the path for the
 /// caller to add.
@@ -79,7 +70,7 @@ fn read_folder(path: &Path) -> Result<Recording, InputError> {
         Ok(recording) => {
             Ok(Recording { kcore_dir: Some(path.join("kcore_dir")).filter(|dir| dir.is_dir()), ..recording })
         }
-        Err(InputError::NotPerfData | InputError::Empty) => Err(InputError::Directory),
+        Err(InputError::PerfData(ReadError::NotPerfData | ReadError::Empty)) => Err(InputError::Directory),
         Err(error) => Err(error),
     }
 }

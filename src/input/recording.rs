@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 
 use super::{Defect, PerfData};
 use crate::base::{Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
+#[cfg(feature = "files")]
+use crate::perf_data::FileDefect;
 
 /// Trace, and all that is needed to make sense of it.
 #[derive(Debug, Default)]
@@ -49,8 +51,9 @@ impl Recording {
     }
 
     /// Whether the file ends before its recorder meant it to.
+    #[cfg(feature = "files")]
     pub fn is_cut(&self) -> bool {
-        self.defects.iter().any(|defect| matches!(defect, Defect::Cut { .. }))
+        self.defects.iter().any(|defect| matches!(defect, Defect::File(FileDefect::Cut { .. })))
     }
 
     /// `None` if it has trace.
@@ -86,6 +89,7 @@ pub struct ForeignTrace {
     pub bytes: u64,
 }
 
+/// The program that made a recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Recorder {
     #[default]
@@ -157,6 +161,7 @@ impl Fragment {
     }
 }
 
+/// How the bytes of a fragment are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
     /// Aligned 16-byte frames. The padding of a trace port or a probe is already taken out.
@@ -175,6 +180,7 @@ pub struct SideBand {
     pub change: Change,
 }
 
+/// What a record of side-band changes.
 #[derive(Clone, Debug)]
 pub enum Change {
     /// The kernel's and modules' mappings belong to every process, whatever the `pid`.

@@ -1,12 +1,17 @@
-//! The events that were recorded, and which of them a record belongs to.
+//! The events that were recorded: what each counts, and what its records hold.
+
+use std::ops::{BitOr, BitOrAssign};
 
 use rustc_hash::FxHashMap;
 
-use crate::base::{Cpu, Pid, Tid};
-use crate::perf_data::{FieldReader, RawRecord, RecordKind, words};
+use super::abi::{attr_flag, attr_offset, hardware_event};
+use super::field_reader::{FieldReader, words};
 
-/// The size of the first version of `perf_event_attr`.
-pub const LEAST_ATTR_SIZE: usize = 64;
+/// The letters that say where an event counts, each with the flag that keeps it from counting there.
+const LEVEL_MODIFIERS: &[(char, u64)] =
+    &[('k', attr_flag::EXCLUDE_KERNEL), ('u', attr_flag::EXCLUDE_USER), ('h', attr_flag::EXCLUDE_HYPERVISOR)];
+/// The letters for the host and for guests, each with the flag that keeps an event from counting there.
+const MACHINE_MODIFIERS: &[(char, u64)] = &[('H', attr_flag::EXCLUDE_HOST), ('G', attr_flag::EXCLUDE_GUEST)];
 
 /// The fields that an event's samples have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,20 +39,35 @@ sample_fields! {
 }
 
 impl SampleType {
+    #[inline]
     pub fn has(self, field: Self) -> bool {
         self.0 & field.0 != 0
     }
 
-    /// The bytes that those of the one-word `fields` take which are present.
-    fn size_of(self, fields: &[Self]) -> usize {
+    /// How many bytes these `fields` of one word each take, leaving out those that are absent.
+    pub(super) fn size_of(self, fields: &[Self]) -> usize {
         8 * fields.iter().filter(|&&field| self.has(field)).count()
+    }
+}
+
+impl BitOr for SampleType {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for SampleType {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
     }
 }
 
 /// One event: its `perf_event_attr`, its name and its IDs.
 #[derive(Clone, Debug, Default)]
 pub struct PerfEvent {
-    /// The attribute as recorded.
+    /// The attribute as it was read. It is empty for an event that is made from the fields below.
     pub attr: Vec<u8>,
     /// `perf_event_attr.type`: 0 for hardware, 1 for software, 2 for a tracepoint, or a PMU's number.
     pub pmu_type: u32,
@@ -56,7 +76,7 @@ pub struct PerfEvent {
     pub period: u64,
     pub sample_type: SampleType,
     pub read_format: u64,
-    /// The attribute's word of bit fields.
+    /// The attribute's bit fields: see [`attr_flag`].
     pub flags: u64,
     pub branch_sample_type: u64,
     pub user_registers: u64,
@@ -67,103 +87,91 @@ pub struct PerfEvent {
 }
 
 impl PerfEvent {
-    pub fn new(attr: &[u8], ids: &[u8]) -> Self {
+    /// Reads a `perf_event_attr` of any version, and the words that are its IDs.
+    pub(super) fn parse(attr: &[u8], ids: &[u8]) -> Self {
         let word = |offset| FieldReader::at(attr, offset).u64().unwrap_or(0);
         Self {
             attr: attr.to_vec(),
-            pmu_type: word(0) as u32,
-            config: word(8),
-            period: word(16),
-            sample_type: SampleType(word(24)),
-            read_format: word(32),
-            flags: word(40),
-            branch_sample_type: word(72),
-            user_registers: word(80),
-            interrupt_registers: word(96),
+            pmu_type: word(attr_offset::TYPE) as u32,
+            config: word(attr_offset::CONFIG),
+            period: word(attr_offset::PERIOD),
+            sample_type: SampleType(word(attr_offset::SAMPLE_TYPE)),
+            read_format: word(attr_offset::READ_FORMAT),
+            flags: word(attr_offset::FLAGS),
+            branch_sample_type: word(attr_offset::BRANCH_SAMPLE_TYPE),
+            user_registers: word(attr_offset::USER_REGISTERS),
+            interrupt_registers: word(attr_offset::INTERRUPT_REGISTERS),
             name: None,
             ids: words(ids).collect(),
         }
     }
 
-    fn flag(&self, bit: u32) -> bool {
-        self.flags >> bit & 1 == 1
+    /// Its `perf_event_attr` in `size` bytes, which must be enough for the fields of this struct. They replace
+    /// those in [`Self::attr`], which gives the rest.
+    pub(super) fn encode_attr(&self, size: usize) -> Vec<u8> {
+        let mut attr = self.attr.clone();
+        attr.resize(size, 0);
+        let mut set = |offset: usize, bytes: &[u8]| attr[offset..offset + bytes.len()].copy_from_slice(bytes);
+        set(attr_offset::TYPE, &self.pmu_type.to_le_bytes());
+        set(attr_offset::SIZE, &(size as u32).to_le_bytes());
+        set(attr_offset::CONFIG, &self.config.to_le_bytes());
+        set(attr_offset::PERIOD, &self.period.to_le_bytes());
+        set(attr_offset::SAMPLE_TYPE, &self.sample_type.0.to_le_bytes());
+        set(attr_offset::READ_FORMAT, &self.read_format.to_le_bytes());
+        set(attr_offset::FLAGS, &self.flags.to_le_bytes());
+        set(attr_offset::BRANCH_SAMPLE_TYPE, &self.branch_sample_type.to_le_bytes());
+        set(attr_offset::USER_REGISTERS, &self.user_registers.to_le_bytes());
+        set(attr_offset::INTERRUPT_REGISTERS, &self.interrupt_registers.to_le_bytes());
+        attr
+    }
+
+    fn flag(&self, flag: u64) -> bool {
+        self.flags & flag != 0
     }
 
     /// The address that a breakpoint watches, and the bits for reading, writing and executing it.
-    pub fn breakpoint(&self) -> (u64, u32) {
-        (FieldReader::at(&self.attr, 56).u64().unwrap_or(0), FieldReader::at(&self.attr, 52).u32().unwrap_or(0))
+    pub(super) fn breakpoint(&self) -> (u64, u32) {
+        let address = FieldReader::at(&self.attr, attr_offset::BREAKPOINT_ADDRESS).u64();
+        let accesses = FieldReader::at(&self.attr, attr_offset::BREAKPOINT_TYPE).u32();
+        (address.unwrap_or(0), accesses.unwrap_or(0))
     }
 
     /// Whether new threads get a copy of it.
     pub fn is_inherited(&self) -> bool {
-        self.flag(1)
+        self.flag(attr_flag::INHERIT)
     }
 
     /// Whether it has a sample for each branch, with the target in `addr`, as `inject` writes them.
     pub fn is_every_branch(&self) -> bool {
-        const BRANCH_INSTRUCTIONS: u64 = 4;
-        (self.pmu_type, self.config, self.period) == (Self::HARDWARE, BRANCH_INSTRUCTIONS, 1) && !self.is_frequency()
+        (self.pmu_type, self.config, self.period) == (Self::HARDWARE, hardware_event::BRANCH_INSTRUCTIONS, 1)
+            && !self.is_frequency()
     }
 
     pub fn is_frequency(&self) -> bool {
-        self.flag(10)
+        self.flag(attr_flag::FREQUENCY)
     }
 
     /// Whether its records other than samples end with their thread, time and CPU.
     pub fn has_sample_id(&self) -> bool {
-        self.flag(18)
+        self.flag(attr_flag::SAMPLE_ID_ALL)
     }
 
     /// The letters that perf puts after the colon in a name that it makes up, such as `uH`.
     pub fn modifiers(&self) -> String {
-        let included = |choices: &[(u32, char)]| -> String {
-            let any_excluded = choices.iter().any(|&(bit, _)| self.flag(bit));
-            choices.iter().filter(|&&(bit, _)| any_excluded && !self.flag(bit)).map(|&(_, letter)| letter).collect()
+        let included = |group: &[(char, u64)]| -> String {
+            let any_excluded = group.iter().any(|&(_, flag)| self.flag(flag));
+            group.iter().filter(|&&(_, flag)| any_excluded && !self.flag(flag)).map(|&(letter, _)| letter).collect()
         };
-        let precision = "p".repeat((self.flags >> 15 & 3) as usize);
-        included(&[(5, 'k'), (4, 'u'), (6, 'h')]) + &precision + &included(&[(19, 'H'), (20, 'G')])
+        let precision = "p".repeat((self.flags >> attr_flag::PRECISION_SHIFT & 3) as usize);
+        included(LEVEL_MODIFIERS) + &precision + &included(MACHINE_MODIFIERS)
     }
 
-    fn sample_id_size(&self) -> usize {
-        use SampleType as S;
-        let fields = [S::TID, S::TIME, S::ID, S::STREAM_ID, S::CPU, S::IDENTIFIER];
-        if self.has_sample_id() { self.sample_type.size_of(&fields) } else { 0 }
+    /// The `exclude_*` flags that give an event these [modifiers](Self::modifiers).
+    pub fn exclusions_for(modifiers: &str) -> u64 {
+        let is_named = |&(letter, _): &(char, u64)| modifiers.contains(letter);
+        let chosen_from = [LEVEL_MODIFIERS, MACHINE_MODIFIERS].into_iter().filter(|group| group.iter().any(is_named));
+        chosen_from.flatten().filter(|modifier| !is_named(modifier)).map(|(_, flag)| flag).sum()
     }
-
-    /// The ID in a record, which is at the same place for all events of a recording.
-    fn id_in(&self, record: &RawRecord<'_>) -> Option<u64> {
-        use SampleType as S;
-        let fields = self.sample_type;
-        let (before, after) = if fields.has(S::IDENTIFIER) {
-            (0, 0)
-        } else if fields.has(S::ID) {
-            (fields.size_of(&[S::IP, S::TID, S::TIME, S::ADDR]), fields.size_of(&[S::STREAM_ID, S::CPU]))
-        } else {
-            return None;
-        };
-        let body = record.body().0;
-        let at = if record.kind == RecordKind::SAMPLE { before } else { body.len().checked_sub(after + 8)? };
-        FieldReader::at(body, at).u64()
-    }
-}
-
-/// Who wrote a record, when and where, as far as the record says.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SampleId {
-    pub thread: Option<(Pid, Tid)>,
-    pub time: Option<u64>,
-    pub cpu: Option<Cpu>,
-    /// How many bytes it takes at the end of the record.
-    pub size: usize,
-}
-
-pub fn read_thread(fields: &mut FieldReader<'_>) -> Option<(Pid, Tid)> {
-    Some((Pid(fields.i32()?), Tid(fields.i32()?)))
-}
-
-/// The CPU in a word of a sample or trailer, where -1 stands for none.
-pub fn cpu_in(word: u64) -> Option<Cpu> {
-    (word as u32 != u32::MAX).then_some(Cpu(word as u32))
 }
 
 /// A recording's events, in the order of the file.
@@ -183,13 +191,13 @@ impl std::ops::Deref for PerfEvents {
 }
 
 impl PerfEvents {
-    pub fn add(&mut self, event: PerfEvent) {
+    pub(super) fn add(&mut self, event: PerfEvent) {
         self.by_id.extend(event.ids.iter().map(|&id| (id, self.list.len())));
         self.has_time |= event.has_sample_id() && event.sample_type.has(SampleType::TIME);
         self.list.push(event);
     }
 
-    pub fn add_id(&mut self, index: usize, id: u64) {
+    pub(super) fn add_id(&mut self, index: usize, id: u64) {
         if let Some(event) = self.list.get_mut(index)
             && self.by_id.insert(id, index).is_none()
         {
@@ -197,7 +205,7 @@ impl PerfEvents {
         }
     }
 
-    pub fn set_name(&mut self, index: usize, name: &[u8]) {
+    pub(super) fn set_name(&mut self, index: usize, name: &[u8]) {
         if let Some(event) = self.list.get_mut(index) {
             event.name = Some(name.to_vec());
         }
@@ -208,36 +216,13 @@ impl PerfEvents {
         self.has_time
     }
 
+    /// Whether there are several events, and IDs to tell their records apart by.
+    pub(super) fn are_told_apart_by_id(&self) -> bool {
+        self.list.len() > 1 && !self.by_id.is_empty()
+    }
+
     /// The place in the list of the event with this ID.
     pub fn index_of_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
-    }
-
-    /// The place in the list of a kernel record's event. Records that the recorder made up have
-    /// the ID 0, and belong to the first.
-    pub fn index_of(&self, record: &RawRecord<'_>) -> Option<usize> {
-        match self.list.first()?.id_in(record) {
-            Some(id) if id != 0 && self.list.len() > 1 && !self.by_id.is_empty() => self.index_of_id(id),
-            _ => Some(0),
-        }
-    }
-
-    /// The trailer of a record other than a sample. It is empty where there is none.
-    pub fn sample_id(&self, record: &RawRecord<'_>) -> SampleId {
-        self.read_sample_id(record).unwrap_or_default()
-    }
-
-    fn read_sample_id(&self, record: &RawRecord<'_>) -> Option<SampleId> {
-        if !record.kind.is_from_kernel() || record.kind == RecordKind::SAMPLE {
-            return None;
-        }
-        let event = self.list.get(self.index_of(record).unwrap_or(0))?;
-        let (size, present) = (event.sample_id_size(), event.sample_type);
-        let start = record.bytes.len().checked_sub(size).filter(|&start| start >= record.kind.least_size())?;
-        let mut fields = FieldReader::at(record.bytes, start);
-        let thread = if present.has(SampleType::TID) { read_thread(&mut fields) } else { None };
-        let [time, _, _, cpu] = [SampleType::TIME, SampleType::ID, SampleType::STREAM_ID, SampleType::CPU]
-            .map(|field| if present.has(field) { fields.u64() } else { None });
-        Some(SampleId { thread, time, cpu: cpu.and_then(cpu_in), size })
     }
 }

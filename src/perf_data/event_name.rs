@@ -1,7 +1,8 @@
 //! Names for events that the file leaves unnamed, spelled as perf spells them.
 
+use super::event::PerfEvent;
+use super::tracepoint::TracepointFormats;
 use crate::base::Escaped;
-use crate::perf_data::{PerfEvent, TracepointFormats};
 
 const HARDWARE: [&str; 10] = [
     "cycles",

@@ -1,11 +1,12 @@
-//! The feature sections: facts about the machine and the recorder, event names and build IDs.
+//! The feature sections: facts about the machine and the recorder, and the names of events.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::base::{BuildId, Mapping, MappingKind, SharedBytes, until_nul};
-use crate::perf_data::{CpuMode, FieldReader, PerfEvent, PerfEvents, RECORD_HEADER_SIZE, names_the_kernel};
+use super::event::{PerfEvent, PerfEvents};
+use super::field_reader::FieldReader;
+use crate::base::SharedBytes;
 
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +25,13 @@ impl Feature {
     pub const TOTAL_MEMORY: Self = Self(10);
     pub const CMDLINE: Self = Self(11);
     pub const EVENT_DESC: Self = Self(12);
+    pub const CPU_TOPOLOGY: Self = Self(13);
+    pub const NUMA_TOPOLOGY: Self = Self(14);
+    pub const BRANCH_STACK: Self = Self(15);
+    pub const PMU_MAPPINGS: Self = Self(16);
     pub const SAMPLE_TIMES: Self = Self(21);
+    pub const CLOCK_ID: Self = Self(23);
+    pub const CLOCK_DATA: Self = Self(29);
     pub const SIMPLEPERF_FILES_1: Self = Self(128);
     pub const SIMPLEPERF_META: Self = Self(129);
     pub const SIMPLEPERF_FILES_2: Self = Self(132);
@@ -67,6 +74,7 @@ impl Features {
         (0..fields.u32().unwrap_or(0)).map_while(|_| fields.string()).collect()
     }
 
+    /// A value in simpleperf's section of keys and values.
     pub fn simpleperf_value(&self, key: &str) -> Option<&[u8]> {
         let mut strings = self.get(Feature::SIMPLEPERF_META)?.split(|&byte| byte == 0);
         std::iter::from_fn(|| Some((strings.next()?, strings.next()?)))
@@ -74,7 +82,7 @@ impl Features {
     }
 
     /// Gives `events` their names, from lines of `name,type,config` if the recorder is simpleperf.
-    pub fn name_events(&self, events: &mut PerfEvents) {
+    pub(super) fn name_events(&self, events: &mut PerfEvents) {
         let lines = self.simpleperf_value("event_type_info").unwrap_or_default().split(|&byte| byte == b'\n');
         let names: FxHashMap<(u32, u64), &str> = lines
             .filter_map(|line| {
@@ -94,12 +102,12 @@ impl Features {
 }
 
 /// The events in the section that describes them, and then `None` if it is damaged.
-pub fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<PerfEvent>> {
+pub(super) fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<PerfEvent>> {
     let mut fields = FieldReader(section);
     let (count, attr_size) = (fields.u32().unwrap_or(1), fields.u32());
     let mut read = move || {
         let (attr, id_count, name) = (fields.take(attr_size?.into())?, fields.u32()?, fields.string()?);
-        Some(PerfEvent { name: Some(name.to_vec()), ..PerfEvent::new(attr, fields.items(id_count.into(), 8)?) })
+        Some(PerfEvent { name: Some(name.to_vec()), ..PerfEvent::parse(attr, fields.items(id_count.into(), 8)?) })
     };
     (0..count).scan(true, move |is_sound, _| {
         let event = is_sound.then(&mut read)?;
@@ -109,7 +117,7 @@ pub fn event_descriptions(section: &[u8]) -> impl Iterator<Item = Option<PerfEve
 }
 
 /// Names `events` from the section that describes them. `None` if it is damaged.
-pub fn describe_events(section: &[u8], events: &mut PerfEvents) -> Option<()> {
+pub(super) fn describe_events(section: &[u8], events: &mut PerfEvents) -> Option<()> {
     for (place, described) in event_descriptions(section).enumerate() {
         let PerfEvent { name, ids, .. } = described?;
         let index = ids.iter().find_map(|&id| events.index_of_id(id)).unwrap_or(place);
@@ -117,45 +125,4 @@ pub fn describe_events(section: &[u8], events: &mut PerfEvents) -> Option<()> {
         ids.into_iter().for_each(|id| events.add_id(index, id));
     }
     Some(())
-}
-
-/// The recording's list of build IDs.
-#[derive(Clone, Debug, Default)]
-pub struct BuildIds {
-    by_path: FxHashMap<Vec<u8>, BuildId>,
-    /// The kernel is listed under whatever name the recorder found it by.
-    kernel: Option<BuildId>,
-}
-
-impl BuildIds {
-    /// Adds the entries of a feature section, or the one of a record. `None` if they are damaged.
-    pub fn add(&mut self, entries: &[u8]) -> Option<()> {
-        const HAS_SIZE: u16 = 1 << 15;
-        let mut entries = FieldReader(entries);
-        while !entries.0.is_empty() {
-            let (_kind, misc, size) = (entries.u32()?, entries.u16()?, entries.u16()?);
-            let mut entry = FieldReader(entries.take(u64::from(size).checked_sub(RECORD_HEADER_SIZE as u64)?)?);
-            let (_pid, field) = (entry.i32()?, entry.take(24)?);
-            let len = if misc & HAS_SIZE == 0 { 20 } else { field[20].min(20) };
-            let (Some(id), path) = (BuildId::new(&field[..len.into()]), until_nul(entry.0)) else { continue };
-            let mode = CpuMode::of(misc);
-            if mode.is_guest() {
-                continue;
-            }
-            if mode == CpuMode::Kernel && names_the_kernel(path) {
-                self.kernel = Some(id);
-            }
-            self.by_path.insert(path.to_vec(), id);
-        }
-        Some(())
-    }
-
-    /// Gives `mapping` its build ID, unless its own record had one.
-    pub fn complete(&self, mapping: &mut Mapping) {
-        let listed = match mapping.kind {
-            MappingKind::Kernel => self.kernel,
-            _ => self.by_path.get(&*mapping.path).copied(),
-        };
-        mapping.build_id = mapping.build_id.or(listed);
-    }
 }

@@ -1,8 +1,8 @@
 //! The one place where bounds are checked while reading little-endian fields.
 
-use crate::base::until_nul;
+use crate::base::{Pid, Tid, until_nul};
 
-/// The bytes that are yet to be read. Every read gives `None` if too few are left.
+/// Reads fields off the front of some bytes. Every read gives `None` if too few are left.
 #[derive(Clone, Copy, Debug)]
 pub struct FieldReader<'a>(pub &'a [u8]);
 
@@ -41,6 +41,11 @@ impl<'a> FieldReader<'a> {
 
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    /// A process ID and then a thread ID.
+    pub fn thread(&mut self) -> Option<(Pid, Tid)> {
+        Some((Pid(self.i32()?), Tid(self.i32()?)))
     }
 
     /// Bytes after their 32-bit length.

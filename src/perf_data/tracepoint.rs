@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
+use super::field_reader::FieldReader;
 use crate::base::until_nul;
-use crate::perf_data::FieldReader;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// A sample has under 64 KiB, and its fields may overlap. This keeps a line's length in proportion.
@@ -15,6 +15,7 @@ const MOST_FIELDS: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct TracepointFormats(BTreeMap<u64, TracepointFormat>);
 
+/// The name of one tracepoint, and the fields that its samples have.
 #[derive(Clone, Debug)]
 pub struct TracepointFormat {
     /// Such as `sched:sched_switch`.
@@ -23,6 +24,7 @@ pub struct TracepointFormat {
     pub fields: Vec<TracepointField>,
 }
 
+/// One field of a tracepoint: its name, and how to find its value in a sample's raw data.
 #[derive(Clone, Debug)]
 pub struct TracepointField {
     pub name: String,
@@ -44,6 +46,7 @@ enum FieldPlace {
     Relative,
 }
 
+/// What a field's bytes hold. An array has the size of its items.
 #[derive(Clone, Copy, Debug)]
 enum FieldShape {
     Text,
@@ -51,6 +54,7 @@ enum FieldShape {
     Array(usize, Notation),
 }
 
+/// How a number in a tracepoint's field is read and shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Notation {
     Signed,
@@ -59,12 +63,14 @@ pub enum Notation {
     Hex,
 }
 
+/// A number in a tracepoint's field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Number {
     pub value: i128,
     pub notation: Notation,
 }
 
+/// What a tracepoint's field holds in one sample.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FieldValue<'a> {
     Text(&'a [u8]),

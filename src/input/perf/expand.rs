@@ -2,18 +2,20 @@
 
 use std::io::Read;
 
-use super::inflate::{Inflater, STEP, ZSTD_MAGIC};
 use crate::base::SharedBytes;
+use crate::input::InputError;
 use crate::input::spool::Spool;
-use crate::input::{Defect, InputError};
-use crate::perf_data::{RECORD_HEADER_SIZE, RawRecord, RecordKind, RecordWalker, WalkDamage};
+use crate::perf_data::{
+    FileDefect, INFLATE_STEP, Inflater, RECORD_HEADER_SIZE, RawRecord, RecordKind, RecordWalker, WalkDamage, ZSTD_MAGIC,
+};
 
+/// Copies records into a temporary file, and decompresses those that are compressed.
 pub(super) struct Expander {
     spool: Spool,
     inflater: Inflater,
     /// What was wrong with the records as they are in the file.
     pub damage: WalkDamage,
-    pub defect: Option<Defect>,
+    pub defect: Option<FileDefect>,
 }
 
 impl Expander {
@@ -49,18 +51,18 @@ impl Expander {
     fn add_compressed_trace(&mut self, record: &RawRecord<'_>) -> Result<(), InputError> {
         let size_field = self.spool.len() + RECORD_HEADER_SIZE as u64;
         self.spool.append(&record.with_true_sizes(0))?;
-        self.inflater.limit.earn(record.payload.len());
+        self.inflater.limit.add_input(record.payload.len());
         let mut decoder = zstd::Decoder::with_buffer(record.payload)?.single_frame();
-        let (start, mut chunk) = (self.spool.len(), vec![0; STEP]);
+        let (start, mut chunk) = (self.spool.len(), vec![0; INFLATE_STEP]);
         loop {
             let len = decoder.read(&mut chunk).unwrap_or_else(|_| {
-                self.defect.get_or_insert(Defect::Compression { offset: record.offset });
+                self.defect.get_or_insert(FileDefect::Compression { offset: record.offset });
                 0
             });
             if len == 0 {
                 return self.spool.overwrite(size_field, &(self.spool.len() - start).to_le_bytes());
             }
-            self.inflater.limit.spend(len)?;
+            self.inflater.limit.add_output(len)?;
             self.spool.append(&chunk[..len])?;
         }
     }

@@ -5,16 +5,18 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::aux_records::{Aux, AuxTrace, BIAS, COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
+use super::aux_records::{AnnouncedTrace, OFFSET_BIAS, SavedTrace};
 use super::ring::{self, BufferSequence, BufferSlice, Ring};
 use super::units::Topology;
 use crate::base::{Cpu, Pid, SharedBytes, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
+use crate::perf_data::aux_flag::{COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
 
 const FRAME_SIZE: u64 = crate::base::FRAME_LEN as u64;
 /// What the kernel pads a raw buffer with: ETE's Ignore packet.
 const RAW_PADDING: u8 = 0x70;
 
+/// The CPU or the thread that a ring belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum RingOwner {
     Cpu(Cpu),
@@ -27,7 +29,7 @@ struct RingWithRecords<'a> {
     /// The thread that its first AUXTRACE record names.
     tid: Tid,
     ring: Ring,
-    aux_records: Vec<&'a Aux>,
+    aux_records: Vec<&'a AnnouncedTrace>,
 }
 
 /// How a recording's rings were set up.
@@ -39,6 +41,7 @@ pub(super) struct RingSetup {
     pub expects_raw: bool,
 }
 
+/// How many bytes of trace were lost in each way, and how often a buffer was too full to start.
 #[derive(Default)]
 struct LostTrace {
     missing: u64,
@@ -47,6 +50,7 @@ struct LostTrace {
     full_buffers: u64,
 }
 
+/// Makes the fragments of one recording.
 struct Assembler<'a> {
     setup: RingSetup,
     topology: &'a mut Topology,
@@ -57,8 +61,8 @@ struct Assembler<'a> {
 
 /// Puts the fragments, and what was lost of them, into `recording`.
 pub(super) fn assemble(
-    aux_records: &[Aux],
-    traces: Vec<AuxTrace>,
+    aux_records: &[AnnouncedTrace],
+    traces: Vec<SavedTrace>,
     mut setup: RingSetup,
     topology: &mut Topology,
     recording: &mut Recording,
@@ -85,15 +89,19 @@ fn len(range: &Range<u64>) -> u64 {
     range.end.saturating_sub(range.start)
 }
 
-/// An AUX record that has some of its trace in a lap.
+/// An AUX record, with the sequence of buffers that holds some of its trace.
 struct LocatedAux<'a> {
     sequence: usize,
-    aux: &'a Aux,
+    aux: &'a AnnouncedTrace,
     gap_before: bool,
 }
 
 impl Assembler<'_> {
-    fn sort_into_rings<'a>(&mut self, aux_records: &'a [Aux], traces: Vec<AuxTrace>) -> Vec<RingWithRecords<'a>> {
+    fn sort_into_rings<'a>(
+        &mut self,
+        aux_records: &'a [AnnouncedTrace],
+        traces: Vec<SavedTrace>,
+    ) -> Vec<RingWithRecords<'a>> {
         let mut rings: Vec<RingWithRecords<'_>> = Vec::new();
         let mut by_owner = FxHashMap::default();
         for trace in traces.into_iter().filter(|trace| !trace.buffer.bytes.is_empty()) {
@@ -146,8 +154,8 @@ impl Assembler<'_> {
         let located = self.located(ring);
         let mut rest = &located[..];
         for (index, sequence) in ring.ring.sequences.iter().enumerate() {
-            let own;
-            (own, rest) = rest.split_at(rest.partition_point(|entry| entry.sequence == index));
+            let (own, later) = rest.split_at(rest.partition_point(|entry| entry.sequence == index));
+            rest = later;
             let mut read_to = 0;
             for (place, entry) in own.iter().enumerate() {
                 let whole = &entry.aux.range;
@@ -185,7 +193,7 @@ impl Assembler<'_> {
         let is_snapshot = self.setup.is_snapshot;
         for run in slices.chunk_by(|one, next| is_snapshot && one.touches(next)) {
             let (first, last) = (&run[0], &run[run.len() - 1]);
-            let aux = Aux {
+            let aux = AnnouncedTrace {
                 place: next_place.map_or(last.buffer.place, |next| next.min(last.buffer.place)),
                 moment: last.buffer.moment,
                 range: first.range.start..last.range.end,
@@ -206,7 +214,7 @@ impl Assembler<'_> {
         &mut self,
         id: RingId,
         ring: &RingWithRecords<'_>,
-        aux: &Aux,
+        aux: &AnnouncedTrace,
         slices: &[BufferSlice<'_>],
         gap_before: bool,
     ) -> u64 {
@@ -225,12 +233,13 @@ impl Assembler<'_> {
         let (mut read_to, mut kept) = (aux.range.start, 0);
         for run in slices.chunk_by(BufferSlice::touches) {
             let Some((range, parts)) = ring::whole_units(run, aux.range.start, unit) else { continue };
-            let (offset, gap_before) = (range.start.wrapping_sub(BIAS), gap_before || range.start != read_to);
+            let (offset, gap_before) = (range.start.wrapping_sub(OFFSET_BIAS), gap_before || range.start != read_to);
             let gap_after = false;
             let fragment =
                 Fragment { ring: id, sink, framing, parts, offset, moment, thread, per_thread, gap_before, gap_after };
             self.fragments.push((aux.place, fragment));
-            (read_to, kept) = (range.end, kept + len(&range));
+            read_to = range.end;
+            kept += len(&range);
         }
         if let Some((_, last)) = self.fragments[first..].last_mut() {
             last.gap_after = aux.has(TRUNCATED | PARTIAL | COLLISION) || read_to < aux.range.end;
@@ -238,7 +247,7 @@ impl Assembler<'_> {
         kept
     }
 
-    fn thread(&self, ring: &RingWithRecords<'_>, aux: &Aux) -> Option<(Pid, Tid)> {
+    fn thread(&self, ring: &RingWithRecords<'_>, aux: &AnnouncedTrace) -> Option<(Pid, Tid)> {
         if self.setup.is_system_wide {
             return None;
         }

@@ -56,8 +56,8 @@ impl BufferSlice<'_> {
     }
 }
 
-/// The bytes of pieces that touch, less what lies outside whole units that count from `origin`.
-/// A unit that spans two pieces is copied into a part of its own.
+/// The bytes of slices that touch, less what lies outside whole units that count from `origin`.
+/// A unit that spans two slices is copied into a part of its own.
 pub(super) fn whole_units(
     run: &[BufferSlice<'_>],
     origin: u64,
@@ -84,7 +84,7 @@ pub(super) fn whole_units(
     Some((kept, parts))
 }
 
-/// Buffers whose offsets rise. A sound ring has one lap; another starts where its offsets fall.
+/// Buffers whose offsets rise. A sound ring has one such sequence; another starts wherever its offsets fall.
 #[derive(Debug)]
 pub(super) struct BufferSequence {
     buffers: Vec<AuxBuffer>,
@@ -110,6 +110,7 @@ impl BufferSequence {
     }
 }
 
+/// All that the file has of one ring, which is the AUX buffer of one CPU or one thread.
 #[derive(Debug, Default)]
 pub(super) struct Ring {
     pub sequences: Vec<BufferSequence>,
@@ -134,7 +135,7 @@ impl Ring {
         }
     }
 
-    /// The lap that holds some of `range`, for an AUX record at `place` in the file. Trace comes
+    /// The sequence that holds some of `range`, for an AUX record at `place` in the file. Trace comes
     /// soon after its AUX record, or just before it.
     pub fn sequence_with(&self, range: &Range<u64>, place: u64) -> Option<usize> {
         let next =

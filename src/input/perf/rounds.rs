@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Arrival, HeldRecord};
+use super::pipe::{Arrival, HeldRecord};
 use crate::base::RecordTime;
 use crate::input::limits::MAX_HELD_SIZE;
 
+/// Holds the records of a live pipe until no older one can arrive.
 #[derive(Default)]
 pub struct RoundSorter {
     /// By moment, and then by order of arrival.

@@ -2,48 +2,50 @@
 
 use std::sync::Arc;
 
-use super::aux_records::{Aux, AuxTrace};
+use super::aux_records::{AnnouncedTrace, SavedTrace};
+use super::contents::{PerfData, TraceScope};
 use super::expand::Expander;
 use super::fragments::{self, RingSetup};
-use super::layout::FileLayout;
-use super::simpleperf::{self, SplitRecordJoiner};
-use super::summary::RecordingHeader;
-use super::units::{self, CoreSightInfo, HardwareId, Topology};
-use super::{PerfData, TraceScope, side_band};
+use super::side_band::side_band_of;
+use super::units::{CoreSightInfo, HardwareId, Topology};
 use crate::base::{Protocol, SharedBytes};
-use crate::input::{Change, Defect, ForeignTrace, InputError, Recorder, Recording, SideBand};
+use crate::input::{
+    Change, Defect, ForeignTrace, InputError, ModuleLayout, Recorder, Recording, SideBand, TimeConversion,
+};
 use crate::perf_data::{
-    Feature, RawRecord, RecordClock, RecordKind, RecordSection, RecordWalker, TimedRecord, WalkDamage,
+    AuxTraceKind, Feature, FileDefect, FileLayout, FileSummary, ListedModule, RECORD_HEADER_SIZE, RawRecord,
+    RecordBody, RecordClock, RecordKind, RecordSection, RecordWalker, SplitRecordJoiner, TimeConvRecord, TimedRecord,
+    WalkDamage, read_modules,
 };
 
 /// Reads a perf.data file. `more_records` are files that hold only records, and continue it.
 pub fn read(file: &SharedBytes, more_records: &[SharedBytes]) -> Result<Recording, InputError> {
     let layout = FileLayout::read(file)?;
-    let mut start = Start { defects: layout.defects, ..Start::default() };
+    let mut start = ScanStart { defects: layout.defects, ..ScanStart::default() };
     start.summary.events = layout.events;
     start.summary.bad_features = layout.unreadable_features;
     layout.features.into_iter().for_each(|(feature, bytes)| start.summary.add_feature(feature, bytes));
 
-    let mut runs = Vec::new();
+    let mut sections = Vec::new();
     if let Some(section) = start.summary.features.0.get(&Feature::SIMPLEPERF_FIRST_MAPS).cloned() {
-        runs.push(start.expand(&RecordSection::whole(section), &[])?);
+        sections.push(start.expand(&RecordSection::whole(section), &[])?);
     }
     let own = RecordSection { file: file.clone(), range: layout.records };
     let as_it_is =
-        more_records.is_empty().then(|| Scan::over(&start, [&runs[..], std::slice::from_ref(&own)].concat()));
+        more_records.is_empty().then(|| Scan::over(&start, [&sections[..], std::slice::from_ref(&own)].concat()));
     let scan = match as_it_is {
         Some(scan) if !scan.met_compression => scan,
         unfinished => {
             drop(unfinished);
-            runs.push(start.expand(&own, more_records)?);
-            Scan::over(&start, runs)
+            sections.push(start.expand(&own, more_records)?);
+            Scan::over(&start, sections)
         }
     };
     scan.finish(file.len() as u64)
 }
 
 /// The recording of a live pipe, which has only what came before its first sample.
-pub(super) fn without_records(summary: RecordingHeader, side_band: Vec<SideBand>) -> Recording {
+pub(super) fn without_records(summary: FileSummary, side_band: Vec<SideBand>) -> Recording {
     let mut scan = Scan { summary, ..Scan::default() };
     scan.recording.side_band = side_band;
     scan.into_recording(None, false)
@@ -51,29 +53,46 @@ pub(super) fn without_records(summary: RecordingHeader, side_band: Vec<SideBand>
 
 /// What is known before the records are read.
 #[derive(Default)]
-struct Start {
-    summary: RecordingHeader,
-    defects: Vec<Defect>,
+struct ScanStart {
+    summary: FileSummary,
+    defects: Vec<FileDefect>,
     damage: WalkDamage,
 }
 
-impl Start {
-    fn expand(&mut self, run: &RecordSection, more_records: &[SharedBytes]) -> Result<RecordSection, InputError> {
-        let mut expander = Expander::new(&run.file[..run.range.start])?;
-        expander.add(run.records())?;
+impl ScanStart {
+    fn expand(&mut self, section: &RecordSection, more_records: &[SharedBytes]) -> Result<RecordSection, InputError> {
+        let mut expander = Expander::new(&section.file[..section.range.start])?;
+        expander.add(section.records())?;
         more_records.iter().try_for_each(|file| expander.add(RecordWalker::new(file, 0..file.len())))?;
         self.damage.merge(expander.damage);
         self.defects.extend(expander.defect.take());
         let file = expander.finish()?;
-        Ok(RecordSection { range: run.range.start..file.len(), file })
+        Ok(RecordSection { range: section.range.start..file.len(), file })
     }
 }
 
+/// What was traced, going by whose ring perf saved.
+fn scope_of(trace: &SavedTrace) -> TraceScope {
+    match trace.cpu {
+        None => TraceScope::PerThread,
+        Some(_) if trace.tid.0 < 0 => TraceScope::SystemWide,
+        Some(_) => TraceScope::PerCpu,
+    }
+}
+
+/// `None` if the record has no multiplier, which means that the kernel offers no conversion.
+fn usable_conversion(record: TimeConvRecord) -> Option<TimeConversion> {
+    let TimeConvRecord { shift, multiplier, zero, short_counter } = record;
+    let conversion = TimeConversion { shift: shift as u32, multiplier: multiplier as u32, zero, short_counter };
+    (conversion.multiplier != 0).then_some(conversion)
+}
+
+/// What one pass over the records has found so far.
 #[derive(Default)]
 struct Scan {
     recording: Recording,
-    summary: RecordingHeader,
-    runs: Vec<RecordSection>,
+    summary: FileSummary,
+    sections: Vec<RecordSection>,
     clock: RecordClock,
     damage: WalkDamage,
     /// Whether the scan stopped early, at a compressed record.
@@ -81,82 +100,82 @@ struct Scan {
     joiner: SplitRecordJoiner,
     info: Option<CoreSightInfo>,
     ids: Vec<HardwareId>,
-    aux_records: Vec<Aux>,
-    traces: Vec<AuxTrace>,
+    aux_records: Vec<AnnouncedTrace>,
+    traces: Vec<SavedTrace>,
 }
 
 impl Scan {
-    fn over(start: &Start, runs: Vec<RecordSection>) -> Self {
+    fn over(start: &ScanStart, sections: Vec<RecordSection>) -> Self {
         let mut scan = Self { summary: start.summary.clone(), damage: start.damage, ..Self::default() };
-        scan.recording.defects.clone_from(&start.defects);
-        for run in &runs {
-            let mut records = run.records();
+        scan.recording.defects = start.defects.iter().cloned().map(Defect::File).collect();
+        for section in &sections {
+            let mut records = section.records();
             for raw in &mut records {
                 if raw.kind.is_compressed() {
                     scan.met_compression = true;
                     break;
                 }
                 let record = scan.clock.read(raw, &scan.summary.events);
-                if scan.take(&record, &run.file).is_none() {
+                if scan.take(&record, &section.file).is_none() {
                     scan.damage.add(raw.offset, raw.bytes.len());
                 }
             }
             scan.damage.merge(records.damage);
         }
-        Self { runs, ..scan }
+        Self { sections, ..scan }
     }
 
     /// `None` if the record is damaged. Its offset is a place in `file`.
     fn take(&mut self, record: &TimedRecord<'_>, file: &SharedBytes) -> Option<()> {
-        self.summary.take(record)?;
-        let (raw, place) = (&record.raw, self.clock.place);
-        let mut fields = raw.body();
-        let body_end = raw.offset as usize + raw.bytes.len();
-        match raw.kind {
-            RecordKind::SAMPLE => {}
-            RecordKind::AUX => self.aux_records.push(Aux::parse(record, place)?),
-            RecordKind::AUXTRACE => {
-                let bytes = file.part(body_end..body_end + raw.payload.len())?;
-                self.traces.push(AuxTrace::parse(record, bytes, place)?);
+        let body = self.summary.add_record(record)?;
+        let raw = &record.raw;
+        let place = self.clock.place;
+        let part_at = |offset: usize, len: usize| {
+            let start = raw.offset as usize + offset;
+            file.part(start..start + len)
+        };
+        match body {
+            RecordBody::Sample => {}
+            RecordBody::Aux(aux) => self.aux_records.push(AnnouncedTrace::new(record, aux, place)),
+            RecordBody::AuxTrace(trace) => {
+                let bytes = part_at(raw.bytes.len(), raw.payload.len())?;
+                self.traces.push(SavedTrace::new(trace, record.moment, bytes, place));
             }
-            RecordKind::AUX_OUTPUT_HW_ID => {
-                self.ids.push(HardwareId { cpu: record.sample_id.cpu, value: fields.u64()? })
+            RecordBody::AuxOutputHwId(value) => self.ids.push(HardwareId { cpu: record.sample_id.cpu, value }),
+            RecordBody::AuxTraceInfo(info) if self.info.is_none() && info.kind == AuxTraceKind::CORESIGHT => {
+                self.info = Some(CoreSightInfo::parse(info.settings));
             }
-            RecordKind::AUXTRACE_INFO if self.info.is_none() && fields.u64()? as u32 == units::CORESIGHT => {
-                self.info = Some(CoreSightInfo::parse(fields));
-            }
-            RecordKind::SIMPLEPERF_KALLSYMS => {
-                let len = fields.counted()?.len();
-                let end = body_end - fields.0.len();
-                self.recording.kallsyms = file.part(end - len..end);
-            }
-            RecordKind::SIMPLEPERF_SPLIT => self.joiner.add(raw)?,
-            RecordKind::SIMPLEPERF_SPLIT_END => {
+            // The text follows its 32-bit length.
+            RecordBody::Kallsyms(text) => self.recording.kallsyms = part_at(RECORD_HEADER_SIZE + 4, text.len()),
+            _ if raw.kind == RecordKind::SIMPLEPERF_SPLIT => self.joiner.add(raw)?,
+            _ if raw.kind == RecordKind::SIMPLEPERF_SPLIT_END => {
                 let joined = SharedBytes::new(self.joiner.finish());
                 let raw = RawRecord::parse(0, &joined).filter(|raw| raw.kind != RecordKind::SIMPLEPERF_SPLIT)?;
                 self.take(&TimedRecord { raw, ..*record }, &joined)?;
             }
-            _ => self.recording.side_band.extend(side_band::parse(record)),
+            _ => self.recording.side_band.extend(side_band_of(record, body)),
         }
         Some(())
     }
 
     fn finish(mut self, file_size: u64) -> Result<Recording, InputError> {
         self.summary.name_events();
-        let modules = simpleperf::read_modules(&self.summary.features, &mut self.recording.modules);
+        let modules = read_modules(&self.summary.features, |ListedModule { path, lowest_address, memory_offset }| {
+            self.recording.modules.insert(path, ModuleLayout { lowest_address, memory_offset });
+        });
         self.summary.bad_features += u64::from(modules.is_none());
-        let cut = Defect::Cut { offset: file_size };
+        let cut = Defect::File(FileDefect::Cut { offset: file_size });
         if self.damage.is_cut && !self.recording.defects.contains(&cut) {
             self.recording.defects.push(cut);
         }
-        self.recording.defects.extend(self.summary.defects(self.damage));
+        self.recording.defects.extend(self.summary.defects(self.damage).map(Defect::File));
         let mode = match self.summary.features.simpleperf_value("system_wide_collection") {
             Some(b"true") => Some(TraceScope::SystemWide),
-            _ => self.traces.first().map(AuxTrace::mode),
+            _ => self.traces.first().map(scope_of),
         };
         let is_snapshot = self.info.as_ref().is_some_and(|info| info.is_snapshot);
-        if let (None, Some(name)) = (&self.info, self.summary.foreign) {
-            self.recording.foreign_trace = Some(ForeignTrace { name, bytes: self.summary.trace_bytes });
+        if let (None, Some(kind)) = (&self.info, self.summary.foreign_trace) {
+            self.recording.foreign_trace = Some(ForeignTrace { name: kind.name(), bytes: self.summary.trace_bytes });
         } else {
             self.add_trace(mode)?;
         }
@@ -182,8 +201,8 @@ impl Scan {
     }
 
     fn into_recording(self, mode: Option<TraceScope>, is_snapshot: bool) -> Recording {
-        let Self { mut recording, summary, runs, .. } = self;
-        let RecordingHeader { events, features, build_ids, time_conversion, sample_count, .. } = summary;
+        let Self { mut recording, summary, sections, .. } = self;
+        let FileSummary { events, features, build_ids, time_conversion, sample_count, .. } = summary;
         for entry in &mut recording.side_band {
             if let Change::Map(mapping) = &mut entry.change {
                 build_ids.complete(Arc::make_mut(mapping));
@@ -194,8 +213,8 @@ impl Scan {
         Recording {
             recorder: if is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf },
             has_time: events.has_time(),
-            time_conversion,
-            perf: Some(PerfData { events, features, mode, is_snapshot, sample_count, runs }),
+            time_conversion: time_conversion.and_then(usable_conversion),
+            perf: Some(PerfData { events, features, mode, is_snapshot, sample_count, sections }),
             ..recording
         }
     }

@@ -10,22 +10,8 @@ use crate::perf_data::{FieldReader, words};
 const ETM3_MAGIC: u64 = 0x3030_3030_3030_3030;
 const ETM4_MAGIC: u64 = 0x4040_4040_4040_4040;
 const ETE_MAGIC: u64 = 0x5050_5050_5050_5050;
-pub(super) const CORESIGHT: u32 = 3;
 
-/// The name of another kind of trace than [`CORESIGHT`], by its number in AUXTRACE_INFO.
-pub(super) fn foreign_name(kind: u32) -> Option<&'static str> {
-    Some(match kind {
-        CORESIGHT => return None,
-        1 => "Intel PT",
-        2 => "Intel BTS",
-        4 => "Arm SPE",
-        5 => "s390 CPU-measurement",
-        6 => "HiSilicon PTT",
-        _ => "an unknown kind of",
-    })
-}
-
-/// CoreSight's AUXTRACE_INFO record.
+/// What CoreSight's AUXTRACE_INFO record says: the trace unit of each CPU, and how trace was collected.
 #[derive(Debug, Default)]
 pub(super) struct CoreSightInfo {
     pub pmu_type: u32,
@@ -36,7 +22,8 @@ pub(super) struct CoreSightInfo {
 
 impl CoreSightInfo {
     /// Reads what follows the record's kind of trace.
-    pub fn parse(mut fields: FieldReader<'_>) -> Self {
+    pub fn parse(settings: &[u8]) -> Self {
+        let mut fields = FieldReader(settings);
         let (Some(version), Some(count), Some(pmu_type), Some(snapshot)) =
             (fields.u64(), fields.u32(), fields.u32(), fields.u64())
         else {

@@ -10,6 +10,7 @@ use crate::input::{Dump, MemorySpace};
 /// How far a dump is taken to reach if neither its file nor its length is there.
 const UNKNOWN_DUMP_LEN: u64 = 1 << 28;
 
+/// A core or a trace source, as its `.ini` file describes it.
 pub struct Device {
     pub file: String,
     pub name: String,

@@ -11,6 +11,7 @@ use crate::base::SharedBytes;
 use crate::input::limits::MAX_INI_SIZE;
 use crate::platform;
 
+/// A snapshot's folder, in which files are found by the names that its `.ini` files give.
 pub struct Folder {
     root: PathBuf,
     /// Cores often share a dump, which is then mapped once.

@@ -4,13 +4,14 @@ use rustc_hash::FxHashMap;
 
 use crate::base::text_file;
 
-/// Names of sections and keys are in lower case. Keys may repeat, and keep their order.
+/// The sections of an `.ini` file.
 #[derive(Debug, Default)]
 pub struct Ini {
     pub sections: Vec<IniSection>,
     by_name: FxHashMap<String, usize>,
 }
 
+/// One `[section]` of an `.ini` file, with its keys and values.
 #[derive(Debug, Default)]
 pub struct IniSection {
     pub name: String,

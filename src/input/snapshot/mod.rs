@@ -63,6 +63,7 @@ struct TraceSource<'a> {
     unit: Option<UnitId>,
 }
 
+/// Fills a recording from the files of one snapshot.
 struct SnapshotReader<'a> {
     folder: Folder,
     metadata: &'a Ini,

@@ -3,11 +3,15 @@
 use std::fmt::{self, Formatter};
 use std::io::{self, Write};
 
-use byteorder::{ByteOrder, LittleEndian};
-
-use crate::base::{Escaped, until_nul};
+use crate::base::Escaped;
 use crate::input::PerfData;
-use crate::perf_data::{FileIdentity, MapRecord, RECORD_HEADER_SIZE, RawRecord, RecordKind, TimedRecord};
+use crate::perf_data::{
+    AuxRecord, AuxTraceRecord, FileIdentity, MapDetails, MapRecord, RawRecord, RecordBody, SwitchRecord, TimedRecord,
+    aux_flag,
+};
+
+const AUX_LETTERS: [(u64, char); 4] =
+    [(aux_flag::TRUNCATED, 'T'), (aux_flag::OVERWRITE, 'O'), (aux_flag::PARTIAL, 'P'), (aux_flag::COLLISION, 'C')];
 
 pub fn write(perf: &PerfData, out: &mut impl Write) -> io::Result<()> {
     for TimedRecord { raw: record, sample_id, .. } in perf.records() {
@@ -31,41 +35,45 @@ pub fn describe_record(record: &RawRecord) -> impl fmt::Display {
 }
 
 fn details(record: &RawRecord, f: &mut Formatter) -> fmt::Result {
-    let body = |offset: usize| record.bytes.get(RECORD_HEADER_SIZE + offset..).unwrap_or_default();
-    let int = |offset| body(offset).get(..4).map_or(0, LittleEndian::read_i32);
-    let word = |offset| body(offset).get(..8).map_or(0, LittleEndian::read_u64);
-    let if_misc = |bit: u32, text| if record.misc >> bit & 1 == 1 { text } else { "" };
-    let is_out = record.misc >> 13 & 1 == 1;
-    let direction =
-        fmt::from_fn(|f| if is_out { write!(f, "OUT {:7}", if_misc(14, "preempt")) } else { write!(f, "{:11}", "IN") });
-    match record.kind {
-        RecordKind::MMAP | RecordKind::MMAP2 => MapRecord::parse(record).map_or(Ok(()), |map| mapping(&map, f)),
-        RecordKind::COMM => {
-            let name = until_nul(body(8));
-            write!(f, "{}: {}:{}/{}", if_misc(13, " exec"), Escaped(name), int(0), int(4))
+    let Some(body) = record.body() else { return Ok(()) };
+    match body {
+        RecordBody::Map(map) => mapping(&map, f),
+        RecordBody::Comm(comm) => {
+            let exec = if comm.is_exec { " exec" } else { "" };
+            write!(f, "{exec}: {}:{}/{}", Escaped(comm.name), comm.pid.0, comm.tid.0)
         }
-        RecordKind::FORK | RecordKind::EXIT => write!(f, "({}:{}):({}:{})", int(0), int(8), int(4), int(12)),
-        RecordKind::ITRACE_START => write!(f, " pid: {} tid: {}", int(0), int(4)),
-        RecordKind::SWITCH => write!(f, " {direction}"),
-        RecordKind::SWITCH_CPU_WIDE => {
-            write!(f, " {direction}  {} pid/tid: {:5}/{:<5}", if is_out { "next" } else { "prev" }, int(0), int(4))
+        RecordBody::Fork(task) | RecordBody::Exit(task) => {
+            write!(f, "({}:{}):({}:{})", task.pid.0, task.tid.0, task.parent_pid.0, task.parent_tid.0)
         }
-        RecordKind::LOST => write!(f, ": id:{}: lost:{}", word(0), word(8)),
-        RecordKind::LOST_SAMPLES => write!(f, ": lost samples: {}", word(0)),
-        RecordKind::AUX => {
-            let flags = word(16);
-            let letters = "TOPC".chars().enumerate().filter(|(bit, _)| flags >> bit & 1 == 1).map(|(_, letter)| letter);
-            write!(f, " offset: {:#x} size: {:#x} flags: {flags:#x} [{}]", word(0), word(8), String::from_iter(letters))
+        RecordBody::ItraceStart { pid, tid } => write!(f, " pid: {} tid: {}", pid.0, tid.0),
+        RecordBody::Switch(record) => switch(record, f),
+        RecordBody::Lost { id, count } => write!(f, ": id:{id}: lost:{count}"),
+        RecordBody::LostSamples { count, .. } => write!(f, ": lost samples: {count}"),
+        RecordBody::Aux(AuxRecord { offset, size, flags }) => {
+            let letters: String =
+                AUX_LETTERS.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, letter)| letter).collect();
+            write!(f, " offset: {offset:#x} size: {size:#x} flags: {flags:#x} [{letters}]")
         }
-        RecordKind::AUX_OUTPUT_HW_ID => write!(f, " hw_id: {:#x}", word(0)),
-        RecordKind::AUXTRACE_INFO => write!(f, " type: {}", int(0)),
-        RecordKind::AUXTRACE => {
-            write!(f, " size: {:#x}  offset: {:#x}  ref: {:#x}", word(0), word(8), word(16))?;
-            write!(f, "  idx: {}  tid: {}  cpu: {}", int(24), int(28), int(32))
+        RecordBody::AuxOutputHwId(id) => write!(f, " hw_id: {id:#x}"),
+        RecordBody::AuxTraceInfo(info) => write!(f, " type: {}", info.kind.0.cast_signed()),
+        RecordBody::AuxTrace(AuxTraceRecord { size, offset, reference, index, tid, cpu }) => {
+            write!(f, " size: {size:#x}  offset: {offset:#x}  ref: {reference:#x}")?;
+            write!(f, "  idx: {index}  tid: {}  cpu: {}", tid.0, cpu.map_or(-1, |cpu| cpu.0.cast_signed()))
         }
-        RecordKind::TIME_CONV => write!(f, " shift: {} mult: {} zero: {}", word(0), word(8), word(16)),
+        RecordBody::TimeConv(time) => write!(f, " shift: {} mult: {} zero: {}", time.shift, time.multiplier, time.zero),
         _ => Ok(()),
     }
+}
+
+fn switch(record: SwitchRecord, f: &mut Formatter) -> fmt::Result {
+    let direction = match (record.is_out, record.is_preempted) {
+        (true, true) => "OUT preempt",
+        (true, false) => "OUT",
+        (false, _) => "IN",
+    };
+    write!(f, " {direction:11}")?;
+    let Some((pid, tid)) = record.other else { return Ok(()) };
+    write!(f, "  {} pid/tid: {:5}/{:<5}", if record.is_out { "next" } else { "prev" }, pid.0, tid.0)
 }
 
 fn mapping(map: &MapRecord, f: &mut Formatter) -> fmt::Result {
@@ -81,7 +89,14 @@ fn mapping(map: &MapRecord, f: &mut Formatter) -> fmt::Result {
         FileIdentity::BuildId(Some(id)) => write!(f, " <{id}>")?,
         FileIdentity::BuildId(None) => {}
     }
-    let allows = |bit: u32, letter| if details.protection >> bit & 1 == 1 { letter } else { '-' };
-    let sharing = if details.flags & 1 == 1 { 's' } else { 'p' };
-    write!(f, "]: {}{}{}{sharing} {}", allows(0, 'r'), allows(1, 'w'), allows(2, 'x'), Escaped(map.path))
+    let allows = |bit: u32, letter| if details.protection & bit != 0 { letter } else { '-' };
+    let sharing = if details.flags & MapDetails::SHARED != 0 { 's' } else { 'p' };
+    write!(
+        f,
+        "]: {}{}{}{sharing} {}",
+        allows(MapDetails::READ, 'r'),
+        allows(MapDetails::WRITE, 'w'),
+        allows(MapDetails::EXECUTE, 'x'),
+        Escaped(map.path)
+    )
 }

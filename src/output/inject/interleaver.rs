@@ -4,7 +4,7 @@
 //! the kernel's. So wherever a reader would give a sample the wrong name or binary, as after an
 //! exit, an exec or a `dlclose`, the right one is stated again just before it.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::iter::Peekable;
 use std::{slice, vec};
 
@@ -12,20 +12,17 @@ use rustc_hash::FxHashSet;
 
 use super::events::OutputEvents;
 use super::reader_state::ReaderState;
-use super::record::{MISC_KERNEL, MISC_USER, PATH_ROOM, RecordOrigin, pair, push_record, push_string, push_words};
-use super::samples::{EncodedSamples, SampleNote, delay};
-use crate::base::{MappingKind, Pid, RecordTime, Tid};
+use super::samples::{EncodedSamples, SampleNote};
+use crate::base::{Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::code::Program;
 use crate::input::{PerfData, Recording, SideBand};
-use crate::output::OutBuf;
 use crate::output::script::SampleTime;
-use crate::perf_data::{RECORD_HEADER_SIZE, RawRecord, RecordKind, SampleType, TimedRecord};
+use crate::perf_data::{
+    CommRecord, CpuMode, FileIdentity, MapDetails, MapRecord, PerfWriter, RECORD_HEADER_SIZE, RawRecord, RecordKind,
+    RecordOrigin, SampleType, TimedRecord, UntypedRecord, WritableRecord, push_record,
+};
 
-const NAME_ROOM: usize = 16;
-const READ_AND_EXECUTE: u32 = 5;
-const PRIVATE: u32 = 2;
-
-/// A record that stays.
+/// A record of the recording that the output keeps.
 struct KeptRecord<'p> {
     moment: RecordTime,
     raw: RawRecord<'p>,
@@ -33,13 +30,14 @@ struct KeptRecord<'p> {
     event: Option<usize>,
 }
 
+/// Writes batches of samples in order, with the recording's own records and restated ones between them.
 pub struct Interleaver<'p> {
     perf: &'p PerfData,
     program: &'p Program,
     events: &'p OutputEvents,
     moments_are_times: bool,
     records: Peekable<vec::IntoIter<KeptRecord<'p>>>,
-    /// What those of `records` do that change a name or a mapping.
+    /// The changes to names and mappings that `records` make.
     changes: Peekable<slice::Iter<'p, SideBand>>,
     reader: ReaderState<'p>,
     /// The processes that have had a sample with branches, and whether any has had one without.
@@ -47,9 +45,8 @@ pub struct Interleaver<'p> {
     had_bare_sample: bool,
     /// Nanoseconds that are added to the samples' time.
     delay: u64,
-    body: OutBuf,
     /// Records to be written before the next sample.
-    due: OutBuf,
+    due: Vec<u8>,
 }
 
 fn stays(record: &TimedRecord<'_>, events: &OutputEvents) -> bool {
@@ -64,13 +61,10 @@ fn stays(record: &TimedRecord<'_>, events: &OutputEvents) -> bool {
     }
 }
 
-fn write_samples(records: &[u8], nanoseconds: u64, out: &mut impl Write) -> io::Result<()> {
-    if nanoseconds == 0 {
-        return out.write_all(records);
-    }
-    let mut later = records.to_vec();
-    delay(&mut later, nanoseconds);
-    out.write_all(&later)
+/// The record that maps `mapping`, as MMAP. It says nothing of the file but its path.
+fn map_record(mapping: &Mapping, mode: CpuMode, RecordOrigin { pid, tid, .. }: RecordOrigin) -> MapRecord<'_> {
+    let Mapping { start, len, file_offset, ref path, .. } = *mapping;
+    MapRecord { mode, pid, tid, start, len, file_offset, details: None, executable: true, path }
 }
 
 impl<'p> Interleaver<'p> {
@@ -93,13 +87,13 @@ impl<'p> Interleaver<'p> {
             with_branch_stacks: FxHashSet::default(),
             had_bare_sample: false,
             delay: 0,
-            body: OutBuf::default(),
-            due: OutBuf::default(),
+            due: Vec::new(),
         }
     }
 
-    pub fn write(&mut self, encoded: &EncodedSamples<'p>, out: &mut impl Write) -> io::Result<()> {
-        let (bytes, mut written) = (encoded.bytes.bytes(), 0);
+    pub fn write(&mut self, encoded: &EncodedSamples<'p>, out: &mut PerfWriter<impl Write + Seek>) -> io::Result<()> {
+        let bytes = &encoded.bytes;
+        let mut written = 0;
         for note in &encoded.notes {
             let until =
                 RecordTime(if self.moments_are_times { note.time.saturating_add(self.delay) } else { u64::MAX });
@@ -108,53 +102,66 @@ impl<'p> Interleaver<'p> {
             }
             let earlier_delay = self.delay;
             self.restate(note);
-            if self.due.len() > 0 || self.records.peek().is_some_and(|record| record.moment <= until) {
-                write_samples(&bytes[written..note.at], earlier_delay, out)?;
+            if !self.due.is_empty() || self.records.peek().is_some_and(|record| record.moment <= until) {
+                self.write_samples(&bytes[written..note.at], earlier_delay, out)?;
                 written = note.at;
                 self.copy_until(until, out)?;
-                out.write_all(self.due.bytes())?;
+                out.write_records(&self.due)?;
                 self.due.clear();
             }
         }
-        write_samples(&bytes[written..], self.delay, out)
+        self.write_samples(&bytes[written..], self.delay, out)
     }
 
-    pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
+    pub fn finish(mut self, out: &mut PerfWriter<impl Write + Seek>) -> io::Result<()> {
         self.copy_until(RecordTime::LAST, out)
     }
 
-    fn copy_until(&mut self, until: RecordTime, out: &mut impl Write) -> io::Result<()> {
-        let mut copy = OutBuf::default();
+    /// Writes encoded samples, each later by `delay` nanoseconds.
+    fn write_samples(&self, records: &[u8], delay: u64, out: &mut PerfWriter<impl Write + Seek>) -> io::Result<()> {
+        if delay == 0 {
+            return out.write_records(records);
+        }
+        let mut later = records.to_vec();
+        self.events.first().delay_samples(&mut later, delay);
+        out.write_records(&later)
+    }
+
+    fn copy_until(&mut self, until: RecordTime, out: &mut PerfWriter<impl Write + Seek>) -> io::Result<()> {
+        let mut copy = Vec::new();
         while let Some(KeptRecord { moment, raw, event }) = self.records.next_if(|record| record.moment <= until) {
-            self.body.clear();
-            match event {
-                Some(event) => self.copy_sample(&raw, event),
-                None => self.copy_other(&raw, moment),
-            }
             copy.clear();
-            if !push_record(&mut copy, raw.kind, raw.misc, self.body.bytes()) {
+            let fits = match event {
+                Some(event) => self.copy_sample(&raw, event, &mut copy),
+                None => self.copy_other(&raw, moment, &mut copy),
+            };
+            if !fits {
                 return Err(io::Error::other(format!("the record at offset {:#x} is too large to copy", raw.offset)));
             }
-            out.write_all(copy.bytes())?;
+            out.write_records(&copy)?;
         }
         Ok(())
     }
 
-    fn copy_sample(&mut self, raw: &RawRecord<'_>, event: usize) {
+    /// Copies a sample, and gives it its event's new identifier. Returns whether it fits in a record.
+    fn copy_sample(&self, raw: &RawRecord<'_>, event: usize, out: &mut Vec<u8>) -> bool {
         let old_identifier = if self.perf.events[event].sample_type.has(SampleType::IDENTIFIER) { 8 } else { 0 };
-        push_words(&mut self.body, [self.events.kept_id(event).unwrap_or_default()]);
-        self.body.push(raw.bytes.get(RECORD_HEADER_SIZE + old_identifier..).unwrap_or_default());
+        let identifier = self.events.kept_id(event).unwrap_or_default().to_le_bytes();
+        let rest = raw.bytes.get(RECORD_HEADER_SIZE + old_identifier..).unwrap_or_default();
+        push_record(out, &UntypedRecord { kind: raw.kind, misc: raw.misc, parts: &[&identifier, rest] })
     }
 
-    fn copy_other(&mut self, raw: &RawRecord<'_>, moment: RecordTime) {
+    /// Copies another record, and gives it the sample ID of the output's first event. Returns whether it fits.
+    fn copy_other(&self, raw: &RawRecord<'_>, moment: RecordTime, out: &mut Vec<u8>) -> bool {
         let sample_id = self.perf.events.sample_id(raw);
-        self.body.push(&raw.bytes[RECORD_HEADER_SIZE..raw.bytes.len() - sample_id.size]);
-        self.body.fill(0, self.body.len().next_multiple_of(8) - self.body.len());
+        let fields = &raw.bytes[RECORD_HEADER_SIZE..raw.bytes.len() - sample_id.size];
         let (pid, tid) = sample_id.thread.unwrap_or((Pid::NONE, Tid::NONE));
         let time = if self.moments_are_times { moment.0 } else { 0 };
-        self.events.push_sample_id(&mut self.body, &RecordOrigin { pid, tid, time, cpu: sample_id.cpu });
+        let record = UntypedRecord { kind: raw.kind, misc: raw.misc, parts: &[fields] };
+        self.events.first().push_record(out, &record, &RecordOrigin { pid, tid, time, cpu: sample_id.cpu })
     }
 
+    /// Adds the records that a reader needs to give the samples of `note` the right name and binary.
     fn restate(&mut self, note: &SampleNote<'p>) {
         let origin @ RecordOrigin { pid, tid, .. } = RecordOrigin::of(&note.context, note.time);
         // Every reader has its own name for the idle thread.
@@ -164,33 +171,28 @@ impl<'p> Interleaver<'p> {
         {
             let replaces = self.reader.name(pid, tid, name);
             self.advance_if(replaces);
-            self.add(RecordKind::COMM, MISC_USER, &origin, |body| push_string(body, name, NAME_ROOM));
+            self.add(&CommRecord { mode: CpuMode::User, pid, tid, name, is_exec: false }, origin);
         }
         let Some(view) = note.view else { return };
-        let (mapping, needs_separator) = (&**view.loaded_image.mapping(), self.needs_separator(note));
-        let place = [mapping.start.0, mapping.len, mapping.file_offset];
+        let mapping = &**view.loaded_image.mapping();
+        let needs_separator = self.needs_separator(note);
         if !matches!(mapping.kind, MappingKind::User) {
             if needs_separator {
-                self.add(
-                    RecordKind::MMAP,
-                    MISC_KERNEL,
-                    &RecordOrigin { pid: Pid::NONE, tid: Tid(0), ..origin },
-                    |body| {
-                        push_words(body, place);
-                        push_string(body, &mapping.path, PATH_ROOM);
-                    },
-                );
+                let origin = RecordOrigin { pid: Pid::NONE, tid: Tid(0), ..origin };
+                self.add(&map_record(mapping, CpuMode::Kernel, origin), origin);
             }
-        } else if let is_new = !self.reader.knows_code(pid, view.start, view.len.into(), mapping)
-            && (is_new || needs_separator)
-        {
+            return;
+        }
+        let is_new = !self.reader.knows_code(pid, view.start, view.len.into(), mapping);
+        if is_new || needs_separator {
             let replaces = self.reader.map(pid, mapping);
             self.advance_if(is_new && replaces);
-            self.add(RecordKind::MMAP2, MISC_USER, &origin, |body| {
-                push_words(body, place);
-                push_words(body, [0, 0, 0, pair(READ_AND_EXECUTE, PRIVATE)]);
-                push_string(body, &mapping.path, PATH_ROOM);
-            });
+            let details = MapDetails {
+                file: FileIdentity::Inode { major: 0, minor: 0, inode: 0, generation: 0 },
+                protection: MapDetails::READ | MapDetails::EXECUTE,
+                flags: MapDetails::PRIVATE,
+            };
+            self.add(&MapRecord { details: Some(details), ..map_record(mapping, CpuMode::User, origin) }, origin);
         }
     }
 
@@ -210,13 +212,9 @@ impl<'p> Interleaver<'p> {
         is_first && self.had_bare_sample
     }
 
-    /// Adds a record that starts with its thread.
-    fn add(&mut self, kind: RecordKind, misc: u16, origin: &RecordOrigin, fields: impl FnOnce(&mut OutBuf)) {
-        self.body.clear();
-        push_words(&mut self.body, [origin.thread_word()]);
-        fields(&mut self.body);
-        self.events
-            .push_sample_id(&mut self.body, &RecordOrigin { time: origin.time.saturating_add(self.delay), ..*origin });
-        push_record(&mut self.due, kind, misc, self.body.bytes());
+    /// Adds a record to those that are written before the next sample.
+    fn add(&mut self, record: &impl WritableRecord, origin: RecordOrigin) {
+        let origin = RecordOrigin { time: origin.time.saturating_add(self.delay), ..origin };
+        self.events.first().push_record(&mut self.due, record, &origin);
     }
 }

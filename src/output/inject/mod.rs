@@ -3,22 +3,18 @@
 //! Workers encode the samples. One thread puts the recording's own records between them, so that a
 //! reader that knows nothing of trace still gives each sample the right name and binary.
 
-mod container;
 mod events;
 mod features;
 mod in_sequence;
 mod interleaver;
 mod reader_state;
-mod record;
 mod samples;
 
 use crate::output::Destination;
 use std::io;
 
-pub use container::FileForm;
 pub use events::InjectOptions;
 
-use self::container::Container;
 use self::events::OutputEvents;
 use self::in_sequence::InSequence;
 use self::interleaver::Interleaver;
@@ -27,6 +23,7 @@ use super::ordered::render_batches;
 use crate::code::Program;
 use crate::frontend::{Batcher, SerialSampler};
 use crate::input::{PerfData, Recording};
+use crate::perf_data::{FileForm, PerfWriter};
 use crate::queue::{ChunkSource, Merger};
 use crate::workers::Workers;
 
@@ -55,12 +52,12 @@ impl<'p> Injection<'p> {
         file: &mut Destination,
     ) -> io::Result<u64> {
         let features = features::of(self.recording, self.perf, &self.events);
-        let mut container = Container::start(file, form, &self.events.list, features)?;
+        let mut writer = PerfWriter::start(file, form, &self.events.list, features)?;
         let mut interleaver = Interleaver::new(self.recording, self.perf, self.program, &self.events);
         let mut samples = 0;
         let mut write = |encoded: &mut EncodedSamples<'p>| {
             samples += encoded.samples;
-            interleaver.write(encoded, container.records()).map(|()| encoded.clear())
+            interleaver.write(encoded, &mut writer).map(|()| encoded.clear())
         };
         let InjectOptions { sampling, call_chain, skip, .. } = self.events.options;
         if call_chain.is_some() || skip > 0 {
@@ -78,8 +75,8 @@ impl<'p> Injection<'p> {
             let batches = std::iter::from_fn(|| batcher.next(drain).inspect(|_| watch(drain.supply())));
             render_batches(workers, || SampleEncoder::new(&self.events), SampleEncoder::encode, batches, write)?;
         }
-        interleaver.finish(container.records())?;
-        container.finish()?;
+        interleaver.finish(&mut writer)?;
+        writer.finish()?;
         Ok(samples)
     }
 }

@@ -13,6 +13,7 @@ use crate::input::{Change, SideBand};
 /// Stretches of memory that do not overlap, by their start, each with its end.
 type KnownMappings<'p> = BTreeMap<u64, (u64, &'p Mapping)>;
 
+/// The names and mappings that a reader knows of, from the records that have been written so far.
 #[derive(Default)]
 pub struct ReaderState<'p> {
     names: FxHashMap<Tid, (Pid, &'p [u8])>,

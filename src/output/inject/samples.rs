@@ -3,21 +3,16 @@
 use std::mem;
 
 use super::events::OutputEvents;
-use super::record::{MISC_KERNEL, MISC_USER, RecordOrigin, header, pair, push_record, push_words};
-use crate::base::{ExceptionLevel, MappingKind};
+use crate::base::{Address, ExceptionLevel, MappingKind};
 use crate::code::{CodeView, InstructionRef};
 use crate::frontend::{Batch, BranchSample, InstructionSample, SampleConsumer};
-use crate::output::OutBuf;
-use crate::perf_data::{RECORD_HEADER_SIZE, RecordKind};
+use crate::perf_data::{AuxTraceErrorRecord, CpuMode, NewSample, RecordOrigin, SampledBranch, push_record};
 use crate::queue::{Context, Loss};
-
-const BRANCH_WORDS: usize = 3;
-const MESSAGE_SIZE: usize = 64;
 
 /// The records of one batch.
 #[derive(Default)]
 pub struct EncodedSamples<'p> {
-    pub bytes: OutBuf,
+    pub bytes: Vec<u8>,
     pub notes: Vec<SampleNote<'p>>,
     pub samples: u64,
 }
@@ -47,22 +42,8 @@ pub struct SampleEncoder<'p> {
     context: Context,
     time: u64,
     has_branch_stack: bool,
-    /// What has had a cue since one of those three changed.
+    /// The code that has been noted since one of those three changed.
     noted: Vec<Option<&'p CodeView>>,
-}
-
-/// Adds to the time of each sample among records that an [`SampleEncoder`] made with times.
-pub fn delay(mut records: &mut [u8], nanoseconds: u64) {
-    const TIME_AT: usize = 32;
-    while let Some(&[kind, .., low, high]) = records.first_chunk::<RECORD_HEADER_SIZE>()
-        && let Some(record) = records.split_off_mut(..usize::from(u16::from_le_bytes([low, high])))
-    {
-        if let Some(time) =
-            record[TIME_AT..].first_chunk_mut().filter(|_| RecordKind(kind.into()) == RecordKind::SAMPLE)
-        {
-            *time = u64::from_le_bytes(*time).saturating_add(nanoseconds).to_le_bytes();
-        }
-    }
 }
 
 impl RecordOrigin {
@@ -117,40 +98,22 @@ impl<'p> SampleEncoder<'p> {
         }
     }
 
-    /// Appends a sample up to its period. `more_words` are to follow.
+    /// Counts a sample at `site` and notes its code. Returns the mode that it ran in.
     #[inline]
-    fn sample(
-        &mut self,
-        id: u64,
-        site: Option<InstructionRef<'p>>,
-        target: Option<u64>,
-        period: u64,
-        more_words: usize,
-    ) {
+    fn start_sample(&mut self, site: Option<InstructionRef<'p>>) -> CpuMode {
         self.note(site.map(|site| site.view));
+        self.encoded.samples += 1;
         let is_user = match site {
             Some(site) => matches!(site.view.loaded_image.mapping().kind, MappingKind::User),
             None => self.context.level == ExceptionLevel::El0,
         };
-        let (origin, has_time) = (RecordOrigin::of(&self.context, self.time), self.events.has_time());
-        let size = 8 * (6 + usize::from(has_time) + usize::from(target.is_some()) + more_words);
-        let header = header(RecordKind::SAMPLE, if is_user { MISC_USER } else { MISC_KERNEL }, size as u16);
-        let out = &mut self.encoded.bytes;
-        push_words(out, [header, id, address(site), origin.thread_word()]);
-        if has_time {
-            push_words(out, [origin.time]);
-        }
-        if let Some(target) = target {
-            push_words(out, [target]);
-        }
-        push_words(out, [origin.cpu_word(), period]);
-        self.encoded.samples += 1;
+        if is_user { CpuMode::User } else { CpuMode::Kernel }
     }
 }
 
 #[inline]
-fn address(site: Option<InstructionRef<'_>>) -> u64 {
-    site.map_or(0, |site| site.address().0)
+fn address(site: Option<InstructionRef<'_>>) -> Address {
+    site.map_or(Address(0), |site| site.address())
 }
 
 impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
@@ -172,44 +135,48 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
             self.note(Some(branch.from.view));
             self.note(Some(branch.to.view));
         }
-        let (chain_len, has_history) = (self.call_chain.len(), self.events.options.sampling.history.is_some());
-        let more_words = usize::from(chain_len > 0) + chain_len + usize::from(has_history) + BRANCH_WORDS * depth;
-        self.sample(self.events.instructions_id, Some(sample.site), None, sample.period, more_words);
-        if chain_len > 0 {
-            push_words(&mut self.encoded.bytes, [chain_len as u64]);
-            self.call_chain.iter().for_each(|&word| push_words(&mut self.encoded.bytes, [word]));
-        }
-        if !has_history {
-            return;
-        }
-        // perf puts a hardware index after the depth, which AutoFDO 0.19 cannot read.
-        push_words(&mut self.encoded.bytes, [depth as u64]);
-        for branch in sample.history.newest_first() {
-            push_words::<BRANCH_WORDS>(&mut self.encoded.bytes, [branch.from.address().0, branch.to.address().0, 0]);
-        }
+        let branches = sample.history.newest_first();
+        let record = NewSample {
+            mode: self.start_sample(Some(sample.site)),
+            origin: RecordOrigin::of(&self.context, self.time),
+            ip: sample.site.address(),
+            address: Address(0),
+            period: sample.period,
+            call_chain: &self.call_chain,
+            branches: branches.map(|branch| SampledBranch {
+                from: branch.from.address(),
+                to: branch.to.address(),
+                flags: 0,
+            }),
+        };
+        self.events.instructions().push_sample(&mut self.encoded.bytes, record);
     }
 
     #[inline]
     fn branch(&mut self, sample: &BranchSample<'p>) {
         self.set_has_branch_stack(false);
         self.note(sample.to.map(|to| to.view));
-        self.sample(self.events.branches_id, sample.from, Some(address(sample.to)), 1, 0);
+        let record = NewSample {
+            mode: self.start_sample(sample.from),
+            origin: RecordOrigin::of(&self.context, self.time),
+            ip: address(sample.from),
+            address: address(sample.to),
+            period: 1,
+            call_chain: &[],
+            branches: std::iter::empty(),
+        };
+        self.events.branches().push_sample(&mut self.encoded.bytes, record);
     }
 
-    /// An AUXTRACE_ERROR record, in the form that has a time.
     fn loss(&mut self, loss: &Loss) {
-        const INSTRUCTION_TRACE: u32 = 1;
-        const WITH_TIME: u32 = 1;
-        let Context { thread, cpu, .. } = self.context;
-        let (pid, tid) = (thread.pid.0.cast_unsigned(), thread.tid.0.cast_unsigned());
-        let time = if self.events.has_time() { self.time } else { 0 };
-        let mut body = OutBuf::default();
-        push_words(&mut body, [pair(INSTRUCTION_TRACE, 0), pair(cpu.0, pid), pair(tid, WITH_TIME)]);
-        push_words(&mut body, [loss.address.0, time]);
-        let mut message = loss.cause.to_string().into_bytes();
-        message.truncate(MESSAGE_SIZE - 1);
-        message.resize(MESSAGE_SIZE, 0);
-        body.push(message);
-        push_record(&mut self.encoded.bytes, RecordKind::AUXTRACE_ERROR, 0, body.bytes());
+        let record = AuxTraceErrorRecord {
+            cpu: self.context.cpu,
+            pid: self.context.thread.pid,
+            tid: self.context.thread.tid,
+            address: loss.address,
+            time: if self.events.has_time() { self.time } else { 0 },
+            message: &loss.cause.to_string(),
+        };
+        push_record(&mut self.encoded.bytes, &record);
     }
 }

@@ -1,121 +1,22 @@
 //! Walks a run of records, and finds its way again after damage.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::base::{SharedBytes, until_nul};
-use crate::perf_data::{FieldReader, RecordKind};
+use crate::base::SharedBytes;
+use crate::perf_data::abi::RECORD_HEADER_SIZE;
+use crate::perf_data::record::{RawRecord, RecordHeader};
 
-/// The size of what every record starts with.
-pub const RECORD_HEADER_SIZE: usize = 8;
-const AUXTRACE_SIZE: usize = 48;
 /// After damage, this many sound headers in a row are taken for records and not for chance.
-const CONVINCING_RUN: usize = 3;
-
-/// One record, not yet parsed.
-#[derive(Clone, Copy, Debug)]
-pub struct RawRecord<'a> {
-    /// Its place in the file. In a compressed file, its place after decompression.
-    pub offset: u64,
-    pub kind: RecordKind,
-    pub misc: u16,
-    /// The record with its 8-byte header.
-    pub bytes: &'a [u8],
-    /// What follows the record and belongs to it: AUXTRACE's trace, or TRACING_DATA's formats.
-    pub payload: &'a [u8],
-}
-
-impl<'a> RawRecord<'a> {
-    /// The record that starts `whole`, with all that follows as its payload.
-    pub fn parse(offset: u64, whole: &'a [u8]) -> Option<Self> {
-        let RecordHeader { kind, misc, size } = RecordHeader::parse(whole)?;
-        let (bytes, payload) = whole.split_at_checked(size)?;
-        Some(Self { offset, kind, misc, bytes, payload })
-    }
-
-    /// Its bytes for writing out before a payload of `payload_size`, with damaged sizes mended.
-    pub fn with_true_sizes(&self, payload_size: u64) -> Cow<'a, [u8]> {
-        let mut bytes = Cow::Borrowed(self.bytes);
-        let mut mend = |at: usize, value: &[u8]| {
-            if bytes.get(at..at + value.len()).is_some_and(|field| field != value) {
-                bytes.to_mut()[at..at + value.len()].copy_from_slice(value);
-            }
-        };
-        mend(6, &(self.bytes.len() as u16).to_le_bytes());
-        match self.kind {
-            RecordKind::AUXTRACE => mend(RECORD_HEADER_SIZE, &payload_size.to_le_bytes()),
-            RecordKind::TRACING_DATA => mend(RECORD_HEADER_SIZE, &(payload_size as u32).to_le_bytes()),
-            kind if kind.is_from_simpleperf() => mend(4, &((self.bytes.len() >> 16) as u16).to_le_bytes()),
-            _ => {}
-        }
-        bytes
-    }
-
-    /// The ID and the path in a CGROUP record.
-    pub fn cgroup(&self) -> Option<(u64, &'a [u8])> {
-        let mut fields = Some(self.body()).filter(|_| self.kind == RecordKind::CGROUP)?;
-        Some((fields.u64()?, until_nul(fields.0)))
-    }
-
-    pub fn body(&self) -> FieldReader<'a> {
-        FieldReader::at(self.bytes, RECORD_HEADER_SIZE)
-    }
-}
-
-/// What the first bytes of a record claim.
-#[derive(Clone, Copy, Debug)]
-pub struct RecordHeader {
-    pub kind: RecordKind,
-    pub misc: u16,
-    pub size: usize,
-}
-
-impl RecordHeader {
-    /// `None` unless `bytes` start with a header that could be a record's.
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut fields = FieldReader(bytes);
-        let (kind, misc, mut size) = (RecordKind(fields.u32()?), fields.u16()?, usize::from(fields.u16()?));
-        if kind.is_from_simpleperf() {
-            size |= usize::from(misc) << 16;
-        } else if kind == RecordKind::AUXTRACE && misc == 0 {
-            // Its size never varies, and a wrong one would shift all of its trace.
-            size = AUXTRACE_SIZE;
-        }
-        (kind.is_conceivable() && size >= kind.least_size()).then_some(Self { kind, misc, size })
-    }
-
-    /// How many bytes follow the record that starts `bytes`.
-    pub fn payload_size(&self, bytes: &[u8]) -> u64 {
-        let mut body = FieldReader::at(bytes, RECORD_HEADER_SIZE);
-        match self.kind {
-            RecordKind::AUXTRACE => body.u64(),
-            RecordKind::TRACING_DATA => body.u32().map(u64::from),
-            _ => None,
-        }
-        .unwrap_or(0)
-    }
-
-    /// Records with a payload are never put into a compressed stream, nor is one stream into another.
-    pub fn can_be_compressed(&self) -> bool {
-        !self.kind.is_compressed() && self.kind != RecordKind::AUXTRACE && self.kind != RecordKind::TRACING_DATA
-    }
-
-    /// A stricter test than [`Self::parse`], for use after damage.
-    pub fn is_typical(&self) -> bool {
-        let sized_well = match self.kind {
-            RecordKind::FINISHED_ROUND | RecordKind::FINISHED_INIT => self.size == RECORD_HEADER_SIZE,
-            RecordKind::COMPRESSED | RecordKind::FEATURE | RecordKind::TRACING_DATA => true,
-            _ => self.size.is_multiple_of(8),
-        };
-        sized_well && self.kind.name().is_some()
-    }
-}
+const CONVINCING_COUNT: usize = 3;
 
 /// What a walk could not read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WalkDamage {
+    /// In how many places there was damage.
     pub places: u64,
+    /// The offset of the first.
     pub first: u64,
+    /// How many bytes were passed over.
     pub skipped: u64,
     /// Whether the last record runs past the end.
     pub is_cut: bool,
@@ -140,7 +41,7 @@ impl WalkDamage {
     }
 }
 
-/// Where some records are.
+/// The part of a file that holds its records.
 #[derive(Clone, Debug)]
 pub struct RecordSection {
     pub file: SharedBytes,
@@ -157,7 +58,7 @@ impl RecordSection {
     }
 }
 
-/// The readable records of a file, in its order.
+/// Gives the readable records of a file, in its order, and counts the damage between them.
 #[derive(Clone, Debug)]
 pub struct RecordWalker<'a> {
     /// The file up to the end of its records.
@@ -171,7 +72,7 @@ impl<'a> RecordWalker<'a> {
         Self { file: file.get(..range.end).unwrap_or(file), at: range.start, damage: WalkDamage::default() }
     }
 
-    /// The header at `at`, and where its record claims to end.
+    /// The header at `at`, and where its record ends if the header is right.
     fn entry(&self, at: usize) -> Option<(RecordHeader, usize)> {
         let bytes = self.file.get(at..)?;
         let header = RecordHeader::parse(bytes)?;
@@ -184,9 +85,9 @@ impl<'a> RecordWalker<'a> {
         self.file.get(at..).is_some_and(|rest| rest.len() < RECORD_HEADER_SIZE || RecordHeader::parse(rest).is_some())
     }
 
-    fn starts_a_run(&self, start: usize) -> bool {
+    fn are_records_at(&self, start: usize) -> bool {
         let mut at = start;
-        for _ in 0..CONVINCING_RUN {
+        for _ in 0..CONVINCING_COUNT {
             match self.entry(at) {
                 Some((header, end)) if header.is_typical() => at = end,
                 _ => return false,
@@ -198,22 +99,22 @@ impl<'a> RecordWalker<'a> {
         true
     }
 
-    fn next_run(&self, from: usize) -> Option<usize> {
-        (from..self.file.len()).find(|&at| self.starts_a_run(at))
+    fn next_records(&self, from: usize) -> Option<usize> {
+        (from..self.file.len()).find(|&at| self.are_records_at(at))
     }
 
-    /// Where the record at `start` really ends, given that no record follows its `claimed` end.
+    /// Where the record at `start` really ends, given that no record follows its `stated_end` end.
     /// Also moves on to the next record.
-    fn recover(&mut self, start: usize, claimed: usize) -> usize {
-        let next = self.next_run(start + RECORD_HEADER_SIZE);
+    fn recover(&mut self, start: usize, stated_end: usize) -> usize {
+        let next = self.next_records(start + RECORD_HEADER_SIZE);
         self.at = next.unwrap_or(self.file.len());
-        if next.is_none() && claimed > self.file.len() {
+        if next.is_none() && stated_end > self.file.len() {
             self.damage.is_cut = true;
         } else {
-            let place = if claimed <= self.at { claimed } else { start };
-            self.damage.add(place as u64, self.at.saturating_sub(claimed));
+            let place = if stated_end <= self.at { stated_end } else { start };
+            self.damage.add(place as u64, self.at.saturating_sub(stated_end));
         }
-        claimed.min(self.at)
+        stated_end.min(self.at)
     }
 }
 
@@ -223,8 +124,8 @@ impl<'a> Iterator for RecordWalker<'a> {
     fn next(&mut self) -> Option<RawRecord<'a>> {
         while self.at < self.file.len() {
             let start = self.at;
-            let Some((header, claimed)) = self.entry(start) else {
-                self.at = self.next_run(start).unwrap_or(self.file.len());
+            let Some((header, stated_end)) = self.entry(start) else {
+                self.at = self.next_records(start).unwrap_or(self.file.len());
                 if self.file.len() - start < RECORD_HEADER_SIZE {
                     self.damage.is_cut = true;
                 } else {
@@ -232,8 +133,8 @@ impl<'a> Iterator for RecordWalker<'a> {
                 }
                 continue;
             };
-            self.at = claimed;
-            let end = if self.is_boundary(claimed) { claimed } else { self.recover(start, claimed) };
+            self.at = stated_end;
+            let end = if self.is_boundary(stated_end) { stated_end } else { self.recover(start, stated_end) };
             let whole = &self.file[start..end];
             // Where the next record starts early, only the size was wrong.
             let size = if end < self.file.len() { header.size.min(whole.len()) } else { header.size };

@@ -1,39 +1,10 @@
 //! The MMAP and MMAP2 records, which say what file lies at which addresses.
 
+use super::kind::RecordKind;
+use super::raw::RawRecord;
 use crate::base::{Address, BuildId, Mapping, MappingKind, Pid, Tid, until_nul};
-use crate::perf_data::{FieldReader, RawRecord, RecordKind, read_thread};
-
-const MMAP_IS_DATA: u16 = 1 << 13;
-const MMAP_HAS_BUILD_ID: u16 = 1 << 14;
-const PROT_EXEC: u32 = 4;
-
-/// What the CPU was running when a record was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CpuMode {
-    Unknown,
-    Kernel,
-    User,
-    Hypervisor,
-    GuestKernel,
-    GuestUser,
-}
-
-impl CpuMode {
-    pub fn of(misc: u16) -> Self {
-        match misc & 7 {
-            1 => Self::Kernel,
-            2 => Self::User,
-            3 => Self::Hypervisor,
-            4 => Self::GuestKernel,
-            5 => Self::GuestUser,
-            _ => Self::Unknown,
-        }
-    }
-
-    pub fn is_guest(self) -> bool {
-        matches!(self, Self::GuestKernel | Self::GuestUser)
-    }
-}
+use crate::perf_data::abi::{CpuMode, misc_flag};
+use crate::perf_data::field_reader::FieldReader;
 
 /// Whether a name in kernel space is the kernel's own, and not a module's or a BPF program's.
 pub fn names_the_kernel(path: &[u8]) -> bool {
@@ -43,8 +14,9 @@ pub fn names_the_kernel(path: &[u8]) -> bool {
 }
 
 /// Every field of an MMAP or MMAP2 record.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MapRecord<'a> {
+    pub mode: CpuMode,
     pub pid: Pid,
     pub tid: Tid,
     pub start: Address,
@@ -56,7 +28,8 @@ pub struct MapRecord<'a> {
     pub path: &'a [u8],
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The fields that MMAP2 adds to MMAP. `protection` and `flags` are the arguments of `mmap`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MapDetails {
     pub file: FileIdentity,
     pub protection: u32,
@@ -64,15 +37,23 @@ pub struct MapDetails {
 }
 
 /// How an MMAP2 record identifies its file.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileIdentity {
     Inode { major: u32, minor: u32, inode: u64, generation: u64 },
     BuildId(Option<BuildId>),
 }
 
 impl MapDetails {
+    // The bits of `protection`.
+    pub const READ: u32 = 1;
+    pub const WRITE: u32 = 2;
+    pub const EXECUTE: u32 = 4;
+    // The bits of `flags`.
+    pub const SHARED: u32 = 1;
+    pub const PRIVATE: u32 = 2;
+
     fn read(fields: &mut FieldReader<'_>, misc: u16) -> Option<Self> {
-        let file = if misc & MMAP_HAS_BUILD_ID == 0 {
+        let file = if misc & misc_flag::MMAP_HAS_BUILD_ID == 0 {
             let (major, minor) = (fields.u32()?, fields.u32()?);
             FileIdentity::Inode { major, minor, inode: fields.u64()?, generation: fields.u64()? }
         } else {
@@ -85,21 +66,33 @@ impl MapDetails {
 
 impl<'a> MapRecord<'a> {
     /// `None` for a record of another type.
-    pub fn parse(record: &RawRecord<'a>) -> Option<Self> {
-        let mut fields = record.body();
-        let (pid, tid) = read_thread(&mut fields)?;
+    pub(super) fn parse(record: &RawRecord<'a>) -> Option<Self> {
+        let mut fields = record.fields();
+        let (pid, tid) = fields.thread()?;
         let (start, len, file_offset) = (Address(fields.u64()?), fields.u64()?, fields.u64()?);
         let details = match record.kind {
             RecordKind::MMAP => None,
             RecordKind::MMAP2 => Some(MapDetails::read(&mut fields, record.misc)?),
             _ => return None,
         };
-        let executable = details.map_or(record.misc & MMAP_IS_DATA == 0, |more| more.protection & PROT_EXEC != 0);
-        Some(Self { pid, tid, start, len, file_offset, details, executable, path: until_nul(fields.0) })
+        let executable = details
+            .map_or(record.misc & misc_flag::MMAP_IS_DATA == 0, |more| more.protection & MapDetails::EXECUTE != 0);
+        Some(Self {
+            mode: CpuMode::of(record.misc),
+            pid,
+            tid,
+            start,
+            len,
+            file_offset,
+            details,
+            executable,
+            path: until_nul(fields.0),
+        })
     }
 
-    pub fn mapping(&self, mode: CpuMode) -> Mapping {
-        let kind = match mode {
+    /// The mapping that it describes.
+    pub fn mapping(&self) -> Mapping {
+        let kind = match self.mode {
             CpuMode::Kernel if names_the_kernel(self.path) => MappingKind::Kernel,
             CpuMode::Kernel => MappingKind::Module,
             _ => MappingKind::User,
@@ -115,7 +108,7 @@ impl<'a> MapRecord<'a> {
             path: self.path.into(),
             build_id,
             // perf leaves the protection of the kernel's mappings at 0.
-            executable: self.executable || mode == CpuMode::Kernel,
+            executable: self.executable || self.mode == CpuMode::Kernel,
             kind,
         }
     }

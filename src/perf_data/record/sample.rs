@@ -1,22 +1,15 @@
 //! Ordinary samples: the records that an event writes each time it fires.
 
+use super::kind::RecordKind;
+use super::raw::RawRecord;
+use super::sample_id::cpu_in;
 use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
-use crate::perf_data::{
-    CpuMode, FieldReader, PerfEvent, PerfEvents, RawRecord, RecordKind, SampleType, cpu_in, read_thread, words,
-};
+use crate::perf_data::abi::{CpuMode, branch_option};
+use crate::perf_data::event::{PerfEvent, PerfEvents, SampleType};
+use crate::perf_data::field_reader::{FieldReader, words};
 
-const BRANCH_SIZE: usize = 24;
-const BRANCHES_HAVE_INDEX: u64 = 1 << 17;
-const BRANCHES_HAVE_COUNTERS: u64 = 1 << 19;
-
-/// Numbers in a call chain that are not addresses: they say whose the next addresses are.
-pub mod chain_marker {
-    pub const LOWEST: u64 = (-4095_i64).cast_unsigned();
-    pub const KERNEL: u64 = (-128_i64).cast_unsigned();
-    pub const USER: u64 = (-512_i64).cast_unsigned();
-    /// A cookie follows it, in place of addresses.
-    pub const DEFERRED: u64 = (-640_i64).cast_unsigned();
-}
+/// The size of `perf_branch_entry`.
+pub const BRANCH_SIZE: usize = 24;
 
 /// A sample. A field is `None`, or empty, unless its event's [`SampleType`] has it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,7 +28,7 @@ pub struct SampleRecord<'a> {
     /// The sample's own period, or else its event's.
     pub period: u64,
     pub counters: Counters<'a>,
-    /// Innermost first, with each [`chain_marker`] left in.
+    /// Innermost first, with each [`chain_marker`](crate::perf_data::chain_marker) left in.
     pub call_chain: Words<'a>,
     /// A tracepoint's fields, or whatever else the event recorded.
     pub raw: &'a [u8],
@@ -65,6 +58,7 @@ impl<'a> Words<'a> {
     }
 }
 
+/// The values of some of a CPU's registers, as a sample has them.
 #[derive(Clone, Copy, Debug)]
 pub struct SampledRegisters<'a> {
     /// 1 for a 32-bit task, 2 for a 64-bit one.
@@ -78,6 +72,7 @@ pub struct SampledRegisters<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Branches<'a>(&'a [u8]);
 
+/// One entry of a branch stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampledBranch {
     pub from: Address,
@@ -107,6 +102,7 @@ pub struct Counters<'a> {
     format: u64,
 }
 
+/// One counter that was read with a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CounterValue {
     pub value: u64,
@@ -175,9 +171,9 @@ impl<'a> SampleFields<'a, '_> {
     fn branches(&mut self) -> Option<Branches<'a>> {
         let Some(count) = self.word(SampleType::BRANCH_STACK)? else { return Some(Branches::default()) };
         let options = self.event.branch_sample_type;
-        word_if(&mut self.rest, options & BRANCHES_HAVE_INDEX != 0)?;
+        word_if(&mut self.rest, options & branch_option::HARDWARE_INDEX != 0)?;
         let entries = self.rest.items(count, BRANCH_SIZE as u64)?;
-        self.rest.items(count, if options & BRANCHES_HAVE_COUNTERS == 0 { 0 } else { 8 })?;
+        self.rest.items(count, if options & branch_option::COUNTERS == 0 { 0 } else { 8 })?;
         Some(Branches(entries))
     }
 
@@ -202,7 +198,7 @@ impl<'a> SampleRecord<'a> {
         let index =
             Some(record).filter(|record| record.kind == RecordKind::SAMPLE).and_then(|it| events.index_of(it))?;
         let event = events.get(index)?;
-        let mut fields = SampleFields { rest: record.body(), event };
+        let mut fields = SampleFields { rest: record.fields(), event };
         let identifier = fields.word(S::IDENTIFIER)?;
         // The fields below are evaluated in the order of the record.
         Some(Self {
@@ -210,7 +206,7 @@ impl<'a> SampleRecord<'a> {
             moment: RecordTime::default(),
             misc: record.misc,
             ip: fields.word(S::IP)?.map(Address),
-            thread: if fields.has(S::TID) { Some(read_thread(&mut fields.rest)?) } else { None },
+            thread: if fields.has(S::TID) { Some(fields.rest.thread()?) } else { None },
             time: fields.word(S::TIME)?,
             address: fields.word(S::ADDR)?.map(Address),
             id: fields.word(S::ID)?.or(identifier),
@@ -227,7 +223,7 @@ impl<'a> SampleRecord<'a> {
             branches: fields.branches()?,
             user_registers: fields.registers(S::REGS_USER, event.user_registers)?,
             user_stack: fields.user_stack()?,
-            weight: fields.word(SampleType(S::WEIGHT.0 | S::WEIGHT_STRUCT.0))?,
+            weight: fields.word(S::WEIGHT | S::WEIGHT_STRUCT)?,
             data_source: fields.word(S::DATA_SRC)?,
             transaction: fields.word(S::TRANSACTION)?,
             interrupt_registers: fields.registers(S::REGS_INTR, event.interrupt_registers)?,

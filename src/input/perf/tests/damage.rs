@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use super::builder::{RECORDS_AT, read, record, words};
 use super::{assert_is_the_story, fragments, story, texts};
 use crate::input::{Defect, Fragment, LivePipe};
-use crate::perf_data::RecordKind;
+use crate::perf_data::{FileDefect, RecordKind};
 
 /// The offset of a record in the story's file.
 fn offset_of(record: usize) -> usize {
@@ -27,14 +27,17 @@ fn a_cut_file_gives_all_its_whole_frames() {
     let offset = offset_of(11) + 48 + 40;
     let recording = read(story().file()[..offset].to_vec()).unwrap();
     assert_eq!(fragments(&recording), ["0..64", "64..96", "96..128!"]);
-    assert_eq!(recording.defects, [Defect::Cut { offset: offset as u64 }, Defect::MissingTrace { bytes: 128 }]);
+    assert_eq!(
+        recording.defects,
+        [Defect::File(FileDefect::Cut { offset: offset as u64 }), Defect::MissingTrace { bytes: 128 }]
+    );
 }
 
 #[test]
 fn no_cut_goes_unnoticed() {
     let file = story().file();
     for len in 0..file.len() {
-        let cut = Defect::Cut { offset: len as u64 };
+        let cut = Defect::File(FileDefect::Cut { offset: len as u64 });
         assert!(
             read(file[..len].to_vec()).map_or(len < RECORDS_AT, |recording| recording.defects.contains(&cut)),
             "{len}"
@@ -49,7 +52,7 @@ fn a_killed_recorder_leaves_everything_but_the_features() {
         file.truncate(offset_of(13));
         let recording = read(file).unwrap();
         assert_is_the_story(&recording);
-        assert_eq!(recording.defects, [Defect::Unfinished]);
+        assert_eq!(recording.defects, [Defect::File(FileDefect::Unfinished)]);
     }
 }
 
@@ -63,7 +66,10 @@ fn records_are_not_taken_for_the_features_that_a_killed_recorder_announced() {
         file[48..56].fill(0);
         file[72..76].fill(0xfe);
         let recording = read(file).unwrap();
-        assert_eq!((recording.fragments.len(), &recording.defects[..]), (3, &[Defect::Unfinished][..]));
+        assert_eq!(
+            (recording.fragments.len(), &recording.defects[..]),
+            (3, &[Defect::File(FileDefect::Unfinished)][..])
+        );
     }
 }
 
@@ -83,7 +89,7 @@ fn reading_goes_on_after_a_wiped_record() {
     let (first, skipped) = (offset_of(2) as u64, story().records[2].len() as u64);
     let recording = read(with(offset_of(2), &[0; 16])).unwrap();
     assert_eq!((texts(&recording), recording.fragments.len()), (vec!["first".into(), "second".into()], 3));
-    assert_eq!(recording.defects, [Defect::Records { places: 1, first, skipped }]);
+    assert_eq!(recording.defects, [Defect::File(FileDefect::Records { places: 1, first, skipped })]);
 }
 
 #[test]
@@ -93,7 +99,7 @@ fn damage_to_a_compressed_stream_keeps_what_came_before_it_and_the_trace() {
     story.records[last][8..].fill(0xff);
     let recording = story.read();
     assert_eq!(fragments(&recording), ["0..64", "64..96", "96..256"]);
-    assert!(matches!(recording.defects[0], Defect::Compression { .. }));
+    assert!(matches!(recording.defects[0], Defect::File(FileDefect::Compression { .. })));
 }
 
 fn spoiled_bytes() -> impl Strategy<Value = Vec<u8>> {

@@ -6,10 +6,9 @@ use std::io::{Cursor, Write};
 use super::builder::{Builder, pair, read, record, trace, words};
 use super::{assert_is_the_story, fragments, story, texts};
 use crate::base::MappingKind;
-use crate::input::limits::MAX_DECOMPRESSED_BASE;
 use crate::input::perf::read_pipe;
 use crate::input::{Change, InputError, LivePipe, ModuleLayout, Recorder, open};
-use crate::perf_data::{Feature, RecordKind};
+use crate::perf_data::{Feature, MAX_DECOMPRESSED_BASE, ReadError, RecordKind};
 
 fn counted(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
@@ -54,7 +53,7 @@ fn other_input_is_refused_by_name_even_if_it_never_ends() {
         let message = read(bytes.to_vec()).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-    assert!(matches!(read_pipe(Box::new(std::io::repeat(0))), Err(InputError::NotPerfData)));
+    assert!(matches!(read_pipe(Box::new(std::io::repeat(0))), Err(InputError::PerfData(ReadError::NotPerfData))));
 }
 
 #[test]
@@ -133,5 +132,8 @@ fn a_decompression_bomb_is_refused() {
     for _ in 0..4 * (MAX_DECOMPRESSED_BASE >> 25) {
         builder.plain(RecordKind::COMPRESSED, &frame);
     }
-    assert!(matches!(LivePipe::start(Box::new(Cursor::new(builder.pipe()))), Err(InputError::DecompressedSize)));
+    assert!(matches!(
+        LivePipe::start(Box::new(Cursor::new(builder.pipe()))),
+        Err(InputError::PerfData(ReadError::DecompressedSize))
+    ));
 }

@@ -6,7 +6,7 @@ use super::builder::{Builder, pair, words};
 use super::texts;
 use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
 use crate::input::{Arrival, Defect, LivePipe};
-use crate::perf_data::RecordKind;
+use crate::perf_data::{FileDefect, RecordKind};
 
 #[test]
 fn every_field_is_read_by_the_layout_of_the_samples_own_event() {
@@ -50,7 +50,10 @@ fn lost_and_unreadable_samples_are_counted() {
     let mut builder = Builder::new();
     builder.sample(1).plain(RecordKind::SAMPLE, &words(&[100, 2])).kernel(RecordKind::LOST, 0, &[100, 12], "");
     let recording = builder.read();
-    assert_eq!(recording.defects, [Defect::Samples { count: 1 }, Defect::LostRecords { count: 12 }]);
+    assert_eq!(
+        recording.defects,
+        [Defect::File(FileDefect::Samples { count: 1 }), Defect::File(FileDefect::LostRecords { count: 12 })]
+    );
     assert_eq!(recording.perf.unwrap().sample_count, 1);
 }
 
@@ -78,6 +81,6 @@ fn a_pipe_gives_its_samples_while_the_recorder_still_runs() {
         drop(recorder);
         assert!(rest.next().is_none());
         rest.finish(&mut recording);
-        assert!(matches!(recording.defects[..], [Defect::Cut { .. }]));
+        assert!(matches!(recording.defects[..], [Defect::File(FileDefect::Cut { .. })]));
     }
 }

@@ -1,18 +1,19 @@
 //! What only simpleperf writes: split records, and the layout of kernel modules.
 
 use prost::Message;
-use rustc_hash::FxHashMap;
 
+use super::error::MAX_RECORD_SIZE;
 use crate::base::until_nul;
-use crate::input::ModuleLayout;
-use crate::input::limits::MAX_RECORD_SIZE;
-use crate::perf_data::{Feature, Features, FieldReader, RECORD_HEADER_SIZE, RawRecord};
+use crate::perf_data::abi::RECORD_HEADER_SIZE;
+use crate::perf_data::features::{Feature, Features};
+use crate::perf_data::field_reader::FieldReader;
+use crate::perf_data::record::RawRecord;
 
 const KERNEL_MODULE: u32 = 1;
 
 /// Puts together a record that was too large for the 16 bits of a size.
 #[derive(Debug, Default)]
-pub(super) struct SplitRecordJoiner(Vec<u8>);
+pub struct SplitRecordJoiner(Vec<u8>);
 
 impl SplitRecordJoiner {
     /// `None` if the record grows past the limit.
@@ -63,8 +64,18 @@ fn plain_entry(entry: &[u8]) -> Option<FileMessage> {
     Some(FileMessage { path: path.to_vec(), kind, lowest_address, module })
 }
 
-/// Adds the modules of both lists of files. `None` if a list is damaged.
-pub(super) fn read_modules(features: &Features, modules: &mut FxHashMap<Vec<u8>, ModuleLayout>) -> Option<()> {
+/// Where a kernel module's code lies, as simpleperf lists it.
+#[derive(Clone, Debug)]
+pub struct ListedModule {
+    pub path: Vec<u8>,
+    /// An address in the file's `.text`: the lowest that has a symbol.
+    pub lowest_address: u64,
+    /// How far past the start of the module's mapping that address lies.
+    pub memory_offset: u64,
+}
+
+/// Calls `found` with each module in the two lists of files. `None` if a list is damaged.
+pub fn read_modules(features: &Features, mut found: impl FnMut(ListedModule)) -> Option<()> {
     for feature in [Feature::SIMPLEPERF_FILES_1, Feature::SIMPLEPERF_FILES_2] {
         let mut entries = FieldReader(features.get(feature).unwrap_or_default());
         while !entries.0.is_empty() {
@@ -75,7 +86,7 @@ pub(super) fn read_modules(features: &Features, modules: &mut FxHashMap<Vec<u8>,
                 FileMessage::decode(entry).ok()?
             };
             if let (KERNEL_MODULE, Some(ModuleMessage { memory_offset })) = (file.kind, file.module) {
-                modules.insert(file.path, ModuleLayout { lowest_address: file.lowest_address, memory_offset });
+                found(ListedModule { path: file.path, lowest_address: file.lowest_address, memory_offset });
             }
         }
     }

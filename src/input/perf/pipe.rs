@@ -5,19 +5,26 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use super::inflate::Inflater;
-use super::layout::{FileForm, PIPE_HEADER_SIZE};
 use super::scan;
-use super::summary::RecordingHeader;
 use crate::base::RecordTime;
-use crate::input::limits::MAX_RECORD_SIZE;
 use crate::input::spool::Spool;
-use crate::input::{Change, Defect, ForeignTrace, Input, InputError, Recording, SideBand};
+use crate::input::{Change, Defect, ForeignTrace, InputError, Recording, SideBand};
 use crate::perf_data::{
-    PerfEvents, RECORD_HEADER_SIZE, RawRecord, RecordClock, RecordHeader, RecordKind, TimedRecord, WalkDamage,
+    FileDefect, FileForm, FileSummary, Inflater, MAX_RECORD_SIZE, PIPE_HEADER_SIZE, PerfEvents, RECORD_HEADER_SIZE,
+    RawRecord, ReadError, RecordClock, RecordHeader, RecordKind, TimedRecord, WalkDamage,
 };
 
 type Pipe = Box<dyn Read + Send>;
+
+/// A recording, which may still be going on.
+#[derive(Debug)]
+pub struct Input {
+    /// With `rest`, only what came before the first sample, and no [`PerfData::records`](super::PerfData::records).
+    pub recording: Recording,
+    /// The remainder of a pipe that has ordinary samples and no CoreSight trace. It starts with the
+    /// records that the recording has as its side-band.
+    pub rest: Option<LivePipe>,
+}
 
 /// Spools a pipe and reads it as a file.
 pub fn read_pipe(pipe: Pipe) -> Result<Recording, InputError> {
@@ -49,18 +56,23 @@ impl PipeInput {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Err(error) => return Err(error.into()),
             };
-            out.iter_mut().for_each(|out| out.extend_from_slice(ready));
-            self.copy.iter_mut().try_for_each(|copy| copy.append(ready))?;
+            if let Some(out) = &mut out {
+                out.extend_from_slice(ready);
+            }
+            if let Some(copy) = &mut self.copy {
+                copy.append(ready)?;
+            }
             let taken = ready.len();
             self.pipe.consume(taken);
-            (len, self.offset) = (len - taken as u64, self.offset + taken as u64);
+            len -= taken as u64;
+            self.offset += taken as u64;
         }
         Ok(true)
     }
 
     fn read_whole(mut self) -> Result<Recording, InputError> {
         self.read(u64::MAX, None)?;
-        scan::read(&self.copy.ok_or(InputError::Empty)?.into_bytes()?, &[])
+        scan::read(&self.copy.ok_or(ReadError::Empty)?.into_bytes()?, &[])
     }
 }
 
@@ -96,7 +108,7 @@ impl HeldRecord {
 pub struct LivePipe {
     source: PipeInput,
     inflater: Inflater,
-    summary: RecordingHeader,
+    summary: FileSummary,
     clock: RecordClock,
     damage: WalkDamage,
     record: Vec<u8>,
@@ -107,7 +119,7 @@ pub struct LivePipe {
 
 impl fmt::Debug for LivePipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream(at {})", self.source.offset)
+        write!(f, "LivePipe(at {})", self.source.offset)
     }
 }
 
@@ -118,7 +130,7 @@ impl LivePipe {
         let mut stream = Self {
             source,
             inflater: Inflater::new(),
-            summary: RecordingHeader::default(),
+            summary: FileSummary::default(),
             clock: RecordClock::default(),
             damage: WalkDamage::default(),
             record: Vec::new(),
@@ -184,7 +196,7 @@ impl LivePipe {
 
     fn read_more(&mut self, len: u64) -> Result<bool, InputError> {
         if len > MAX_RECORD_SIZE as u64 {
-            return Err(InputError::RecordSize);
+            return Err(ReadError::RecordSize.into());
         }
         self.source.read(len, Some(&mut self.record))
     }
@@ -193,14 +205,15 @@ impl LivePipe {
         let offset = self.source.offset.saturating_sub(self.record.len() as u64);
         let Some(raw) = RawRecord::parse(offset, &self.record) else { return Ok(None) };
         if raw.kind.is_compressed() {
-            return self.inflater.feed(&raw).map(|()| None);
+            self.inflater.feed(&raw)?;
+            return Ok(None);
         }
         let record = self.clock.read(raw, &self.summary.events);
-        if self.summary.take(&record).is_none() {
+        if self.summary.add_record(&record).is_none() {
             self.damage.add(offset, raw.bytes.len());
         }
         let is_about_trace = matches!(raw.kind, RecordKind::AUXTRACE_INFO | RecordKind::AUXTRACE | RecordKind::AUX);
-        self.has_trace |= is_about_trace && self.summary.foreign.is_none();
+        self.has_trace |= is_about_trace && self.summary.foreign_trace.is_none();
         let mut change = record.change().map(Box::new);
         if let Some(SideBand { change: Change::Map(mapping), .. }) = change.as_deref_mut() {
             self.summary.build_ids.complete(Arc::make_mut(mapping));
@@ -221,12 +234,15 @@ impl LivePipe {
 
     /// Brings the defects and the foreign trace of the stream's `recording` up to date.
     pub fn finish(mut self, recording: &mut Recording) {
-        recording.defects.extend(self.summary.defects(self.damage).chain(self.inflater.end()));
-        recording.defects.extend(self.damage.is_cut.then_some(Defect::Cut { offset: self.source.offset }));
+        let cut = self.damage.is_cut.then_some(FileDefect::Cut { offset: self.source.offset });
+        let defects = self.summary.defects(self.damage).chain(self.inflater.end()).chain(cut);
+        recording.defects.extend(defects.map(Defect::File));
         recording.defects.extend(self.has_trace.then_some(Defect::LateTrace));
-        recording.perf.iter_mut().for_each(|perf| perf.sample_count = self.summary.sample_count);
-        recording.foreign_trace =
-            self.summary.foreign.map(|name| ForeignTrace { name, bytes: self.summary.trace_bytes });
+        if let Some(perf) = &mut recording.perf {
+            perf.sample_count = self.summary.sample_count;
+        }
+        let bytes = self.summary.trace_bytes;
+        recording.foreign_trace = self.summary.foreign_trace.map(|kind| ForeignTrace { name: kind.name(), bytes });
     }
 }
 

@@ -2,43 +2,39 @@
 
 use std::ops::Range;
 
+use super::error::{FileDefect, ReadError};
 use crate::base::SharedBytes;
-use crate::input::{Defect, InputError};
-use crate::perf_data::{Feature, FieldReader, LEAST_ATTR_SIZE, PerfEvent, PerfEvents, event_descriptions};
-
-pub(super) const PIPE_HEADER_SIZE: usize = 16;
-const FILE_HEADER_SIZE: usize = 104;
-const SECTION_SIZE: usize = 16;
-
-/// The two ways in which a recorder writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FileForm {
-    File,
-    /// Events and features come as records.
-    Pipe,
-}
+use crate::perf_data::abi::{
+    FEATURE_BITMAP_SIZE, FILE_HEADER_SIZE, FileForm, LARGEST_ATTR_SIZE, LEAST_ATTR_SIZE, MAGIC, PIPE_HEADER_SIZE,
+    SECTION_SIZE, attr_offset,
+};
+use crate::perf_data::event::{PerfEvent, PerfEvents};
+use crate::perf_data::features::{Feature, event_descriptions};
+use crate::perf_data::field_reader::FieldReader;
 
 impl FileForm {
-    pub fn of(start: &[u8]) -> Result<Self, InputError> {
+    /// Tells the form from a file's first bytes.
+    pub fn of(start: &[u8]) -> Result<Self, ReadError> {
         let mut fields = FieldReader(start);
         match (fields.take(8), fields.u64()) {
-            _ if start.is_empty() => Err(InputError::Empty),
-            (Some(b"PERFILE2"), Some(size)) if size == PIPE_HEADER_SIZE as u64 => Ok(Self::Pipe),
-            (Some(b"PERFILE2"), _) => Ok(Self::File),
-            (Some(b"2ELIFREP" | b"ELIFFREP"), _) => Err(InputError::BigEndian),
-            (Some(b"PERFFILE"), _) => Err(InputError::Version1),
-            _ => Err(InputError::NotPerfData),
+            _ if start.is_empty() => Err(ReadError::Empty),
+            (Some(magic), Some(size)) if magic == MAGIC && size == PIPE_HEADER_SIZE as u64 => Ok(Self::Pipe),
+            (Some(magic), _) if magic == MAGIC => Ok(Self::File),
+            (Some(b"2ELIFREP" | b"ELIFFREP"), _) => Err(ReadError::BigEndian),
+            (Some(b"PERFFILE"), _) => Err(ReadError::Version1),
+            _ => Err(ReadError::NotPerfData),
         }
     }
 }
 
+/// What a file's header leads to: its events, the place of its records, and its feature sections.
 #[derive(Debug, Default)]
-pub(super) struct FileLayout {
+pub struct FileLayout {
     pub events: PerfEvents,
     pub records: Range<usize>,
     pub features: Vec<(Feature, SharedBytes)>,
     pub unreadable_features: u64,
-    pub defects: Vec<Defect>,
+    pub defects: Vec<FileDefect>,
 }
 
 /// Reads an offset and a size. A range that overflows ends past every file.
@@ -60,7 +56,7 @@ fn is_table(at: usize, sections: &[Range<usize>]) -> bool {
 }
 
 impl FileLayout {
-    pub fn read(file: &SharedBytes) -> Result<Self, InputError> {
+    pub fn read(file: &SharedBytes) -> Result<Self, ReadError> {
         if let Some(layout) = Self::without_header(file) {
             return Ok(layout);
         }
@@ -68,17 +64,21 @@ impl FileLayout {
             return Ok(Self { records: PIPE_HEADER_SIZE..file.len(), ..Self::default() });
         }
         let mut fields = FieldReader::at(file, 16);
-        let (Some(entry_size), Some(attrs), Some(records), Some(_), Some(feature_bits)) =
-            (fields.u64(), section(&mut fields), section(&mut fields), section(&mut fields), fields.take(32))
-        else {
-            return Err(InputError::Header("it has fewer than 104 bytes"));
+        let (Some(entry_size), Some(attrs), Some(records), Some(_), Some(feature_bits)) = (
+            fields.u64(),
+            section(&mut fields),
+            section(&mut fields),
+            section(&mut fields),
+            fields.take(FEATURE_BITMAP_SIZE as u64),
+        ) else {
+            return Err(ReadError::Header("it has fewer than 104 bytes"));
         };
         let mut layout = Self { records, ..Self::default() };
         let inside = FILE_HEADER_SIZE..=file.len();
         if !inside.contains(&layout.records.start) {
             // Recorders put the records straight after the events.
             if !inside.contains(&attrs.end) || attrs.end == file.len() {
-                return Err(InputError::Header("its records start outside the file"));
+                return Err(ReadError::Header("its records start outside the file"));
             }
             layout.note("its records start outside the file");
             layout.records = attrs.end..attrs.end.saturating_add(layout.records.len());
@@ -99,8 +99,8 @@ impl FileLayout {
         const SEARCHED: usize = 1 << 20;
         file.first_chunk().filter(|&&header| header == [0; FILE_HEADER_SIZE])?;
         let entry_at = |at: usize| {
-            let size = FieldReader::at(file, at + 4).u32()? as usize;
-            let size = Some(size).filter(|size| (LEAST_ATTR_SIZE..=1024).contains(size))?;
+            let size = FieldReader::at(file, at + attr_offset::SIZE).u32()? as usize;
+            let size = Some(size).filter(|size| (LEAST_ATTR_SIZE..=LARGEST_ATTR_SIZE).contains(size))?;
             let ids = section(&mut FieldReader::at(file, at + size))?;
             (ids.start >= FILE_HEADER_SIZE && ids.end <= at).then_some((size + SECTION_SIZE, ids.start))
         };
@@ -108,14 +108,14 @@ impl FileLayout {
             .step_by(8)
             .find_map(|at| entry_at(at).filter(|&(_, ids)| ids == FILE_HEADER_SIZE).map(|(size, _)| (at, size)))?;
         let end = (start..).step_by(entry_size).find(|&at| entry_at(at).is_none_or(|(size, _)| size != entry_size))?;
-        let mut layout = Self { records: end..file.len(), defects: vec![Defect::Unfinished], ..Self::default() };
+        let mut layout = Self { records: end..file.len(), defects: vec![FileDefect::Unfinished], ..Self::default() };
         layout.read_events(file, start..end, entry_size as u64)?;
         Some(layout)
     }
 
     fn note(&mut self, problem: &'static str) {
-        if !self.defects.contains(&Defect::Header(problem)) {
-            self.defects.push(Defect::Header(problem));
+        if !self.defects.contains(&FileDefect::Header(problem)) {
+            self.defects.push(FileDefect::Header(problem));
         }
     }
 
@@ -133,7 +133,7 @@ impl FileLayout {
                 self.note("an event's IDs lie outside the file");
             }
             room -= ids.map_or(0, <[u8]>::len);
-            self.events.add(PerfEvent::new(attr, ids.unwrap_or_default()));
+            self.events.add(PerfEvent::parse(attr, ids.unwrap_or_default()));
         }
         Some(())
     }
@@ -146,7 +146,7 @@ impl FileLayout {
         let entries: Vec<_> = listed.map(|bit| (Feature(bit as u32), section(&mut table))).collect();
         let sections: Vec<_> = entries.iter().filter_map(|(_, range)| range.clone()).collect();
         let has_table = is_table(self.records.end, &sections);
-        let cut = Defect::Cut { offset: file.len() as u64 };
+        let cut = FileDefect::Cut { offset: file.len() as u64 };
         if has_table || (entries.is_empty() && !self.records.is_empty() && self.records.end == file.len()) {
             if entries.last().is_some_and(|(_, range)| range.as_ref().is_none_or(|range| range.end > file.len())) {
                 self.defects.push(cut);
@@ -160,7 +160,7 @@ impl FileLayout {
             return;
         }
         if self.records.is_empty() {
-            self.defects.push(Defect::Unfinished);
+            self.defects.push(FileDefect::Unfinished);
         } else if self.records.end.saturating_add(SECTION_SIZE) > file.len() {
             self.defects.push(cut);
         } else if entries.is_empty() {

@@ -1,13 +1,14 @@
 //! Gives each record its [`RecordTime`].
 
 use crate::base::RecordTime;
-use crate::perf_data::{PerfEvents, RawRecord, RecordKind, SampleId, SampleRecord};
+use crate::perf_data::event::PerfEvents;
+use crate::perf_data::record::{RawRecord, RecordKind, SampleId, SampleRecord};
 
-/// A record with its moment, and whatever it took to find that.
+/// A record with its time, and the sample ID or the sample that the time was read from.
 #[derive(Clone, Copy, Debug)]
 pub struct TimedRecord<'a> {
     pub raw: RawRecord<'a>,
-    /// The same moment as its entry in the side-band has.
+    /// What the record is sorted by.
     pub moment: RecordTime,
     /// Empty for a sample, and for a record of the recorder's own.
     pub sample_id: SampleId,
@@ -23,7 +24,8 @@ impl<'a> TimedRecord<'a> {
     }
 }
 
-/// Has to see every record, in the order of the file.
+/// Gives each record a time: its own, or else the latest so far. In a file without times, a record's place in the
+/// file stands for its time. So the clock has to see every record, in the order of the file.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RecordClock {
     /// How many records it has seen.
