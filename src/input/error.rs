@@ -5,7 +5,7 @@ use std::io;
 use super::limits::MAX_CPUS;
 use crate::base::Escaped;
 #[cfg(feature = "files")]
-use crate::perf_data::{FileDefect, ReadError};
+use crate::perf_data::{FileDefect, PerfDataError};
 
 /// Why nothing could be read. The text reads well after the input's path and a colon.
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +15,7 @@ pub enum InputError {
     Io(#[from] io::Error),
     #[cfg(feature = "files")]
     #[error(transparent)]
-    PerfData(#[from] ReadError),
+    PerfData(#[from] PerfDataError),
     #[error(
         "it is a directory, with neither the snapshot.ini of an Arm snapshot nor the data file of `perf record --kcore`"
     )]

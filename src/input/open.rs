@@ -7,7 +7,7 @@ use std::path::Path;
 use super::perf::{self, Input, LivePipe};
 use super::{InputError, Recording, snapshot};
 use crate::base::SharedBytes;
-use crate::perf_data::ReadError;
+use crate::perf_data::PerfDataError;
 use crate::platform;
 
 /// Reads a whole recording; `-` is standard input. The text of an error leaves the path for the
@@ -70,7 +70,7 @@ fn read_folder(path: &Path) -> Result<Recording, InputError> {
         Ok(recording) => {
             Ok(Recording { kcore_dir: Some(path.join("kcore_dir")).filter(|dir| dir.is_dir()), ..recording })
         }
-        Err(InputError::PerfData(ReadError::NotPerfData | ReadError::Empty)) => Err(InputError::Directory),
+        Err(InputError::PerfData(PerfDataError::NotPerfData | PerfDataError::Empty)) => Err(InputError::Directory),
         Err(error) => Err(error),
     }
 }

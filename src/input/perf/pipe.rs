@@ -10,8 +10,8 @@ use crate::base::RecordTime;
 use crate::input::spool::Spool;
 use crate::input::{Change, Defect, ForeignTrace, InputError, Recording, SideBand};
 use crate::perf_data::{
-    FileDefect, FileForm, FileSummary, Inflater, MAX_RECORD_SIZE, PIPE_HEADER_SIZE, PerfEvents, RECORD_HEADER_SIZE,
-    RawRecord, ReadError, RecordClock, RecordHeader, RecordKind, TimedRecord, WalkDamage,
+    FileDefect, FileForm, FileSummary, Inflater, MAX_RECORD_SIZE, PIPE_HEADER_SIZE, PerfDataError, PerfEvents,
+    RECORD_HEADER_SIZE, RawRecord, RecordClock, RecordHeader, RecordKind, TimedRecord, WalkDamage,
 };
 
 type Pipe = Box<dyn Read + Send>;
@@ -72,7 +72,7 @@ impl PipeInput {
 
     fn read_whole(mut self) -> Result<Recording, InputError> {
         self.read(u64::MAX, None)?;
-        scan::read(&self.copy.ok_or(ReadError::Empty)?.into_bytes()?, &[])
+        scan::read(&self.copy.ok_or(PerfDataError::Empty)?.into_bytes()?, &[])
     }
 }
 
@@ -196,7 +196,7 @@ impl LivePipe {
 
     fn read_more(&mut self, len: u64) -> Result<bool, InputError> {
         if len > MAX_RECORD_SIZE as u64 {
-            return Err(ReadError::RecordSize.into());
+            return Err(PerfDataError::RecordSize.into());
         }
         self.source.read(len, Some(&mut self.record))
     }

@@ -14,7 +14,7 @@ pub const MAX_DECOMPRESSED_RATIO: u64 = 1000;
 
 /// Why a file cannot be read at all. The text reads well after its path and a colon.
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub enum PerfDataError {
     #[error("the input is empty (0 bytes)")]
     Empty,
     #[error("not a perf.data file: it does not start with the magic PERFILE2")]

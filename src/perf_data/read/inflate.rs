@@ -2,7 +2,7 @@
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::error::{FileDefect, MAX_DECOMPRESSED_BASE, MAX_DECOMPRESSED_RATIO, MAX_RECORD_SIZE, ReadError};
+use super::error::{FileDefect, MAX_DECOMPRESSED_BASE, MAX_DECOMPRESSED_RATIO, MAX_RECORD_SIZE, PerfDataError};
 use crate::perf_data::abi::RECORD_HEADER_SIZE;
 use crate::perf_data::record::{RawRecord, RecordHeader, RecordKind};
 
@@ -19,8 +19,8 @@ impl ExpansionLimit {
         self.0 = self.0.saturating_add((compressed as u64).saturating_mul(MAX_DECOMPRESSED_RATIO));
     }
 
-    pub fn add_output(&mut self, decompressed: usize) -> Result<(), ReadError> {
-        self.0 = self.0.checked_sub(decompressed as u64).ok_or(ReadError::DecompressedSize)?;
+    pub fn add_output(&mut self, decompressed: usize) -> Result<(), PerfDataError> {
+        self.0 = self.0.checked_sub(decompressed as u64).ok_or(PerfDataError::DecompressedSize)?;
         Ok(())
     }
 }
@@ -57,7 +57,7 @@ impl Inflater {
     }
 
     /// Takes a compressed record, once [`Self::next_record`] has no more of the last.
-    pub fn feed(&mut self, record: &RawRecord<'_>) -> Result<(), ReadError> {
+    pub fn feed(&mut self, record: &RawRecord<'_>) -> Result<(), PerfDataError> {
         let mut fields = record.fields();
         let data = match record.kind {
             RecordKind::COMPRESSED2 => fields.u64().and_then(|size| fields.take(size)),
@@ -65,7 +65,7 @@ impl Inflater {
         };
         self.offset = record.offset;
         if self.decoder.is_none() && data.is_some_and(|data| ZSTD_MAGIC.starts_with(&data[..data.len().min(4)])) {
-            self.decoder = Some(Decoder::new().map_err(ReadError::Decompressor)?);
+            self.decoder = Some(Decoder::new().map_err(PerfDataError::Decompressor)?);
         }
         match data.filter(|_| self.decoder.is_some()) {
             Some(data) => {
@@ -88,11 +88,11 @@ impl Inflater {
     }
 
     /// The next whole record, or `None` until more is fed.
-    pub fn next_record(&mut self) -> Result<Option<&[u8]>, ReadError> {
+    pub fn next_record(&mut self) -> Result<Option<&[u8]>, PerfDataError> {
         loop {
             let waiting = &self.output[self.output_read..];
             match RecordHeader::parse(waiting).filter(|header| header.can_be_compressed()) {
-                Some(header) if header.size > MAX_RECORD_SIZE => return Err(ReadError::RecordSize),
+                Some(header) if header.size > MAX_RECORD_SIZE => return Err(PerfDataError::RecordSize),
                 Some(header) if header.size <= waiting.len() => {
                     self.output_read += header.size;
                     return Ok(Some(&self.output[self.output_read - header.size..self.output_read]));
@@ -104,7 +104,7 @@ impl Inflater {
         }
     }
 
-    fn step(&mut self) -> Result<(), ReadError> {
+    fn step(&mut self) -> Result<(), PerfDataError> {
         self.output.drain(..std::mem::take(&mut self.output_read));
         let start = self.output.len();
         self.output.resize(start + INFLATE_STEP, 0);

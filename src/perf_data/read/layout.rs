@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::error::{FileDefect, ReadError};
+use super::error::{FileDefect, PerfDataError};
 use crate::base::SharedBytes;
 use crate::perf_data::abi::{
     FEATURE_BITMAP_SIZE, FILE_HEADER_SIZE, FileForm, LARGEST_ATTR_SIZE, LEAST_ATTR_SIZE, MAGIC, PIPE_HEADER_SIZE,
@@ -14,15 +14,15 @@ use crate::perf_data::field_reader::FieldReader;
 
 impl FileForm {
     /// Tells the form from a file's first bytes.
-    pub fn of(start: &[u8]) -> Result<Self, ReadError> {
+    pub fn of(start: &[u8]) -> Result<Self, PerfDataError> {
         let mut fields = FieldReader(start);
         match (fields.take(8), fields.u64()) {
-            _ if start.is_empty() => Err(ReadError::Empty),
+            _ if start.is_empty() => Err(PerfDataError::Empty),
             (Some(magic), Some(size)) if magic == MAGIC && size == PIPE_HEADER_SIZE as u64 => Ok(Self::Pipe),
             (Some(magic), _) if magic == MAGIC => Ok(Self::File),
-            (Some(b"2ELIFREP" | b"ELIFFREP"), _) => Err(ReadError::BigEndian),
-            (Some(b"PERFFILE"), _) => Err(ReadError::Version1),
-            _ => Err(ReadError::NotPerfData),
+            (Some(b"2ELIFREP" | b"ELIFFREP"), _) => Err(PerfDataError::BigEndian),
+            (Some(b"PERFFILE"), _) => Err(PerfDataError::Version1),
+            _ => Err(PerfDataError::NotPerfData),
         }
     }
 }
@@ -56,7 +56,7 @@ fn is_table(at: usize, sections: &[Range<usize>]) -> bool {
 }
 
 impl FileLayout {
-    pub fn read(file: &SharedBytes) -> Result<Self, ReadError> {
+    pub fn read(file: &SharedBytes) -> Result<Self, PerfDataError> {
         if let Some(layout) = Self::without_header(file) {
             return Ok(layout);
         }
@@ -71,14 +71,14 @@ impl FileLayout {
             section(&mut fields),
             fields.take(FEATURE_BITMAP_SIZE as u64),
         ) else {
-            return Err(ReadError::Header("it has fewer than 104 bytes"));
+            return Err(PerfDataError::Header("it has fewer than 104 bytes"));
         };
         let mut layout = Self { records, ..Self::default() };
         let inside = FILE_HEADER_SIZE..=file.len();
         if !inside.contains(&layout.records.start) {
             // Recorders put the records straight after the events.
             if !inside.contains(&attrs.end) || attrs.end == file.len() {
-                return Err(ReadError::Header("its records start outside the file"));
+                return Err(PerfDataError::Header("its records start outside the file"));
             }
             layout.note("its records start outside the file");
             layout.records = attrs.end..attrs.end.saturating_add(layout.records.len());

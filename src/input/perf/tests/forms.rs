@@ -8,7 +8,7 @@ use super::{assert_is_the_story, fragments, story, texts};
 use crate::base::MappingKind;
 use crate::input::perf::read_pipe;
 use crate::input::{Change, InputError, LivePipe, ModuleLayout, Recorder, open};
-use crate::perf_data::{Feature, MAX_DECOMPRESSED_BASE, ReadError, RecordKind};
+use crate::perf_data::{Feature, MAX_DECOMPRESSED_BASE, PerfDataError, RecordKind};
 
 fn counted(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
@@ -53,7 +53,7 @@ fn other_input_is_refused_by_name_even_if_it_never_ends() {
         let message = read(bytes.to_vec()).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-    assert!(matches!(read_pipe(Box::new(std::io::repeat(0))), Err(InputError::PerfData(ReadError::NotPerfData))));
+    assert!(matches!(read_pipe(Box::new(std::io::repeat(0))), Err(InputError::PerfData(PerfDataError::NotPerfData))));
 }
 
 #[test]
@@ -134,6 +134,6 @@ fn a_decompression_bomb_is_refused() {
     }
     assert!(matches!(
         LivePipe::start(Box::new(Cursor::new(builder.pipe()))),
-        Err(InputError::PerfData(ReadError::DecompressedSize))
+        Err(InputError::PerfData(PerfDataError::DecompressedSize))
     ));
 }
