@@ -3,7 +3,9 @@
 //! This is the library under the `csdecode` command. A [`Recording`] gives its execution as
 //! [packets](Recording::packets), which are ranges of instructions and what came between them, or
 //! as the [samples](Recording::samples) that `csdecode script` prints. Bad trace is no error: it
-//! is a [`Loss`] among the rest, after which decoding goes on.
+//! is a [`Loss`] among the rest, after which decoding goes on. It also gives
+//! [call stacks](Recording::for_each_sample), a [call tree](Recording::call_tree) and
+//! [edge counts](Recording::edges).
 //!
 //! A [`Decoder`] suits a fuzzer or a debugger, which has many small traces of the same code. It is
 //! all that is left with `default-features = false`. The feature `files` adds [`Recording`], and
@@ -97,9 +99,12 @@ mod queue;
 mod session;
 mod workers;
 
-pub use api::{Context, DecodeSummary, Decoder, Instruction, Loss, MemoryReader, Packet, Range};
 #[cfg(feature = "files")]
-pub use api::{Event, OpenError, OpenErrorKind, OpenOptions, Packets, Recording, Sample, Samples, Sampling};
+pub use api::recording::{
+    BinaryEdges, BranchCount, CallStack, CallTree, CallTreeNode, Caller, Edges, Event, OpenError, OpenErrorKind,
+    OpenOptions, Packets, RangeCount, Recording, Sample, Samples, Sampling, SourceLine,
+};
+pub use api::{Context, DecodeSummary, Decoder, Instruction, Loss, MemoryReader, Packet, Range};
 pub use base::{
     Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
     TraceId,

@@ -31,13 +31,6 @@ impl<'r> Instruction<'r> {
     pub fn binary(&self) -> &'r str {
         self.0.view.loaded_image.name()
     }
-
-    /// The name of its function, and how many bytes into that it lies.
-    #[cfg(feature = "files")]
-    pub fn symbol(&self) -> Option<(&'r str, u64)> {
-        let symbol = self.0.view.loaded_image.symbol(self.address())?;
-        Some((symbol.name, self.address().offset_from(symbol.start)))
-    }
 }
 
 impl fmt::Debug for Instruction<'_> {

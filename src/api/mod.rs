@@ -4,18 +4,8 @@ mod code;
 mod decoder;
 mod packet;
 #[cfg(feature = "files")]
-mod packets;
-#[cfg(feature = "files")]
-mod recording;
-#[cfg(feature = "files")]
-mod samples;
+pub mod recording;
 
 pub use code::{Context, Instruction, Range};
 pub use decoder::{DecodeSummary, Decoder, MemoryReader};
 pub use packet::{Loss, Packet};
-#[cfg(feature = "files")]
-pub use packets::Packets;
-#[cfg(feature = "files")]
-pub use recording::{OpenError, OpenErrorKind, OpenOptions, Recording};
-#[cfg(feature = "files")]
-pub use samples::{Event, Sample, Samples, Sampling};

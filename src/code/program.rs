@@ -40,7 +40,7 @@ struct TableKey {
 struct ViewIndex {
     views: FxHashMap<(MappingId, Address, TableKey), ViewId>,
     tables: FxHashMap<TableKey, Arc<BlockTable>>,
-    code_ids: FxHashMap<(TableKey, String), CodeId>,
+    code_ids: FxHashMap<(TableKey, String, Option<Address>), CodeId>,
 }
 
 impl Program {
@@ -118,8 +118,10 @@ impl Program {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, table_key.misalignment, options)?)),
         });
+        // Supplied code has no file, so its address is all that tells two copies of it apart.
+        let supplied_at = self.supplied.is_some().then_some(start);
         let next_code_id = CodeId(code_ids.len() as u32);
-        let code_id = *code_ids.entry((table_key, loaded_image.name().to_owned())).or_insert(next_code_id);
+        let code_id = *code_ids.entry((table_key, loaded_image.name().to_owned(), supplied_at)).or_insert(next_code_id);
         let id = ViewId(self.views.count() as u32);
         self.views.push(CodeView {
             id,

@@ -11,7 +11,7 @@ use super::kernel::Kernel;
 use super::module::Module;
 use super::search::{OpenedFile, open};
 use super::symbols::{self, Symbol, SymbolOwner, SymbolTable};
-use super::{Code, Image, Missing};
+use super::{Code, Image, Missing, SourceLine};
 use crate::base::{Address, Escaped, Mapping, MappingKind, Pid};
 use crate::platform;
 
@@ -157,6 +157,11 @@ impl LoadedImage {
             AddressLayout::Module(kernel, _) => in_file(SymbolOwner::Kernel).or_else(|| kernel.listed_symbol(address)),
             AddressLayout::Anonymous(table) => table.get_or_init(|| self.jit_symbols()).find(address.0, address),
         }
+    }
+
+    /// The line that the code at an address came from: in the inlined function, where there is one.
+    pub fn source_line(&self, address: Address) -> Option<SourceLine> {
+        self.image().ok()?.source_line(self.elf_address(address)?)
     }
 
     /// What perf prints for `dsoff`: the offset in the file, or the address where there is no file.

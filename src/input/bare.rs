@@ -22,7 +22,7 @@ impl Recording {
             path: b"[memory]"[..].into(),
             build_id: None,
             executable: true,
-            kind: MappingKind::Dump(None),
+            kind: MappingKind::Dump(Some(SharedBytes::new([]))),
         });
         let space = MemorySpace::ALL;
         let fragment = Fragment {

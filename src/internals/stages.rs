@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::api::Recording;
+use crate::api::recording::Recording;
 use crate::base::Protocol;
 use crate::decode::element::{AtomGroup, Element, ElementSink};
 use crate::decode::frames::{Deformatter, UNNAMED};

@@ -320,3 +320,77 @@ fn a_decoder_follows_the_path_however_the_trace_is_cut_and_whenever_code_is_forg
         assert_eq!(ranges_of(3, true).concat(), ran, "{unit:?}");
     }
 }
+
+#[test]
+fn edges_are_those_of_profile_on_any_number_of_threads() {
+    let recorded = Recorded::fixture("sort");
+    let (recording, on_three) = (open(&recorded), open(&recorded).with_jobs(3.try_into().unwrap()));
+    let edges = recording.edges();
+    assert_eq!(edges, on_three.edges());
+
+    let sort = edges.binaries.iter().find(|counts| counts.binary.ends_with("/sort")).unwrap();
+    // A profile counts from the address at which the file is loaded.
+    let offset = |address: u64| address - 0x40_0000;
+    let ranges =
+        sort.ranges.iter().map(|each| format!("{:x}-{:x}:{}", offset(each.first), offset(each.last), each.count));
+    let branches = sort
+        .branches
+        .iter()
+        .filter_map(|each| Some(format!("{:x}->{:x}:{}", offset(each.from?), offset(each.to?), each.count)));
+    let mut printed = recorded.run("profile --symfs sysroot --format autofdo --binary bin/sort").lines();
+    printed.retain(|line| line.contains('-') && line.contains(':') && !line.contains("->0:") && !line.starts_with('/'));
+    assert_same_lines(&Vec::from_iter(ranges.chain(branches)), &printed, "the counts");
+}
+
+#[test]
+fn edges_of_bare_trace_have_the_traced_addresses() {
+    let code: Arc<[u8]> = [NOP, RETURN].map(u32::to_le_bytes).concat().into();
+    let memory = move |address: Address, _| Some(MemoryRegion::new(Address(address.0 & !7), Arc::clone(&code)));
+    // The return goes to the same bytes at 0x1010, twice.
+    let recording = Recording::from_raw(unit(), [trace(&[1]), [0x95, 0x04, TAKEN].repeat(2)].concat(), memory);
+    let edges = recording.edges();
+    let [counts] = &edges.binaries[..] else { panic!("{edges:?}") };
+    let ranges = Vec::from_iter(counts.ranges.iter().map(|range| (range.first, range.last, range.count)));
+    assert_eq!(ranges, [(0x1000, 0x1004, 1), (0x1010, 0x1014, 2)]);
+    let branches = Vec::from_iter(counts.branches.iter().filter_map(|branch| branch.from.zip(branch.to)));
+    assert_eq!(branches, [(0x1004, 0x1010), (0x1014, 0x1010)]);
+}
+
+#[test]
+fn call_stacks_and_source_lines_are_those_of_script() {
+    let recorded = Recorded::fixture("sort");
+    let recording = open(&recorded).with_jobs(2.try_into().unwrap());
+    let (mut chains, mut sources) = (Vec::new(), Vec::new());
+    let summary = recording.for_each_sample(Sampling::instructions(101), |sample, stack| {
+        let Event::Instruction(instruction) = sample.event else { panic!("{sample:?}") };
+        let addresses =
+            std::iter::once(instruction.address()).chain(stack.callers().map(|caller| caller.return_address));
+        chains.extend(addresses.map(|address| format!("{address:x}")));
+        sources.extend(
+            instruction.source_line().map(|at| format!("{}:{}", at.path.file_name().unwrap().display(), at.line)),
+        );
+    });
+    assert!(summary.instructions > 10_000);
+    let mut printed = recorded.script("--itrace=i101ig64 -F ip").clean().lines();
+    printed.retain(|line| !line.is_empty() && !line.ends_with("(inlined)"));
+    assert_same_lines(&chains, &printed, "the call chains");
+    let mut printed = recorded.script("--itrace=i101i -F ip,srcline").clean().lines();
+    printed.retain(|line| line.contains(':'));
+    assert_same_lines(&sources, &printed, "the source lines");
+}
+
+#[test]
+fn the_call_tree_is_that_of_export() {
+    let recorded = Recorded::fixture("sort");
+    let recording = open(&recorded);
+    let tree = recording.call_tree();
+    let (mut chain, mut folded) = (vec!["sort"], Vec::new());
+    for node in &tree.nodes {
+        chain.truncate(node.depth + 1);
+        chain.push(node.symbol.unwrap());
+        folded.push(format!("{} {}", chain.join(";"), node.own_instructions));
+    }
+    assert_same_lines(&folded, &recorded.run("export --symfs sysroot --format folded").lines(), "the stacks");
+    let roots = tree.nodes.iter().filter(|node| node.depth == 0);
+    assert_eq!(roots.map(|node| node.total_instructions).sum::<u64>(), tree.summary.instructions);
+}

@@ -14,7 +14,7 @@ use crate::session::Session;
 /// Which samples to make. Losses are always among them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Sampling(frontend::Sampling);
+pub struct Sampling(pub(super) frontend::Sampling);
 
 impl Sampling {
     /// A sample for every `period` instructions, as with `--itrace=iN`. 0 counts as 1.
@@ -76,11 +76,10 @@ pub struct Samples<'r> {
 
 impl<'r> Samples<'r> {
     pub(super) fn new(session: &'r Session, sampling: Sampling) -> Self {
-        let context = Context { program: session.program(), inner: queue::Context::UNKNOWN };
         Self {
             merger: session.on_demand(),
             batcher: Batcher::new(session.program(), sampling.0),
-            collector: Collector { program: session.program(), context, time: None, ready: VecDeque::new() },
+            collector: Collector { builder: SampleBuilder::new(session.program()), ready: VecDeque::new() },
         }
     }
 }
@@ -102,34 +101,55 @@ impl<'r> Iterator for Samples<'r> {
     }
 }
 
-struct Collector<'r> {
-    program: &'r Program,
+/// Makes public samples of the frontend's, with the context and the time that it was last told.
+pub(super) struct SampleBuilder<'r> {
     context: Context<'r>,
     time: Option<u64>,
-    ready: VecDeque<Sample<'r>>,
 }
 
-impl<'r> Collector<'r> {
-    fn push(&mut self, event: Event<'r>) {
-        self.ready.push_back(Sample { context: self.context, time: self.time, event });
+impl<'r> SampleBuilder<'r> {
+    pub fn new(program: &'r Program) -> Self {
+        Self { context: Context { program, inner: queue::Context::UNKNOWN }, time: None }
     }
-}
 
-impl<'r> SampleConsumer<'r> for Collector<'r> {
-    fn attribute(&mut self, context: &queue::Context, time: u64) {
+    pub fn attribute(&mut self, context: &queue::Context, time: u64) {
         self.context.inner = *context;
         self.time = (time != 0).then_some(time);
     }
 
-    fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {
-        self.push(Event::Instruction(Instruction(sample.site)));
+    #[inline]
+    pub fn build(&self, sample: frontend::Sample<'_, 'r>) -> Sample<'r> {
+        let event = match sample {
+            frontend::Sample::Instruction(sample) => Event::Instruction(Instruction(sample.site)),
+            frontend::Sample::Branch(&BranchSample { from, to, flags }) => {
+                Event::Branch { from: from.map(Instruction), to: to.map(Instruction), kind: flags.kind }
+            }
+            frontend::Sample::Loss(loss) => Event::Loss(Loss::new(self.context.program, loss)),
+        };
+        Sample { context: self.context, time: self.time, event }
+    }
+}
+
+/// Keeps the samples of a batch until the iterator gives them out.
+struct Collector<'r> {
+    builder: SampleBuilder<'r>,
+    ready: VecDeque<Sample<'r>>,
+}
+
+impl<'r> SampleConsumer<'r> for Collector<'r> {
+    fn attribute(&mut self, context: &queue::Context, time: u64) {
+        self.builder.attribute(context, time);
     }
 
-    fn branch(&mut self, &BranchSample { from, to, flags }: &BranchSample<'r>) {
-        self.push(Event::Branch { from: from.map(Instruction), to: to.map(Instruction), kind: flags.kind });
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {
+        self.ready.push_back(self.builder.build(frontend::Sample::Instruction(sample)));
+    }
+
+    fn branch(&mut self, sample: &BranchSample<'r>) {
+        self.ready.push_back(self.builder.build(frontend::Sample::Branch(sample)));
     }
 
     fn loss(&mut self, loss: &queue::Loss) {
-        self.push(Event::Loss(Loss::new(self.program, loss)));
+        self.ready.push_back(self.builder.build(frontend::Sample::Loss(loss)));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use super::Packet;
-use super::packet::unpack;
+use crate::api::packet::unpack;
 use crate::code::Program;
 use crate::decode::Scheduler;
 use crate::queue::{Merger, QueueId};

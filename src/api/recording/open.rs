@@ -1,84 +1,14 @@
-//! Opens trace, from a file or from bytes.
+//! Opens a recording from its file.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
-use super::{Packets, Samples, Sampling};
-use crate::base::{Protocol, SharedBytes, TraceId};
-use crate::code::{Memory, Program};
+use super::Recording;
+use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
 use crate::image::SearchOptions;
-use crate::input::{self, Framing, InputError, UnitId};
+use crate::input::{self, InputError};
 use crate::session::Session;
-
-/// Trace, and the code that it ran. It can be decoded many times, also from several threads at once.
-pub struct Recording(pub(crate) Session);
-
-impl Recording {
-    /// Opens a perf.data file of perf or simpleperf, or the folder of an Arm snapshot or of
-    /// `perf record --kcore`. Binaries are looked for at their recorded paths and in `~/.debug`;
-    /// [`OpenOptions`] names other places.
-    ///
-    /// # Errors
-    ///
-    /// If nothing can be read, or there is no CoreSight trace. A file that is damaged in part
-    /// opens, and has [`Self::defects`].
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
-        OpenOptions::new().open(path)
-    }
-
-    /// Takes the bytes of one trace unit, without frames, as TRBE writes them. Its CPU is 0.
-    pub fn from_raw(protocol: Protocol, trace: impl AsRef<[u8]> + Send + Sync + 'static, memory: impl Memory) -> Self {
-        Self::bare(
-            input::Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(trace)),
-            memory,
-        )
-    }
-
-    /// Takes the 16-byte frames that a sink such as an ETR writes. A unit's CPU is its place in
-    /// `units`, and bytes under other trace IDs are passed over.
-    pub fn from_frames(
-        units: &[(TraceId, Protocol)],
-        frames: impl AsRef<[u8]> + Send + Sync + 'static,
-        memory: impl Memory,
-    ) -> Self {
-        let units: Vec<_> = units.iter().map(|&(id, protocol)| (Some(id), protocol)).collect();
-        Self::bare(input::Recording::bare(&units, Framing::Frames, SharedBytes::new(frames)), memory)
-    }
-
-    fn bare(recording: input::Recording, memory: impl Memory) -> Self {
-        let program = Program::in_memory(&recording, memory);
-        Self(Session::new(DecodeInput::new(recording, program, DecodeOptions::default())))
-    }
-
-    /// Decodes on the calling thread, as far as the iterator is taken. Each queue's packets are in
-    /// order, and the queues are merged by time where the trace has timestamps.
-    pub fn packets(&self) -> Packets<'_> {
-        Packets::new(&self.0)
-    }
-
-    /// Like [`Self::packets`], but makes samples of them.
-    pub fn samples(&self, sampling: Sampling) -> Samples<'_> {
-        Samples::new(&self.0, sampling)
-    }
-
-    /// Whether times are nanoseconds of the kernel's clock. If not, they only put trace in order.
-    pub fn has_kernel_time(&self) -> bool {
-        self.0.has_kernel_time()
-    }
-
-    /// What is wrong with the file, such as that it is cut short, in words.
-    pub fn defects(&self) -> impl Iterator<Item = String> {
-        self.0.recording().defects.iter().map(ToString::to_string)
-    }
-}
-
-impl fmt::Debug for Recording {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let input::Recording { units, fragments, .. } = self.0.recording();
-        f.debug_struct("Recording").field("units", &units.len()).field("fragments", &fragments.len()).finish()
-    }
-}
 
 /// Where to look for a recording's binaries. Each method is the command's option of the same name.
 #[derive(Clone, Debug, Default)]
