@@ -6,5 +6,6 @@ pub mod edges;
 pub mod events;
 pub mod profile;
 pub mod report;
+pub mod source;
 pub mod stacks;
 pub mod timeline;

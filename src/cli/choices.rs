@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use crate::output::Destination;
-use crate::output::script::FIELDS;
+use crate::output::fields::Field;
 
 /// What an option takes, and what that means.
 pub type Choice = (&'static str, &'static str);
 
 /// What `-F` takes.
 pub fn fields() -> impl Iterator<Item = Choice> {
-    FIELDS.iter().map(|&(_, name, meaning)| (name, meaning))
+    Field::ALL.iter().map(|field| (field.name(), field.meaning()))
 }
 
 pub fn asks_for_choices(values: &[String]) -> bool {

@@ -6,24 +6,21 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::choices::{asks_for_choices, print_choices};
-use super::input::{InputArgs, open_recording};
+use super::input::{SessionArgs, open_recording};
 use super::itrace::{self, Itrace};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::overwrite::refuse_to_overwrite;
 use super::search::SearchArgs;
-use crate::decode::DecodeInput;
 use crate::output::inject::{InjectOptions, Injection};
 use crate::output::{Destination, STANDARD_STREAM};
 use crate::perf_data::FileForm;
-use crate::session::Outcome;
-use crate::workers::Workers;
 
 /// Write a perf.data that has samples in place of the trace, as `perf inject` does
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode inject -i etm.data -o samples.data --itrace=i500009il --strip")]
 pub struct Args {
     #[command(flatten)]
-    input: InputArgs,
+    session: SessionArgs,
 
     /// The file to write, or - for standard output in perf's pipe format
     #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
@@ -47,33 +44,25 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a perf.data is not written to a terminal; name a file with -o".into()));
     }
-    refuse_to_overwrite(&args.input.input, &args.output)?;
-    let recording = open_recording(&args.input.input)?;
+    refuse_to_overwrite(args.session.path(), &args.output)?;
+    let recording = open_recording(args.session.path())?;
     require_trace(&recording)?;
-    let trace = args.input.run.decode_input(recording, search, itrace.trusts_timestamps);
-    let mut out = Destination::create(&args.output)?;
-    args.inject(&trace, itrace, if out.can_seek() { FileForm::File } else { FileForm::Pipe }, &mut out)?;
-    Ok(out.finish()?)
-}
+    let SessionArgs { input, filters } = &args.session;
+    let trace = input.run.decode_input(recording, search, itrace.trusts_timestamps);
+    let Itrace { sampling, call_chain, skip, .. } = itrace;
+    let options = InjectOptions { sampling, call_chain, skip, time: itrace.sample_time(&trace), strip: args.strip };
+    let session = filters.apply_to(itrace.apply_to(input.run.session_of(trace)))?;
 
-impl Args {
-    fn inject(&self, trace: &DecodeInput, itrace: Itrace, form: FileForm, file: &mut Destination) -> Result<()> {
-        let Itrace { sampling, call_chain, skip, .. } = itrace;
-        let options = InjectOptions { sampling, call_chain, skip, time: itrace.sample_time(trace), strip: self.strip };
-        let injection = Injection::new(&trace.recording, &trace.program, options)
-            .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
-        let (samples, totals) = Workers::scoped(self.input.run.jobs(), |workers| {
-            let mut drain = trace.drain(workers, itrace.order(trace));
-            let written = injection.write(workers, &mut drain, |_| {}, form, file);
-            written.map(|samples| (samples, drain.supply().totals().clone()))
-        })?;
-        conclude(
-            &Outcome { input: trace, totals: totals.clone(), unmatched_filters: Vec::new() },
-            self.input.run.strict,
-        )?;
-        if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
-            note(format_args!("--itrace made no samples of the {} instructions decoded", totals.instructions));
-        }
-        Ok(())
+    let mut out = Destination::create(&args.output)?;
+    let injection = Injection::new(&session, options)
+        .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
+    let form = if out.can_seek() { FileForm::File } else { FileForm::Pipe };
+    let (samples, outcome) = injection.write(form, &mut out)?;
+    conclude(&outcome, args.session.strict())?;
+    if samples == 0 && (sampling.period.is_some() || sampling.branches.is_some()) {
+        let instructions = outcome.totals.instructions;
+        let proviso = if session.filter().is_open() { "" } else { ", or none that pass the filters" };
+        note(format_args!("--itrace made no samples of the {instructions} instructions decoded{proviso}"));
     }
+    Ok(out.finish()?)
 }

@@ -6,9 +6,8 @@ use std::str::FromStr;
 use super::choices::Choice;
 use super::outcome::Usage;
 use crate::decode::DecodeInput;
-use crate::frontend::{BranchFilter, LONGEST_PERIOD, Sampling};
-use crate::output::script::SampleTime;
-use crate::queue::Order;
+use crate::frontend::{BranchFilter, LONGEST_PERIOD, SampleTime, Sampling};
+use crate::session::Session;
 
 /// Each option, and what it does.
 pub const OPTIONS: &[Choice] = &[
@@ -44,8 +43,8 @@ impl Itrace {
         Vec::from_iter(arguments).join(",").parse().map_err(|reason| Usage(format!("--itrace: {reason}")))
     }
 
-    pub fn order(&self, trace: &DecodeInput) -> Order {
-        if self.ignores_timestamps { Order::Fragments } else { trace.natural_order() }
+    pub fn apply_to(&self, session: Session) -> Session {
+        if self.ignores_timestamps { session.in_fragment_order() } else { session }
     }
 
     pub fn sample_time(&self, trace: &DecodeInput) -> SampleTime {

@@ -5,10 +5,12 @@ mod causes;
 mod conclusion;
 mod findings;
 pub mod info;
+mod no_samples;
 pub mod profile;
 
 pub use conclusion::Conclusion;
 pub use findings::Finding;
+pub use no_samples::{why_no_events, why_no_samples};
 
 use self::conclusion::why_nothing_decoded;
 use self::findings::{findings, input_findings};

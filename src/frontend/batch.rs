@@ -1,6 +1,6 @@
-//! Cuts the drained packets into batches that can be turned into samples independently.
+//! Cuts the merged packets into batches that can be turned into samples independently.
 //!
-//! This is the serial step. It only skims each packet, to know every queue's cursor at the points
+//! This is the serial step. It only skims each packet, to know every queue's sampler at the points
 //! where a batch takes the queue up.
 
 use std::mem;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::sampler::ParkedCounts;
-use super::{BulkSampler, DenseSink, SampleConsumer, Sampler, Sampling};
+use super::{BulkSampler, SampleConsumer, Sampler, Sampling};
 use crate::code::Program;
 use crate::input::RingId;
 use crate::queue::{Chunk, ChunkSource, MergeSlice, Merger, Packet};
@@ -21,57 +21,62 @@ const MOST_PACKETS: usize = 1 << 14;
 /// With a period this long most packets make no sample, and are left out of the batches.
 const SPARSE_PERIOD: u64 = 1024;
 
+/// Consecutive packets, and their queues' samplers as they were before them. Any thread can make its samples.
 #[derive(Default)]
-pub struct Batch<'p> {
+pub struct SampleBatch<'p> {
     samplers: Vec<Sampler<'p>>,
     chunks: Vec<Arc<Chunk>>,
-    steps: Vec<Step>,
-    /// The cursors of queues that end here.
+    steps: Vec<BatchStep>,
+    /// The samplers of queues that end here.
     ending: Vec<Sampler<'p>>,
 }
 
-struct Step {
+/// Some packets of one chunk, and the sampler that takes them.
+struct BatchStep {
     sampler: u32,
     chunk: u32,
     packets: Range<u32>,
 }
 
-impl<'p> Batch<'p> {
-    pub fn play<S: SampleConsumer<'p>>(self, sink: &mut S) {
-        self.play_with(sink, |sampler, packets, sink| packets.iter().for_each(|packet| sampler.play(packet, sink)));
+impl<'p> SampleBatch<'p> {
+    pub fn give_to<S: SampleConsumer<'p>>(self, consumer: &mut S) {
+        self.give_with(consumer, |sampler, packets, consumer| {
+            packets.iter().for_each(|packet| sampler.take_packet(packet, consumer))
+        });
     }
 
-    pub fn play_densely(self, dense: &mut BulkSampler, sink: &mut impl DenseSink<'p>) {
-        self.play_with(sink, |sampler, packets, sink| dense.play(sampler, packets, sink));
+    pub fn give_in_bulk(self, bulk: &mut BulkSampler, consumer: &mut impl SampleConsumer<'p>) {
+        self.give_with(consumer, |sampler, packets, consumer| bulk.take_packets(sampler, packets, consumer));
     }
 
-    fn play_with<S: SampleConsumer<'p>>(
+    fn give_with<S: SampleConsumer<'p>>(
         mut self,
-        sink: &mut S,
-        mut play: impl FnMut(&mut Sampler<'p>, &[Packet], &mut S),
+        consumer: &mut S,
+        mut give: impl FnMut(&mut Sampler<'p>, &[Packet], &mut S),
     ) {
-        for Step { sampler, chunk, packets } in self.steps {
+        for BatchStep { sampler, chunk, packets } in self.steps {
             let packets = &self.chunks[chunk as usize].packets[packets.start as usize..packets.end as usize];
-            play(&mut self.samplers[sampler as usize], packets, sink);
+            give(&mut self.samplers[sampler as usize], packets, consumer);
         }
-        self.ending.iter().for_each(|sampler| sampler.finish(sink));
+        self.ending.iter().for_each(|sampler| sampler.finish(consumer));
     }
 }
 
+/// Cuts merged packets into batches.
 pub struct Batcher<'p> {
     program: &'p Program,
     sampling: Sampling,
-    queues: Vec<Queue<'p>>,
+    queues: Vec<BatchedQueue<'p>>,
     counts: ParkedCounts,
     has_ended: bool,
 }
 
-struct Queue<'p> {
+struct BatchedQueue<'p> {
     sampler: Sampler<'p>,
     ring: RingId,
-    /// How far into the current chunk the cursor's branch history has got.
+    /// How far into the current chunk the sampler's branch history has got.
     history_at: usize,
-    /// Where the batch being made has this queue's cursor, if that is up to date, and its chunk.
+    /// Where the batch being made has this queue's sampler, if that is up to date, and its chunk.
     batch_sampler: Option<u32>,
     batch_chunk: Option<u32>,
 }
@@ -82,67 +87,72 @@ impl<'p> Batcher<'p> {
     }
 
     /// The next batch, which may be empty.
-    pub fn next(&mut self, drain: &mut Merger<impl ChunkSource>) -> Option<Batch<'p>> {
+    pub fn next(&mut self, merger: &mut Merger<impl ChunkSource>) -> Option<SampleBatch<'p>> {
         if self.has_ended {
             return None;
         }
-        self.queues.iter_mut().for_each(|queue| (queue.batch_sampler, queue.batch_chunk) = (None, None));
-        let mut draft = Draft { batch: Batch::default(), weight: 0, chunks_seen: 0, packets_seen: 0 };
-        while !self.has_ended && draft.has_room() {
-            self.has_ended = drain.turn(|turn| self.take_turn(turn, &mut draft)).is_none();
+        for queue in &mut self.queues {
+            queue.batch_sampler = None;
+            queue.batch_chunk = None;
+        }
+        let mut open = OpenBatch { batch: SampleBatch::default(), weight: 0, chunk_count: 0, packet_count: 0 };
+        while !self.has_ended && open.has_room() {
+            self.has_ended = merger.turn(|slice| self.take_slice(slice, &mut open)).is_none();
         }
         if self.has_ended {
-            draft.batch.ending = self.queues.drain(..).map(|queue| queue.sampler).collect();
+            open.batch.ending = self.queues.drain(..).map(|queue| queue.sampler).collect();
         }
-        Some(draft.batch)
+        Some(open.batch)
     }
 
     #[inline]
-    fn take_turn(&mut self, turn: &mut MergeSlice<'_>, draft: &mut Draft<'p>) {
-        let (chunk, sampling) = (turn.chunk, self.sampling);
-        if turn.index() == 0 {
+    fn take_slice(&mut self, slice: &mut MergeSlice<'_>, open: &mut OpenBatch<'p>) {
+        let (chunk, sampling) = (slice.chunk, self.sampling);
+        if slice.index() == 0 {
             self.open(chunk);
-            draft.chunks_seen += 1;
-            draft.packets_seen += chunk.packets.len();
+            open.chunk_count += 1;
+            open.packet_count += chunk.packets.len();
         }
         let queue = &mut self.queues[chunk.queue.index()];
         let sparse_period = sampling.period.map_or(u64::MAX, u64::from);
         if sparse_period >= SPARSE_PERIOD && sampling.branches.is_none() {
             // Samples are few, so each packet that makes any is a step of its own.
-            while draft.weight < BATCH_WEIGHT {
-                queue.pass_quiet_packets(turn, sparse_period, sampling.losses);
-                let at = turn.index();
-                let Some(packet) = turn.next() else { break };
+            while open.weight < BATCH_WEIGHT {
+                queue.pass_quiet_packets(slice, sparse_period, sampling.losses);
+                let at = slice.index();
+                let Some(packet) = slice.next() else { break };
                 queue.batch_sampler = None;
-                queue.add_step(self.program, chunk, at, &mut draft.batch).packets.end += 1;
-                draft.weight += weight(&sampling, 1 + instructions(packet) / sparse_period, 0);
+                queue.add_step(self.program, chunk, at, &mut open.batch).packets.end += 1;
+                open.weight += weight(&sampling, 1 + instructions(packet) / sparse_period, 0);
                 queue.skim(packet, at);
             }
         } else {
-            let (start, room) = (turn.index(), BATCH_WEIGHT - draft.weight);
-            let step = queue.add_step(self.program, chunk, start, &mut draft.batch);
+            let (start, room) = (slice.index(), BATCH_WEIGHT - open.weight);
+            let step = queue.add_step(self.program, chunk, start, &mut open.batch);
             let most_instructions = (room / weight(&sampling, 1, 0) + 1).saturating_mul(sparse_period);
             let (mut ran, mut atoms) = (0, 0);
             loop {
                 let (instructions_left, atoms_left, deadline) =
-                    (most_instructions - ran, 2 * room - atoms, turn.deadline());
-                let skimmed = queue.sampler.skim_runs(turn.rest(), |so_far, _| {
+                    (most_instructions - ran, 2 * room - atoms, slice.deadline());
+                let skimmed = queue.sampler.skim_paths(slice.rest(), |so_far, _| {
                     so_far.instructions < instructions_left && so_far.atoms < atoms_left && so_far.time <= deadline
                 });
-                turn.pass(skimmed.packets, skimmed.time);
-                (ran, atoms) = (ran + skimmed.instructions, atoms + skimmed.atoms);
+                slice.pass(skimmed.packets, skimmed.time);
+                ran += skimmed.instructions;
+                atoms += skimmed.atoms;
                 let has_room = |ran, atoms| ran < most_instructions && atoms < 2 * room;
-                let Some(packet) = has_room(ran, atoms).then(|| turn.next()).flatten() else { break };
-                queue.skim(packet, turn.index() - 1);
-                (ran, atoms) = (ran + instructions(packet), atoms + 1);
+                let Some(packet) = has_room(ran, atoms).then(|| slice.next()).flatten() else { break };
+                queue.skim(packet, slice.index() - 1);
+                ran += instructions(packet);
+                atoms += 1;
                 if !has_room(ran, atoms) {
                     break;
                 }
             }
-            step.packets.end = turn.index() as u32;
-            draft.weight += weight(&sampling, ran / sparse_period, atoms);
+            step.packets.end = slice.index() as u32;
+            open.weight += weight(&sampling, ran / sparse_period, atoms);
         }
-        if turn.index() == chunk.packets.len() {
+        if slice.index() == chunk.packets.len() {
             queue.catch_up_history(self.program, &chunk.packets);
         }
     }
@@ -151,7 +161,7 @@ impl<'p> Batcher<'p> {
         let index = chunk.queue.index();
         while self.queues.len() <= index {
             let sampler = Sampler::new(self.program, self.sampling);
-            self.queues.push(Queue {
+            self.queues.push(BatchedQueue {
                 sampler,
                 ring: chunk.ring,
                 history_at: 0,
@@ -160,7 +170,8 @@ impl<'p> Batcher<'p> {
             });
         }
         let queue = &mut self.queues[index];
-        (queue.history_at, queue.batch_chunk) = (0, None);
+        queue.history_at = 0;
+        queue.batch_chunk = None;
         if queue.ring != chunk.ring {
             self.counts.change_ring(&mut queue.sampler, mem::replace(&mut queue.ring, chunk.ring), chunk);
             queue.batch_sampler = None;
@@ -168,23 +179,24 @@ impl<'p> Batcher<'p> {
     }
 }
 
-struct Draft<'p> {
-    batch: Batch<'p>,
+/// The batch that is being filled.
+struct OpenBatch<'p> {
+    batch: SampleBatch<'p>,
     weight: u64,
-    chunks_seen: usize,
-    packets_seen: usize,
+    chunk_count: usize,
+    packet_count: usize,
 }
 
-impl Draft<'_> {
+impl OpenBatch<'_> {
     fn has_room(&self) -> bool {
-        self.weight < BATCH_WEIGHT && self.chunks_seen < MOST_CHUNKS && self.packets_seen < MOST_PACKETS
+        self.weight < BATCH_WEIGHT && self.chunk_count < MOST_CHUNKS && self.packet_count < MOST_PACKETS
     }
 }
 
 #[inline]
 fn instructions(packet: &Packet) -> u64 {
     match packet {
-        Packet::Path(run) => run.instructions.into(),
+        Packet::Path(path) => path.instructions.into(),
         Packet::Partial(part) => part.instructions.into(),
         _ => 0,
     }
@@ -197,7 +209,7 @@ fn weight(sampling: &Sampling, instruction_samples: u64, atoms: u64) -> u64 {
     instruction_samples * per_sample + atoms.div_ceil(2)
 }
 
-impl<'p> Queue<'p> {
+impl<'p> BatchedQueue<'p> {
     /// Starts an empty step at a packet.
     #[inline]
     fn add_step<'b>(
@@ -205,8 +217,8 @@ impl<'p> Queue<'p> {
         program: &'p Program,
         chunk: &Arc<Chunk>,
         at: usize,
-        batch: &'b mut Batch<'p>,
-    ) -> &'b mut Step {
+        batch: &'b mut SampleBatch<'p>,
+    ) -> &'b mut BatchStep {
         let sampler = self.batch_sampler.unwrap_or_else(|| {
             self.catch_up_history(program, &chunk.packets[..at]);
             batch.samplers.push(self.sampler.clone());
@@ -217,7 +229,9 @@ impl<'p> Queue<'p> {
             batch.chunks.push(Arc::clone(chunk));
             batch.chunks.len() as u32 - 1
         });
-        batch.steps.push_mut(Step { sampler, chunk, packets: at as u32..at as u32 })
+        let index = batch.steps.len();
+        batch.steps.push(BatchStep { sampler, chunk, packets: at as u32..at as u32 });
+        &mut batch.steps[index]
     }
 
     #[inline]
@@ -234,20 +248,20 @@ impl<'p> Queue<'p> {
     }
 
     #[inline]
-    fn pass_quiet_packets(&mut self, turn: &mut MergeSlice<'_>, period: u64, shows_losses: bool) {
+    fn pass_quiet_packets(&mut self, slice: &mut MergeSlice<'_>, period: u64, shows_losses: bool) {
         loop {
             let quiet = period - self.sampler.counted;
-            let skimmed = self.sampler.skim_runs(turn.rest(), |so_far, next| so_far.instructions + next < quiet);
-            turn.pass(skimmed.packets, skimmed.time);
-            let Some(packet) = turn.rest().first().filter(|packet| match packet {
+            let skimmed = self.sampler.skim_paths(slice.rest(), |so_far, next| so_far.instructions + next < quiet);
+            slice.pass(skimmed.packets, skimmed.time);
+            let Some(packet) = slice.rest().first().filter(|packet| match packet {
                 Packet::Pause => !self.sampler.history.is_kept(),
                 Packet::Loss(_) => !self.sampler.history.is_kept() && !shows_losses,
                 _ => self.sampler.counted + instructions(packet) < period,
             }) else {
                 return;
             };
-            self.skim(packet, turn.index());
-            turn.pass(1, self.sampler.time);
+            self.skim(packet, slice.index());
+            slice.pass(1, self.sampler.time);
         }
     }
 

@@ -6,12 +6,14 @@ use std::num::NonZeroUsize;
 use crate::code::{InstructionRef, Program};
 use crate::queue::{Packet, Range};
 
+/// An entry of a branch history.
 #[derive(Clone, Copy)]
 pub struct TakenBranch<'p> {
     pub from: InstructionRef<'p>,
     pub to: InstructionRef<'p>,
 }
 
+/// The last few taken branches of a queue.
 #[derive(Clone)]
 pub struct BranchHistory<'p> {
     /// 0 if no history is kept.
@@ -54,12 +56,12 @@ impl<'p> BranchHistory<'p> {
         }
     }
 
-    /// Takes in packets of one unbroken stretch, reading only as many as it can remember.
+    /// Takes in packets of one unbroken stretch, reading only as many as it can hold.
     pub(super) fn catch_up(&mut self, program: &'p Program, packets: &[Packet]) {
         let mut taken = 0;
         let enough = packets.iter().rposition(|packet| {
-            if let Packet::Path(run) = packet {
-                taken += run.ranges(program).filter(Range::ends_in_taken_branch).count();
+            if let Packet::Path(path) = packet {
+                taken += path.ranges(program).filter(Range::ends_in_taken_branch).count();
             }
             taken > self.depth
         });
@@ -68,7 +70,7 @@ impl<'p> BranchHistory<'p> {
         }
         for packet in &packets[enough.unwrap_or(0)..] {
             match packet {
-                Packet::Path(run) => run.ranges(program).for_each(|range| self.enter(&range)),
+                Packet::Path(path) => path.ranges(program).for_each(|range| self.enter(&range)),
                 Packet::Partial(part) => self.enter(&part.range(program)),
                 Packet::Exception(_) | Packet::ExceptionReturn => self.divert(),
                 _ => {}

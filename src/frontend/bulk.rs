@@ -9,9 +9,9 @@ use crate::code::{Block, CodeView};
 use crate::isa::{Isa, Kind};
 use crate::queue::{BlockPath, Packet};
 
-/// How many samples are gathered before the sink gets them.
+/// How many samples are gathered before the consumer gets them.
 const GATHERED: usize = 256;
-/// Room for one more run's worth after that, and a size that an index can be masked to.
+/// Room for one more path's worth after that, and a size that an index can be masked to.
 const ROOM: usize = 512;
 
 /// A taken branch between two offsets of one view.
@@ -22,13 +22,7 @@ pub struct LocalBranch {
     pub kind: BranchKind,
 }
 
-/// Takes samples that have the attribution it was last given, and no branch history.
-pub trait DenseSink<'p>: SampleConsumer<'p> {
-    fn instructions(&mut self, view: &'p CodeView, offsets: &[u32]);
-    fn branches(&mut self, view: &'p CodeView, branches: &[LocalBranch]);
-}
-
-/// Plays packets as [`Sampler::play`] does, but gives most samples in bulk.
+/// Takes packets as [`Sampler::take_packet`] does, but gives most samples in bulk.
 pub struct BulkSampler(Gatherer);
 
 enum Gatherer {
@@ -80,59 +74,61 @@ impl BulkSampler {
     }
 
     #[inline]
-    pub(super) fn play<'p>(
+    pub(super) fn take_packets<'p>(
         &mut self,
         sampler: &mut Sampler<'p>,
         mut packets: &[Packet],
-        sink: &mut impl DenseSink<'p>,
+        consumer: &mut impl SampleConsumer<'p>,
     ) {
         while let [packet, later @ ..] = packets {
-            let Packet::Path(run) = packet else {
-                sampler.play(packet, sink);
+            let Packet::Path(path) = packet else {
+                sampler.take_packet(packet, consumer);
                 packets = later;
                 continue;
             };
-            let view = sampler.program.view(run.view);
-            sink.attribute(&sampler.context, sampler.time);
-            let played = match &mut self.0 {
+            let view = sampler.program.view(path.view);
+            consumer.attribute(&sampler.context, sampler.time);
+            let taken = match &mut self.0 {
                 Gatherer::Instructions { .. } if view.isa == Isa::T32 => {
-                    sampler.play(packet, sink);
+                    sampler.take_packet(packet, consumer);
                     packets = later;
                     continue;
                 }
-                Gatherer::Instructions { step, offsets } => instructions(sampler, view, packets, *step, offsets, sink),
+                Gatherer::Instructions { step, offsets } => {
+                    instructions(sampler, view, packets, *step, offsets, consumer)
+                }
                 Gatherer::Branches { wanted, branches: found } => {
-                    let pending = near_departure(sampler, view, wanted).unwrap_or_else(|| {
-                        run.ranges(sampler.program).take(1).for_each(|first| sampler.sample_arrival(&first, sink));
+                    let pending = local_departure(sampler, view, wanted).unwrap_or_else(|| {
+                        path.ranges(sampler.program).take(1).for_each(|first| sampler.sample_arrival(&first, consumer));
                         Departure { from: 0, kind: BranchKind::Jump, stands: 0 }
                     });
-                    branches(view, pending, packets, wanted, found, sink)
+                    branches(view, pending, packets, wanted, found, consumer)
                 }
             };
-            if let Packet::Path(last) = packets[played - 1] {
+            if let Packet::Path(last) = packets[taken - 1] {
                 sampler.leave(LastPacket::Path(last));
             }
-            packets = &packets[played..];
+            packets = &packets[taken..];
         }
     }
 }
 
-/// The runs in `view` that the packets start with.
+/// The paths in `view` that the packets start with.
 #[inline(always)]
-fn runs_in<'a>(view: &CodeView, packets: &'a [Packet]) -> impl Iterator<Item = &'a BlockPath> {
+fn paths_in<'a>(view: &CodeView, packets: &'a [Packet]) -> impl Iterator<Item = &'a BlockPath> {
     let id = view.id;
     packets.iter().map_while(move |packet| {
-        if let Packet::Path(run) = packet
-            && run.view == id
+        if let Packet::Path(path) = packet
+            && path.view == id
         {
-            Some(run)
+            Some(path)
         } else {
             None
         }
     })
 }
 
-/// Samples the leading runs in a view of 4-byte instructions, and tells how many they were.
+/// Samples the leading paths in a view of 4-byte instructions, and tells how many they were.
 #[inline(always)]
 fn instructions<'p>(
     sampler: &mut Sampler<'p>,
@@ -140,13 +136,13 @@ fn instructions<'p>(
     packets: &[Packet],
     step: u32,
     offsets: &mut [u32; ROOM],
-    sink: &mut impl DenseSink<'p>,
+    consumer: &mut impl SampleConsumer<'p>,
 ) -> usize {
     // How many bytes into the next range the next sample is.
     let mut ahead = step - 4 - 4 * sampler.counted as u32;
-    let (mut count, mut played) = (0, 0);
-    for run in runs_in(view, packets) {
-        for (block, _) in run.blocks(view) {
+    let (mut count, mut taken) = (0, 0);
+    for path in paths_in(view, packets) {
+        for (block, _) in path.blocks(view) {
             let (start, len) = (block.offset(), 4 * block.instructions());
             for _ in 0..2 {
                 offsets[count % ROOM] = start + ahead;
@@ -155,34 +151,36 @@ fn instructions<'p>(
             }
             while ahead < len {
                 if count >= GATHERED {
-                    sink.instructions(view, &offsets[..std::mem::take(&mut count)]);
+                    consumer.bulk_instructions(view, &offsets[..std::mem::take(&mut count)]);
                 }
                 offsets[count % ROOM] = start + ahead;
-                (count, ahead) = (count + 1, ahead + step);
+                count += 1;
+                ahead += step;
             }
             ahead -= len;
         }
-        played += 1;
+        taken += 1;
         if count >= GATHERED {
             break;
         }
     }
-    sink.instructions(view, &offsets[..count]);
+    consumer.bulk_instructions(view, &offsets[..count]);
     sampler.counted = ((step - 4 - ahead) / 4).into();
-    played
+    taken
 }
 
-/// The end of the cursor's last run, if that was in `view` and nothing has happened since.
+/// The end of the sampler's last path, if that was in `view` and nothing has happened since.
 #[inline(always)]
-fn near_departure(sampler: &Sampler<'_>, view: &CodeView, wanted: &WantedKinds) -> Option<Departure> {
-    let PendingBranch::Range { packet: LastPacket::Path(run), owner: None, diversion: None } = &sampler.pending else {
+fn local_departure(sampler: &Sampler<'_>, view: &CodeView, wanted: &WantedKinds) -> Option<Departure> {
+    let PendingBranch::Range { packet: LastPacket::Path(path), owner: None, diversion: None } = &sampler.pending else {
         return None;
     };
-    let departure = (run.view == view.id).then(|| wanted.departure(view.table.block(run.last), run.ends_executed()))?;
+    let departure =
+        (path.view == view.id).then(|| wanted.departure(view.table.block(path.last), path.ends_executed()))?;
     (departure.kind != BranchKind::InterruptReturn).then_some(departure)
 }
 
-/// Samples the branches into, within and between the leading runs in a view, and tells how many they were.
+/// Samples the branches into, within and between the leading paths in a view, and tells how many they were.
 #[inline(always)]
 fn branches<'p>(
     view: &'p CodeView,
@@ -190,21 +188,21 @@ fn branches<'p>(
     packets: &[Packet],
     wanted: &WantedKinds,
     found: &mut [LocalBranch; ROOM],
-    sink: &mut impl DenseSink<'p>,
+    consumer: &mut impl SampleConsumer<'p>,
 ) -> usize {
-    let (mut count, mut played) = (0, 0);
-    for run in runs_in(view, packets) {
-        for (block, executed) in run.blocks(view) {
+    let (mut count, mut taken) = (0, 0);
+    for path in paths_in(view, packets) {
+        for (block, executed) in path.blocks(view) {
             found[count % ROOM] = LocalBranch { from: pending.from, to: block.offset(), kind: pending.kind };
             count += usize::from(pending.stands);
             pending = wanted.departure(block, executed);
         }
-        played += 1;
+        taken += 1;
         // What a return from an exception is called depends on where it lands.
         if count >= GATHERED || pending.kind == BranchKind::InterruptReturn {
             break;
         }
     }
-    sink.branches(view, &found[..count]);
-    played
+    consumer.bulk_branches(view, &found[..count]);
+    taken
 }

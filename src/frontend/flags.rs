@@ -4,6 +4,7 @@ use crate::base::ExceptionClass;
 use crate::code::{Ending, InstructionRef};
 use crate::isa::{self, Isa, Kind};
 
+/// What the `flags` field says of a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BranchFlags {
     pub kind: BranchKind,
@@ -34,6 +35,7 @@ pub enum BranchKind {
     InterruptReturn,
 }
 
+/// Whether trace starts or ends at a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TraceEdge {
     None,

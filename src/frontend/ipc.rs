@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Its text is the instructions per cycle, cut off after two decimals.
+/// Some instructions and the cycles that they took. Its text is the instructions per cycle, cut off after two decimals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ipc {
     pub instructions: u64,
@@ -24,6 +24,7 @@ impl fmt::Display for Ipc {
     }
 }
 
+/// Adds up a queue's instructions and cycles between samples.
 #[derive(Default)]
 pub(super) struct IpcCounter {
     /// Instructions since the last count. `None` if some of those that the next count covers were not seen.

@@ -5,17 +5,23 @@ mod branch_history;
 mod bulk;
 mod flags;
 mod ipc;
+mod memo;
 mod sample;
 mod sampler;
 mod serial;
 #[cfg(test)]
 mod tests;
+mod time;
 
-pub use batch::{Batch, Batcher};
+pub use batch::{Batcher, SampleBatch};
 pub use branch_history::BranchHistory;
-pub use bulk::{BulkSampler, DenseSink, LocalBranch};
+pub use bulk::{BulkSampler, LocalBranch};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use ipc::Ipc;
-pub use sample::{BranchFilter, BranchSample, InstructionSample, LONGEST_PERIOD, Sample, SampleConsumer, Sampling};
-pub use sampler::Sampler;
-pub use serial::{Audience, Background, SerialSampler};
+pub use memo::{InstructionMemo, KeyedMemo, Memo};
+pub use sample::{
+    BranchFilter, BranchSample, InstructionSample, LONGEST_PERIOD, SampleConsumer, SampleExtras, Sampling, TraceSample,
+};
+use sampler::Sampler;
+pub use serial::SerialSampler;
+pub use time::SampleTime;

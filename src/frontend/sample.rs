@@ -2,13 +2,17 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use super::{BranchFlags, BranchHistory, BranchKind, TraceEdge};
-use crate::code::InstructionRef;
+use super::{BranchFlags, BranchHistory, BranchKind, Ipc, LocalBranch, TraceEdge};
+use crate::analysis::stacks::Frame;
+use crate::base::RecordTime;
+use crate::code::{CodeView, InstructionRef};
+use crate::perf_data::TimedRecord;
 use crate::queue::{Context, Loss, Range};
 
 /// Far more instructions than any trace has, and far from overflowing a count.
 pub const LONGEST_PERIOD: u64 = 1 << 62;
 
+/// Which samples are made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sampling {
     /// A sample for every so many instructions.
@@ -19,6 +23,7 @@ pub struct Sampling {
     pub losses: bool,
 }
 
+/// Which taken branches make a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BranchFilter {
     All,
@@ -42,6 +47,7 @@ impl BranchFilter {
     }
 }
 
+/// The last instruction of a sampling period.
 pub struct InstructionSample<'a, 'p> {
     pub site: InstructionRef<'p>,
     /// How many instructions it stands for.
@@ -58,6 +64,7 @@ impl InstructionSample<'_, '_> {
     }
 }
 
+/// A taken branch, an exception, or the start or end of trace.
 #[derive(Clone, Copy)]
 pub struct BranchSample<'p> {
     /// `None` at the start of trace.
@@ -67,29 +74,70 @@ pub struct BranchSample<'p> {
     pub flags: BranchFlags,
 }
 
+/// What only the trace before a sample can tell about it.
+#[derive(Clone, Copy)]
+pub struct SampleExtras<'a, 'p> {
+    /// The innermost frames of the stack, outermost first. A branch has already had its effect on them.
+    pub callers: &'a [Frame<'p>],
+    /// How many frames the whole stack has.
+    pub depth: usize,
+    /// The cycle counts since the queue's last sample of the same kind.
+    pub ipc: Option<Ipc>,
+    /// When the sample's fragment was recorded.
+    pub recorded: RecordTime,
+}
+
+impl SampleExtras<'_, '_> {
+    pub const NONE: Self = Self { callers: &[], depth: 0, ipc: None, recorded: RecordTime(0) };
+}
+
+/// Takes samples. Only the first four methods are needed; the others offer more detail or more speed.
 pub trait SampleConsumer<'p> {
     /// Says whose the next samples are, and their time. It may repeat what it said last.
     fn attribute(&mut self, context: &Context, time: u64);
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>);
     fn branch(&mut self, sample: &BranchSample<'p>);
     fn loss(&mut self, loss: &Loss);
+
+    /// Takes a sample, in place of the three methods above, when all samples are made on one thread.
+    #[inline]
+    fn sample_with_extras(&mut self, sample: TraceSample<'_, 'p>, _extras: &SampleExtras<'_, 'p>) {
+        sample.give_to(self);
+    }
+
+    /// Takes one of the recording's own records at its place among the samples, if those were asked for.
+    fn record(&mut self, _record: &TimedRecord<'p>) {}
+
+    /// Says that other consumers may have had the samples since the last.
+    fn start_batch(&mut self) {}
+
+    /// Whether the two bulk methods are implemented. Otherwise they are never called.
+    fn takes_bulk(&self) -> bool {
+        false
+    }
+
+    /// Takes instruction samples without a branch history, by their offsets in a view.
+    fn bulk_instructions(&mut self, _view: &'p CodeView, _offsets: &[u32]) {}
+
+    /// Takes samples of branches within a view.
+    fn bulk_branches(&mut self, _view: &'p CodeView, _branches: &[LocalBranch]) {}
 }
 
-/// Any one thing that a sink takes.
+/// A sample of trace of any kind, or a loss.
 #[derive(Clone, Copy)]
-pub enum Sample<'a, 'p> {
+pub enum TraceSample<'a, 'p> {
     Instruction(&'a InstructionSample<'a, 'p>),
     Branch(&'a BranchSample<'p>),
     Loss(&'a Loss),
 }
 
-impl<'p> Sample<'_, 'p> {
+impl<'p> TraceSample<'_, 'p> {
     #[inline(always)]
-    pub fn give_to(self, sink: &mut impl SampleConsumer<'p>) {
+    pub fn give_to(self, consumer: &mut (impl SampleConsumer<'p> + ?Sized)) {
         match self {
-            Self::Instruction(sample) => sink.instruction(sample),
-            Self::Branch(sample) => sink.branch(sample),
-            Self::Loss(loss) => sink.loss(loss),
+            Self::Instruction(sample) => consumer.instruction(sample),
+            Self::Branch(sample) => consumer.branch(sample),
+            Self::Loss(loss) => consumer.loss(loss),
         }
     }
 }

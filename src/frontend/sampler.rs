@@ -9,6 +9,8 @@ use crate::code::Program;
 use crate::input::RingId;
 use crate::queue::{BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range};
 
+/// Makes the samples of one queue, a packet at a time.
+///
 /// Its context changes only when it takes a context packet, however far the decoder has got.
 #[derive(Clone)]
 pub struct Sampler<'p> {
@@ -22,12 +24,12 @@ pub struct Sampler<'p> {
     pub(super) history: BranchHistory<'p>,
 }
 
-/// The sampling counts that are not in a cursor. There is one for each queue and ring.
+/// The sampling counts that are not in a sampler. There is one for each queue and ring.
 #[derive(Default)]
 pub(super) struct ParkedCounts(FxHashMap<(QueueId, RingId), u64>);
 
 impl ParkedCounts {
-    /// Readies a cursor, whose last chunk was from the ring `left`, for the next.
+    /// Readies a sampler, whose last chunk was from the ring `left`, for the next.
     pub fn change_ring(&mut self, sampler: &mut Sampler<'_>, left: RingId, next: &Chunk) {
         // With a branch history, the count restarts at every fragment anyway.
         if !sampler.history.is_kept() {
@@ -70,7 +72,7 @@ impl LastPacket {
     #[inline]
     fn last_range(self, program: &Program) -> Range<'_> {
         match self {
-            Self::Path(run) => run.last_range(program),
+            Self::Path(path) => path.last_range(program),
             Self::Partial(part) => part.range(program),
         }
     }
@@ -92,30 +94,34 @@ impl<'p> Sampler<'p> {
 
     /// Takes a packet and makes its samples.
     #[inline]
-    pub fn play(&mut self, packet: &Packet, sink: &mut impl SampleConsumer<'p>) {
+    pub fn take_packet(&mut self, packet: &Packet, consumer: &mut impl SampleConsumer<'p>) {
         match *packet {
-            Packet::Path(run) => self.play_ranges(run.ranges(self.program), LastPacket::Path(run), sink),
+            Packet::Path(path) => self.take_ranges(path.ranges(self.program), LastPacket::Path(path), consumer),
             Packet::Timestamp(time) => self.time = time,
-            _ => self.play_rare(packet, sink),
+            _ => self.take_rare_packet(packet, consumer),
         }
     }
 
     #[inline(never)]
-    fn play_rare(&mut self, packet: &Packet, sink: &mut impl SampleConsumer<'p>) {
+    fn take_rare_packet(&mut self, packet: &Packet, consumer: &mut impl SampleConsumer<'p>) {
         match packet {
             Packet::Partial(part) => {
-                return self.play_ranges(std::iter::once(part.range(self.program)), LastPacket::Partial(*part), sink);
+                return self.take_ranges(
+                    std::iter::once(part.range(self.program)),
+                    LastPacket::Partial(*part),
+                    consumer,
+                );
             }
             Packet::Exception(_) | Packet::ExceptionReturn => self.history.divert(),
             Packet::Pause | Packet::Loss(_) => {
-                self.finish(sink);
-                self.end_trace(sink);
+                self.finish(consumer);
+                self.end_trace(consumer);
             }
             _ => {}
         }
         if let (Packet::Loss(loss), true) = (packet, self.sampling.losses) {
-            sink.attribute(&self.context, self.time);
-            sink.loss(loss);
+            consumer.attribute(&self.context, self.time);
+            consumer.loss(loss);
         }
         self.skim(packet);
     }
@@ -125,32 +131,32 @@ impl<'p> Sampler<'p> {
     #[inline]
     pub(super) fn skim(&mut self, packet: &Packet) {
         match *packet {
-            Packet::Path(run) => self.skim_ranges(run.instructions.into(), LastPacket::Path(run)),
+            Packet::Path(path) => self.skim_ranges(path.instructions.into(), LastPacket::Path(path)),
             Packet::Partial(part) => self.skim_ranges(part.instructions.into(), LastPacket::Partial(part)),
             Packet::Timestamp(time) => self.time = time,
             _ => self.skim_event(packet),
         }
     }
 
-    /// Skims the leading runs and timestamps for as long as `goes_on` says, which is told what has
+    /// Skims the leading paths and timestamps for as long as `goes_on` says, which is told what has
     /// been skimmed and the instructions of the next packet.
     #[inline(always)]
-    pub(super) fn skim_runs(&mut self, packets: &[Packet], goes_on: impl Fn(&Skimmed, u64) -> bool) -> Skimmed {
+    pub(super) fn skim_paths(&mut self, packets: &[Packet], goes_on: impl Fn(&Skimmed, u64) -> bool) -> Skimmed {
         let (mut skimmed, mut last) = (Skimmed { packets: 0, instructions: 0, atoms: 0, time: self.time }, None);
         for packet in packets {
             match packet {
-                Packet::Path(run) if goes_on(&skimmed, run.instructions.into()) => {
-                    skimmed.instructions += u64::from(run.instructions);
-                    skimmed.atoms += u64::from(run.count);
-                    last = Some(run);
+                Packet::Path(path) if goes_on(&skimmed, path.instructions.into()) => {
+                    skimmed.instructions += u64::from(path.instructions);
+                    skimmed.atoms += u64::from(path.count);
+                    last = Some(path);
                 }
                 Packet::Timestamp(time) if goes_on(&skimmed, 0) => skimmed.time = *time,
                 _ => break,
             }
             skimmed.packets += 1;
         }
-        if let Some(&run) = last {
-            self.skim_ranges(skimmed.instructions, LastPacket::Path(run));
+        if let Some(&path) = last {
+            self.skim_ranges(skimmed.instructions, LastPacket::Path(path));
         }
         self.time = skimmed.time;
         skimmed
@@ -172,7 +178,11 @@ impl<'p> Sampler<'p> {
     pub(super) fn leave(&mut self, last: LastPacket) {
         // Writing the fields one by one spares a slow copy of those that are unused.
         match &mut self.pending {
-            PendingBranch::Range { packet, owner, diversion } => (*packet, *owner, *diversion) = (last, None, None),
+            PendingBranch::Range { packet, owner, diversion } => {
+                *packet = last;
+                *owner = None;
+                *diversion = None;
+            }
             pending => *pending = PendingBranch::Range { packet: last, owner: None, diversion: None },
         }
     }
@@ -206,36 +216,36 @@ impl<'p> Sampler<'p> {
     }
 
     #[inline]
-    fn play_ranges(
+    fn take_ranges(
         &mut self,
         mut ranges: impl Iterator<Item = Range<'p>>,
         packet: LastPacket,
-        sink: &mut impl SampleConsumer<'p>,
+        consumer: &mut impl SampleConsumer<'p>,
     ) {
         let Some(mut previous) = ranges.next() else { return };
-        sink.attribute(&self.context, self.time);
-        self.sample_instructions(&previous, sink);
+        consumer.attribute(&self.context, self.time);
+        self.sample_instructions(&previous, consumer);
         if let Some(filter) = self.sampling.branches {
-            self.sample_arrival(&previous, sink);
+            self.sample_arrival(&previous, consumer);
             for range in ranges {
-                self.sample_instructions(&range, sink);
+                self.sample_instructions(&range, consumer);
                 if previous.executed
                     && let Some(kind) = BranchKind::of(previous.block.ending())
                     && let flags = (BranchFlags { kind, edge: TraceEdge::None })
                     && filter.passes(flags)
                 {
-                    sink.branch(&BranchSample { from: Some(previous.last()), to: Some(range.first()), flags });
+                    consumer.branch(&BranchSample { from: Some(previous.last()), to: Some(range.first()), flags });
                 }
                 previous = range;
             }
         } else {
-            ranges.for_each(|range| self.sample_instructions(&range, sink));
+            ranges.for_each(|range| self.sample_instructions(&range, consumer));
         }
         self.leave(packet);
     }
 
     #[inline(always)]
-    fn sample_instructions(&mut self, range: &Range<'p>, sink: &mut impl SampleConsumer<'p>) {
+    fn sample_instructions(&mut self, range: &Range<'p>, consumer: &mut impl SampleConsumer<'p>) {
         let Some(period) = self.sampling.period.map(u64::from) else { return };
         if self.history.is_kept() {
             self.history.enter(range);
@@ -244,7 +254,7 @@ impl<'p> Sampler<'p> {
         self.counted += u64::from(range.instructions);
         while self.counted >= period {
             site = range.site_after(site, skip as u32);
-            sink.instruction(&InstructionSample { site, period, range, history: &self.history });
+            consumer.instruction(&InstructionSample { site, period, range, history: &self.history });
             self.counted -= period;
             skip = period;
         }
@@ -252,33 +262,37 @@ impl<'p> Sampler<'p> {
 
     /// Makes the sample of the branch that led to a range from an earlier packet.
     #[inline]
-    pub(super) fn sample_arrival(&self, range: &Range<'p>, sink: &mut impl SampleConsumer<'p>) {
+    pub(super) fn sample_arrival(&self, range: &Range<'p>, consumer: &mut impl SampleConsumer<'p>) {
         let to = range.first();
         match self.pending {
             PendingBranch::Nothing => {}
             PendingBranch::Discontinuity => {
                 let flags = BranchFlags { kind: BranchKind::Jump, edge: TraceEdge::Start };
-                sink.branch(&BranchSample { from: None, to: Some(to), flags });
+                consumer.branch(&BranchSample { from: None, to: Some(to), flags });
             }
             PendingBranch::Range { packet, ref owner, diversion } => {
                 let last = packet.last_range(self.program);
                 let Some(kind) = diversion.or(BranchKind::of(last.ending()).filter(|_| last.executed)) else { return };
                 let flags = BranchFlags { kind: kind.landing_at(to), edge: TraceEdge::None };
                 if self.sampling.branches.is_some_and(|filter| filter.passes(flags)) {
-                    owner.inspect(|owner| sink.attribute(owner, self.time));
-                    sink.branch(&BranchSample { from: Some(last.last()), to: Some(to), flags });
-                    owner.inspect(|_| sink.attribute(&self.context, self.time));
+                    if let Some(owner) = owner {
+                        consumer.attribute(owner, self.time);
+                    }
+                    consumer.branch(&BranchSample { from: Some(last.last()), to: Some(to), flags });
+                    if owner.is_some() {
+                        consumer.attribute(&self.context, self.time);
+                    }
                 }
             }
         }
     }
 
-    fn end_trace(&self, sink: &mut impl SampleConsumer<'p>) {
+    fn end_trace(&self, consumer: &mut impl SampleConsumer<'p>) {
         if let (PendingBranch::Range { packet, owner, diversion }, Some(_)) = (self.pending, self.sampling.branches) {
             let last = packet.last_range(self.program);
             let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
-            sink.attribute(&owner.unwrap_or(self.context), self.time);
-            sink.branch(&BranchSample {
+            consumer.attribute(&owner.unwrap_or(self.context), self.time);
+            consumer.branch(&BranchSample {
                 from: Some(last.last()),
                 to: None,
                 flags: BranchFlags { kind, edge: TraceEdge::End },
@@ -287,11 +301,11 @@ impl<'p> Sampler<'p> {
     }
 
     /// Makes the sample that hands over a branch history before it is emptied, as at a queue's end.
-    pub fn finish(&self, sink: &mut impl SampleConsumer<'p>) {
+    pub fn finish(&self, consumer: &mut impl SampleConsumer<'p>) {
         if let (PendingBranch::Range { packet, owner, .. }, true) = (self.pending, self.history.is_kept()) {
             let range = &packet.last_range(self.program);
-            sink.attribute(&owner.unwrap_or(self.context), self.time);
-            sink.instruction(&InstructionSample {
+            consumer.attribute(&owner.unwrap_or(self.context), self.time);
+            consumer.instruction(&InstructionSample {
                 site: range.last(),
                 period: self.counted,
                 range,

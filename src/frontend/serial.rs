@@ -1,93 +1,85 @@
 //! Makes all samples on one thread, for what needs the whole trace before each of them.
 
-use std::mem;
+use std::{iter, mem};
 
 use super::ipc::IpcCounter;
 use super::sampler::ParkedCounts;
-use super::{BranchSample, InstructionSample, Ipc, Sample, SampleConsumer, Sampler, Sampling};
-use crate::analysis::stacks::{CallStacks, Frame};
+use super::{BranchSample, InstructionSample, Ipc, SampleConsumer, SampleExtras, Sampler, Sampling, TraceSample};
+use crate::analysis::stacks::{FlowObserver, Frame, StackReplay};
 use crate::base::RecordTime;
 use crate::code::Program;
 use crate::input::RingId;
-use crate::queue::{BlockPath, Chunk, Context, Loss, MergeSlice, Packet, QueueId};
+use crate::queue::{BlockPath, Chunk, Context, Loss, MergeSlice, Packet, QueueId, Range};
 
-/// What led up to a sample.
-#[derive(Clone, Copy)]
-pub struct Background<'a, 'p> {
-    /// Outermost first. A branch has already had its effect on them.
-    pub frames: &'a [Frame<'p>],
-    /// The cycle counts since the queue's last sample of the same kind.
-    pub ipc: Option<Ipc>,
-    /// When the sample's fragment was recorded.
-    pub recorded: RecordTime,
-}
-
-/// Takes samples, like a [`SampleConsumer`], but with their background.
-pub trait Audience<'p> {
-    fn attribute(&mut self, context: &Context, time: u64);
-    fn take(&mut self, sample: Sample<'_, 'p>, background: Background<'_, 'p>);
-}
-
+/// Makes the samples of all queues in their merged order, each with its [extras](SampleExtras).
 pub struct SerialSampler<'p> {
     program: &'p Program,
     sampling: Sampling,
-    stacks: Option<CallStacks<'p>>,
-    queues: Vec<Queue<'p>>,
+    stacks: Option<StackReplay<'p>>,
+    queues: Vec<SerialQueue<'p>>,
     counts: ParkedCounts,
-    /// A run that this many instructions of its thread follow needs no samples.
+    /// A path needs no samples if its thread is known to run this many more instructions after it.
     horizon: Option<u64>,
 }
 
-struct Queue<'p> {
+struct SerialQueue<'p> {
     sampler: Sampler<'p>,
     ring: RingId,
     recorded: RecordTime,
-    meter: IpcCounter,
+    ipc_counter: IpcCounter,
     /// See [`Self::following`]. It is 0 until it has been counted.
     following: u64,
 }
 
-struct Relay<'a, 'p, A> {
-    audience: &'a mut A,
+/// Makes the samples of one packet while the stacks take it, so that each gets the frames of its own range.
+struct PacketObserver<'a, 'p, C> {
+    packet: &'a Packet,
+    queue: &'a mut SerialQueue<'p>,
+    consumer: &'a mut C,
+}
+
+/// Passes a queue's samples on with their extras.
+struct AddExtras<'a, 'p, C> {
+    consumer: &'a mut C,
     frames: &'a [Frame<'p>],
-    meter: &'a mut IpcCounter,
+    ipc_counter: &'a mut IpcCounter,
     recorded: RecordTime,
 }
 
 impl<'p> SerialSampler<'p> {
     /// Without `keeps_stacks`, samples have no frames.
     pub fn new(program: &'p Program, sampling: Sampling, keeps_stacks: bool) -> Self {
-        let stacks = keeps_stacks.then(|| CallStacks::new(program));
+        let stacks = keeps_stacks.then(|| StackReplay::new(program));
         Self { program, sampling, stacks, queues: Vec::new(), counts: ParkedCounts::default(), horizon: None }
     }
 
-    /// For an audience that keeps only each thread's last `count` samples, and takes them whatever
-    /// their address and time: leaves out most of the others. Their pace goes to the next sample.
+    /// For a consumer that keeps only each thread's last `count` samples, and takes them whatever
+    /// their address and time: leaves out most of the others. Their cycle counts go to the next sample.
     pub fn want_only_last(&mut self, count: u64) {
         let is_countable = self.sampling.branches.is_none() && self.sampling.history.is_none();
         self.horizon = self.sampling.period.filter(|_| is_countable).map(|period| period.get().saturating_mul(count));
     }
 
-    /// Plays as much of a turn as makes a bounded amount of output.
-    pub fn take_turn(&mut self, turn: &mut MergeSlice<'_>, audience: &mut impl Audience<'p>) {
+    /// Takes as much of a slice as makes a bounded amount of output.
+    pub fn take_slice(&mut self, slice: &mut MergeSlice<'_>, consumer: &mut impl SampleConsumer<'p>) {
         const MOST_PACKETS: usize = 256;
-        let id = turn.chunk.queue;
-        if turn.index() == 0 {
-            self.open(turn.chunk);
+        let id = slice.chunk.queue;
+        if slice.index() == 0 {
+            self.open(slice.chunk);
         }
         for _ in 0..MOST_PACKETS {
-            let Some(packet) = turn.next() else { break };
-            let later = &turn.chunk.packets[turn.index()..];
+            let Some(packet) = slice.next() else { break };
+            let later = &slice.chunk.packets[slice.index()..];
             let is_wanted =
                 self.horizon.is_none_or(|horizon| self.queues[id.index()].following(packet, later) < horizon);
-            self.play(id, packet, is_wanted, audience);
+            self.take_packet(slice.chunk, packet, is_wanted, consumer);
         }
     }
 
-    pub fn finish(mut self, audience: &mut impl Audience<'p>) {
-        for (id, Queue { sampler, meter, recorded, .. }) in (0..).zip(&mut self.queues) {
+    pub fn finish(mut self, consumer: &mut impl SampleConsumer<'p>) {
+        for (id, SerialQueue { sampler, ipc_counter, recorded, .. }) in (0..).zip(&mut self.queues) {
             let frames = self.stacks.as_ref().map_or(&[][..], |stacks| stacks.frames(QueueId(id)));
-            sampler.finish(&mut Relay { audience, frames, meter, recorded: *recorded });
+            sampler.finish(&mut AddExtras { consumer, frames, ipc_counter, recorded: *recorded });
         }
     }
 
@@ -95,7 +87,7 @@ impl<'p> SerialSampler<'p> {
         let (ring, recorded) = (chunk.ring, chunk.recorded);
         while self.queues.len() <= chunk.queue.index() {
             let sampler = Sampler::new(self.program, self.sampling);
-            self.queues.push(Queue { sampler, ring, recorded, meter: IpcCounter::default(), following: 0 });
+            self.queues.push(SerialQueue { sampler, ring, recorded, ipc_counter: IpcCounter::default(), following: 0 });
         }
         let queue = &mut self.queues[chunk.queue.index()];
         queue.recorded = recorded;
@@ -103,40 +95,47 @@ impl<'p> SerialSampler<'p> {
     }
 
     #[inline]
-    fn play(&mut self, id: QueueId, packet: &Packet, is_wanted: bool, audience: &mut impl Audience<'p>) {
-        let (program, sampling, queue) = (self.program, &self.sampling, &mut self.queues[id.index()]);
+    fn take_packet(&mut self, chunk: &Chunk, packet: &Packet, is_wanted: bool, consumer: &mut impl SampleConsumer<'p>) {
+        let queue = &mut self.queues[chunk.queue.index()];
         queue.measure(packet);
         match (packet, &mut self.stacks) {
-            (Packet::Path(run), stacks) if !is_wanted || !queue.has_samples_in(run, sampling) => {
+            (Packet::Path(path), stacks) if !is_wanted || !queue.has_samples_in(path, &self.sampling) => {
                 if let Some(stacks) = stacks {
-                    run.ranges(program).for_each(|range| _ = stacks.range(id, &range, &mut ()));
+                    stacks.take_packets(chunk, iter::once(packet), &mut ());
                 }
                 queue.sampler.skim(packet);
             }
-            (_, None) => queue.play(packet, &[], audience),
-            (Packet::Path(run), Some(stacks)) => {
-                // The stack changes between ranges, so each is played as a run of its own.
-                for range in run.ranges(program) {
-                    let one = BlockPath::of_block(run.view, range.id, range.instructions, range.executed);
-                    queue.play(&Packet::Path(one), stacks.range(id, &range, &mut ()), audience);
-                }
-            }
-            (Packet::Partial(part), Some(stacks)) => {
-                queue.play(packet, stacks.range(id, &part.range(program), &mut ()), audience);
-            }
+            (_, None) => queue.take_packet(packet, &[], consumer),
             (_, Some(stacks)) => {
-                queue.play(packet, stacks.frames(id), audience);
-                stacks.event(id, packet, &mut ());
+                stacks.take_packets(chunk, iter::once(packet), &mut PacketObserver { packet, queue, consumer });
             }
         }
     }
 }
 
-impl<'p> Queue<'p> {
-    /// The instructions of the runs in `later`, the chunk after `packet`, up to the next context.
+impl<'p, C: SampleConsumer<'p>> FlowObserver<'p> for PacketObserver<'_, 'p, C> {
+    #[inline]
+    fn range(&mut self, range: &Range<'p>, frames: &[Frame<'p>]) {
+        // The stack changes between ranges, so each is sampled as a path of its own.
+        let packet = match self.packet {
+            Packet::Path(path) => {
+                &Packet::Path(BlockPath::of_block(path.view, range.id, range.instructions, range.executed))
+            }
+            partial => partial,
+        };
+        self.queue.take_packet(packet, frames, self.consumer);
+    }
+
+    fn before_event(&mut self, packet: &Packet, frames: &[Frame<'p>]) {
+        self.queue.take_packet(packet, frames, self.consumer);
+    }
+}
+
+impl<'p> SerialQueue<'p> {
+    /// The instructions of the paths in `later`, the chunk after `packet`, up to the next context.
     #[inline]
     fn following(&mut self, packet: &Packet, later: &[Packet]) -> u64 {
-        let instructions = |packet: &Packet| if let Packet::Path(run) = packet { run.instructions.into() } else { 0 };
+        let instructions = |packet: &Packet| if let Packet::Path(path) = packet { path.instructions.into() } else { 0 };
         if matches!(packet, Packet::Path(_)) {
             let stretch = later.iter().take_while(|packet| !matches!(packet, Packet::Context(_)));
             let counted = self.following.checked_sub(instructions(packet));
@@ -146,55 +145,59 @@ impl<'p> Queue<'p> {
     }
 
     #[inline]
-    fn has_samples_in(&self, run: &BlockPath, sampling: &Sampling) -> bool {
+    fn has_samples_in(&self, path: &BlockPath, sampling: &Sampling) -> bool {
         sampling.branches.is_some()
             || self.sampler.history.is_kept()
-            || sampling.period.is_some_and(|period| self.sampler.counted + u64::from(run.instructions) >= period.get())
+            || sampling.period.is_some_and(|period| self.sampler.counted + u64::from(path.instructions) >= period.get())
     }
 
     #[inline]
     fn measure(&mut self, packet: &Packet) {
         match packet {
-            Packet::Path(run) => self.meter.run(run.instructions),
-            Packet::Partial(part) => self.meter.run(part.instructions),
-            Packet::Cycles(cycles) => self.meter.count(*cycles),
-            Packet::Pause | Packet::Loss(_) => self.meter.interrupt(),
+            Packet::Path(path) => self.ipc_counter.run(path.instructions),
+            Packet::Partial(part) => self.ipc_counter.run(part.instructions),
+            Packet::Cycles(cycles) => self.ipc_counter.count(*cycles),
+            Packet::Pause | Packet::Loss(_) => self.ipc_counter.interrupt(),
             Packet::Context(next) if next.thread.tid != self.sampler.context.thread.tid => {
-                self.meter = IpcCounter::default()
+                self.ipc_counter = IpcCounter::default()
             }
             _ => {}
         }
     }
 
     #[inline]
-    fn play(&mut self, packet: &Packet, frames: &[Frame<'p>], audience: &mut impl Audience<'p>) {
-        self.sampler.play(packet, &mut Relay { audience, frames, meter: &mut self.meter, recorded: self.recorded });
+    fn take_packet(&mut self, packet: &Packet, frames: &[Frame<'p>], consumer: &mut impl SampleConsumer<'p>) {
+        self.sampler.take_packet(
+            packet,
+            &mut AddExtras { consumer, frames, ipc_counter: &mut self.ipc_counter, recorded: self.recorded },
+        );
     }
 }
 
-impl<'p, A: Audience<'p>> Relay<'_, 'p, A> {
+impl<'p, C: SampleConsumer<'p>> AddExtras<'_, 'p, C> {
     #[inline]
-    fn pass(&mut self, sample: Sample<'_, 'p>, ipc: Option<Ipc>) {
-        self.audience.take(sample, Background { frames: self.frames, ipc, recorded: self.recorded });
+    fn pass(&mut self, sample: TraceSample<'_, 'p>, ipc: Option<Ipc>) {
+        let extras = SampleExtras { callers: self.frames, depth: self.frames.len(), ipc, recorded: self.recorded };
+        self.consumer.sample_with_extras(sample, &extras);
     }
 }
 
-impl<'p, A: Audience<'p>> SampleConsumer<'p> for Relay<'_, 'p, A> {
+impl<'p, C: SampleConsumer<'p>> SampleConsumer<'p> for AddExtras<'_, 'p, C> {
     fn attribute(&mut self, context: &Context, time: u64) {
-        self.audience.attribute(context, time);
+        self.consumer.attribute(context, time);
     }
 
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
-        let ipc = self.meter.report_on_instruction();
-        self.pass(Sample::Instruction(sample), ipc);
+        let ipc = self.ipc_counter.report_on_instruction();
+        self.pass(TraceSample::Instruction(sample), ipc);
     }
 
     fn branch(&mut self, sample: &BranchSample<'p>) {
-        let ipc = self.meter.report_on_branch();
-        self.pass(Sample::Branch(sample), ipc);
+        let ipc = self.ipc_counter.report_on_branch();
+        self.pass(TraceSample::Branch(sample), ipc);
     }
 
     fn loss(&mut self, loss: &Loss) {
-        self.pass(Sample::Loss(loss), None);
+        self.pass(TraceSample::Loss(loss), None);
     }
 }

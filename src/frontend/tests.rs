@@ -37,7 +37,7 @@ fn a_pending_branch_keeps_its_owner_through_contexts_that_run_nothing() {
     let on = |cpu| Packet::Context(Context { cpu: Cpu(cpu), ..Context::UNKNOWN });
 
     let mut sampler = Sampler::new(&program, Sampling { branches: Some(BranchFilter::All), ..Sampling::default() });
-    let mut sink = BranchOwners::default();
-    [on(1), run, on(2), on(3), run, run].iter().for_each(|packet| sampler.play(packet, &mut sink));
-    assert_eq!(sink.owners, [Cpu(1), Cpu(3)]);
+    let mut consumer = BranchOwners::default();
+    [on(1), run, on(2), on(3), run, run].iter().for_each(|packet| sampler.take_packet(packet, &mut consumer));
+    assert_eq!(consumer.owners, [Cpu(1), Cpu(3)]);
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+/// A buffer that output is put together in.
+///
 /// Bytes past `len` stay allocated and initialised, so a short string is appended by copying a
 /// fixed number of bytes, which takes neither a call nor a branch on its length.
 #[derive(Default)]
@@ -162,6 +164,13 @@ impl OutBuf {
     /// Makes `write!` work without a result to ignore.
     pub fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) {
         let _cannot_fail = fmt::write(self, arguments);
+    }
+}
+
+impl AsRef<[u8]> for OutBuf {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
     }
 }
 

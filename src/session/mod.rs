@@ -7,15 +7,24 @@
 mod edges;
 mod filter;
 mod flow;
+mod last_samples;
+mod live;
 mod many;
+mod parallel_samples;
 mod range_filter;
 mod run;
+mod sample_filter;
+mod sampling;
+mod serial_samples;
 
 use std::num::NonZeroUsize;
 
 pub use filter::{Criteria, Filter};
+pub use live::{LiveEvent, follow_pipe};
 pub use many::for_each_recording;
 pub use run::{Outcome, ProgressWatcher};
+pub use sampling::{SampleRequest, SamplesOnDemand};
+pub use serial_samples::WRITE_SIZE;
 
 use crate::code::Program;
 use crate::decode::DecodeInput;
@@ -44,10 +53,10 @@ impl Session {
         Self { jobs, ..self }
     }
 
-    /// Sets the order in which the queues are merged.
+    /// Merges the queues in the order of their fragments, whatever the timestamps say.
     #[must_use]
-    pub fn with_order(self, order: Order) -> Self {
-        Self { order, ..self }
+    pub fn in_fragment_order(self) -> Self {
+        Self { order: Order::Fragments, ..self }
     }
 
     /// Sets which part of the execution the consumer gets.

@@ -152,3 +152,16 @@ fn a_failed_run_leaves_the_old_output() {
     recorded.put("out.data", b"old").run("inject --symfs nowhere --itrace=i4 -o out.data").exits(1);
     assert_eq!(fs::read(recorded.folder().join("out.data")).unwrap(), b"old");
 }
+
+#[test]
+fn a_filter_leaves_the_samples_that_script_prints_with_it() {
+    let recorded = calling(kernel_time()).record();
+    let all = recorded.script("--itrace=i3 -F ip,sym").clean().lines();
+    let expected = recorded.script("--itrace=i3 -F ip,sym -S work").clean().lines();
+    assert!(!expected.is_empty() && expected.len() < all.len());
+    // A call chain has all samples made on one thread.
+    for letters in ["i3", "i3g"] {
+        inject(&recorded, &format!("--itrace={letters} -S work"));
+        assert_eq!(recorded.script("-i out.data -G -F ip,sym").clean().lines(), expected);
+    }
+}

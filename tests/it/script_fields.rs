@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use crate::cast::{APP, assert_same_lines, caller};
 use crate::command::Recorded;
+use crate::support::events::Event;
+use crate::support::perf_data::Origin;
 use crate::support::story::Story;
 use crate::support::trace::Unit;
 use crate::truth::FIXTURES;
@@ -173,4 +175,57 @@ fn a_question_mark_lists_the_choices_without_a_recording() {
     let recorded = one_round().record();
     assert!(recorded.run("script -i absent --itrace=?").clean().stdout.contains("g[N]"));
     assert!(recorded.run("script -i absent -F ?").clean().stdout.contains("callindent"));
+}
+
+/// A recording without trace, whose events have all that only ordinary samples can.
+fn samples_with_every_part() -> Recorded {
+    const REGISTERS_WEIGHTS_SOURCE_CGROUP_AND_PAGES: u64 = 1 << 12 | 1 << 15 | 3 << 18 | 15 << 21;
+    const SOFTWARE: u32 = 1;
+    const BPF_OUTPUT: u64 = 10;
+    const CGROUP_RECORD: u32 = 19;
+    let mut story = Story::with(Unit::default());
+    let origin = Origin { pid: 1, tid: 1, cpu: 0, time: 1_000_000_000 };
+    let mut access = Event::cycles();
+    access.tail = REGISTERS_WEIGHTS_SOURCE_CGROUP_AND_PAGES;
+    let tracepoint = Event::tracepoint("gpu:wait", 7, &[("u32 seqno", 4)], r#""%u", REC->seqno"#);
+    let mut bpf = Event::tracepoint("bpf:output", 8, &[], "");
+    bpf.kind = SOFTWARE;
+    bpf.config = BPF_OUTPUT;
+    let [access, tracepoint, bpf] = [access, tracepoint, bpf].map(|event| story.data.add_event(event));
+    // The cgroup's ID and path, then a sample ID of zeros.
+    story.data.record(CGROUP_RECORD, 0, &[&5_u64.to_le_bytes(), b"/shop\0\0\0".as_slice(), &[0; 32]].concat());
+    // The builder puts the number of these words first, where it stands for the ABI of the user registers.
+    story.data.sample(access, origin, APP, 1, &[3 << 48 | 2 << 32 | 1, 0x42, 2, 0x8000, 5, 4096, 4096]);
+    story.data.tracepoint(tracepoint, origin, &[1, 0, 0, 0]);
+    story.data.tracepoint(bpf, origin, &[]);
+    story.record()
+}
+
+#[test]
+fn every_field_appears_in_text_and_in_json() {
+    let traced = Recorded::fixture("checksum");
+    let sampled = samples_with_every_part();
+    let listed = traced.run("script -F ?").clean().lines();
+    let names: Vec<_> = listed.iter().map(|line| line.split(' ').next().unwrap()).collect();
+    let first_ordinary = names.iter().position(|&name| name == "trace").unwrap();
+    for (index, &name) in names.iter().enumerate() {
+        // Some fields only add to another.
+        let base = match name {
+            "ip" => "comm",
+            "symoff" => "ip,sym",
+            "dsoff" => "ip,dso",
+            _ => "ip",
+        };
+        for format in ["", "--json"] {
+            let output = |fields: &str| {
+                if index < first_ordinary || name == "misc" {
+                    traced.script(&format!("--itrace=i500l2cr {SOURCES} -F trace: -F hw:{fields} {format}"))
+                } else {
+                    sampled.script(&format!("--no-itrace -F {fields} {format}"))
+                }
+            };
+            let with = output(&format!("{base},{name}")).exits(0).stdout;
+            assert!(with != output(base).exits(0).stdout, "-F {name} {format} shows nothing");
+        }
+    }
 }

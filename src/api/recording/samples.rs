@@ -6,10 +6,9 @@ use std::num::NonZeroU64;
 
 use super::{Context, Instruction, Loss};
 use crate::code::Program;
-use crate::decode::Scheduler;
-use crate::frontend::{self, Batcher, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleConsumer};
-use crate::queue::{self, Merger};
-use crate::session::Session;
+use crate::frontend::{self, BranchFilter, BranchKind, BranchSample, InstructionSample, SampleConsumer};
+use crate::queue;
+use crate::session::{SamplesOnDemand, Session};
 
 /// Which samples to make. Losses are always among them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,16 +68,14 @@ pub enum Event<'r> {
 /// The iterator of [`Recording::samples`](crate::Recording::samples).
 #[must_use = "nothing is decoded until it is iterated"]
 pub struct Samples<'r> {
-    merger: Merger<Scheduler<'r, 'r>>,
-    batcher: Batcher<'r>,
+    source: SamplesOnDemand<'r>,
     collector: Collector<'r>,
 }
 
 impl<'r> Samples<'r> {
     pub(super) fn new(session: &'r Session, sampling: Sampling) -> Self {
         Self {
-            merger: session.on_demand(),
-            batcher: Batcher::new(session.program(), sampling.0),
+            source: session.samples_on_demand(sampling.0),
             collector: Collector { builder: SampleBuilder::new(session.program()), ready: VecDeque::new() },
         }
     }
@@ -95,7 +92,7 @@ impl<'r> Iterator for Samples<'r> {
 
     fn next(&mut self) -> Option<Sample<'r>> {
         while self.collector.ready.is_empty() {
-            self.batcher.next(&mut self.merger)?.play(&mut self.collector);
+            self.source.feed(&mut self.collector)?;
         }
         self.collector.ready.pop_front()
     }
@@ -118,13 +115,13 @@ impl<'r> SampleBuilder<'r> {
     }
 
     #[inline]
-    pub fn build(&self, sample: frontend::Sample<'_, 'r>) -> Sample<'r> {
+    pub fn build(&self, sample: frontend::TraceSample<'_, 'r>) -> Sample<'r> {
         let event = match sample {
-            frontend::Sample::Instruction(sample) => Event::Instruction(Instruction(sample.site)),
-            frontend::Sample::Branch(&BranchSample { from, to, flags }) => {
+            frontend::TraceSample::Instruction(sample) => Event::Instruction(Instruction(sample.site)),
+            frontend::TraceSample::Branch(&BranchSample { from, to, flags }) => {
                 Event::Branch { from: from.map(Instruction), to: to.map(Instruction), kind: flags.kind }
             }
-            frontend::Sample::Loss(loss) => Event::Loss(Loss::new(self.context.program, loss)),
+            frontend::TraceSample::Loss(loss) => Event::Loss(Loss::new(self.context.program, loss)),
         };
         Sample { context: self.context, time: self.time, event }
     }
@@ -142,14 +139,14 @@ impl<'r> SampleConsumer<'r> for Collector<'r> {
     }
 
     fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {
-        self.ready.push_back(self.builder.build(frontend::Sample::Instruction(sample)));
+        self.ready.push_back(self.builder.build(frontend::TraceSample::Instruction(sample)));
     }
 
     fn branch(&mut self, sample: &BranchSample<'r>) {
-        self.ready.push_back(self.builder.build(frontend::Sample::Branch(sample)));
+        self.ready.push_back(self.builder.build(frontend::TraceSample::Branch(sample)));
     }
 
     fn loss(&mut self, loss: &queue::Loss) {
-        self.ready.push_back(self.builder.build(frontend::Sample::Loss(loss)));
+        self.ready.push_back(self.builder.build(frontend::TraceSample::Loss(loss)));
     }
 }

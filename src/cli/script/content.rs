@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Error;
 
+use crate::analysis::source::Sources;
 use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
 use crate::decode::DecodeInput;
-use crate::output::script::{EventClass, Field, FieldChange, FieldChoice, Fields, Layout, Sources};
+use crate::output::fields::{EventClass, Field, FieldChange, FieldChoice, Fields, LineStyle};
+use crate::output::script::ScriptLayout;
 
 /// What `--call-trace` pads the binary's name to.
 const CALL_TRACE_DSO_WIDTH: usize = 50;
@@ -43,7 +45,7 @@ pub struct ContentArgs {
 
     /// Write a JSON object on each line
     #[arg(long, conflicts_with = "header")]
-    pub json: bool,
+    json: bool,
 
     /// Show times in nanoseconds
     #[arg(long)]
@@ -112,26 +114,27 @@ impl ContentArgs {
         })
     }
 
-    pub fn sources(&self) -> Sources {
+    /// The style that the lines of trace and of other events share.
+    pub fn style(&self, content: &Content) -> LineStyle {
         let folders = self.source_dir.clone();
-        Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() }
+        let sources =
+            Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() };
+        LineStyle {
+            is_json: self.json,
+            nanoseconds: content.nanoseconds,
+            sources: sources.into(),
+            ..LineStyle::default()
+        }
     }
 
-    pub fn layout(&self, content: &Content, trace: &DecodeInput) -> Layout {
-        let (recording, itrace) = (&trace.recording, &content.itrace);
-        let time = itrace.sample_time(trace);
-        let events = recording.perf.iter().flat_map(|perf| perf.events.iter());
-        let longest_name = events.map(|event| event.name.as_ref().map_or(0, Vec::len)).max().unwrap_or(0);
-        let choice = content.choice();
-        let layout = Layout::new(itrace.sampling, &choice, time, &recording.trace_modifiers, longest_name);
-        let also_in_json = choice.applied_to(Fields::of(&[Field::Pid, Field::Flags, Field::Addr]));
-        Layout {
-            fields: if self.json { layout.fields.with(also_in_json) } else { layout.fields },
-            nanoseconds: content.nanoseconds,
-            call_chain: itrace.call_chain.filter(|_| !self.hide_call_graph && itrace.sampling.period.is_some()),
+    pub fn layout(&self, content: &Content, style: &LineStyle, trace: &DecodeInput) -> ScriptLayout {
+        let itrace = &content.itrace;
+        let style = LineStyle {
+            has_call_chain: itrace.call_chain.is_some() && !self.hide_call_graph && itrace.sampling.period.is_some(),
             dso_width: if self.call_trace { CALL_TRACE_DSO_WIDTH } else { 0 },
-            ..layout
-        }
+            ..style.clone()
+        };
+        ScriptLayout::new(&trace.recording, itrace.sampling, itrace.sample_time(trace), &content.choice(), style)
     }
 }
 
@@ -142,7 +145,7 @@ impl Content {
     }
 
     /// What was asked for that the trace's samples cannot have, and why not.
-    pub fn shortfalls(&self, trace: &DecodeInput, layout: &Layout) -> Vec<Error> {
+    pub fn shortfalls(&self, trace: &DecodeInput, layout: &ScriptLayout) -> Vec<Error> {
         let (named, sampling) = (self.choice().named(), layout.sampling);
         let has_cycles = trace.recording.units.iter().any(|unit| unit.protocol.has_cycle_counts());
         let has_history = sampling.period.is_some() && sampling.history.is_some();
@@ -167,7 +170,7 @@ impl Content {
                 "-F callindent needs branch samples, such as --itrace=cr",
             ),
             (
-                named.has(Field::Srcline) && !layout.fields.has(Field::Ip),
+                named.has(Field::Srcline) && !layout.style.fields.has(Field::Ip),
                 "-F srcline is shown with ip, which is not among the fields",
             ),
             (

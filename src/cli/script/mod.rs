@@ -2,31 +2,25 @@
 
 mod content;
 mod events;
-mod samples;
 
-use std::io::Write;
-use std::sync::Arc;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use self::content::{Content, ContentArgs};
-use self::events::{EventArgs, Request, open_input};
-use self::samples::Job;
+use self::events::{EventRequest, OtherEventArgs, open_input};
 use super::choices::print_choices;
 use super::dump;
 use super::filters::{FilterArgs, time_span};
 use super::input::{InputArgs, open_recording, shown};
-use super::outcome::{Usage, conclude, note, require_trace};
+use super::itrace::Itrace;
+use super::outcome::{Usage, announce, note, require_trace};
 use super::search::SearchArgs;
+use crate::analysis::source::Sources;
 use crate::decode::DecodeInput;
-use crate::output::OutBuf;
-use crate::output::events::{EventOptions, OtherEvents, write_header};
-use crate::output::script::{EventSource, Excerpt, Fields, Layout, SampleTime, Sources};
-use crate::platform;
-use crate::queue::DecodeTotals;
-use crate::session::Filter;
-use crate::session::Outcome;
-use crate::workers::Workers;
+use crate::diagnostics::{Conclusion, why_no_samples};
+use crate::frontend::SampleTime;
+use crate::output::events::EventOptions;
+use crate::output::script::{ScriptLayout, print_samples};
+use crate::session::{SampleRequest, Session};
 
 /// The options that would change nothing with `-D`.
 const NOT_IN_A_DUMP: [&str; 13] = [
@@ -66,7 +60,7 @@ pub struct Args {
     filters: FilterArgs,
 
     #[command(flatten)]
-    events: EventArgs,
+    events: OtherEventArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
@@ -83,62 +77,50 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
     let options = EventOptions {
         fields: content.fields.clone(),
-        sources: args.content.sources().into(),
-        nanoseconds: content.nanoseconds,
+        style: args.content.style(&content),
         hides_call_chains: args.content.hide_call_graph,
-        json: args.content.json,
         ..args.events.options()
     };
-    let request = Request { args: &args.events, options, filter: &filter, strict };
+    let request = EventRequest { args: &args.events, options, filter: &filter, strict };
     if request.is_without_trace(&input) {
         if args.content.last.is_some() {
             bail!(Usage("--last counts samples of trace, and here there are none; pipe into `tail` instead".into()));
         }
-        return request.run(input, search).map(|()| note_missing(&request.options.sources));
+        return request.run(input, search).map(|()| note_missing(&request.options.style.sources));
     }
     require_trace(&input.recording)?;
     let trace = args.input.run.decode_input(input.recording, search, content.itrace.trusts_timestamps);
-    args.print(&trace, &content, &filter, request.options)
+    let options = request.options;
+    let session = content.itrace.apply_to(args.input.run.session_of(trace)).with_filter(filter);
+    args.print(&session, &content, options)
 }
 
 impl Args {
-    fn print(&self, trace: &DecodeInput, content: &Content, filter: &Filter, options: EventOptions) -> Result<()> {
-        let (layout, sources) = (self.content.layout(content, trace), Arc::clone(&options.sources));
-        self.check(trace, content, &layout)?;
-        let mut out = platform::raw_stdout().context("standard output")?;
-        if self.events.header {
-            let mut text = OutBuf::default();
-            write_header(&mut text, &trace.recording);
-            out.write_all(text.bytes()).context("cannot write the output")?;
-        }
+    fn print(&self, session: &Session, content: &Content, mut events: EventOptions) -> Result<()> {
+        let layout = self.content.layout(content, &events.style, session.input());
+        self.check(session.input(), content, &layout)?;
+        events.style.name_width = layout.style.name_width;
+        let Itrace { skip, call_chain, .. } = content.itrace;
+        let selection = SampleRequest { skip, call_chain, last: self.content.last, ..SampleRequest::default() };
+        let mut out = self.events.start_output(session.recording())?;
+        let outcome = print_samples(session, &layout, selection, &events, &mut out)?;
 
-        let options = EventOptions { name_width: layout.name_width, ..options };
-        let mut events = OtherEvents::new(&trace.recording, &trace.program, filter, &options);
-        let events = events.as_mut().map(|events| events as &mut dyn EventSource);
-        let order = content.itrace.order(trace);
-        let excerpt = Excerpt { skip: content.itrace.skip, last: self.content.last };
-        let job = Job { trace, order, layout: &layout, filter, sources: &sources, excerpt, json: self.content.json };
-        let written = Workers::scoped(self.input.run.jobs(), |workers| job.run(workers, events, &mut out));
-        let (written, totals) = written.context("cannot write the output")?;
-
-        conclude(
-            &Outcome { input: trace, totals: totals.clone(), unmatched_filters: Vec::new() },
-            self.input.run.strict,
-        )?;
-        note_missing(&sources);
+        announce(Conclusion::of_decode(&outcome), self.input.run.strict)?;
+        note_missing(&layout.style.sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
-        if written == 0 && content.choice().hides_events() {
+        if out.is_empty() && content.choice().hides_events() {
             note("no samples: -F leaves out every field");
-        } else if makes_samples && written == 0 {
-            note(format_args!("no samples: {}", why_nothing(&job, &totals)));
+        } else if makes_samples && out.is_empty() {
+            let reason = why_no_samples(layout.sampling, skip, session.filter(), &outcome.totals);
+            note(format_args!("no samples: {reason}"));
         } else if makes_samples {
-            filter.unmatched().for_each(|option| note(format_args!("nothing matched {option}")));
+            announce(Conclusion::default().with_unmatched_filters(&outcome.unmatched_filters), false)?;
         }
         Ok(())
     }
 
     /// Refuses what the trace cannot give. Where ordinary samples might give it, a note is enough.
-    fn check(&self, trace: &DecodeInput, content: &Content, layout: &Layout) -> Result<()> {
+    fn check(&self, trace: &DecodeInput, content: &Content, layout: &ScriptLayout) -> Result<()> {
         match layout.time {
             SampleTime::None if self.filters.time.is_some() => bail!(
                 "--time: the samples have no time, since the trace has no timestamps or --itrace=Z leaves them out"
@@ -149,7 +131,7 @@ impl Args {
             _ => {}
         }
         let has_ordinary_samples = trace.recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
-        for field in content.choice().named().without(Fields::OF_TRACE).iter().filter(|_| !has_ordinary_samples) {
+        for field in content.choice().named().iter().filter(|field| !field.is_in_trace() && !has_ordinary_samples) {
             note(format_args!(
                 "-F {} shows nothing: only ordinary samples have it, and the recording has none",
                 field.name()
@@ -169,21 +151,5 @@ fn note_missing(sources: &Sources) {
     if let Some((first, others)) = sources.missing().split_first() {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         note(format_args!("cannot read the source file {}{others}; name its folder with --source-dir", shown(first)));
-    }
-}
-
-fn why_nothing(job: &Job<'_>, totals: &DecodeTotals) -> String {
-    let sampling = job.layout.sampling;
-    let unmatched: Vec<_> = job.filter.unmatched().collect();
-    match sampling.period {
-        Some(period) if sampling.branches.is_none() && period.get() > totals.instructions => format!(
-            "the period of {period} is too long for the {} instructions decoded; try --itrace=i1",
-            totals.instructions
-        ),
-        _ if job.excerpt.skip > 0 => format!("none is left to show after the {} that --itrace skips", job.excerpt.skip),
-        _ if !unmatched.is_empty() => format!("nothing matched {}", unmatched.join(", ")),
-        _ if !job.filter.is_open() => "none passes all the filters at once".into(),
-        _ if sampling.branches.is_some() => "the trace has no branch of the kind that --itrace asks for".into(),
-        _ => "the period is too long for the instructions of any one CPU; try --itrace=i1".into(),
     }
 }

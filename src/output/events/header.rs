@@ -24,7 +24,9 @@ pub fn write_header(text: &mut OutBuf, recording: &Recording) {
             ("cmdline", string(Some(&command_line[..]).filter(|line| !line.is_empty()))),
         ];
         for (label, value) in facts {
-            value.inspect(|value| writeln!(text, "# {label} : {value}"));
+            if let Some(value) = value {
+                writeln!(text, "# {label} : {value}");
+            }
         }
         for event in perf.events.iter() {
             let ids: Vec<_> = event.ids.iter().map(u64::to_string).collect();

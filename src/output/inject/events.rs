@@ -5,9 +5,8 @@
 
 use std::num::NonZeroUsize;
 
-use crate::frontend::Sampling;
+use crate::frontend::{SampleTime, Sampling};
 use crate::input::{PerfData, Recording};
-use crate::output::script::SampleTime;
 use crate::perf_data::{PerfEvent, SampleType, attr_flag, branch_option, hardware_event};
 
 /// The first ID for a new event, which is far above those that a kernel hands out.

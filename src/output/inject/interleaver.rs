@@ -16,7 +16,7 @@ use super::samples::{EncodedSamples, SampleNote};
 use crate::base::{Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::code::Program;
 use crate::input::{PerfData, Recording, SideBand};
-use crate::output::script::SampleTime;
+use crate::frontend::SampleTime;
 use crate::perf_data::{
     CommRecord, CpuMode, FileIdentity, MapDetails, MapRecord, PerfWriter, RECORD_HEADER_SIZE, RawRecord, RecordKind,
     RecordOrigin, SampleType, TimedRecord, UntypedRecord, WritableRecord, push_record,

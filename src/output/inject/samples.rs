@@ -3,10 +3,11 @@
 use std::mem;
 
 use super::events::OutputEvents;
+use crate::analysis::stacks::Frame;
 use crate::base::{Address, ExceptionLevel, MappingKind};
 use crate::code::{CodeView, InstructionRef};
-use crate::frontend::{Batch, BranchSample, InstructionSample, SampleConsumer};
-use crate::perf_data::{AuxTraceErrorRecord, CpuMode, NewSample, RecordOrigin, SampledBranch, push_record};
+use crate::frontend::{BranchSample, InstructionSample, SampleConsumer, SampleExtras, TraceSample};
+use crate::perf_data::{AuxTraceErrorRecord, CpuMode, NewSample, RecordOrigin, SampledBranch, chain_marker, push_record};
 use crate::queue::{Context, Loss};
 
 /// The records of one batch.
@@ -15,6 +16,12 @@ pub struct EncodedSamples<'p> {
     pub bytes: Vec<u8>,
     pub notes: Vec<SampleNote<'p>>,
     pub samples: u64,
+}
+
+impl AsRef<[u8]> for EncodedSamples<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes.as_ref()
+    }
 }
 
 impl EncodedSamples<'_> {
@@ -34,11 +41,12 @@ pub struct SampleNote<'p> {
     pub has_branch_stack: bool,
 }
 
+/// Encodes each sample as a record of the output.
 pub struct SampleEncoder<'p> {
     events: &'p OutputEvents,
-    pub encoded: EncodedSamples<'p>,
+    encoded: EncodedSamples<'p>,
     /// That of the next instruction sample, or empty if they have none.
-    pub call_chain: Vec<u64>,
+    call_chain: Vec<u64>,
     context: Context,
     time: u64,
     has_branch_stack: bool,
@@ -66,13 +74,6 @@ impl<'p> SampleEncoder<'p> {
         }
     }
 
-    pub fn encode(&mut self, batch: Batch<'p>, encoded: &mut EncodedSamples<'p>) {
-        self.noted.clear();
-        mem::swap(&mut self.encoded, encoded);
-        batch.play(self);
-        mem::swap(&mut self.encoded, encoded);
-    }
-
     #[inline]
     fn set_has_branch_stack(&mut self, has_branch_stack: bool) {
         if mem::replace(&mut self.has_branch_stack, has_branch_stack) != has_branch_stack {
@@ -80,12 +81,22 @@ impl<'p> SampleEncoder<'p> {
         }
     }
 
-    pub fn level(&self) -> ExceptionLevel {
-        self.context.level
+    fn set_call_chain(&mut self, ip: u64, callers: &[Frame<'p>]) {
+        callers.iter().rev().for_each(|frame| self.note(Some(frame.site.view)));
+        let returns = callers.iter().rev().map(|frame| (frame.level, frame.return_address.0));
+        let mut last_marker = None;
+        self.call_chain.clear();
+        for (level, address) in [(self.context.level, ip)].into_iter().chain(returns) {
+            let marker = if level == ExceptionLevel::El0 { chain_marker::USER } else { chain_marker::KERNEL };
+            if last_marker.replace(marker) != Some(marker) {
+                self.call_chain.push(marker);
+            }
+            self.call_chain.push(address);
+        }
     }
 
     #[inline]
-    pub fn note(&mut self, view: Option<&'p CodeView>) {
+    fn note(&mut self, view: Option<&'p CodeView>) {
         let identity = |view: Option<&CodeView>| view.map(std::ptr::from_ref);
         if !self.noted.iter().rev().any(|&noted| identity(noted) == identity(view)) {
             // The list only saves work, so it may forget.
@@ -116,13 +127,33 @@ fn address(site: Option<InstructionRef<'_>>) -> Address {
     site.map_or(Address(0), |site| site.address())
 }
 
+impl<'p> AsMut<EncodedSamples<'p>> for SampleEncoder<'p> {
+    fn as_mut(&mut self) -> &mut EncodedSamples<'p> {
+        &mut self.encoded
+    }
+}
+
 impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
+    fn start_batch(&mut self) {
+        self.noted.clear();
+    }
+
+    fn sample_with_extras(&mut self, sample: TraceSample<'_, 'p>, extras: &SampleExtras<'_, 'p>) {
+        if let TraceSample::Instruction(sample) = sample
+            && self.events.options.call_chain.is_some()
+        {
+            self.set_call_chain(sample.site.address().0, extras.callers);
+        }
+        sample.give_to(self);
+    }
+
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
         // Samples without a time come after all of the recording's own records.
         let time = self.events.options.time.of(time).unwrap_or(u64::MAX);
         if (self.context, self.time) != (*context, time) {
-            (self.context, self.time) = (*context, time);
+self.context = *context;
+self.time = time;
             self.noted.clear();
         }
     }

@@ -2,10 +2,10 @@
 //!
 //! Each function stops at the first line that it cannot write so, and returns what is left.
 
-use super::location_cache::{Entries, USUAL_ENTRY};
-use super::{Field, Fields, columns};
+use super::location_cache::{LocationEntries, USUAL_ENTRY};
 use crate::frontend::{BranchFlags, BranchKind, LocalBranch, TraceEdge};
 use crate::output::OutBuf;
+use crate::output::fields::{Field, Fields, columns};
 
 const USUAL_PREFIX: usize = 96;
 const FLAGS_WIDTH: usize = 24;
@@ -54,7 +54,12 @@ fn lines<'i, T>(
 }
 
 #[inline(always)]
-pub fn instructions<'i>(out: &mut OutBuf, prefix: &OutBuf, entries: &Entries<'_>, offsets: &'i [u32]) -> &'i [u32] {
+pub fn instructions<'i>(
+    out: &mut OutBuf,
+    prefix: &OutBuf,
+    entries: &LocationEntries<'_>,
+    offsets: &'i [u32],
+) -> &'i [u32] {
     lines(out, prefix, offsets, |room, &offset| entries.write(room.first_chunk_mut()?, offset))
 }
 
@@ -62,7 +67,7 @@ pub fn instructions<'i>(out: &mut OutBuf, prefix: &OutBuf, entries: &Entries<'_>
 pub fn branches<'i>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    entries: &Entries<'_>,
+    entries: &LocationEntries<'_>,
     (fields, flags): (Fields, &FlagsColumns),
     branches: &'i [LocalBranch],
 ) -> &'i [LocalBranch] {

@@ -1,18 +1,14 @@
-//! Puts the columns of each sample together into a line.
+//! The fast path: lines of text whose fields all need no more than [`Needs::FastPath`](crate::output::fields::Needs).
 
-use std::mem;
-
+use super::ScriptLayout;
 use super::bulk::{self, FlagsColumns};
-use super::columns::{self};
 use super::location_cache::LocationCache;
-use super::prefix::Prefix;
-use super::{Field, Fields, Format, Layout};
+use super::prefix::LinePrefix;
 use crate::code::Location;
 use crate::code::{CodeView, InstructionRef, Program};
-use crate::frontend::{
-    Batch, BranchFlags, BranchSample, BulkSampler, DenseSink, InstructionSample, LocalBranch, SampleConsumer, TraceEdge,
-};
-use crate::output::{OutBuf, Renderer};
+use crate::frontend::{BranchFlags, BranchSample, InstructionSample, LocalBranch, SampleConsumer, TraceEdge};
+use crate::output::OutBuf;
+use crate::output::fields::{Field, Fields, columns};
 use crate::queue::{Context, Loss};
 
 /// CPUs whose numbers are this far apart share a prefix.
@@ -20,32 +16,27 @@ const PREFIXES: usize = 256;
 
 const OPCODES: Fields = Fields::of(&[Field::Insn, Field::Insnlen]);
 
+/// Writes each sample's line by copying text that it has rendered before.
 pub struct Lines<'p> {
     program: &'p Program,
-    layout: Layout,
+    layout: ScriptLayout,
     text: OutBuf,
     locations: LocationCache,
-    prefixes: Box<[Prefix; PREFIXES]>,
+    prefixes: Box<[LinePrefix; PREFIXES]>,
     flags: FlagsColumns,
-    /// `None` if the lines are not plain enough to be written in bulk.
-    dense: Option<BulkSampler>,
     context: Context,
     time: u64,
 }
 
 impl<'p> Lines<'p> {
-    pub fn new(program: &'p Program, layout: Layout) -> Self {
-        let fields = layout.fields;
-        let flags_need_more = fields.has(Field::Flags) && layout.sampling.period.is_some();
-        let is_plain = fields.has(Field::Ip) && !fields.has_any(OPCODES) && !flags_need_more;
+    pub fn new(program: &'p Program, layout: ScriptLayout) -> Self {
         Self {
-            dense: BulkSampler::new(&layout.sampling).filter(|_| is_plain),
             flags: FlagsColumns::default(),
             program,
             layout,
             text: OutBuf::default(),
             locations: LocationCache::default(),
-            prefixes: Box::new(std::array::from_fn(|_| Prefix::default())),
+            prefixes: Box::new(std::array::from_fn(|_| LinePrefix::default())),
             context: Context::UNKNOWN,
             time: 0,
         }
@@ -54,7 +45,7 @@ impl<'p> Lines<'p> {
     #[inline(always)]
     fn location(&mut self, site: Option<&InstructionRef<'p>>) {
         match site {
-            Some(site) => self.locations.write(&mut self.text, self.layout.fields, site.view, site.offset),
+            Some(site) => self.locations.write(&mut self.text, self.layout.style.fields, site.view, site.offset),
             None => self.nowhere(),
         }
     }
@@ -63,17 +54,14 @@ impl<'p> Lines<'p> {
     fn nowhere(&mut self) {
         self.text.push(" ");
         self.text.push_hex_column(0);
-        columns::description(&mut self.text, self.layout.fields, Location::NOWHERE);
+        columns::description(&mut self.text, self.layout.style.fields, Location::NOWHERE);
     }
 
     #[inline(never)]
     fn rare_columns(&mut self, sample: &InstructionSample<'_, 'p>) {
-        let fields = self.layout.fields;
+        let fields = self.layout.style.fields;
         if fields.has_any(Fields::BRANCH_STACKS) {
-            for branch in sample.history.newest_first() {
-                columns::stack_entry(&mut self.text, fields, branch.from.into(), branch.to.into());
-                self.text.push("/-/-/-/0//- ");
-            }
+            columns::branch_history(&mut self.text, fields, sample.history);
         }
         columns::opcode(&mut self.text, fields, sample.site.bytes());
     }
@@ -82,19 +70,26 @@ impl<'p> Lines<'p> {
 impl<'p> SampleConsumer<'p> for Lines<'p> {
     #[inline]
     fn attribute(&mut self, context: &Context, time: u64) {
-        (self.context, self.time) = (*context, time);
+        self.context = *context;
+        self.time = time;
         self.prefixes[context.cpu.0 as usize % PREFIXES].update(&self.layout, &self.program.history, context, time);
     }
 
     #[inline(always)]
     fn instruction(&mut self, sample: &InstructionSample<'_, 'p>) {
         let (layout, prefix) = (&self.layout, &self.prefixes[self.context.cpu.0 as usize % PREFIXES]);
-        let fields = layout.fields;
+        let fields = layout.style.fields;
         if layout.sampling.period.is_some_and(|period| period.get() == sample.period) {
             self.text.push_from::<80>(&prefix.instructions, 0, prefix.instructions.len());
         } else {
-            self.text.push(prefix.stamp.bytes());
-            columns::what(&mut self.text, fields, sample.period, &layout.instructions_name, layout.name_width);
+            self.text.push(prefix.heading.bytes());
+            columns::period_and_event(
+                &mut self.text,
+                fields,
+                sample.period,
+                &layout.instructions_name,
+                layout.style.name_width,
+            );
         }
         if fields.has(Field::Flags) {
             columns::flags(&mut self.text, sample.flags());
@@ -110,7 +105,8 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
 
     #[inline(always)]
     fn branch(&mut self, sample: &BranchSample<'p>) {
-        let (fields, prefix) = (self.layout.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
+        let (fields, prefix) =
+            (self.layout.style.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
         self.text.push_from::<80>(prefix, 0, prefix.len());
         if fields.has(Field::Flags) {
             columns::flags(&mut self.text, Some(sample.flags));
@@ -131,25 +127,30 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
     fn loss(&mut self, loss: &Loss) {
         columns::loss(&mut self.text, self.program, &self.context, self.layout.time.of(self.time), loss);
     }
-}
 
-/// A line that cannot be written in bulk is written alone, which readies its text for the next time.
-impl<'p> DenseSink<'p> for Lines<'p> {
+    fn takes_bulk(&self) -> bool {
+        let fields = self.layout.style.fields;
+        let flags_need_more = fields.has(Field::Flags) && self.layout.sampling.period.is_some();
+        fields.has(Field::Ip) && !fields.has_any(OPCODES) && !flags_need_more
+    }
+
+    /// A line that cannot be written in bulk is written alone, which readies its text for the next time.
     #[inline]
-    fn instructions(&mut self, view: &'p CodeView, mut offsets: &[u32]) {
+    fn bulk_instructions(&mut self, view: &'p CodeView, mut offsets: &[u32]) {
         let prefix = &self.prefixes[self.context.cpu.0 as usize % PREFIXES].instructions;
         loop {
             offsets = bulk::instructions(&mut self.text, prefix, &self.locations.entries(view), offsets);
             let Some(&offset) = offsets.split_off_first() else { return };
             self.text.push(prefix.bytes());
-            self.locations.write(&mut self.text, self.layout.fields, view, offset);
+            self.locations.write(&mut self.text, self.layout.style.fields, view, offset);
             self.text.push("\n");
         }
     }
 
     #[inline]
-    fn branches(&mut self, view: &'p CodeView, mut branches: &[LocalBranch]) {
-        let (fields, prefix) = (self.layout.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
+    fn bulk_branches(&mut self, view: &'p CodeView, mut branches: &[LocalBranch]) {
+        let (fields, prefix) =
+            (self.layout.style.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
         loop {
             branches =
                 bulk::branches(&mut self.text, prefix, &self.locations.entries(view), (fields, &self.flags), branches);
@@ -168,22 +169,8 @@ impl<'p> DenseSink<'p> for Lines<'p> {
     }
 }
 
-impl<'p> Format<'p> for Lines<'p> {
-    fn text(&mut self) -> &mut OutBuf {
+impl AsMut<OutBuf> for Lines<'_> {
+    fn as_mut(&mut self) -> &mut OutBuf {
         &mut self.text
-    }
-}
-
-impl<'p> Renderer<'p> for Lines<'p> {
-    fn render(&mut self, batch: Batch<'p>, text: &mut OutBuf) {
-        mem::swap(&mut self.text, text);
-        match self.dense.take() {
-            Some(mut dense) => {
-                batch.play_densely(&mut dense, self);
-                self.dense = Some(dense);
-            }
-            None => batch.play(self),
-        }
-        mem::swap(&mut self.text, text);
     }
 }

@@ -5,11 +5,10 @@
 
 use std::ops::Range;
 
-use super::Fields;
-use super::columns::{self};
 use crate::base::Address;
 use crate::code::CodeView;
 use crate::code::Location;
+use crate::output::fields::{Fields, columns};
 use crate::output::{OutBuf, hex_column};
 
 /// Past this many bytes the cache starts afresh.
@@ -23,20 +22,21 @@ const ADDRESS: Range<usize> = 1..17;
 
 /// For each of some consecutive places that an instruction can start at, the start and length of
 /// its entry, or zeros.
-type Page = [[u32; 2]; PAGE_SLOTS];
+type EntryPage = [[u32; 2]; PAGE_SLOTS];
 const PAGE_SLOTS: usize = 32;
 
+/// The fast path's text for each instruction. It is indexed by offset, so a lookup takes no hashing.
 #[derive(Default)]
 pub struct LocationCache {
-    /// By family of views.
-    families: Vec<Option<Family>>,
+    /// For each piece of code, however many views it has.
+    codes: Vec<Option<CodePages>>,
     /// The first is that of all code that has no entries yet.
-    pages: Vec<Page>,
-    /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
+    pages: Vec<EntryPage>,
+    /// LocationEntries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
     text: OutBuf,
 }
 
-struct Family {
+struct CodePages {
     /// The address of the code in the entries.
     start: Address,
     /// For each stretch of the code, the index of its page.
@@ -44,16 +44,16 @@ struct Family {
 }
 
 /// The entries of one view.
-pub struct Entries<'c> {
+pub struct LocationEntries<'c> {
     page_numbers: &'c [u32],
-    pages: &'c [Page],
+    pages: &'c [EntryPage],
     text: &'c [u8],
     shift: u32,
     /// The view's address, if it is not the one in the entries.
     moved_to: Option<Address>,
 }
 
-impl Entries<'_> {
+impl LocationEntries<'_> {
     /// Writes the entry for an offset, if it is rendered and is no longer than usual, and gives its length.
     #[inline(always)]
     pub fn write(&self, out: &mut [u8; USUAL_ENTRY], offset: u32) -> Option<usize> {
@@ -73,14 +73,14 @@ impl Entries<'_> {
 
 impl LocationCache {
     #[inline(always)]
-    pub fn entries(&self, view: &CodeView) -> Entries<'_> {
-        let family = self.families.get(view.code_id.index()).and_then(Option::as_ref);
-        Entries {
-            page_numbers: family.map_or(&[], |family| &family.page_numbers),
+    pub fn entries(&self, view: &CodeView) -> LocationEntries<'_> {
+        let code = self.codes.get(view.code_id.index()).and_then(Option::as_ref);
+        LocationEntries {
+            page_numbers: code.map_or(&[], |code| &code.page_numbers),
             pages: &self.pages,
             text: self.text.bytes_and_room(),
             shift: view.isa.alignment_shift(),
-            moved_to: family.filter(|family| family.start != view.start).map(|_| view.start),
+            moved_to: code.filter(|code| code.start != view.start).map(|_| view.start),
         }
     }
 
@@ -96,16 +96,16 @@ impl LocationCache {
     #[inline(never)]
     fn write_unusual(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
         if self.text.len() + size_of_val(&self.pages[..]) > MOST_BYTES {
-            self.families.clear();
+            self.codes.clear();
             self.pages.clear();
             self.text.clear();
         }
-        self.families.resize_with(self.families.len().max(view.code_id.index() + 1), || None);
+        self.codes.resize_with(self.codes.len().max(view.code_id.index() + 1), || None);
         let shift = view.isa.alignment_shift();
         let (slot, slots) = ((offset >> shift) as usize, view.len as usize >> shift);
-        let family = self.families[view.code_id.index()]
-            .get_or_insert_with(|| Family { start: view.start, page_numbers: vec![0; slots / PAGE_SLOTS + 1] });
-        let number = &mut family.page_numbers[slot / PAGE_SLOTS];
+        let code = self.codes[view.code_id.index()]
+            .get_or_insert_with(|| CodePages { start: view.start, page_numbers: vec![0; slots / PAGE_SLOTS + 1] });
+        let number = &mut code.page_numbers[slot / PAGE_SLOTS];
         if *number == 0 {
             *number = self.pages.len().max(1) as u32;
             self.pages.resize(*number as usize + 1, [[0; 2]; PAGE_SLOTS]);
@@ -114,7 +114,7 @@ impl LocationCache {
         if span[1] == 0 {
             let start = self.text.len();
             self.text.push(" ");
-            self.text.push_hex_column(family.start.plus(offset.into()).0);
+            self.text.push_hex_column(code.start.plus(offset.into()).0);
             columns::description(&mut self.text, fields, Location { address, loaded_image: Some(&view.loaded_image) });
             self.text.push("\n");
             self.text.reserve(USUAL_ENTRY);

@@ -25,18 +25,19 @@ pub struct Sources {
     pub inlines: bool,
     /// Folders to look in for a file that is not where the compiler saw it.
     pub folders: Vec<PathBuf>,
-    pub files: Mutex<Files>,
+    pub files: Mutex<SourceFiles>,
 }
 
+/// The source files that have been read.
 #[derive(Debug, Default)]
-pub struct Files {
+pub struct SourceFiles {
     lines: FxHashMap<PathBuf, Vec<Arc<str>>>,
     bytes: usize,
     missing: BTreeSet<PathBuf>,
 }
 
 /// A function that is active at an address.
-pub struct Frame {
+pub struct ActiveFunction {
     /// The name of an inlined function. `None` for the one that has the symbol.
     pub inlined: Option<String>,
     pub line: Option<SourceLine>,
@@ -61,8 +62,8 @@ impl Sources {
         format!("{}:{line}", Escaped(shown.as_encoded_bytes()))
     }
 
-    /// The `srcline` column, which falls back on `binary[address]`.
-    pub fn column(&self, location: Location<'_>, line: Option<&SourceLine>) -> Option<String> {
+    /// Gives `file:line`, or `binary[address]` if the line is unknown.
+    pub fn line_or_address(&self, location: Location<'_>, line: Option<&SourceLine>) -> Option<String> {
         let loaded_image = location.loaded_image?;
         Some(line.map(|line| self.name(line)).unwrap_or_else(|| {
             let address =
@@ -72,14 +73,16 @@ impl Sources {
     }
 
     /// The frames of a call chain that one address stands for, innermost first.
-    pub fn frames(&self, location: Location<'_>, with_lines: bool) -> Vec<Frame> {
+    pub fn frames(&self, location: Location<'_>, with_lines: bool) -> Vec<ActiveFunction> {
         let in_image = location.in_image().filter(|_| self.inlines);
         let found = in_image.map(|(image, address)| image.source_frames(address)).unwrap_or_default();
-        let frame = |frame: SourceFrame| Frame { inlined: frame.function.or(Some("??".into())), line: frame.line };
-        let mut frames: Vec<Frame> = found.into_iter().map(frame).collect();
+        let frame =
+            |frame: SourceFrame| ActiveFunction { inlined: frame.function.or(Some("??".into())), line: frame.line };
+        let mut frames: Vec<ActiveFunction> = found.into_iter().map(frame).collect();
         match frames.last_mut() {
             Some(outermost) => outermost.inlined = None,
-            None => frames.push(Frame { inlined: None, line: with_lines.then(|| location.source_line()).flatten() }),
+            None => frames
+                .push(ActiveFunction { inlined: None, line: with_lines.then(|| location.source_line()).flatten() }),
         }
         frames
     }
@@ -89,7 +92,8 @@ impl Sources {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         if !files.lines.contains_key(path) {
             if files.bytes > MOST_BYTES {
-                (files.lines, files.bytes) = Default::default();
+                files.lines.clear();
+                files.bytes = 0;
             }
             let contents = self.places(path).find_map(|place| read(&place));
             if contents.is_none() {
@@ -107,11 +111,11 @@ impl Sources {
         self.files.lock().unwrap_or_else(PoisonError::into_inner).missing.iter().cloned().collect()
     }
 
-    /// In each folder the longest tail of the path comes first. The path itself is the last resort.
+    /// In each folder the longest suffix of the path comes first. The path itself is the last resort.
     fn places(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
-        let tails =
+        let suffixes =
             (usize::from(path.has_root())..path.iter().count()).map(|skip| path.iter().skip(skip).collect::<PathBuf>());
-        tails.flat_map(|tail| self.folders.iter().map(move |folder| folder.join(&tail))).chain([path.to_owned()])
+        suffixes.flat_map(|suffix| self.folders.iter().map(move |folder| folder.join(&suffix))).chain([path.to_owned()])
     }
 }
 

@@ -3,6 +3,7 @@
 use capstone::arch::{BuildsCapstone, arm, arm64};
 use capstone::{Capstone, CsResult};
 
+use super::view::SampleView;
 use crate::base::Address;
 use crate::code::InstructionRef;
 use crate::isa::{self, Isa, Waypoints};
@@ -16,8 +17,15 @@ thread_local! {
     static T32: CsResult<Capstone> = Capstone::new().arm().mode(arm::ArchMode::Thumb).build();
 }
 
-/// An instruction that the disassembler does not know is shown as its bytes.
-pub fn disassemble(site: &InstructionRef<'_>) -> String {
+/// The instruction at a sample's `ip`. One that the disassembler does not know is shown as its bytes.
+pub fn of(view: &SampleView<'_>) -> Option<String> {
+    match view.ordinary() {
+        Some(sample) => Some(disassemble_a64(&sample.opcode()?, sample.location().address)),
+        None => view.instruction().map(disassemble),
+    }
+}
+
+fn disassemble(site: &InstructionRef<'_>) -> String {
     let text = match site.view.table.isa() {
         Isa::A64 => A64.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
@@ -26,8 +34,8 @@ pub fn disassemble(site: &InstructionRef<'_>) -> String {
     text.unwrap_or_else(|| as_bytes(site.bytes()))
 }
 
-/// The same for an instruction that no trace led to.
-pub fn disassemble_a64(opcode: &[u8], address: Address) -> String {
+/// Disassembles an instruction that no trace led to.
+fn disassemble_a64(opcode: &[u8], address: Address) -> String {
     A64.with(|engine| last_in(engine.as_ref().ok()?, opcode, address, address)).unwrap_or_else(|| as_bytes(opcode))
 }
 

@@ -1,17 +1,17 @@
 //! The `callindent` field: the function that a branch enters or leaves, indented by its depth.
 
-use super::memo::{LocationKey, TextMemo, location_key};
+use super::text_cache::InstructionTexts;
 use crate::code::InstructionRef;
-use crate::code::Location;
 use crate::frontend::{BranchFilter, BranchFlags, BranchSample, TraceEdge};
 use crate::output::OutBuf;
 
 /// Deeper calls are indented no further, so that runaway recursion does not square the output.
 const DEEPEST: usize = 1024;
 
+/// Writes the text of `callindent`.
 #[derive(Default)]
-pub struct Indent {
-    names: TextMemo<LocationKey>,
+pub struct CallIndent {
+    names: InstructionTexts,
     /// The column's width. It follows the text in big steps, so that what comes after mostly lines up.
     width: usize,
 }
@@ -35,17 +35,14 @@ pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option
     }
 }
 
-impl Indent {
+impl CallIndent {
     pub fn write(&mut self, out: &mut OutBuf, sample: &BranchSample<'_>, open_calls: usize) {
         let start = out.len();
         if let Some(site) = named(sample) {
             out.fill(b' ', 4 * depth(sample, open_calls).min(DEEPEST));
-            let location = Location::from(site);
-            self.names.write(out, location_key(location), |text| {
-                match site.view.loaded_image.symbol(location.address) {
-                    Some(symbol) => text.push(symbol.name),
-                    None => text.push_hex_column(location.address.0),
-                }
+            self.names.write(out, &site, |text| match site.view.loaded_image.symbol(site.address()) {
+                Some(symbol) => text.push(symbol.name),
+                None => text.push_hex_column(site.address().0),
             });
         }
         let len = out.len() - start;

@@ -1,19 +1,20 @@
-//! How each column of a line is written.
+//! The pieces of text that the table of fields shares with the fast path.
 
 use super::{Field, Fields};
 use crate::base::Cpu;
-use crate::code::Location;
-use crate::code::Program;
-use crate::frontend::BranchFlags;
-use crate::image::SourceLine;
+use crate::code::{Location, Program};
+use crate::frontend::{BranchFlags, BranchHistory};
 use crate::output::OutBuf;
 use crate::process::{History, Thread};
 use crate::queue::{Context, Loss};
 
+/// What the name of a thread is padded to.
+pub const NAME_WIDTH: usize = 16;
+
 /// The columns `comm`, `pid`, `tid` and `cpu`.
-pub fn who(text: &mut OutBuf, fields: Fields, history: &History, thread: &Thread, cpu: Cpu) {
+pub fn thread(text: &mut OutBuf, fields: Fields, history: &History, thread: &Thread, cpu: Cpu) {
     if fields.has(Field::Comm) {
-        text.push_right(history.name(thread), 16, b' ');
+        text.push_right(history.name(thread), NAME_WIDTH, b' ');
         text.push(" ");
     }
     ids(text, fields, thread, cpu);
@@ -46,7 +47,7 @@ pub fn time(text: &mut OutBuf, time: u64, nanoseconds: bool) {
 }
 
 /// The columns `period` and `event`.
-pub fn what(text: &mut OutBuf, fields: Fields, period: u64, event: &str, name_width: usize) {
+pub fn period_and_event(text: &mut OutBuf, fields: Fields, period: u64, event: &str, name_width: usize) {
     if fields.has(Field::Period) {
         text.push_decimal(period, 10, b' ');
         text.push(" ");
@@ -105,6 +106,14 @@ fn binary(text: &mut OutBuf, fields: Fields, Location { address, loaded_image }:
     text.push(")");
 }
 
+/// The `brstack` column of a sample of trace, which knows none of a branch's flags.
+pub fn branch_history(text: &mut OutBuf, fields: Fields, history: &BranchHistory<'_>) {
+    for branch in history.newest_first() {
+        stack_entry(text, fields, branch.from.into(), branch.to.into());
+        text.push("/-/-/-/0//- ");
+    }
+}
+
 /// One entry of `brstack`, `brstacksym` or `brstackoff`, without its flags.
 pub fn stack_entry(text: &mut OutBuf, fields: Fields, from: Location<'_>, to: Location<'_>) {
     let as_symbols = !fields.has(Field::Brstack) && fields.has(Field::Brstacksym);
@@ -134,11 +143,6 @@ pub fn opcode(text: &mut OutBuf, fields: Fields, bytes: &[u8]) {
             text.push([b' ', digit(byte >> 4), digit(byte & 15)]);
         }
     }
-}
-
-/// The line that `srccode` adds.
-pub fn source_code(text: &mut OutBuf, line: &SourceLine, code: &str) {
-    writeln!(text, "|{:<8} {code}", line.line);
 }
 
 /// A whole line, in the layout of perf's own for errors in trace.

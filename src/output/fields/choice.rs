@@ -1,107 +1,20 @@
-//! The fields of `-F`, and how a list of them is read.
+//! Sets of fields, and how the lists of `-F` are read.
 
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
-    Comm,
-    Pid,
-    Tid,
-    Cpu,
-    Time,
-    Period,
-    Event,
-    Flags,
-    Ip,
-    Addr,
-    Sym,
-    Symoff,
-    Dso,
-    Dsoff,
-    Insn,
-    Insnlen,
-    Brstack,
-    Brstacksym,
-    Brstackoff,
-    Srcline,
-    Srccode,
-    Disasm,
-    Callindent,
-    Ipc,
-    // From here on they are for ordinary samples.
-    Trace,
-    Misc,
-    DataSrc,
-    Weight,
-    InsLat,
-    RetireLat,
-    Cgroup,
-    Iregs,
-    Uregs,
-    PhysAddr,
-    DataPageSize,
-    CodePageSize,
-    BpfOutput,
-}
+use super::{Field, Needs};
 
-/// Each field's name, and what it shows.
-pub const FIELDS: &[(Field, &str, &str)] = &[
-    (Field::Comm, "comm", "the thread's name"),
-    (Field::Pid, "pid", "the process ID"),
-    (Field::Tid, "tid", "the thread ID"),
-    (Field::Cpu, "cpu", "the CPU's number"),
-    (Field::Time, "time", "kernel time, if the trace has timestamps"),
-    (Field::Period, "period", "how many instructions or events the sample stands for"),
-    (Field::Event, "event", "the event's name"),
-    (Field::Flags, "flags", "the kind of branch"),
-    (Field::Ip, "ip", "the instruction's address"),
-    (Field::Addr, "addr", "a branch's target"),
-    (Field::Sym, "sym", "the symbol at ip and addr"),
-    (Field::Symoff, "symoff", "the offset in the symbol"),
-    (Field::Dso, "dso", "the binary at ip and addr"),
-    (Field::Dsoff, "dsoff", "the offset in the binary"),
-    (Field::Insn, "insn", "the instruction's bytes"),
-    (Field::Insnlen, "insnlen", "the instruction's length"),
-    (Field::Brstack, "brstack", "the last taken branches, with --itrace=l"),
-    (Field::Brstacksym, "brstacksym", "the same as symbols"),
-    (Field::Brstackoff, "brstackoff", "the same as offsets in their binaries"),
-    (Field::Srcline, "srcline", "the source file and line at ip"),
-    (Field::Srccode, "srccode", "the text of that line, whenever a thread moves to another"),
-    (Field::Disasm, "disasm", "the instruction, disassembled"),
-    (Field::Callindent, "callindent", "the function that is called or left, indented by the depth of the stack"),
-    (Field::Ipc, "ipc", "instructions per cycle, if the trace has cycle counts"),
-    (Field::Trace, "trace", "a tracepoint's own fields"),
-    (Field::Misc, "misc", "letters for the mode of an ordinary sample or record, such as K for the kernel"),
-    (Field::DataSrc, "data_src", "how a sampled access to memory was served"),
-    (Field::Weight, "weight", "a sample's cost, such as the latency of a load"),
-    (Field::InsLat, "ins_lat", "the sampled instruction's latency"),
-    (Field::RetireLat, "retire_lat", "the latency of its retirement"),
-    (Field::Cgroup, "cgroup", "the thread's control group"),
-    (Field::Iregs, "iregs", "the registers at the interrupt"),
-    (Field::Uregs, "uregs", "the registers of user code"),
-    (Field::PhysAddr, "phys_addr", "the physical address of addr"),
-    (Field::DataPageSize, "data_page_size", "the size of the page at addr"),
-    (Field::CodePageSize, "code_page_size", "the size of the page at ip"),
-    (Field::BpfOutput, "bpf-output", "the bytes that a BPF program wrote"),
-];
-
-impl Field {
-    pub fn name(self) -> &'static str {
-        FIELDS.iter().find(|known| known.0 == self).map_or("", |known| known.1)
-    }
-}
-
+/// A set of fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fields(u64);
 
 impl Fields {
-    /// Those that a sample of trace can have.
-    pub const OF_TRACE: Self = Self(((1 << Field::Trace as u8) - 1) | 1 << Field::Misc as u8);
     pub const BRANCH_STACKS: Self = Self::of(&[Field::Brstack, Field::Brstacksym, Field::Brstackoff]);
 
     #[inline]
     pub const fn of(fields: &[Field]) -> Self {
-        let (mut bits, mut index) = (0, 0);
+        let mut bits = 0;
+        let mut index = 0;
         while index < fields.len() {
             bits |= 1 << fields[index] as u8;
             index += 1;
@@ -120,7 +33,12 @@ impl Fields {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Field> {
-        FIELDS.iter().map(|known| known.0).filter(move |&field| self.has(field))
+        Field::ALL.iter().copied().filter(move |&field| self.has(field))
+    }
+
+    /// What the dearest of them needs.
+    pub fn needs(self) -> Needs {
+        self.iter().map(|field| field.spec().needs).max().unwrap_or(Needs::FastPath)
     }
 
     #[must_use]
@@ -131,6 +49,12 @@ impl Fields {
     #[must_use]
     pub fn without(self, fields: Self) -> Self {
         Self(self.0 & !fields.0)
+    }
+}
+
+impl FromIterator<Field> for Fields {
+    fn from_iter<I: IntoIterator<Item = Field>>(fields: I) -> Self {
+        fields.into_iter().fold(Self::default(), |all, field| all.with(Self::of(&[field])))
     }
 }
 
@@ -178,8 +102,8 @@ impl FromStr for FieldChange {
                 Some(("-", name)) => (&mut remove, name),
                 _ => (&mut set, item),
             };
-            let known = FIELDS.iter().find(|known| known.1 == name);
-            let (field, ..) =
+            let known = Field::ALL.iter().find(|field| field.name() == name);
+            let field =
                 known.ok_or_else(|| format!("the field '{name}' is not supported; -F ? lists those that are"))?;
             *fields = fields.with(Fields::of(&[*field]));
         }
