@@ -14,11 +14,6 @@ pub struct Location<'a> {
 impl<'p> Location<'p> {
     /// The other end of a branch at the start or end of trace.
     pub const NOWHERE: Self = Self { address: Address(0), loaded_image: None };
-
-    /// One end of a branch.
-    pub fn of_end(instruction: Option<InstructionRef<'p>>) -> Self {
-        instruction.map_or(Self::NOWHERE, Self::from)
-    }
 }
 
 impl<'p> From<InstructionRef<'p>> for Location<'p> {

@@ -9,7 +9,7 @@ use crate::base::RecordTime;
 use crate::code::Program;
 use crate::input::{Recorder, Recording, UnitId};
 use crate::process::Interval;
-use crate::queue::{Merger, Order, PacketPool};
+use crate::queue::{Order, PacketPool};
 use crate::workers::Workers;
 
 /// The choices that change how trace is read.
@@ -77,10 +77,6 @@ impl DecodeInput {
         let is_per_thread = self.recording.fragments.iter().any(|fragment| fragment.per_thread);
         let by_time = self.has_timestamps && !is_per_thread && self.recording.recorder != Recorder::Snapshot;
         if by_time { Order::Time } else { Order::Fragments }
-    }
-
-    pub fn drain<'w, 't>(&'t self, workers: &'w Workers<'t>, order: Order) -> Merger<Scheduler<'w, 't>> {
-        Merger::new(Scheduler::new(self, workers, order), order)
     }
 
     pub(super) fn setting(&self, fragment_index: usize, unit: UnitId) -> FollowerConfig<'_> {

@@ -192,10 +192,6 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
         Self { source, order, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
     }
 
-    pub fn supply(&self) -> &S {
-        &self.source
-    }
-
     pub fn into_supply(self) -> S {
         self.source
     }
