@@ -1,5 +1,6 @@
 //! Runs a decode into a consumer of samples.
 
+use std::convert::Infallible;
 use std::io;
 use std::num::NonZeroUsize;
 
@@ -73,6 +74,17 @@ impl Session {
     /// All samples, unfiltered, for an iterator. They are made on the calling thread as it asks for them.
     pub fn samples_on_demand(&self, sampling: Sampling) -> SamplesOnDemand<'_> {
         SamplesOnDemand { merger: self.on_demand(), batcher: Batcher::new(self.program(), sampling) }
+    }
+
+    /// Gives a consumer that has no buffer all samples, unfiltered, each with its whole stack.
+    pub fn sample_with_stacks<'s>(&'s self, sampling: Sampling, consumer: &mut impl SampleConsumer<'s>) -> Outcome<'s> {
+        let mut sampler = SerialSampler::new(self.program(), sampling, true);
+        let Ok(outcome) = self.for_each_slice::<Infallible>(|slice| {
+            sampler.take_slice(slice, consumer);
+            Ok(())
+        });
+        sampler.finish(consumer);
+        outcome
     }
 
     fn sample_in_parallel<'s, C, B>(

@@ -1,13 +1,12 @@
 //! Samples together with the calls that led to them.
 
-use std::convert::Infallible;
 use std::fmt;
 
 use super::samples::SampleBuilder;
 use super::{DecodeSummary, Instruction, Sample};
 use crate::analysis::stacks::{Frame, FrameKind};
 use crate::base::Address;
-use crate::frontend::{self, Audience, Background, SerialSampler};
+use crate::frontend::{self, BranchSample, InstructionSample, SampleConsumer, SampleExtras, TraceSample};
 use crate::queue;
 use crate::session::Session;
 
@@ -53,13 +52,25 @@ struct StackSamples<'r, F> {
     consumer: F,
 }
 
-impl<'r, F: FnMut(Sample<'r>, CallStack<'_, 'r>)> Audience<'r> for StackSamples<'r, F> {
+impl<'r, F: FnMut(Sample<'r>, CallStack<'_, 'r>)> SampleConsumer<'r> for StackSamples<'r, F> {
     fn attribute(&mut self, context: &queue::Context, time: u64) {
         self.builder.attribute(context, time);
     }
 
-    fn take(&mut self, sample: frontend::Sample<'_, 'r>, background: Background<'_, 'r>) {
-        (self.consumer)(self.builder.build(sample), CallStack(background.frames));
+    fn instruction(&mut self, sample: &InstructionSample<'_, 'r>) {
+        self.sample_with_extras(TraceSample::Instruction(sample), &SampleExtras::NONE);
+    }
+
+    fn branch(&mut self, sample: &BranchSample<'r>) {
+        self.sample_with_extras(TraceSample::Branch(sample), &SampleExtras::NONE);
+    }
+
+    fn loss(&mut self, loss: &queue::Loss) {
+        self.sample_with_extras(TraceSample::Loss(loss), &SampleExtras::NONE);
+    }
+
+    fn sample_with_extras(&mut self, sample: TraceSample<'_, 'r>, extras: &SampleExtras<'_, 'r>) {
+        (self.consumer)(self.builder.build(sample), CallStack(extras.callers));
     }
 }
 
@@ -69,11 +80,5 @@ pub(super) fn for_each_sample<'r>(
     consumer: impl FnMut(Sample<'r>, CallStack<'_, 'r>),
 ) -> DecodeSummary {
     let mut samples = StackSamples { builder: SampleBuilder::new(session.program()), consumer };
-    let mut sampler = SerialSampler::new(session.program(), sampling, true);
-    let Ok(outcome) = session.for_each_slice::<Infallible>(|slice| {
-        sampler.take_turn(slice, &mut samples);
-        Ok(())
-    });
-    sampler.finish(&mut samples);
-    DecodeSummary::of(&outcome.totals)
+    DecodeSummary::of(&session.sample_with_stacks(sampling, &mut samples).totals)
 }

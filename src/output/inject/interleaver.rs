@@ -15,8 +15,8 @@ use super::reader_state::ReaderState;
 use super::samples::{EncodedSamples, SampleNote};
 use crate::base::{Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::code::Program;
-use crate::input::{PerfData, Recording, SideBand};
 use crate::frontend::SampleTime;
+use crate::input::{PerfData, Recording, SideBand};
 use crate::perf_data::{
     CommRecord, CpuMode, FileIdentity, MapDetails, MapRecord, PerfWriter, RECORD_HEADER_SIZE, RawRecord, RecordKind,
     RecordOrigin, SampleType, TimedRecord, UntypedRecord, WritableRecord, push_record,

@@ -40,7 +40,8 @@ impl<'p> Injection<'p> {
     pub fn write(&'p self, form: FileForm, file: &mut Destination) -> io::Result<(u64, Outcome<'p>)> {
         let features = features::of(self.session.recording(), self.perf, &self.events);
         let mut writer = PerfWriter::start(file, form, &self.events.list, features)?;
-        let mut interleaver = Interleaver::new(self.session.recording(), self.perf, self.session.program(), &self.events);
+        let mut interleaver =
+            Interleaver::new(self.session.recording(), self.perf, self.session.program(), &self.events);
         let mut samples = 0;
         let write = |encoded: &mut EncodedSamples<'p>| {
             samples += encoded.samples;

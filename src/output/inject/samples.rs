@@ -7,7 +7,9 @@ use crate::analysis::stacks::Frame;
 use crate::base::{Address, ExceptionLevel, MappingKind};
 use crate::code::{CodeView, InstructionRef};
 use crate::frontend::{BranchSample, InstructionSample, SampleConsumer, SampleExtras, TraceSample};
-use crate::perf_data::{AuxTraceErrorRecord, CpuMode, NewSample, RecordOrigin, SampledBranch, chain_marker, push_record};
+use crate::perf_data::{
+    AuxTraceErrorRecord, CpuMode, NewSample, RecordOrigin, SampledBranch, chain_marker, push_record,
+};
 use crate::queue::{Context, Loss};
 
 /// The records of one batch.
@@ -152,8 +154,8 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
         // Samples without a time come after all of the recording's own records.
         let time = self.events.options.time.of(time).unwrap_or(u64::MAX);
         if (self.context, self.time) != (*context, time) {
-self.context = *context;
-self.time = time;
+            self.context = *context;
+            self.time = time;
             self.noted.clear();
         }
     }
