@@ -94,13 +94,15 @@ fn binary(text: &mut OutBuf, fields: Fields, Location { address, loaded_image }:
     }
     text.push(" (");
     match loaded_image {
-        Some(loaded_image)
+        Some(loaded_image) => {
             if fields.has(Field::Dsoff)
-                && let Some(name) = loaded_image.name_before_offset() =>
-        {
-            write!(text, "{name}+{:#x}", loaded_image.dso_offset(address));
+                && let Some(name) = loaded_image.name_before_offset()
+            {
+                write!(text, "{name}+{:#x}", loaded_image.dso_offset(address));
+            } else {
+                text.push(loaded_image.name());
+            }
         }
-        Some(loaded_image) => text.push(loaded_image.name()),
         None => text.push("[unknown]"),
     }
     text.push(")");
