@@ -50,7 +50,7 @@ impl<'p> Location<'p> {
     }
 
     pub fn source_line(self) -> Option<SourceLine> {
-        self.in_image().and_then(|(image, address)| image.source_line(address))
+        self.loaded_image?.source_line(self.address)
     }
 }
 

@@ -4,13 +4,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
-use super::parallel::Scheduler;
 use crate::base::RecordTime;
 use crate::code::Program;
 use crate::input::{Recorder, Recording, UnitId};
 use crate::process::Interval;
 use crate::queue::{Order, PacketPool};
-use crate::workers::Workers;
 
 /// The choices that change how trace is read.
 #[derive(Clone, Copy, Debug, Default)]

@@ -6,7 +6,6 @@ use super::{BranchFlags, BranchHistory, BranchKind, Ipc, LocalBranch, TraceEdge}
 use crate::analysis::stacks::Frame;
 use crate::base::RecordTime;
 use crate::code::{CodeView, InstructionRef};
-use crate::perf_data::TimedRecord;
 use crate::queue::{Context, Loss, Range};
 
 /// Far more instructions than any trace has, and far from overflowing a count.
@@ -105,8 +104,13 @@ pub trait SampleConsumer<'p> {
         sample.give_to(self);
     }
 
-    /// Takes one of the recording's own records at its place among the samples, if those were asked for.
-    fn record(&mut self, _record: &TimedRecord<'p>) {}
+    /// The time of the next thing that the consumer has to put between the samples, such as a tracepoint.
+    fn next_insertion(&mut self) -> Option<RecordTime> {
+        None
+    }
+
+    /// Says that this thing is due. It is called only when all samples are made on one thread.
+    fn insert(&mut self) {}
 
     /// Says that other consumers may have had the samples since the last.
     fn start_batch(&mut self) {}

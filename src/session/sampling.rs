@@ -10,14 +10,13 @@ use super::serial_samples::SampleSequence;
 use super::{Outcome, Session};
 use crate::decode::Scheduler;
 use crate::frontend::{Batcher, BulkSampler, SampleBatch, SampleConsumer, SampleTime, Sampling, SerialSampler};
-use crate::perf_data::TimedRecord;
 use crate::queue::Merger;
 
 /// Which samples a consumer gets, and what must come with them.
-#[derive(Default)]
-pub struct SampleRequest<'s> {
+#[derive(Clone, Copy, Default)]
+pub struct SampleRequest {
     pub sampling: Sampling,
-    /// Says whether `records` can be placed among the samples by the trace's own time.
+    /// Says whether a consumer's insertions can be placed among the samples by the trace's own time.
     pub time: SampleTime,
     /// How many samples are left out at the start, whether or not they pass the filter.
     pub skip: u64,
@@ -30,18 +29,16 @@ pub struct SampleRequest<'s> {
     pub needs_ipc: bool,
     /// Whether one consumer must get all samples, because it keeps something from each for the next.
     pub needs_sequence: bool,
-    /// Records of the recording to give the consumer among the samples, in the order of time.
-    pub records: Option<Box<dyn Iterator<Item = TimedRecord<'s>> + 's>>,
 }
 
-impl SampleRequest<'_> {
+impl SampleRequest {
     fn needs_stacks(&self) -> bool {
         self.call_chain.is_some() || self.needs_depth
     }
 
     fn is_serial(&self) -> bool {
         let selects_by_count = self.skip > 0 || self.last.is_some();
-        selects_by_count || self.needs_stacks() || self.needs_ipc || self.needs_sequence || self.records.is_some()
+        selects_by_count || self.needs_stacks() || self.needs_ipc || self.needs_sequence
     }
 }
 
@@ -52,7 +49,7 @@ impl Session {
     /// empty each. Every worker has a consumer of its own, unless a sample depends on those before it.
     pub fn sample<'s, C, B>(
         &'s self,
-        request: SampleRequest<'s>,
+        request: SampleRequest,
         mut new_consumer: impl FnMut() -> C,
         write: impl FnMut(&mut B) -> io::Result<()>,
     ) -> io::Result<Outcome<'s>>
@@ -113,7 +110,7 @@ impl Session {
     /// Like [`Self::sample`], for a consumer of which there can be only one.
     pub fn sample_serially<'s, C: SampleConsumer<'s> + AsMut<B>, B: AsRef<[u8]>>(
         &'s self,
-        request: SampleRequest<'s>,
+        request: SampleRequest,
         consumer: C,
         write: impl FnMut(&mut B) -> io::Result<()>,
     ) -> io::Result<Outcome<'s>> {

@@ -1,14 +1,12 @@
-//! Selects samples one after another, and puts the recording's own records between them.
+//! Selects samples one after another, and says when a consumer's insertions are due.
 
 use std::io;
-use std::iter::{self, Peekable};
 use std::marker::PhantomData;
 
 use super::last_samples::LastSamples;
 use super::sample_filter::CachedFilter;
 use super::{SampleRequest, Session};
 use crate::frontend::{BranchSample, InstructionSample, SampleConsumer, SampleExtras, SampleTime, TraceSample};
-use crate::perf_data::TimedRecord;
 use crate::queue::{Context, Loss};
 
 /// Output goes out in pieces that fit a core's own cache.
@@ -20,16 +18,14 @@ pub struct SampleSequence<'s, C, B, W> {
     filter: CachedFilter<'s>,
     last: Option<LastSamples<'s>>,
     most_callers: usize,
-    output: SequenceOutput<'s, C, B, W>,
+    output: SequenceOutput<C, B, W>,
 }
 
-/// The consumer, the records that are still to be put between its samples, and where its buffer goes.
-struct SequenceOutput<'s, C, B, W> {
+/// The consumer, and where its buffer goes.
+struct SequenceOutput<C, B, W> {
     consumer: C,
     /// What the consumer was last told.
     attributed: Option<(Context, u64)>,
-    records: Peekable<Box<dyn Iterator<Item = TimedRecord<'s>> + 's>>,
-    records_have_time: bool,
     samples_have_time: bool,
     write: W,
     /// The first error of `write`, after which nothing more is written.
@@ -43,7 +39,7 @@ where
     B: AsRef<[u8]>,
     W: FnMut(&mut B) -> io::Result<()>,
 {
-    pub fn new(session: &'s Session, request: SampleRequest<'s>, consumer: C, write: W) -> Self {
+    pub fn new(session: &'s Session, request: SampleRequest, consumer: C, write: W) -> Self {
         Self {
             skip: request.skip,
             filter: CachedFilter::new(session.program(), session.filter()),
@@ -52,8 +48,6 @@ where
             output: SequenceOutput {
                 consumer,
                 attributed: None,
-                records: request.records.unwrap_or_else(|| Box::new(iter::empty())).peekable(),
-                records_have_time: session.recording().perf.as_ref().is_some_and(|perf| perf.events.has_time()),
                 samples_have_time: request.time == SampleTime::Traced,
                 write,
                 error: None,
@@ -73,7 +67,7 @@ where
         for kept in self.last.take().map(LastSamples::into_samples).unwrap_or_default() {
             kept.lend(|sample, extras| self.output.give(&kept.context, kept.time, sample, extras));
         }
-        self.output.give_records_until(u64::MAX);
+        self.output.insert_until(u64::MAX);
         self.output.write_if_at_least(0);
         self.check()
     }
@@ -120,7 +114,7 @@ where
     }
 }
 
-impl<'s, C, B, W> SequenceOutput<'s, C, B, W>
+impl<'s, C, B, W> SequenceOutput<C, B, W>
 where
     C: SampleConsumer<'s> + AsMut<B>,
     B: AsRef<[u8]>,
@@ -128,9 +122,7 @@ where
 {
     #[inline]
     fn give(&mut self, context: &Context, time: u64, sample: TraceSample<'_, 's>, extras: &SampleExtras<'_, 's>) {
-        if self.records.peek().is_some() {
-            self.give_records_until(if self.samples_have_time { time } else { extras.recorded.0 });
-        }
+        self.insert_until(if self.samples_have_time { time } else { extras.recorded.0 });
         if self.attributed != Some((*context, time)) {
             self.attributed = Some((*context, time));
             self.consumer.attribute(context, time);
@@ -139,14 +131,10 @@ where
         self.write_if_at_least(WRITE_SIZE);
     }
 
-    /// Records without times all come first.
-    fn give_records_until(&mut self, time: u64) {
-        while self.error.is_none()
-            && let Some(record) = self.records.peek()
-            && (!self.records_have_time || record.moment.0 <= time)
-        {
-            self.consumer.record(record);
-            self.records.next();
+    #[inline]
+    fn insert_until(&mut self, time: u64) {
+        while self.consumer.next_insertion().is_some_and(|next| next.0 <= time) && self.error.is_none() {
+            self.consumer.insert();
             self.write_if_at_least(WRITE_SIZE);
         }
     }

@@ -1,8 +1,10 @@
 //! Prints a recording's own events: alone, live, or between the samples of its trace.
 
 use std::io::{self, Write};
+use std::iter::Peekable;
 
 use super::EventPrinter;
+use crate::base::RecordTime;
 use crate::code::Program;
 use crate::frontend::{BranchSample, InstructionSample, SampleConsumer, SampleExtras, TraceSample};
 use crate::input::{InputError, LivePipe};
@@ -42,11 +44,20 @@ impl EventPrinter<'_> {
     }
 }
 
-/// A writer of the lines of trace that also prints the records that it is given between them.
+/// A writer of the lines of trace that also prints the recording's own events between them.
 pub struct WithEvents<'p, C> {
-    pub lines: C,
-    pub printer: EventPrinter<'p>,
-    pub program: &'p Program,
+    lines: C,
+    printer: EventPrinter<'p>,
+    program: &'p Program,
+    records: Peekable<Box<dyn Iterator<Item = TimedRecord<'p>> + 'p>>,
+    records_have_time: bool,
+}
+
+impl<'p, C> WithEvents<'p, C> {
+    pub fn new(lines: C, printer: EventPrinter<'p>, program: &'p Program) -> Self {
+        let records_have_time = printer.perf.events.has_time();
+        Self { lines, records: printer.records().peekable(), records_have_time, printer, program }
+    }
 }
 
 impl<'p, C: SampleConsumer<'p> + AsMut<OutBuf>> SampleConsumer<'p> for WithEvents<'p, C> {
@@ -72,8 +83,16 @@ impl<'p, C: SampleConsumer<'p> + AsMut<OutBuf>> SampleConsumer<'p> for WithEvent
         self.lines.sample_with_extras(sample, extras);
     }
 
-    fn record(&mut self, record: &TimedRecord<'p>) {
-        self.printer.print(self.lines.as_mut(), self.program, record);
+    /// Records without times all come first.
+    #[inline]
+    fn next_insertion(&mut self) -> Option<RecordTime> {
+        self.records.peek().map(|record| if self.records_have_time { record.moment } else { RecordTime(0) })
+    }
+
+    fn insert(&mut self) {
+        if let Some(record) = self.records.next() {
+            self.printer.print(self.lines.as_mut(), self.program, &record);
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::session::{Outcome, SampleRequest, Session};
 pub fn print_samples<'s>(
     session: &'s Session,
     layout: &'s ScriptLayout,
-    selection: SampleRequest<'s>,
+    selection: SampleRequest,
     events: &EventOptions,
     out: &mut TextOutput<impl Write>,
 ) -> io::Result<Outcome<'s>> {
@@ -39,7 +39,7 @@ pub fn print_samples<'s>(
 
 fn print_with<'s, C: SampleConsumer<'s> + AsMut<OutBuf> + Send + 's>(
     session: &'s Session,
-    mut request: SampleRequest<'s>,
+    request: SampleRequest,
     new_lines: impl Fn() -> C,
     events: &EventOptions,
     out: &mut TextOutput<impl Write>,
@@ -50,6 +50,5 @@ fn print_with<'s, C: SampleConsumer<'s> + AsMut<OutBuf> + Send + 's>(
         return session.sample(request, new_lines, write);
     };
     let printer = EventPrinter::new(perf, session.filter(), events);
-    request.records = Some(printer.records());
-    session.sample_serially(request, WithEvents { lines: new_lines(), printer, program: session.program() }, write)
+    session.sample_serially(request, WithEvents::new(new_lines(), printer, session.program()), write)
 }
