@@ -97,7 +97,7 @@ impl<'p> Batcher<'p> {
         }
         let mut open = OpenBatch { batch: SampleBatch::default(), weight: 0, chunk_count: 0, packet_count: 0 };
         while !self.has_ended && open.has_room() {
-            self.has_ended = merger.turn(|slice| self.take_slice(slice, &mut open)).is_none();
+            self.has_ended = merger.next_slice(|slice| self.take_slice(slice, &mut open)).is_none();
         }
         if self.has_ended {
             open.batch.ending = self.queues.drain(..).map(|queue| queue.sampler).collect();

@@ -2,35 +2,35 @@
 //!
 //! The encodings are those of the A32 instruction set in Arm DDI 0487.
 
-use super::{Instruction, Isa, Kind, Waypoints, aarch32_target, field, signed};
+use super::{DecodedInstruction, Isa, Kind, Waypoints, aarch32_target, field, signed};
 use crate::base::Address;
 
 const SP: u32 = 13;
 const PC: u32 = 15;
 
-pub fn classify(opcode: u32, address: Address, waypoints: Waypoints) -> Instruction {
+pub fn classify(opcode: u32, address: Address, waypoints: Waypoints) -> DecodedInstruction {
     let condition = opcode >> 28;
     let link_or_half = field(opcode, 24, 1);
     let offset = 8 + signed(opcode, 24) * 4;
     let instruction = match (condition, field(opcode, 25, 3)) {
         (0xf, 0b101) => {
             let offset = offset + 2 * link_or_half.cast_signed();
-            Instruction::direct(Kind::Call, aarch32_target(address, offset, Isa::T32))
+            DecodedInstruction::direct(Kind::Call, aarch32_target(address, offset, Isa::T32))
         }
         // RFE.
-        (0xf, 0b100) if opcode & 0x0050_0000 == 0x0010_0000 => Instruction::of(Kind::ExceptionReturn),
-        (0xf, _) if opcode >> 20 == 0xf57 => Instruction::of(barrier(opcode, waypoints)),
-        (0xf, _) => Instruction::of(Kind::Plain),
-        (_, 0b000 | 0b001) => Instruction::of(data_processing(opcode, waypoints)),
-        (_, 0b010 | 0b011) => Instruction::of(load(opcode)),
-        (_, 0b100) => Instruction::of(load_multiple(opcode)),
+        (0xf, 0b100) if opcode & 0x0050_0000 == 0x0010_0000 => DecodedInstruction::of(Kind::ExceptionReturn),
+        (0xf, _) if opcode >> 20 == 0xf57 => DecodedInstruction::of(barrier(opcode, waypoints)),
+        (0xf, _) => DecodedInstruction::of(Kind::Plain),
+        (_, 0b000 | 0b001) => DecodedInstruction::of(data_processing(opcode, waypoints)),
+        (_, 0b010 | 0b011) => DecodedInstruction::of(load(opcode)),
+        (_, 0b100) => DecodedInstruction::of(load_multiple(opcode)),
         (_, 0b101) => {
             let kind = if link_or_half == 1 { Kind::Call } else { Kind::Jump };
-            Instruction::direct(kind, aarch32_target(address, offset, Isa::A32))
+            DecodedInstruction::direct(kind, aarch32_target(address, offset, Isa::A32))
         }
-        _ => Instruction::of(coprocessor_barrier(opcode, waypoints)),
+        _ => DecodedInstruction::of(coprocessor_barrier(opcode, waypoints)),
     };
-    Instruction { is_conditional: condition < 0xe, ..instruction }
+    DecodedInstruction { is_conditional: condition < 0xe, ..instruction }
 }
 
 /// An instruction from the group of DSB, DMB and ISB, which T32 numbers in the same way.

@@ -2,37 +2,39 @@
 //!
 //! The encodings are in Arm DDI 0487, under "Branches, Exception Generating and System instructions".
 
-use super::{Instruction, Isa, Kind, Target, Waypoints, field, signed};
+use super::{DecodedInstruction, Isa, Kind, Target, Waypoints, field, signed};
 use crate::base::Address;
 
 #[inline]
-pub fn classify(opcode: u32, address: Address, waypoints: Waypoints) -> Instruction {
+pub fn classify(opcode: u32, address: Address, waypoints: Waypoints) -> DecodedInstruction {
     // Every waypoint lies in the group of branch, exception and system instructions.
     if field(opcode, 26, 3) == 0b101 {
         branch_or_system(opcode, address, waypoints)
     } else {
-        Instruction::of(Kind::Plain)
+        DecodedInstruction::of(Kind::Plain)
     }
 }
 
-fn branch_or_system(opcode: u32, address: Address, waypoints: Waypoints) -> Instruction {
+fn branch_or_system(opcode: u32, address: Address, waypoints: Waypoints) -> DecodedInstruction {
     let target = |lowest, width| {
         let words = i64::from(signed(opcode >> lowest, width));
         Target { address: address.plus((words * 4).cast_unsigned()), isa: Isa::A64 }
     };
     match opcode >> 24 {
-        0x14..=0x17 => Instruction::direct(Kind::Jump, target(0, 26)),
-        0x94..=0x97 => Instruction::direct(Kind::Call, target(0, 26)),
+        0x14..=0x17 => DecodedInstruction::direct(Kind::Jump, target(0, 26)),
+        0x94..=0x97 => DecodedInstruction::direct(Kind::Call, target(0, 26)),
         // CBZ and CBNZ; B.cond and BC.cond.
-        0x34 | 0x35 | 0xb4 | 0xb5 | 0x54 => Instruction::conditional_jump(target(5, 19)),
+        0x34 | 0x35 | 0xb4 | 0xb5 | 0x54 => DecodedInstruction::conditional_jump(target(5, 19)),
         // TBZ and TBNZ.
-        0x36 | 0x37 | 0xb6 | 0xb7 => Instruction::conditional_jump(target(5, 14)),
-        0x74 | 0x75 | 0xf4 | 0xf5 if is_compare_and_branch(opcode) => Instruction::conditional_jump(target(5, 9)),
+        0x36 | 0x37 | 0xb6 | 0xb7 => DecodedInstruction::conditional_jump(target(5, 14)),
+        0x74 | 0x75 | 0xf4 | 0xf5 if is_compare_and_branch(opcode) => {
+            DecodedInstruction::conditional_jump(target(5, 9))
+        }
         // RETAASPPC and RETABSPPC.
-        0x55 if opcode & 0x00c0_001f == 0x1f => Instruction::of(Kind::Return),
-        0xd5 => Instruction::of(system(opcode, waypoints)),
-        0xd6 | 0xd7 => Instruction::of(branch_to_register(opcode)),
-        _ => Instruction::of(Kind::Plain),
+        0x55 if opcode & 0x00c0_001f == 0x1f => DecodedInstruction::of(Kind::Return),
+        0xd5 => DecodedInstruction::of(system(opcode, waypoints)),
+        0xd6 | 0xd7 => DecodedInstruction::of(branch_to_register(opcode)),
+        _ => DecodedInstruction::of(Kind::Plain),
     }
 }
 

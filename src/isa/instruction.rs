@@ -85,7 +85,7 @@ impl Target {
 
 /// What one instruction does to the flow of a program, and how long it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Instruction {
+pub struct DecodedInstruction {
     /// In bytes: 2 or 4.
     pub size: u8,
     pub kind: Kind,

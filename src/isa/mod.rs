@@ -7,13 +7,13 @@ mod t32;
 #[cfg(test)]
 mod tests;
 
-pub use instruction::{Instruction, Isa, Kind, Target, Waypoints};
+pub use instruction::{DecodedInstruction, Isa, Kind, Target, Waypoints};
 
 use crate::base::Address;
 
 /// What the instruction at the start of `code` does, or `None` if `code` is too short to hold it.
 #[inline]
-pub fn classify(isa: Isa, code: &[u8], address: Address, waypoints: Waypoints) -> Option<Instruction> {
+pub fn classify(isa: Isa, code: &[u8], address: Address, waypoints: Waypoints) -> Option<DecodedInstruction> {
     match isa {
         Isa::A64 => Some(a64::classify(word(code)?, address, waypoints)),
         Isa::A32 => Some(a32::classify(word(code)?, address, waypoints)),
@@ -50,7 +50,7 @@ const fn aarch32_target(base: Address, offset: i32, isa: Isa) -> Target {
     Target { address: Address((base.0 as u32).wrapping_add_signed(offset) as u64), isa }
 }
 
-impl Instruction {
+impl DecodedInstruction {
     /// An unconditional instruction of four bytes, with no direct target.
     const fn of(kind: Kind) -> Self {
         Self { size: 4, kind, is_conditional: false, target: None, it_block_len: 0 }

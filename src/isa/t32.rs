@@ -3,14 +3,14 @@
 //! The encodings are those of the T32 instruction set in Arm DDI 0487. The loop branches are in Arm DDI 0553, the
 //! Armv8-M Architecture Reference Manual.
 
-use super::{Instruction, Isa, Kind, Target, Waypoints, a32, aarch32_target, field, signed};
+use super::{DecodedInstruction, Isa, Kind, Target, Waypoints, a32, aarch32_target, field, signed};
 use crate::base::Address;
 
-pub fn classify(code: &[u8], address: Address, waypoints: Waypoints) -> Option<Instruction> {
+pub fn classify(code: &[u8], address: Address, waypoints: Waypoints) -> Option<DecodedInstruction> {
     let halfword = |at: usize| Some(u32::from(u16::from_le_bytes(*code.get(at..)?.first_chunk()?)));
     let first = halfword(0)?;
     Some(if first < 0xe800 {
-        Instruction { size: 2, ..narrow(first, address, waypoints) }
+        DecodedInstruction { size: 2, ..narrow(first, address, waypoints) }
     } else {
         wide(first << 16 | halfword(2)?, address, waypoints)
     })
@@ -21,63 +21,64 @@ fn from_pc(address: Address, offset: i32) -> Target {
     aarch32_target(address, 4 + offset, Isa::T32)
 }
 
-fn narrow(opcode: u32, address: Address, waypoints: Waypoints) -> Instruction {
+fn narrow(opcode: u32, address: Address, waypoints: Waypoints) -> DecodedInstruction {
     match opcode {
-        0xd000..=0xddff => Instruction::conditional_jump(from_pc(address, signed(opcode, 8) * 2)),
-        0xe000.. => Instruction::direct(Kind::Jump, from_pc(address, signed(opcode, 11) * 2)),
+        0xd000..=0xddff => DecodedInstruction::conditional_jump(from_pc(address, signed(opcode, 8) * 2)),
+        0xe000.. => DecodedInstruction::direct(Kind::Jump, from_pc(address, signed(opcode, 11) * 2)),
         // CBZ and CBNZ.
         _ if opcode & 0xf500 == 0xb100 => {
             let offset = field(opcode, 9, 1) << 6 | field(opcode, 3, 5) << 1;
-            Instruction::conditional_jump(from_pc(address, offset.cast_signed()))
+            DecodedInstruction::conditional_jump(from_pc(address, offset.cast_signed()))
         }
         // `bx lr`, `bxns lr`, `mov pc, lr` and `pop {pc}`.
-        0x4770..=0x4777 | 0x46f7 | 0xbd00..=0xbdff => Instruction::of(Kind::Return),
-        0x4700..=0x477f => Instruction::of(Kind::IndirectJump),
-        0x4780..=0x47ff => Instruction::of(Kind::IndirectCall),
+        0x4770..=0x4777 | 0x46f7 | 0xbd00..=0xbdff => DecodedInstruction::of(Kind::Return),
+        0x4700..=0x477f => DecodedInstruction::of(Kind::IndirectJump),
+        0x4780..=0x47ff => DecodedInstruction::of(Kind::IndirectCall),
         // ADD and MOV to the PC.
-        _ if opcode & 0xfd87 == 0x4487 => Instruction::of(Kind::IndirectJump),
+        _ if opcode & 0xfd87 == 0x4487 => DecodedInstruction::of(Kind::IndirectJump),
         // WFE and WFI.
-        0xbf20 | 0xbf30 => Instruction::of(Kind::marker_if(waypoints.waits)),
-        0xbf00..=0xbfff if opcode & 0xf != 0 => {
-            Instruction { it_block_len: 4 - opcode.trailing_zeros() as u8, ..Instruction::of(Kind::Plain) }
-        }
-        _ => Instruction::of(Kind::Plain),
+        0xbf20 | 0xbf30 => DecodedInstruction::of(Kind::marker_if(waypoints.waits)),
+        0xbf00..=0xbfff if opcode & 0xf != 0 => DecodedInstruction {
+            it_block_len: 4 - opcode.trailing_zeros() as u8,
+            ..DecodedInstruction::of(Kind::Plain)
+        },
+        _ => DecodedInstruction::of(Kind::Plain),
     }
 }
 
 /// `opcode` has its first halfword on top.
-fn wide(opcode: u32, address: Address, waypoints: Waypoints) -> Instruction {
+fn wide(opcode: u32, address: Address, waypoints: Waypoints) -> DecodedInstruction {
     if opcode & 0xf800_8000 != 0xf000_8000 {
-        return Instruction::of(load_or_coprocessor(opcode, waypoints));
+        return DecodedInstruction::of(load_or_coprocessor(opcode, waypoints));
     }
     let (sign, j1, j2) = (field(opcode, 26, 1), field(opcode, 13, 1), field(opcode, 11, 1));
     let low = field(opcode, 0, 11) << 1;
     let far = sign << 24 | (j1 ^ sign ^ 1) << 23 | (j2 ^ sign ^ 1) << 22 | field(opcode, 16, 10) << 12 | low;
     let far = signed(far, 25);
     match (field(opcode, 14, 1), field(opcode, 12, 1)) {
-        (0, 0) if field(opcode, 23, 3) == 0b111 => Instruction::of(control(opcode, waypoints)),
+        (0, 0) if field(opcode, 23, 3) == 0b111 => DecodedInstruction::of(control(opcode, waypoints)),
         (0, 0) => {
             let near = sign << 20 | j2 << 19 | j1 << 18 | field(opcode, 16, 6) << 12 | low;
-            Instruction::conditional_jump(from_pc(address, signed(near, 21)))
+            DecodedInstruction::conditional_jump(from_pc(address, signed(near, 21)))
         }
-        (0, _) => Instruction::direct(Kind::Jump, from_pc(address, far)),
-        (_, 1) => Instruction::direct(Kind::Call, from_pc(address, far)),
+        (0, _) => DecodedInstruction::direct(Kind::Jump, from_pc(address, far)),
+        (_, 1) => DecodedInstruction::direct(Kind::Call, from_pc(address, far)),
         _ if opcode & 1 == 1 => loop_branch(opcode, address),
-        _ => Instruction::direct(Kind::Call, aarch32_target(Address(address.0 & !3), 4 + far, Isa::A32)),
+        _ => DecodedInstruction::direct(Kind::Call, aarch32_target(Address(address.0 & !3), 4 + far, Isa::A32)),
     }
 }
 
 /// LE, LETP, WLS and WLSTP. Their neighbours DLS, LCTP and the BF hints do not branch.
-fn loop_branch(opcode: u32, address: Address) -> Instruction {
+fn loop_branch(opcode: u32, address: Address) -> DecodedInstruction {
     if opcode & 0x0780_2000 != 0 {
-        return Instruction::of(Kind::Plain);
+        return DecodedInstruction::of(Kind::Plain);
     }
     let distance = (field(opcode, 1, 10) << 2 | field(opcode, 11, 1) << 1).cast_signed();
     match field(opcode, 16, 7) {
-        0x2f => Instruction::direct(Kind::Jump, from_pc(address, -distance)),
-        0x0f | 0x1f => Instruction::conditional_jump(from_pc(address, -distance)),
-        0x00..=0x4f => Instruction::conditional_jump(from_pc(address, distance)),
-        _ => Instruction::of(Kind::Plain),
+        0x2f => DecodedInstruction::direct(Kind::Jump, from_pc(address, -distance)),
+        0x0f | 0x1f => DecodedInstruction::conditional_jump(from_pc(address, -distance)),
+        0x00..=0x4f => DecodedInstruction::conditional_jump(from_pc(address, distance)),
+        _ => DecodedInstruction::of(Kind::Plain),
     }
 }
 

@@ -13,7 +13,7 @@ fn bytes(isa: Isa, opcode: u32) -> Vec<u8> {
     }
 }
 
-fn instruction(isa: Isa, opcode: u32, waypoints: Waypoints) -> Instruction {
+fn instruction(isa: Isa, opcode: u32, waypoints: Waypoints) -> DecodedInstruction {
     let code = bytes(isa, opcode);
     let instruction = classify(isa, &code, HERE, waypoints).unwrap();
     assert_eq!(usize::from(instruction.size), code.len());

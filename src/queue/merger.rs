@@ -192,13 +192,13 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
         Self { source, order, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
     }
 
-    pub fn into_supply(self) -> S {
+    pub fn into_source(self) -> S {
         self.source
     }
 
     /// Gives the next slice to `take`, which need not use all of it. Returns `None` when no packets are left.
     #[inline]
-    pub fn turn<T>(&mut self, take: impl FnOnce(&mut MergeSlice<'_, P>) -> T) -> Option<T> {
+    pub fn next_slice<T>(&mut self, take: impl FnOnce(&mut MergeSlice<'_, P>) -> T) -> Option<T> {
         while let Some(group) = self.needs_refill.pop() {
             self.refill(group);
         }

@@ -1,4 +1,4 @@
-//! The only seam between decoder and frontend: packets, their queues, and the order of draining.
+//! The only seam between decoder and frontend: packets, their queues, and the order of merging.
 
 mod chunk;
 mod loss;

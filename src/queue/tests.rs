@@ -32,7 +32,7 @@ fn chunk_set(end: u64, window_end: u64, units: &[(u8, &[Packet])]) -> ChunkSet {
 
 fn merged<const N: usize>(order: Order, sets: [ChunkSet; N]) -> Vec<u32> {
     let (mut merger, mut packets) = (Merger::new(ScriptedSource(sets.into()), order), Vec::new());
-    while merger.turn(|slice| packets.extend(slice.copied())).is_some() {}
+    while merger.next_slice(|slice| packets.extend(slice.copied())).is_some() {}
     packets.into_iter().filter_map(|packet| if let Cycles(number) = packet { Some(number) } else { None }).collect()
 }
 

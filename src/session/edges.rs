@@ -14,8 +14,8 @@ impl Session {
             let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks));
             let mut merger = Merger::new(counter, self.order);
             let mut joiner = EdgeJoiner::new(self.program());
-            while merger.turn(|slice| joiner.take_slice(slice)).is_some() {}
-            Ok(vec![merger.into_supply().finish(), joiner.finish()])
+            while merger.next_slice(|slice| joiner.take_slice(slice)).is_some() {}
+            Ok(vec![merger.into_source().finish(), joiner.finish()])
         });
         self.sum_by_binary(counts, outcome)
     }
@@ -25,7 +25,7 @@ impl Session {
         let Ok((counts, outcome)) = self.run::<_, Infallible>(Order::Fragments, |_, chunks| {
             let mut merger = Merger::new(self.filter_chunks(chunks), Order::Fragments);
             let mut counter = SimpleperfCounter::new(self.program());
-            while merger.turn(|slice| counter.take_slice(slice)).is_some() {}
+            while merger.next_slice(|slice| counter.take_slice(slice)).is_some() {}
             Ok(vec![counter.finish()])
         });
         let (mut binaries, outcome) = self.sum_by_binary(counts, outcome);

@@ -78,7 +78,7 @@ impl Session {
     ) -> Result<Outcome<'_>, E> {
         let ((), outcome) = self.run(order, |_, chunks| {
             let mut merger = Merger::new(chunks, order);
-            while let Some(taken) = merger.turn(&mut take) {
+            while let Some(taken) = merger.next_slice(&mut take) {
                 taken?;
             }
             Ok(())

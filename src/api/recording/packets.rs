@@ -39,9 +39,9 @@ impl<'r> Iterator for Packets<'r> {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() {
-            self.merger.turn(|turn| {
-                let queue = turn.chunk.queue;
-                for packet in turn.take(REFILL) {
+            self.merger.next_slice(|slice| {
+                let queue = slice.chunk.queue;
+                for packet in slice.take(REFILL) {
                     unpack(self.program, packet, |packet| self.ready.push_back((queue, packet)));
                 }
             })?;

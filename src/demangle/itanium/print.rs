@@ -17,7 +17,7 @@ pub fn print(tree: &Tree, root: Id) -> Option<String> {
 }
 
 /// The arguments of a template function, and the scope in which they are themselves to be read.
-struct Scope<'t> {
+struct TemplateScope<'t> {
     arguments: &'t [Id],
     outer: Option<usize>,
 }
@@ -64,7 +64,7 @@ impl Declarator {
 
 struct NamePrinter<'t> {
     tree: &'t Tree<'t>,
-    scopes: Vec<Scope<'t>>,
+    scopes: Vec<TemplateScope<'t>>,
     /// A reference to a parameter keeps the meaning that it first had, wherever it is substituted.
     first_scopes: FxHashMap<Id, Option<usize>>,
     work: usize,
@@ -175,7 +175,7 @@ impl<'t> NamePrinter<'t> {
     }
 
     fn enter(&mut self, arguments: &'t [Id], context: PrintContext) -> PrintContext {
-        self.scopes.push(Scope { arguments, outer: context.scope });
+        self.scopes.push(TemplateScope { arguments, outer: context.scope });
         PrintContext { scope: Some(self.scopes.len() - 1), ..context }
     }
 
