@@ -4,6 +4,7 @@ pub mod call_tree;
 pub mod code_stats;
 pub mod edges;
 pub mod events;
+pub mod function_name;
 pub mod profile;
 pub mod report;
 pub mod source;

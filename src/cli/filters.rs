@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::lists::read_text;
 use super::times::Times;
+use crate::analysis::function_name::FunctionName;
 use crate::base::{Address, Pid, Tid, text_file};
 use crate::cli::input::cpu_range;
 use crate::cli::outcome::Usage;
@@ -88,7 +89,7 @@ impl FilterArgs {
             comms: items(&self.comms)?,
             cpus: self.cpus()?,
             dsos: items(&self.dsos)?,
-            symbols,
+            symbols: symbols.into_iter().map(FunctionName::new).collect(),
             addresses,
             times: self.time.as_ref().map(|times| times.ranges(span)).transpose()?.unwrap_or_default(),
         }))

@@ -41,7 +41,12 @@ pub fn announce(conclusion: Conclusion, strict: bool) -> Result<()> {
 
 /// Reports the losses of a finished decode, and the filters that nothing matched.
 pub fn conclude(outcome: &Outcome<'_>, strict: bool) -> Result<()> {
-    announce(Conclusion::of_decode(outcome).with_unmatched_filters(&outcome.unmatched_filters), strict)
+    let advised = |&option: &&str| match option {
+        "--symbols" => format!("{option}{}", outcome.nearest_symbols),
+        _ => option.to_owned(),
+    };
+    let unmatched: Vec<_> = outcome.unmatched_filters.iter().map(advised).collect();
+    announce(Conclusion::of_decode(outcome).with_unmatched_filters(&unmatched), strict)
 }
 
 /// Reports what was wrong with a recording whose trace was not decoded.

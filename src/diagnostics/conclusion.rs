@@ -60,7 +60,7 @@ impl Conclusion {
     }
 
     /// Adds a line for each option of the filter that nothing matched.
-    pub fn with_unmatched_filters(mut self, options: &[&str]) -> Self {
+    pub fn with_unmatched_filters(mut self, options: &[impl std::fmt::Display]) -> Self {
         if self.failure.is_none() {
             self.notes.extend(options.iter().map(|option| format!("nothing matched {option}")));
         }

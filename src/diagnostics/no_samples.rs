@@ -33,6 +33,6 @@ fn why_none_passed(filter: &Filter) -> String {
     if unmatched.is_empty() {
         "none passes all the filters at once".into()
     } else {
-        format!("nothing matched {}", unmatched.join(", "))
+        format!("nothing matched {}{}", unmatched.join(", "), filter.nearest_symbols())
     }
 }

@@ -3,8 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
 
 use crate::analysis::events::{sampled_mapping, thread_at};
+use crate::analysis::function_name::{FunctionName, NearestNames};
 use crate::base::{Address, Cpu, Pid, Tid};
 use crate::code::{Location, Program};
 use crate::perf_data::SampleRecord;
@@ -18,7 +22,7 @@ pub struct Criteria {
     pub cpus: Vec<RangeInclusive<u32>>,
     /// Paths, or file names without a folder.
     pub dsos: Vec<String>,
-    pub symbols: Vec<String>,
+    pub symbols: Vec<FunctionName>,
     /// Addresses that pass as if they were in one of `symbols`.
     pub addresses: Vec<RangeInclusive<Address>>,
     /// In nanoseconds.
@@ -31,6 +35,8 @@ pub struct Filter {
     criteria: Criteria,
     /// A bit for each [`Test`].
     matched: AtomicU8,
+    /// The symbols that were tested before any matched.
+    unmatched_symbols: Mutex<FxHashSet<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +52,7 @@ enum Test {
 
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
-        Self { criteria, matched: AtomicU8::new(0) }
+        Self { criteria, ..Self::default() }
     }
 
     /// Whether everything passes.
@@ -93,11 +99,28 @@ impl Filter {
         let is_in_symbol = || {
             let symbol =
                 loaded_image.filter(|_| !symbols.is_empty()).and_then(|loaded_image| loaded_image.symbol(address));
-            symbol.is_some_and(|symbol| symbols.iter().any(|name| name == symbol.name))
+            symbol.is_some_and(|symbol| self.passes_symbol(symbol.name))
                 || addresses.iter().any(|range| range.contains(&address))
         };
         (dsos.is_empty() || self.record(Test::Dso, is_in_dso()))
             & (symbols.is_empty() && addresses.is_empty() || self.record(Test::Symbol, is_in_symbol()))
+    }
+
+    fn passes_symbol(&self, symbol: &str) -> bool {
+        if !self.has_matched(Test::Symbol) {
+            let mut seen = self.unmatched_symbols.lock().unwrap_or_else(PoisonError::into_inner);
+            if !seen.contains(symbol) {
+                seen.insert(symbol.to_owned());
+            }
+        }
+        self.criteria.symbols.iter().any(|name| name.matches(symbol))
+    }
+
+    /// If none of its symbols has matched, the nearest to the first among those that were tested.
+    pub fn nearest_symbols(&self) -> NearestNames {
+        let seen = self.unmatched_symbols.lock().unwrap_or_else(PoisonError::into_inner);
+        let unmatched = self.criteria.symbols.first().filter(|_| !self.has_matched(Test::Symbol));
+        unmatched.map(|name| name.nearest(seen.iter().map(String::as_str))).unwrap_or_default()
     }
 
     /// Whether an ordinary sample passes. What its event did not record cannot be held against it.

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use super::Session;
 use crate::analysis::code_stats::CodeStats;
+use crate::analysis::function_name::NearestNames;
 use crate::decode::{DecodeInput, Scheduler};
 use crate::queue::{ChunkSet, ChunkSource, DecodeTotals, MergeSlice, Merger, Order};
 use crate::workers::Workers;
@@ -18,6 +19,8 @@ pub struct Outcome<'s> {
     pub totals: DecodeTotals,
     /// The options of the filter that nothing matched.
     pub unmatched_filters: Vec<&'static str>,
+    /// What may have been meant, if the filter's symbols are among those.
+    pub nearest_symbols: NearestNames,
 }
 
 /// The chunks of a decode that is under way.
@@ -52,7 +55,9 @@ impl Session {
             let mut chunks = DecodedChunks { scheduler: Scheduler::new(&self.input, workers, order), progress };
             let result = consume(workers, &mut chunks)?;
             let totals = chunks.scheduler.totals().clone();
-            Ok((result, Outcome { input: &self.input, totals, unmatched_filters: self.filter.unmatched().collect() }))
+            let (unmatched_filters, nearest_symbols) =
+                (self.filter.unmatched().collect(), self.filter.nearest_symbols());
+            Ok((result, Outcome { input: &self.input, totals, unmatched_filters, nearest_symbols }))
         })
     }
 

@@ -15,6 +15,7 @@ mod events;
 mod export;
 mod failure;
 mod filters;
+mod function_names;
 mod golden;
 mod help;
 mod info;
