@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::range_filter::{JudgedCode, QueueFilter, judge_code};
 use super::{Filter, Outcome, Session};
-use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackId, StackReplay};
+use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackBreak, StackId, StackReplay, SuspensionId};
 use crate::code::{BlockId, Location, Program, ViewId};
 use crate::queue::{Chunk, Context, Packet, QueueId, Range};
 
@@ -154,6 +154,14 @@ impl<'s, O: FlowObserver<'s>> FlowObserver<'s> for FilteredFlow<'_, 's, O> {
         if self.untold(stack).pop().is_none() {
             self.observer.pop(stack);
         }
+    }
+
+    fn forget(&mut self, stack: StackId, cause: StackBreak) {
+        self.observer.forget(stack, cause);
+    }
+
+    fn resume(&mut self, stack: StackId, suspension: SuspensionId) {
+        self.observer.resume(stack, suspension);
     }
 
     fn call(&mut self, stack: StackId, callee: &BranchTarget<'s>) {

@@ -119,6 +119,7 @@ impl<'p> Frames<'p> {
 
     /// Leaves all frames, for a caller that was never seen.
     pub fn clear(&mut self, observer: &mut impl FlowObserver<'p>) {
+        observer.forget(self.id, super::StackBreak::Gap);
         self.truncate(0, observer);
         self.pushes += 1;
         self.base = self.pushes;

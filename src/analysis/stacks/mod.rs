@@ -2,6 +2,7 @@
 
 mod frame;
 mod frames;
+#[allow(dead_code)]
 mod observer;
 mod replay;
 mod target;
@@ -10,7 +11,7 @@ mod thread;
 use rustc_hash::FxHashMap;
 
 pub use frame::{Frame, FrameKind, StackId};
-pub use observer::FlowObserver;
+pub use observer::{FlowObserver, StackBreak, SuspensionId};
 pub use replay::StackReplay;
 pub use target::BranchTarget;
 

@@ -119,7 +119,7 @@ impl<'p> Functions<'p> {
 
     #[cold]
     fn measure(&self, target: &BranchTarget<'p>) -> FunctionExtent {
-        let Some((_, Symbol { name, start, end })) = self.symbol(target) else {
+        let Some((_, Symbol { name, start, end, .. })) = self.symbol(target) else {
             return FunctionExtent { position: SymbolPosition::Unnamed, before: 0, len: 0 };
         };
         let narrow = |bytes| u32::try_from(bytes).unwrap_or(u32::MAX);
