@@ -8,8 +8,9 @@ use object::elf::SHT_SYMTAB;
 
 use super::Missing;
 use super::elf::{Elf, Segment};
+use super::functions::FunctionTable;
 use super::lines::{LineTable, SourceFrame, SourceLine};
-use super::search::{OpenedFile, Search, unpack};
+use super::search::{DwarfFiles, OpenedFile, Search, unpack};
 use super::symbols::{self, SymbolTable};
 use crate::base::{BuildId, SharedBytes};
 
@@ -22,6 +23,7 @@ pub struct Image {
     symbols: OnceLock<SymbolTable>,
     line_file: OnceLock<Option<Arc<Elf>>>,
     lines: OnceLock<LineTable>,
+    pub(super) functions: OnceLock<FunctionTable>,
 }
 
 impl Image {
@@ -34,6 +36,7 @@ impl Image {
             symbols: OnceLock::new(),
             line_file: OnceLock::new(),
             lines: OnceLock::new(),
+            functions: OnceLock::new(),
         }
     }
 
@@ -98,7 +101,8 @@ impl Image {
     }
 
     fn lines(&self) -> Option<&LineTable> {
-        self.line_file().map(|file| self.lines.get_or_init(|| LineTable::new(file)))
+        let others = || DwarfFiles::new(Arc::clone(&self.search), self.file.clone(), Arc::clone(&self.recorded_path));
+        self.line_file().map(|file| self.lines.get_or_init(|| LineTable::new(file, others())))
     }
 
     pub(super) fn segments(&self) -> &[Segment] {

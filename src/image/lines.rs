@@ -1,13 +1,16 @@
 //! Source locations, from DWARF.
 
+use std::cell::OnceCell;
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use addr2line::SplitDwarfLoad;
+use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
 
 use super::elf::{Elf, ElfSection};
+use super::search::DwarfFiles;
 use crate::base::SharedBytes;
 use crate::demangle::Demangling;
 
@@ -29,48 +32,125 @@ pub struct SourceFrame {
     pub line: Option<SourceLine>,
 }
 
-type Lookup<'a> = Option<addr2line::Context<EndianSlice<'a, RunTimeEndian>>>;
+type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+
+/// The sections that have been read. Split units add theirs as they are first needed.
+struct LoadedSections {
+    endian: RunTimeEndian,
+    sections: boxcar::Vec<SharedBytes>,
+}
+
+/// A binary's DWARF, ready to be searched by address.
+struct Lookup<'a> {
+    context: addr2line::Context<Reader<'a>>,
+    /// The binary's `.dwp` file, once it has been looked for.
+    package: OnceCell<Option<DwarfPackage<Reader<'a>>>>,
+}
+
+/// `None` if the DWARF is too damaged to be searched.
+type LookupIfReadable<'a> = Option<Lookup<'a>>;
 
 self_cell::self_cell!(
     struct Parsed {
-        owner: DwarfSections<SharedBytes>,
+        owner: LoadedSections,
         #[not_covariant]
-        dependent: Lookup,
+        dependent: LookupIfReadable,
     }
 );
 
-/// The lock is there because units are parsed, and kept, as they are first used.
-pub struct LineTable(Mutex<Parsed>);
+/// The source lines and the inlined functions of one binary.
+pub struct LineTable {
+    /// The lock is there because units are parsed, and kept, as they are first used.
+    parsed: Mutex<Parsed>,
+    files: DwarfFiles,
+}
 
 impl LineTable {
     pub fn is_in(file: &Elf) -> bool {
-        debug_section(file, SectionId::DebugLine).is_some()
+        debug_section(file, SectionId::DebugLine.name()).is_some()
     }
 
-    pub fn new(file: &Elf) -> Self {
-        let load = |id| Ok::<_, Infallible>(contents(file, id).unwrap_or_else(|| SharedBytes::new([])));
-        let Ok(sections) = DwarfSections::load(load);
+    /// `files` finds the parts of `file`'s DWARF that are kept elsewhere.
+    pub fn new(file: &Elf, files: DwarfFiles) -> Self {
         let endian = if file.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        Self(Mutex::new(Parsed::new(sections, |sections| {
-            addr2line::Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, endian))).ok()
-        })))
+        let parsed = Parsed::new(LoadedSections { endian, sections: boxcar::Vec::new() }, |sections| {
+            let mut dwarf = sections.dwarf(file, |id| Some(id.name()));
+            if let Some(shared) = files.supplement(file) {
+                dwarf.set_sup(sections.dwarf(&shared, |id| Some(id.name())));
+            }
+            Some(Lookup { context: addr2line::Context::from_dwarf(dwarf).ok()?, package: OnceCell::new() })
+        });
+        Self { parsed: Mutex::new(parsed), files }
     }
 
     pub fn line(&self, address: u64) -> Option<SourceLine> {
-        let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        parsed.with_dependent(|_, lookup| source_line(&lookup.as_ref()?.find_location(address).ok()??))
+        let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        parsed.with_dependent(|_, lookup| source_line(&lookup.as_ref()?.context.find_location(address).ok()??))
     }
 
     pub fn frames(&self, address: u64, demangling: Demangling) -> Vec<SourceFrame> {
-        let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        parsed.with_dependent(|_, lookup| {
-            let mut frames = lookup.as_ref().and_then(|lookup| lookup.find_frames(address).skip_all_loads().ok());
+        let frames = self.with_units_at(address, |context| {
+            let mut frames = context.find_frames(address).skip_all_loads().ok();
             std::iter::from_fn(|| frames.as_mut()?.next().ok()?)
                 .map(|frame| SourceFrame {
                     function: frame.function.map(|function| demangling.spell(function.name.slice())),
                     line: frame.location.as_ref().and_then(source_line),
                 })
                 .collect()
+        });
+        frames.unwrap_or_default()
+    }
+
+    /// Lends the DWARF, with the split units that cover an address loaded.
+    fn with_units_at<T>(&self, address: u64, read: impl FnOnce(&addr2line::Context<Reader<'_>>) -> T) -> Option<T> {
+        let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        parsed.with_dependent(|sections, lookup| {
+            let lookup = lookup.as_ref()?;
+            for (wanted, supply) in lookup.context.preload_units(address) {
+                // A damaged unit is left without functions, like one that is missing.
+                let _ = supply(lookup.split_unit(&wanted, sections, &self.files).map(Arc::new));
+            }
+            Some(read(&lookup.context))
+        })
+    }
+}
+
+impl LoadedSections {
+    fn section(&self, file: &Elf, id: SectionId, name: Option<&str>) -> Reader<'_> {
+        let bytes = name.and_then(|name| contents(file, id, name));
+        EndianSlice::new(bytes.map_or(&[], |bytes| &self.sections[self.sections.push(bytes)]), self.endian)
+    }
+
+    fn dwarf(&self, file: &Elf, name: impl Fn(SectionId) -> Option<&'static str>) -> Dwarf<Reader<'_>> {
+        let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(self.section(file, id, name(id))));
+        dwarf
+    }
+}
+
+impl<'a> Lookup<'a> {
+    /// The unit that `-gsplit-dwarf` left in the binary's `.dwp` file or in a `.dwo` file. Its ID must fit.
+    fn split_unit(
+        &self,
+        wanted: &SplitDwarfLoad<Reader<'a>>,
+        sections: &'a LoadedSections,
+        files: &DwarfFiles,
+    ) -> Option<Dwarf<Reader<'a>>> {
+        let package = self.package.get_or_init(|| {
+            let file = files.package()?;
+            let section = |id: SectionId| Ok::<_, gimli::Error>(sections.section(&file, id, id.dwo_name()));
+            DwarfPackage::load(section, EndianSlice::new(&[], sections.endian)).ok()
+        });
+        let packaged = package.as_ref().and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
+        packaged.or_else(|| {
+            let folder = wanted.comp_dir.map_or(&[][..], |folder| folder.slice());
+            files.split_objects(folder, wanted.path?.slice()).find_map(|file| {
+                let mut dwarf = sections.dwarf(&file, SectionId::dwo_name);
+                dwarf.make_dwo(&wanted.parent);
+                let mut headers = dwarf.units();
+                let is_wanted = std::iter::from_fn(|| headers.next().ok()?)
+                    .any(|header| dwarf.unit(header).is_ok_and(|unit| unit.dwo_id == Some(wanted.dwo_id)));
+                is_wanted.then_some(dwarf)
+            })
         })
     }
 }
@@ -79,21 +159,22 @@ fn source_line(location: &addr2line::Location) -> Option<SourceLine> {
     Some(SourceLine { path: location.file?.into(), line: location.line.unwrap_or(0) })
 }
 
-fn debug_section(file: &Elf, id: SectionId) -> Option<(usize, &ElfSection)> {
-    let old_compressed_name = id.name().replacen('.', ".z", 1);
-    let is_wanted = |name: &[u8]| name == id.name().as_bytes() || name == old_compressed_name.as_bytes();
+fn debug_section<'f>(file: &'f Elf, wanted: &str) -> Option<(usize, &'f ElfSection)> {
+    let old_compressed_name = wanted.replacen('.', ".z", 1);
+    let is_wanted = |name: &[u8]| name == wanted.as_bytes() || name == old_compressed_name.as_bytes();
     (file.sections.iter().enumerate())
         .find(|(_, section)| is_wanted(section.name()) && section.kind != elf::SHT_NOBITS && section.size > 0)
 }
 
-fn contents(file: &Elf, id: SectionId) -> Option<SharedBytes> {
+fn contents(file: &Elf, id: SectionId, name: &str) -> Option<SharedBytes> {
     // These say where variables are, and are among the largest.
     if matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro) {
         return None;
     }
-    let (index, section) = debug_section(file, id)?;
+    let (index, section) = debug_section(file, name)?;
     let plain = file.plain_data(section)?;
-    Some(if file.is_relocatable { SharedBytes::new(relocated(file, index, plain.to_vec())) } else { plain })
+    let needs_relocation = file.is_relocatable && name == id.name();
+    Some(if needs_relocation { SharedBytes::new(relocated(file, index, plain.to_vec())) } else { plain })
 }
 
 /// A module's DWARF with its references filled in. Every section of a module starts at address 0,

@@ -7,6 +7,8 @@ mod catalogue;
 mod code;
 mod elf;
 mod file;
+#[allow(dead_code)]
+mod functions;
 mod images;
 mod kernel;
 mod lines;

@@ -1,5 +1,6 @@
 //! Looks for the file that a mapping names, and judges what it finds.
 
+mod dwarf_files;
 mod open;
 mod places;
 mod symdirs;
@@ -8,6 +9,7 @@ mod unpack;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+pub use dwarf_files::DwarfFiles;
 pub use open::{OpenedFile, open, read_text};
 use symdirs::SymdirIndex;
 pub use unpack::unpack;

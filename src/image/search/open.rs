@@ -16,7 +16,7 @@ use crate::platform;
 const LONGEST_STREAM: u64 = 1 << 28;
 
 /// A file that was opened, whether or not it is the one wanted.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OpenedFile {
     pub path: PathBuf,
     pub bytes: SharedBytes,

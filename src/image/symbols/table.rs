@@ -3,16 +3,28 @@
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
 use crate::base::{Address, SharedBytes, until_nul};
 use crate::demangle::Demangling;
 
 /// A symbol at its run-time addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Symbol<'a> {
     /// Demangled and escaped.
     pub name: &'a str,
     pub start: Address,
     pub end: Address,
+    table: &'a SymbolTable,
+    key: u64,
+}
+
+impl Symbol<'_> {
+    /// Whether its file has the same name at another address too, as static functions of two source files can.
+    #[allow(dead_code)]
+    pub fn has_namesake(&self) -> bool {
+        self.table.namesakes.get_or_init(|| self.table.find_namesakes()).contains(&self.key)
+    }
 }
 
 /// A symbol's name before it is demangled.
@@ -83,6 +95,8 @@ pub struct SymbolTable {
     entries: Vec<SymbolEntry>,
     groups: Vec<Aliases>,
     demangling: Demangling,
+    /// The starts of the symbols that have a namesake.
+    namesakes: OnceLock<FxHashSet<u64>>,
 }
 
 /// perf's limit on the name of a stub.
@@ -102,7 +116,24 @@ impl SymbolTable {
             groups.push(Aliases { start: aliases[0].start, first, enclosing, furthest_end, chosen: OnceLock::new() });
             first += aliases.len();
         }
-        Self { entries, groups, demangling }
+        Self { entries, groups, demangling, namesakes: OnceLock::new() }
+    }
+
+    fn find_namesakes(&self) -> FxHashSet<u64> {
+        let mut first_starts = FxHashMap::with_capacity_and_hasher(self.entries.len(), FxBuildHasher);
+        let mut namesakes = FxHashSet::default();
+        for entry in &self.entries {
+            let name = match &entry.name {
+                Name::Stored(bytes) => until_nul(bytes),
+                Name::Made(name) => name.as_bytes(),
+                Name::StubFor(_) => continue,
+            };
+            let first = *first_starts.entry(name).or_insert(entry.start);
+            if first != entry.start {
+                namesakes.extend([first, entry.start]);
+            }
+        }
+        namesakes
     }
 
     pub fn is_empty(&self) -> bool {
@@ -117,7 +148,8 @@ impl SymbolTable {
             let holds = |end| key < end || key == group.start;
             let (name, end) = holds(group.furthest_end).then(|| group.chosen.get_or_init(|| self.choose(group)))?;
             let start = Address(address.0.wrapping_sub(key - group.start));
-            holds(*end).then(|| Symbol { name, start, end: start.plus(end.saturating_sub(group.start)) })
+            let len = end.saturating_sub(group.start);
+            holds(*end).then(|| Symbol { name, start, end: start.plus(len), table: self, key: group.start })
         })
     }
 
