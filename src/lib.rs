@@ -109,9 +109,6 @@ pub use base::{
     Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
     TraceId,
 };
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::main;
 pub use code::{Memory, MemoryRegion};
 pub use decode::MemoryContext;
 pub use decode::element::Security;
@@ -122,3 +119,6 @@ pub use frontend::BranchKind;
 pub use internals::{fuzzing, stages};
 pub use isa::Isa;
 pub use queue::{LossCause, QueueId};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use {cli::main, platform::Allocator};

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
 
-use super::lists::read_text;
+use super::lists::read_list;
 use super::times::Times;
 use crate::analysis::function_name::FunctionName;
-use crate::base::{Address, Pid, Tid, text_file};
+use crate::base::{Address, Pid, Tid};
 use crate::cli::input::cpu_range;
 use crate::cli::outcome::Usage;
 use crate::input::Recording;
@@ -117,10 +117,7 @@ fn items(lists: &[String]) -> Result<Vec<String>> {
         for item in split_outside_brackets(list) {
             match item.strip_prefix("file://") {
                 Some(path) => {
-                    let lines = read_text(path.as_ref()).with_context(|| format!("cannot read the list {item}"))?;
-                    items.extend(
-                        text_file::lines(lines.as_bytes()).map(|line| String::from_utf8_lossy(line).into_owned()),
-                    );
+                    items.extend(read_list(path.as_ref()).with_context(|| format!("cannot read the list {item}"))?);
                 }
                 None => items.push(item.to_owned()),
             }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::overwrite::protect;
 use crate::base::text_file;
 use crate::cli::input::shown;
 use crate::cli::outcome::note;
@@ -28,6 +29,13 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text_file::decode(&text).into_owned())
 }
 
+/// The lines of a list that are not blank, trimmed.
+pub fn read_list(path: &Path) -> Result<Vec<String>> {
+    protect(path);
+    let text = read_text(path)?;
+    Ok(text_file::lines(text.as_bytes()).map(|line| String::from_utf8_lossy(line).into_owned()).collect())
+}
+
 /// Replaces each `@LIST` with the paths on the lines of that file.
 pub fn expand_lists(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
@@ -36,8 +44,8 @@ pub fn expand_lists(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
             paths.push(argument.clone());
             continue;
         };
-        let text = read_text(&platform::recorded_path(list)).with_context(|| shown(argument).to_string())?;
-        paths.extend(text_file::lines(text.as_bytes()).map(platform::recorded_path));
+        let lines = read_list(&platform::recorded_path(list)).with_context(|| shown(argument).to_string())?;
+        paths.extend(lines.into_iter().map(PathBuf::from));
     }
     ensure!(!paths.is_empty(), "no inputs: the list is empty");
     Ok(paths)

@@ -77,6 +77,7 @@ impl<A: clap::Args> WithSearch<A> {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    crate::platform::own_the_process();
     run(std::env::args_os())
 }
 

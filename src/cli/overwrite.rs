@@ -10,6 +10,7 @@ use same_file::Handle;
 use super::input::shown;
 use super::outcome::Usage;
 use crate::output::STANDARD_STREAM;
+use crate::platform;
 
 /// Fails if `output` is `input`, or a file in that folder, under any name.
 pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
@@ -21,6 +22,13 @@ pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
         bail!(Usage(format!("the output would overwrite the input {}; name another file with -o", shown(input))));
     }
     Ok(())
+}
+
+/// Keeps any output from replacing a file. Those that are mapped are protected already.
+pub fn protect(path: &Path) {
+    if let Ok(file) = path.metadata() {
+        platform::note_input(&file);
+    }
 }
 
 /// Nothing else is opened, since opening a named pipe waits for its other end.

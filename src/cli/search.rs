@@ -7,6 +7,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use super::input::shown;
 use super::outcome::note;
+use super::overwrite::protect;
 use crate::image::{SearchOptions, check_kallsyms};
 
 // These are not clap's global options, which would keep only the last `--symdir` around a command's
@@ -92,6 +93,7 @@ impl SearchArgs {
     }
 
     pub fn options(&self) -> SearchOptions {
+        self.vmlinux.iter().chain(&self.kallsyms).chain(&self.symdir).for_each(|path| protect(path));
         let symfs = self.symfs.as_deref().map(without_layout);
         let flat = symfs.and_then(|(folder, is_flat)| is_flat.then(|| folder.to_owned()));
         SearchOptions {

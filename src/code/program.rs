@@ -76,6 +76,13 @@ impl Program {
         self.loaded_images.resize_with(self.history.mapping_count(), OnceLock::new);
     }
 
+    /// Starts a live pipe's history afresh with these records. All IDs of threads and mappings become void.
+    pub fn restart(&mut self, records: &[SideBand]) {
+        self.history = self.history.emptied();
+        self.loaded_images.clear();
+        records.iter().for_each(|record| self.apply(record));
+    }
+
     pub fn loaded_image(&self, mapping: MappingId) -> &Arc<LoadedImage> {
         self.loaded_images[mapping.0 as usize]
             .get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))

@@ -1,22 +1,25 @@
-//! Holds input that cannot be mapped as it is, without using memory for it.
+//! Holds input that cannot be mapped as it is, in bounded memory.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+
+use tempfile::{SpooledData, SpooledTempFile};
 
 use super::InputError;
 use crate::base::SharedBytes;
 use crate::platform;
 
-/// An unnamed temporary file, which is gone when its last byte is let go of.
+/// Input up to this size needs no temporary file.
+const MOST_IN_MEMORY: usize = 16 << 20;
+
+/// Bytes in memory, or if they are many in an unnamed temporary file, which is gone when its last byte is let go of.
 pub struct Spool {
-    file: BufWriter<File>,
+    file: BufWriter<SpooledTempFile>,
     len: u64,
 }
 
 impl Spool {
-    pub fn new() -> Result<Self, InputError> {
-        let file = tempfile::tempfile().map_err(InputError::Spool)?;
-        Ok(Self { file: BufWriter::with_capacity(1 << 18, file), len: 0 })
+    pub fn new() -> Self {
+        Self { file: BufWriter::with_capacity(1 << 18, SpooledTempFile::new(MOST_IN_MEMORY)), len: 0 }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), InputError> {
@@ -36,6 +39,9 @@ impl Spool {
 
     pub fn into_bytes(self) -> Result<SharedBytes, InputError> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
-        file.and_then(|file| platform::map_file(&file)).map_err(InputError::Spool)
+        match file.map_err(InputError::Spool)?.into_inner() {
+            SpooledData::InMemory(bytes) => Ok(SharedBytes::new(bytes.into_inner())),
+            SpooledData::OnDisk(file) => platform::map_file(&file).map_err(InputError::Spool),
+        }
     }
 }

@@ -8,12 +8,17 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, Protocol, SharedBytes};
+use crate::base::{Mapping, MappingKind, text_file};
+use crate::code::Location;
 use crate::code::{MemoryRegion, Program};
 use crate::decode::frames::{self, Deformatter, FRAME_LEN, UNNAMED};
 use crate::decode::protocol::{ElementDecoder, lister};
 use crate::decode::{DecodeInput, DecodeOptions, listing};
+use crate::demangle::Demangling;
+use crate::image::{Images, RecordedHints, SearchOptions, check_kallsyms};
 use crate::input::{self, Framing, Recording, UnitId};
 use crate::output::dump::{self, DecodedListing, Selection};
+use crate::output::profile::read_profiles;
 use crate::session::Session;
 
 /// A protocol, whose registers come from the first bytes of the data.
@@ -109,4 +114,48 @@ pub fn check_reading(path: &Path) {
 /// Runs a command line in this process.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) {
     let _ = crate::cli::run(arguments);
+}
+
+/// Any name is spelled without a panic, and stays on one line.
+pub fn check_demangling(name: &[u8]) {
+    for prefix in ["", "_Z"] {
+        assert!(!Demangling::Demangled.spell(&[prefix.as_bytes(), name].concat()).contains('\n'));
+    }
+}
+
+/// Loads a file as a program, as a kernel module and as a kernel, and asks each for code, symbols and lines.
+pub fn check_binary(path: &Path) {
+    const START: u64 = 0x1000_0000;
+    let search = SearchOptions { vmlinux: Some(path.into()), ignore_build_ids: true, ..SearchOptions::default() };
+    let images = Images::new(search, RecordedHints::default());
+    for kind in [MappingKind::User, MappingKind::Module, MappingKind::Kernel] {
+        let path = path.as_os_str().as_encoded_bytes().into();
+        let mapping = Mapping {
+            start: Address(START),
+            len: 1 << 20,
+            file_offset: 0,
+            path,
+            build_id: None,
+            executable: true,
+            kind,
+        };
+        let loaded_image = images.place(&mapping.into());
+        for address in (START..START + 0x3000).step_by(0x84).map(Address) {
+            let line = Location { address, loaded_image: Some(&loaded_image) }.source_line();
+            std::hint::black_box((loaded_image.code_at(address), loaded_image.symbol(address), line));
+        }
+    }
+}
+
+/// Reads a text as a profile and as kallsyms. A profile that is read is written, and reads back as the same.
+pub fn check_text(path: &Path) {
+    let _ = check_kallsyms(path);
+    let bytes = std::fs::read(path).expect("the fuzzer has written it");
+    for profile in read_profiles(text_file::decode(&bytes).as_bytes()).into_iter().flatten() {
+        let mut text = Vec::new();
+        profile.write(&mut text).expect("a vector takes any write");
+        if !profile.is_empty() {
+            assert!(read_profiles(&text).is_ok_and(|again| again[0].ranges == profile.ranges));
+        }
+    }
 }

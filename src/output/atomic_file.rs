@@ -6,35 +6,41 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use crate::platform::{self, RemovedOnSignal};
+
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// A temporary file that takes the place of a path when it is finished, and otherwise vanishes.
 ///
 /// A link is followed, and a file that is replaced keeps its permissions. What cannot be replaced,
-/// such as a device or a pipe, is written directly.
+/// such as a device, a pipe or `/dev/stdout`, is written directly. A file that the run reads is never replaced.
 pub enum AtomicFile {
     Direct(File),
-    Temporary { file: NamedTempFile, target: PathBuf },
+    Temporary { file: NamedTempFile, target: PathBuf, _cleanup: RemovedOnSignal },
 }
 
 impl AtomicFile {
     pub fn create(path: &Path) -> io::Result<Self> {
+        if let Some(file) = links(path).find_map(|link| platform::inherited_file(&link)) {
+            return file.map(Self::Direct);
+        }
+        refuse_input(path)?;
         let old = match fs::metadata(path) {
             Ok(old) => Some(old),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        let target = follow_links(path);
-        // A link such as /dev/stdout can lead to a file that no longer has a name.
+        let target = links(path).last().unwrap_or_default();
+        // A link under /proc can lead to a file that no longer has a name.
         if old.as_ref().is_some_and(|old| !old.is_file() || !target.exists()) {
             return File::create(path).map(Self::Direct);
         }
-        let file = create_beside(&target)?;
+        let (file, _cleanup) = RemovedOnSignal::create(|| create_beside(&target))?;
         if let Some(old) = old {
             file.as_file().set_permissions(old.permissions())?;
         }
-        Ok(Self::Temporary { file, target })
+        Ok(Self::Temporary { file, target, _cleanup })
     }
 
     pub fn file(&self) -> &File {
@@ -45,7 +51,9 @@ impl AtomicFile {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        let Self::Temporary { file, target } = self else { return Ok(()) };
+        let Self::Temporary { file, target, _cleanup } = self else { return Ok(()) };
+        // Binaries are opened as the trace reaches them, so only now is it known which were read.
+        refuse_input(&target)?;
         file.persist(&target).map(drop).map_err(|failed| failed.error)
     }
 }
@@ -60,10 +68,17 @@ impl Write for AtomicFile {
     }
 }
 
-/// Where a chain of links ends, whether or not a file is there yet.
-fn follow_links(path: &Path) -> PathBuf {
+/// A path and each link that it leads through, whether or not a file is at the end yet.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     let follow = |link: &PathBuf| Some(link.with_file_name("").join(fs::read_link(link).ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1)
+}
+
+fn refuse_input(target: &Path) -> io::Result<()> {
+    if fs::metadata(target).is_ok_and(|file| platform::is_input(&file)) {
+        return Err(io::Error::other("this run reads that file; name another with -o"));
+    }
+    Ok(())
 }
 
 /// A temporary file with the permissions of any new file.

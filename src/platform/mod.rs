@@ -1,9 +1,17 @@
 //! Every call that depends on the host's operating system.
 
+#[cfg(unix)]
+mod bus_error;
+mod fatal;
+mod inputs;
 mod map;
 mod paths;
 mod stdio;
+mod temporary;
 
+pub use fatal::{Allocator, own_the_process};
+pub use inputs::{is_input, note_input};
 pub use map::map_file;
 pub use paths::recorded_path;
-pub use stdio::{raw_stdin, raw_stdout};
+pub use stdio::{inherited_file, raw_stdin, raw_stdout};
+pub use temporary::RemovedOnSignal;

@@ -4,20 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
+use super::inherited::{ProcessMemory, inherited, overlap};
 use super::mappings::Mappings;
-use super::space::{AddressSpace, MappedAt};
+use super::space::{AddressLookup, AddressSpace, MappedAt};
 use super::thread::{NO_NAME, NameId};
 use super::{Interval, MappingId, ProcessId, Region, Thread};
 use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
-
-/// The mappings of one process, its own and those that it inherited.
-#[derive(Debug, Default)]
-struct ProcessMemory {
-    space: AddressSpace,
-    /// The process that it was forked from, and when.
-    inherits: Option<(ProcessId, RecordTime)>,
-}
 
 /// Answers which thread ran on a CPU, what it was called and what it had mapped, at any time in a recording.
 #[derive(Debug)]
@@ -61,6 +54,12 @@ impl History {
         }
         recording.dumps.iter().for_each(|dump| history.mappings.add_dump(dump));
         history
+    }
+
+    /// A history of the same kind of recording, without any of its records.
+    #[must_use]
+    pub fn emptied(&self) -> Self {
+        Self::new(&Recording { has_time: self.has_time, ..Recording::default() })
     }
 
     /// Adds a record that is no older than those before it.
@@ -154,7 +153,7 @@ impl History {
             if parent.space.is_empty() { parent.inherits } else { Some((id, moment)) }
         });
         let id = ProcessId(self.processes.len() as u32);
-        self.processes.push(ProcessMemory { space: AddressSpace::default(), inherits });
+        self.processes.push(ProcessMemory::forked_from(inherits));
         if let Some(old) = self.current_process.insert(pid, id) {
             let old = &self.processes[old.0 as usize];
             if !old.space.is_empty() || old.inherits.is_some() {
@@ -228,21 +227,39 @@ impl History {
     /// The mapping at an address of a process. Where there was none yet, the first to come is
     /// taken, since a record can be a little later than the trace that needs it.
     pub fn user_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
-        let mut process = &self.processes[process.0 as usize];
-        let mut lookup = process.space.find(address, moment);
-        let (mut addresses, interval) = (lookup.addresses.clone(), lookup.interval);
-        let later = if let MappedAt::Later(mapping) = lookup.mapping { Some(mapping) } else { None };
-        loop {
-            addresses = addresses.start.max(lookup.addresses.start)..addresses.end.min(lookup.addresses.end);
-            match (lookup.mapping, process.inherits) {
-                (MappedAt::Mapped(mapping), _) => return Some(Region { mapping, addresses, interval }),
-                (_, None) => return later.map(|mapping| Region { mapping, addresses, interval }),
-                (_, Some((parent, forked))) => {
-                    process = &self.processes[parent.0 as usize];
-                    lookup = process.space.find(address, forked);
-                }
+        let process = &self.processes[process.0 as usize];
+        let AddressLookup { mapping, addresses, interval } = process.space.find(address, moment);
+        let later = match mapping {
+            MappedAt::Mapped(mapping) => return Some(Region { mapping, addresses, interval }),
+            MappedAt::Later(mapping) => Some(mapping),
+            MappedAt::Never => None,
+        };
+        let inherited = inherited(&self.processes, process, address);
+        let addresses = overlap(&addresses, &inherited.addresses);
+        inherited.mapping.or(later).map(|mapping| Region { mapping, addresses, interval })
+    }
+
+    /// Records that make a history with only the present names and mappings of the kernel and of the threads that are `kept`.
+    pub fn present_state(&self, is_kept: impl Fn(Tid) -> bool) -> Vec<SideBand> {
+        let record = |pid, tid, change| SideBand { moment: RecordTime(0), cpu: None, pid, tid, change };
+        let map = |pid, tid, id| record(pid, tid, Change::Map(Arc::clone(self.mapping(id))));
+        let of_kernel = BTreeSet::from_iter(self.kernel.mappings_at(RecordTime::LAST));
+        let mut records: Vec<_> = of_kernel.into_iter().map(|id| map(Pid::NONE, Tid(0), id)).collect();
+        let latest: BTreeMap<Tid, &Thread> = self.threads.iter().map(|(&(tid, _), thread)| (tid, thread)).collect();
+        let mut described = BTreeSet::new();
+        for &Thread { pid, tid, name, .. } in latest.into_values().filter(|thread| is_kept(thread.tid)) {
+            if let Some(name) = self.names.get(name.0 as usize) {
+                records.push(record(pid, tid, Change::Name { name: Arc::clone(name), is_exec: false }));
+            }
+            if let Some(&process) = self.current_process.get(&pid).filter(|_| described.insert(pid)) {
+                let parent = |&(id, _): &(ProcessId, RecordTime)| self.processes[id.0 as usize].inherits;
+                let lineage = std::iter::successors(Some((process, RecordTime::LAST)), parent);
+                // In the order of their IDs, later mappings cover earlier ones again.
+                let ids = lineage.flat_map(|(id, time)| self.processes[id.0 as usize].space.mappings_at(time));
+                records.extend(BTreeSet::from_iter(ids).into_iter().map(|id| map(pid, tid, id)));
             }
         }
+        records
     }
 
     /// The last of a core's dumps that holds the address, among those in a space that it `sees`.

@@ -1,7 +1,9 @@
 //! History: which thread had which name and which mappings, and ran on which CPU, at which time.
 
 mod history;
+mod inherited;
 mod interval;
+mod living;
 mod mappings;
 mod space;
 #[cfg(test)]
@@ -10,6 +12,7 @@ mod thread;
 
 pub use history::History;
 pub use interval::Interval;
+pub use living::ExitedThreads;
 pub use mappings::MappingId;
 pub use space::Region;
 pub use thread::{ProcessId, Thread};

@@ -113,6 +113,14 @@ impl AddressSpace {
         self.cells.insert(addresses.start, Cell { end: addresses.end, top });
     }
 
+    /// The mappings that held any address at a time. One may come up several times.
+    pub fn mappings_at(&self, time: RecordTime) -> impl Iterator<Item = MappingId> {
+        self.cells.keys().filter_map(move |&start| match self.find(start, time).mapping {
+            MappedAt::Mapped(mapping) => Some(mapping),
+            MappedAt::Later(_) | MappedAt::Never => None,
+        })
+    }
+
     pub fn find(&self, address: Address, moment: RecordTime) -> AddressLookup {
         let before = self.cells.range(..=address).next_back();
         let Some((&start, cell)) = before.filter(|(_, cell)| address < cell.end) else {

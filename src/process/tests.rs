@@ -104,3 +104,39 @@ fn a_later_dump_covers_part_of_an_earlier_one() {
     });
     assert_eq!(regions, [(0, 10..30), (1, 30..40), (0, 40..50)]);
 }
+
+/// Process 1 maps `0..10`. Each later one is a fork of the one before, and maps ten addresses further on.
+fn chain_of_forks(generations: i32) -> impl Iterator<Item = (i32, Change)> {
+    let own = |pid: i32| map(10 * (pid as u64 - 1)..10 * pid as u64);
+    let forks = (2..=generations).flat_map(move |pid| [(pid, fork_of(pid - 1, false)), (pid, own(pid))]);
+    [(1, exec("first")), (1, own(1))].into_iter().chain(forks)
+}
+
+fn mapped_start(history: &History, pid: i32, address: u64) -> Option<u64> {
+    let process = history.thread(Tid(pid), RecordTime::LAST).0.process;
+    let region = history.user_region(process, Address(address), RecordTime::LAST)?;
+    assert!(region.addresses.contains(&Address(address)));
+    Some(history.mapping(region.mapping).start.0)
+}
+
+#[test]
+fn a_long_chain_of_forks_inherits_the_same_in_any_order_of_asking() {
+    let history = history(true, chain_of_forks(200));
+    for pid in [200, 100, 199, 33, 200, 64] {
+        for address in [5, 15, 995, 1005, 1995, 5000] {
+            let expected = (address < 10 * pid as u64).then_some(address - 5);
+            assert_eq!(mapped_start(&history, pid, address), expected, "{address} in {pid}");
+        }
+    }
+}
+
+#[test]
+fn the_present_state_keeps_what_a_thread_inherited_from_forgotten_ones() {
+    let old = history(true, chain_of_forks(3).chain([(3, map(5..12)), (1, map(100..110))]));
+    let mut new = old.emptied();
+    old.present_state(|tid| tid == Tid(3)).iter().for_each(|record| new.apply(record));
+    assert!(!new.thread(Tid(2), RecordTime::LAST).0.is_recorded());
+    assert_eq!(new.name(&new.thread(Tid(3), RecordTime::LAST).0), "first");
+    let starts = [1, 7, 15, 25, 105].map(|address| mapped_start(&new, 3, address));
+    assert_eq!(starts, [Some(0), Some(5), Some(10), Some(20), None]);
+}

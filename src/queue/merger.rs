@@ -31,6 +31,10 @@ use super::{Chunk, Packet};
 /// How many bytes of a sink group's trace are put in order at once.
 pub const LOOKAHEAD: u64 = 4 << 20;
 
+/// With many shared sinks, their groups divide this much lookahead among them, down to the least for each.
+const TOTAL_LOOKAHEAD: u64 = 2 * LOOKAHEAD;
+const LEAST_LOOKAHEAD: u64 = 128 << 10;
+
 /// The order in which the packets of different queues are given out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -114,6 +118,8 @@ struct QueuedChunk<P> {
 pub struct Merger<S, P = Packet> {
     source: S,
     order: Order,
+    /// How far each group is read ahead in the order of time.
+    lookahead: u64,
     groups: Vec<GroupState>,
     queues: Vec<UnitQueue<P>>,
     /// The key and the number of each queue that is not empty, the least first.
@@ -189,7 +195,9 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
         };
         let groups: Vec<GroupState> = source.sink_groups().into_iter().map(group).collect();
         let needs_refill = (0..groups.len()).rev().collect();
-        Self { source, order, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
+        let shared = groups.iter().filter(|group| group.queues > 1).count() as u64;
+        let lookahead = (TOTAL_LOOKAHEAD / shared.max(1)).clamp(LEAST_LOOKAHEAD, LOOKAHEAD);
+        Self { source, order, lookahead, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
     }
 
     pub fn into_source(self) -> S {
@@ -270,7 +278,7 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
             return;
         }
         let (horizon, place) = match self.order {
-            Order::Time => (end + LOOKAHEAD, 0),
+            Order::Time => (end + self.lookahead, 0),
             Order::Fragments => (window_end, window_end),
             Order::Arrival => (end, end),
         };

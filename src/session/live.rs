@@ -5,6 +5,7 @@ use std::io;
 use crate::code::Program;
 use crate::input::{Arrival, Change, InputError, LivePipe, PerfData, RoundSorter};
 use crate::perf_data::TimedRecord;
+use crate::process::ExitedThreads;
 
 /// What happens next in a live pipe.
 pub enum LiveEvent<'a> {
@@ -12,6 +13,8 @@ pub enum LiveEvent<'a> {
     Record(&'a Program, &'a TimedRecord<'a>),
     /// The recorder has ended a round, so nothing more may come for a while.
     Pause,
+    /// Threads that have exited were forgotten, so all that was cached about threads and mappings is void.
+    Restart(&'a Program),
 }
 
 /// Gives `take` a pipe's records in the order of time, as each round of the recorder ends.
@@ -24,6 +27,7 @@ pub fn follow_pipe(
     mut take: impl FnMut(LiveEvent<'_>) -> io::Result<()>,
 ) -> io::Result<Result<(), InputError>> {
     let mut rounds = RoundSorter::default();
+    let mut exited = ExitedThreads::default();
     loop {
         let (ends_round, ending) = match pipe.next() {
             Some(Ok(arrival)) => {
@@ -40,6 +44,10 @@ pub fn follow_pipe(
             // Only trace needs to know who ran where, and keeping that has no bound.
             if let Some(change) = held.change.as_ref().filter(|it| !matches!(it.change, Change::Switch { .. })) {
                 program.apply(change);
+                if let Some(records) = exited.after(change, &program.history) {
+                    program.restart(&records);
+                    take(LiveEvent::Restart(program))?;
+                }
             }
             if let Some(record) = held.parse(&perf.events) {
                 take(LiveEvent::Record(program, &record))?;

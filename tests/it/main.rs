@@ -17,6 +17,7 @@ mod failure;
 mod filters;
 mod function_names;
 mod golden;
+mod hard_conditions;
 mod help;
 mod info;
 mod inject;

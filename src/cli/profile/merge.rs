@@ -12,6 +12,7 @@ use crate::analysis::profile::{BinaryId, Profile, ProfileSet};
 use crate::base::Escaped;
 use crate::cli::input::shown;
 use crate::cli::lists::{Skipped, expand_lists, read_text};
+use crate::cli::overwrite::protect;
 use crate::output::profile::read_profiles;
 
 /// Add up profiles that `csdecode profile` or simpleperf wrote earlier
@@ -41,6 +42,10 @@ pub fn run(args: &Args) -> Result<()> {
         let named = || shown(&path).to_string();
         let profiles =
             listed.map_err(anyhow::Error::from).and_then(|()| Ok(read_profiles(read_text(&path)?.as_bytes())?));
+        // A running total may be replaced by a sum that holds all of it.
+        if profiles.is_err() || args.output.leaves_binaries_out() {
+            protect(&path);
+        }
         for mut profile in skipped.unless_ok(profiles.with_context(named))?.into_iter().flatten() {
             let binary = identify(&mut profile, &path);
             if profile.name.as_deref().is_none_or(|name| args.output.chooses(name)) {

@@ -50,6 +50,10 @@ impl OutputArgs {
         overwrite::refuse_to_overwrite(input, &self.output)
     }
 
+    pub fn leaves_binaries_out(&self) -> bool {
+        self.binary.is_some()
+    }
+
     pub fn chooses(&self, name: &str) -> bool {
         let alias = name.starts_with("[kernel.kallsyms]").then_some("vmlinux");
         self.binary

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use crate::cli::input::shown;
-use crate::cli::outcome::{conclude_input, note};
+use crate::cli::outcome::{conclude_input, note, require_trace};
 use crate::cli::search::SearchArgs;
 use crate::code::Program;
 use crate::diagnostics::why_no_events;
@@ -97,6 +97,9 @@ impl EventRequest<'_> {
             (Some(mut printer), Some(mut pipe)) => {
                 printer.print_live(&mut pipe, &mut program, &mut out)?.context("standard input")?;
                 pipe.finish(&mut recording);
+                if out.is_empty() && !self.args.no_itrace && !self.options.shows_anything_of(&recording) {
+                    require_trace(&recording)?;
+                }
             }
             (Some(mut printer), None) => printer.print_all(&program, &mut out)?,
             (None, _) => {}

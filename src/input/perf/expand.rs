@@ -21,7 +21,7 @@ pub(super) struct Expander {
 impl Expander {
     /// Starts with `prefix`, so that records keep their offsets up to the first compressed one.
     pub fn new(prefix: &[u8]) -> Result<Self, InputError> {
-        let mut spool = Spool::new()?;
+        let mut spool = Spool::new();
         spool.append(prefix)?;
         Ok(Self { spool, inflater: Inflater::new(), damage: WalkDamage::default(), defect: None })
     }

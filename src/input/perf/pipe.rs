@@ -19,9 +19,9 @@ type Pipe = Box<dyn Read + Send>;
 /// A recording, which may still be going on.
 #[derive(Debug)]
 pub struct Input {
-    /// With `rest`, only what came before the first sample, and no [`PerfData::records`](super::PerfData::records).
+    /// With `rest`, only what came before the first sample or round, and no [`PerfData::records`](super::PerfData::records).
     pub recording: Recording,
-    /// The remainder of a pipe that has ordinary samples and no CoreSight trace. It starts with the
+    /// The remainder of a pipe that has no trace. It starts with the
     /// records that the recording has as its side-band.
     pub rest: Option<LivePipe>,
 }
@@ -41,7 +41,7 @@ struct PipeInput {
 impl PipeInput {
     /// Looks at the header first, so that endless input of another kind is refused.
     fn open(pipe: Pipe) -> Result<(Self, FileForm), InputError> {
-        let mut source = Self { pipe: BufReader::with_capacity(1 << 18, pipe), copy: Some(Spool::new()?), offset: 0 };
+        let mut source = Self { pipe: BufReader::with_capacity(1 << 18, pipe), copy: Some(Spool::new()), offset: 0 };
         let mut header = Vec::new();
         source.read(PIPE_HEADER_SIZE as u64, Some(&mut header))?;
         Ok((source, FileForm::of(&header)?))
@@ -124,7 +124,7 @@ impl fmt::Debug for LivePipe {
 }
 
 impl LivePipe {
-    /// A recorder describes its trace before it writes any sample, so the first of the two decides.
+    /// A recorder describes its trace before it writes any sample or ends a round, so the first of these decides.
     pub(in crate::input) fn start(pipe: Pipe) -> Result<Input, InputError> {
         let (source, form) = PipeInput::open(pipe)?;
         let mut stream = Self {
@@ -143,8 +143,9 @@ impl LivePipe {
             if let Arrival::Record(record) = &arrival {
                 side_band.extend(record.change.as_deref().cloned());
             }
+            let is_round = matches!(arrival, Arrival::Round);
             stream.first.push_back(arrival);
-            if stream.summary.sample_count > 0 {
+            if is_round || stream.summary.sample_count > 0 {
                 stream.source.copy = None;
                 stream.summary.name_events();
                 let recording = scan::without_records(stream.summary.clone(), side_band);

@@ -168,7 +168,7 @@ impl SnapshotReader<'_> {
         if parts.len() < 2 {
             return Ok(parts.pop());
         }
-        let mut spool = Spool::new()?;
+        let mut spool = Spool::new();
         parts.iter().try_for_each(|part| spool.append(part))?;
         spool.into_bytes().map(Some)
     }

@@ -14,7 +14,7 @@ const DSTREAM_BLOCK: usize = 512;
 const DSTREAM_FOOTER: usize = 8;
 
 pub fn without_dstream_footers(capture: &[u8]) -> Result<SharedBytes, InputError> {
-    let mut spool = Spool::new()?;
+    let mut spool = Spool::new();
     for block in capture.chunks(DSTREAM_BLOCK) {
         spool.append(&block[..block.len().min(DSTREAM_BLOCK - DSTREAM_FOOTER)])?;
     }
@@ -34,7 +34,7 @@ pub fn has_port_syncs(capture: &[u8]) -> bool {
 
 /// Aligned frames, and how many bytes after the first sync were in frames that another sync broke.
 pub fn frames(capture: &[u8]) -> Result<(SharedBytes, usize), InputError> {
-    let mut spool = Spool::new()?;
+    let mut spool = Spool::new();
     let mut broken = 0;
     let mut syncs = memmem::find_iter(capture, &FULL_SYNC).peekable();
     while let Some(sync) = syncs.next() {

@@ -39,6 +39,10 @@ impl EventPrinter<'_> {
                 self.print(&mut text, program, record);
                 if text.len() >= WRITE_SIZE { out.write(&mut text) } else { Ok(()) }
             }
+            LiveEvent::Restart(program) => {
+                self.forget_old_threads(program);
+                Ok(())
+            }
             LiveEvent::Pause => out.write(&mut text),
         })
     }

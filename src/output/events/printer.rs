@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::EventOptions;
 use super::layout::{EventLayout, TASK_RECORDS};
 use crate::analysis::events::thread_at;
-use crate::base::{Cpu, Escaped, Tid};
+use crate::base::{Cpu, Escaped, RecordTime, Tid};
 use crate::code::Program;
 use crate::frontend::SampleExtras;
 use crate::input::PerfData;
@@ -82,6 +82,16 @@ impl<'a> EventPrinter<'a> {
         }
         if let (Some(exited), Some((_, tid)), true) = (&mut self.exited, task, is_exit) {
             exited.insert(tid);
+        }
+    }
+
+    /// Drops what it knows of threads and mappings that the program's history no longer has.
+    pub(super) fn forget_old_threads(&mut self, program: &Program) {
+        let is_known = |tid: &Tid| program.history.thread(*tid, RecordTime::LAST).0.is_recorded();
+        self.state = ColumnState::default();
+        self.readings.retain(|(_, owner), _| owner.as_ref().is_none_or(is_known));
+        if let Some(exited) = &mut self.exited {
+            exited.retain(is_known);
         }
     }
 
