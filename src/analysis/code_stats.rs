@@ -1,11 +1,10 @@
 //! Counts what ran in each mapping and on each CPU.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
 use crate::base::Cpu;
 use crate::code::{Program, ViewId};
+use crate::input::TraceUnit;
 use crate::process::MappingId;
 use crate::queue::{MergeSlice, Packet, QueueId};
 
@@ -20,13 +19,14 @@ pub struct CodeCounts {
 /// How much ran in each mapping and on each CPU.
 #[derive(Default)]
 pub struct CodeStats {
-    by_view: FxHashMap<(ViewId, Cpu), CodeCounts>,
+    by_view: FxHashMap<(ViewId, QueueId, Cpu), CodeCounts>,
     cpus: FxHashMap<QueueId, Cpu>,
 }
 
 impl CodeStats {
     pub fn take(&mut self, slice: &mut MergeSlice<'_>) {
-        let cpu = self.cpus.entry(slice.chunk.queue).or_default();
+        let queue = slice.chunk.queue;
+        let cpu = self.cpus.entry(queue).or_default();
         for packet in slice {
             let (view, instructions, branches) = match *packet {
                 Packet::Path(path) => (path.view, path.instructions, path.count),
@@ -37,7 +37,7 @@ impl CodeStats {
                 }
                 _ => continue,
             };
-            let sum = self.by_view.entry((view, *cpu)).or_default();
+            let sum = self.by_view.entry((view, queue, *cpu)).or_default();
             sum.instructions += u64::from(instructions);
             sum.branches += u64::from(branches);
         }
@@ -45,12 +45,19 @@ impl CodeStats {
 
     /// A mapping may come up several times.
     pub fn by_mapping(&self, program: &Program) -> impl Iterator<Item = (MappingId, CodeCounts)> {
-        self.by_view.iter().map(|(&(view, _), &decoded)| (program.view(view).mapping, decoded))
+        self.by_view.iter().map(|(&(view, ..), &decoded)| (program.view(view).mapping, decoded))
     }
 
-    pub fn instructions_by_cpu(&self) -> BTreeMap<Cpu, u64> {
-        let mut sums = BTreeMap::new();
-        self.by_view.iter().for_each(|(&(_, cpu), decoded)| *sums.entry(cpu).or_default() += decoded.instructions);
+    /// The instructions of each of the recording's `units`. A core of a snapshot may have several.
+    pub fn instructions_by_unit(&self, units: &[TraceUnit]) -> Vec<u64> {
+        let by_cpu: FxHashMap<_, _> = units.iter().enumerate().map(|(index, unit)| (unit.cpu, index)).collect();
+        let mut sums = vec![0; units.len()];
+        for (&(_, queue, cpu), decoded) in &self.by_view {
+            // The queues of units come first. Those of threads follow, and there the CPU tells the unit.
+            if let Some(unit) = Some(queue.index()).filter(|&unit| unit < units.len()).or(by_cpu.get(&cpu).copied()) {
+                sums[unit] += decoded.instructions;
+            }
+        }
         sums
     }
 }

@@ -51,7 +51,7 @@ impl<'r> Loss<'r> {
     pub(super) fn new(program: &'r Program, loss: &queue::Loss) -> Self {
         Self {
             cause: loss.cause,
-            address: Some(loss.address).filter(|&address| address != Address(0)),
+            address: loss.address,
             binary: loss.mapping.map(|mapping| program.loaded_image(mapping).name()),
         }
     }

@@ -72,6 +72,20 @@ impl Protocol {
         if registers.idr >> 8 & 0xf == 3 { Self::Ptm(registers) } else { Self::Etm3(registers) }
     }
 
+    /// ETMv4 or ETE, as the ID registers say. Recorders mislabel both, so a label counts only where they are silent.
+    #[cfg(feature = "files")]
+    pub(crate) fn from_etm4(registers: Etm4Registers, is_labelled_ete: bool) -> Self {
+        // TRCDEVARCH is present, and names a trace unit. TRCIDR1 has the version 15 where it leaves that to TRCDEVARCH.
+        let has_architecture = registers.devarch & 0x10_0fff == 0x10_0a13;
+        let is_ete = match (has_architecture, registers.idr1 >> 8 & 0xf) {
+            (true, _) => registers.devarch >> 12 & 0xf >= 5,
+            (false, 4) => false,
+            (false, 15) => true,
+            (false, _) => is_labelled_ete,
+        };
+        if is_ete { Self::Ete(registers) } else { Self::Etm4(registers) }
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Etm3(_) => "ETMv3",

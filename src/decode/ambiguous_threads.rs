@@ -2,7 +2,7 @@
 
 use super::follow::{FollowerConfig, ThreadSource};
 use super::input::DecodeInput;
-use crate::input::{Fragment, Framing, TraceScope, UnitId};
+use crate::input::{Fragment, Framing, Sink, TraceScope, UnitId};
 use crate::queue::DecodeTotals;
 
 impl DecodeInput {
@@ -21,13 +21,35 @@ impl DecodeInput {
                 let id = self.recording.units[unit.0 as usize].trace_id.unwrap_or_default();
                 totals.bytes.contains_key(&(fragment.sink, id))
             };
-            units.iter().any(|&unit| has_trace(unit) && self.confuses_threads(&self.setting(index, unit)))
+            units.iter().any(|&unit| has_trace(unit) && self.confuses_threads(&self.setting(index, unit), totals))
         };
         self.recording.fragments.iter().enumerate().filter(is_ambiguous).count()
     }
 
-    fn confuses_threads(&self, &FollowerConfig { threads, clock, cpu, interval, .. }: &FollowerConfig<'_>) -> bool {
-        if threads != ThreadSource::Switches || clock.dates_records() {
+    /// Whether the thread IDs that the registers promise did not come, and no switch record stands in for them, though
+    /// several threads ran.
+    pub fn cannot_tell_threads_apart(&self, totals: &DecodeTotals) -> bool {
+        let recording = &self.recording;
+        let is_per_thread = recording.fragments.iter().any(|fragment| fragment.per_thread);
+        let mut threads = recording.side_band.iter().map(|record| record.tid).filter(|tid| tid.0 > 0);
+        let has_several = threads.next().is_some_and(|first| threads.any(|tid| tid != first));
+        let shares_a_sink = |sink: &Sink| sink.units.len() > 1;
+        let is_mixed =
+            recording.sinks.iter().any(shares_a_sink) || recording.fragments.iter().any(|it| it.thread.is_none());
+        totals.lacks_thread_ids && !self.program.history.has_switches() && !is_per_thread && has_several && is_mixed
+    }
+
+    fn confuses_threads(
+        &self,
+        &FollowerConfig { threads, clock, cpu, interval, .. }: &FollowerConfig<'_>,
+        totals: &DecodeTotals,
+    ) -> bool {
+        let follows_switches = match threads {
+            ThreadSource::Switches => true,
+            ThreadSource::ContextId(None) | ThreadSource::Vmid(None) => totals.lacks_thread_ids,
+            _ => false,
+        };
+        if !follows_switches || clock.dates_records() {
             return false;
         }
         let (history, modifiers) = (&self.program.history, &self.recording.trace_modifiers);

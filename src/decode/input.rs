@@ -82,11 +82,15 @@ impl DecodeInput {
         let unit = &recording.units[unit.0 as usize];
         let protocol = &unit.protocol;
         let tid = fragment.thread.map(|(_, tid)| tid).filter(|tid| tid.0 >= 0);
-        let threads = match tid {
-            _ if protocol.has_thread_in_vmid() && recording.recorder != Recorder::Snapshot => ThreadSource::Vmid(tid),
-            _ if protocol.has_context_id() => ThreadSource::ContextId(tid),
-            Some(tid) if fragment.per_thread || !self.program.history.has_switches() => ThreadSource::Fixed(tid),
-            _ => ThreadSource::Switches,
+        // The registers can promise thread IDs that never come: in a PID namespace the driver leaves them off.
+        let assumed = tid.filter(|_| fragment.per_thread || !self.program.history.has_switches());
+        let threads = match assumed {
+            _ if protocol.has_thread_in_vmid() && recording.recorder != Recorder::Snapshot => {
+                ThreadSource::Vmid(assumed)
+            }
+            _ if protocol.has_context_id() => ThreadSource::ContextId(assumed),
+            Some(tid) => ThreadSource::Fixed(tid),
+            None => ThreadSource::Switches,
         };
         let clock = match (protocol.has_timestamps(), self.has_kernel_time) {
             (false, _) => TraceClock::None,

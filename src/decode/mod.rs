@@ -5,8 +5,6 @@ mod ambiguous_threads;
 pub mod element;
 mod follow;
 #[cfg(feature = "files")]
-pub mod frames;
-#[cfg(feature = "files")]
 mod input;
 #[cfg(feature = "files")]
 pub mod listing;
@@ -21,3 +19,6 @@ pub use input::{DecodeInput, DecodeOptions};
 #[cfg(feature = "files")]
 pub use parallel::Scheduler;
 pub use source::{SourceDecoder, SuspendedSource};
+
+#[cfg(feature = "files")]
+pub use crate::input::framing::frames;

@@ -21,6 +21,7 @@ impl LossCause {
             Self::Mismatch => ("mismatch", "the code does not match the trace"),
             Self::EndlessCode => ("endless-code", "the code runs on too long without a branch"),
             Self::UnknownReturn => ("unknown-return", "the return stack lacks a return's target"),
+            Self::MissingAddress => ("missing-address", "the trace gives no address after an indirect branch"),
             Self::Untraced => ("untraced", "the path was not traced (Q element)"),
             Self::UnsupportedState => {
                 ("unsupported-state", "the trace is of a kind that is not decoded (Jazelle, ThumbEE or data)")

@@ -1,5 +1,6 @@
 //! What to say when a command has read its input, and whether the command has failed.
 
+use super::settings::doubtful_settings;
 use super::{Finding, findings, input_findings};
 use crate::input::Recording;
 use crate::queue::DecodeTotals;
@@ -44,7 +45,9 @@ impl Conclusion {
 
     /// Sums up a listing of packets, which marked `holes` places of lost trace.
     pub fn of_listing(recording: &Recording, holes: u64) -> Self {
-        let mut notes: Vec<_> = recording.defects.iter().map(ToString::to_string).collect();
+        let doubt = if holes > 0 { doubtful_settings(recording) } else { None };
+        let findings: Vec<_> = doubt.into_iter().chain(input_findings(recording)).collect();
+        let mut notes = summary(&findings, &DecodeTotals::default());
         notes.extend(recording.foreign_trace.map(|foreign| foreign.to_string()));
         if holes > 0 {
             notes.push(format!("the trace has holes or damage; places that the listing marks: {holes}"));

@@ -1,14 +1,18 @@
 //! What a decode lost, why, and what to do about it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::advice::{advice_on_missing_code, advice_on_wrong_code, general_advice};
+use super::advice::{
+    advice_on_defect, advice_on_missing_code, advice_on_unsure_threads, advice_on_wrong_code, general_advice,
+};
+use super::profile::list_some;
+use super::settings::doubtful_settings;
 use crate::base::TraceId;
-use crate::code::Program;
 use crate::decode::DecodeInput;
-use crate::input::{Recording, SinkId};
+use crate::input::{Defect, Recording, SinkId, UnitId};
 use crate::process::MappingId;
-use crate::queue::{LossAmount, LossCause};
+use crate::queue::{DecodeTotals, LossAmount, LossCause};
 use crate::session::Outcome;
 
 /// One kind of loss.
@@ -25,58 +29,119 @@ pub struct Finding {
     pub advice: Option<String>,
 }
 
-fn of_input(cause: &'static str, what: String, advice: Option<&str>) -> Finding {
-    Finding { cause, binary: None, amount: None, what, advice: advice.map(Into::into) }
+impl Finding {
+    pub(super) fn of_input(cause: &'static str, what: String, advice: Option<&str>) -> Self {
+        Self { cause, binary: None, amount: None, what, advice: advice.map(Into::into) }
+    }
 }
 
 /// The losses that show without decoding.
 pub fn input_findings(recording: &Recording) -> Vec<Finding> {
-    recording.defects.iter().map(|defect| of_input("input", defect.to_string(), None)).collect()
+    let finding = |defect: &Defect| Finding::of_input("input", defect.to_string(), advice_on_defect(defect, recording));
+    recording.defects.iter().map(finding).collect()
 }
 
 /// All losses: those of the input first, then the largest.
-pub fn findings(Outcome { input: trace, totals, .. }: &Outcome<'_>) -> Vec<Finding> {
-    let DecodeInput { recording, program, .. } = trace;
+pub fn findings(Outcome { input, totals, .. }: &Outcome<'_>) -> Vec<Finding> {
+    let recording = &input.recording;
     let mut findings = input_findings(recording);
+    findings.extend(unsure_threads(input, totals));
+    findings.extend(colliding_ids(recording, totals));
+    findings.extend(undeclared_ids(recording, totals));
+    findings.extend(followed_losses(input, totals));
+    if !findings.is_empty() || totals.instructions == 0 {
+        // A wrong setting would be the cause of all the rest.
+        findings.splice(..0, doubtful_settings(recording));
+    }
+    findings
+}
 
-    if let unsure @ 1.. = trace.fragments_of_ambiguous_threads(totals) {
-        let what = format!(
+fn unsure_threads(input: &DecodeInput, totals: &DecodeTotals) -> Option<Finding> {
+    let what = match input.fragments_of_ambiguous_threads(totals) {
+        0 if input.cannot_tell_threads_apart(totals) => "several threads ran, and there are neither context IDs nor \
+            switch records to tell them apart, so trace may be charged to the wrong one"
+            .into(),
+        0 => return None,
+        unsure => format!(
             "in {unsure} of {} fragments several threads ran on a CPU, and the trace has neither context IDs nor \
              kernel time to tell them apart, so it is all charged to the last one",
-            recording.fragments.len()
-        );
-        findings.push(of_input("unsure-thread", what, Some("record with `cs_etm/contextid/` or with --per-thread")));
-    }
+            input.recording.fragments.len()
+        ),
+    };
+    let advice = advice_on_unsure_threads(input.recording.recorder, totals.lacks_thread_ids);
+    Some(Finding::of_input("unsure-thread", what, Some(advice)))
+}
 
+/// Trace under an ID that several CPUs of one sink have.
+fn colliding_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Finding> {
+    let unit = |unit: &UnitId| &recording.units[unit.0 as usize];
+    let mut collisions = recording.sinks.iter().zip(0..).flat_map(|(sink, number)| {
+        sink.colliding_units.iter().map(unit).filter_map(move |loser| {
+            let id = loser.trace_id.filter(|&id| totals.bytes.contains_key(&(SinkId(number), id)))?;
+            let winner = sink.units.iter().map(unit).find(|other| other.trace_id == Some(id))?;
+            Some((id, winner.cpu, loser.cpu))
+        })
+    });
+    let (id, winner, loser) = collisions.next()?;
+    let more = match collisions.count() {
+        0 => String::new(),
+        count => format!(" ({count} more CPUs collide likewise)"),
+    };
+    let what = format!(
+        "CPUs {0} and {1} have the same trace ID, {2:#x}, so the trace of both is shown as CPU {0}'s{more}",
+        winner.0, loser.0, id.0
+    );
+    let advice = if recording.perf.is_some() {
+        "Linux before 6.3 runs out of trace IDs after 48 CPUs; use a newer kernel, or trace only CPUs below 48"
+    } else {
+        "give each unit of a sink a trace ID of its own"
+    };
+    Some(Finding::of_input("colliding-id", what, Some(advice)))
+}
+
+fn undeclared_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Finding> {
     let undeclared: Vec<_> =
         totals.bytes.iter().filter(|(source, _)| is_undeclared(recording, source.0, source.1)).collect();
-    if !undeclared.is_empty() {
-        let bytes: u64 = undeclared.iter().map(|(_, bytes)| **bytes).sum();
-        let ids: Vec<_> = undeclared.iter().take(4).map(|((_, id), _)| format!("{:#x}", id.0)).collect();
-        let more = if undeclared.len() > ids.len() { ", ..." } else { "" };
-        let what = format!("{bytes} bytes have trace IDs that no CPU declared ({}{more})", ids.join(", "));
-        findings.push(of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")));
+    if undeclared.is_empty() {
+        return None;
     }
+    let bytes: u64 = undeclared.iter().map(|(_, bytes)| **bytes).sum();
+    let ids: Vec<_> = undeclared.iter().take(4).map(|((_, id), _)| format!("{:#x}", id.0)).collect();
+    let more = if undeclared.len() > ids.len() { ", ..." } else { "" };
+    let what = format!("{bytes} bytes have trace IDs that no CPU declared ({}{more})", ids.join(", "));
+    Some(Finding::of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")))
+}
 
-    let is_cut = recording.is_cut();
+/// What was lost while following the trace, the largest first.
+fn followed_losses(input: &DecodeInput, totals: &DecodeTotals) -> Vec<Finding> {
     // One binary is mapped by many processes, and is reported once.
     let mut grouped = BTreeMap::new();
     for (&(cause, mapping), amount) in &totals.losses {
-        let mut finding = explain(program, cause, mapping);
-        if cause == LossCause::Truncated && is_cut {
-            finding.advice = Some("copy the file again, if the original is whole".into());
-        }
-        if cause == LossCause::Unmapped && recording.perf.is_none() {
-            finding.advice = Some("add a memory dump of that code to the snapshot".into());
+        let mut finding = explain(input, cause, mapping);
+        if cause == LossCause::Unmapped && input.recording.perf.is_none() {
+            finding.what = format!("there is no code for {}", unmapped_addresses(totals));
         }
         let sum = grouped.entry(finding.what.clone()).or_insert(finding).amount.get_or_insert_default();
         sum.times += amount.times;
         sum.atoms += amount.atoms;
     }
     let mut followed: Vec<_> = grouped.into_values().collect();
-    followed.sort_by_key(|finding| std::cmp::Reverse(finding.amount.map(|amount| (amount.atoms, amount.times))));
-    findings.extend(followed);
-    findings
+    followed.sort_by_key(|finding| Reverse(finding.amount.map(|amount| (amount.atoms, amount.times))));
+    followed
+}
+
+/// The spans that trace came to most often.
+fn unmapped_addresses(totals: &DecodeTotals) -> String {
+    let mut spans: Vec<_> = totals.unmapped.spans().collect();
+    spans.sort_by_key(|span| Reverse(span.times));
+    let texts = spans.iter().map(|span| {
+        if span.lowest == span.highest {
+            format!("{:#x}", span.lowest)
+        } else {
+            format!("{:#x} to {:#x}", span.lowest, span.highest)
+        }
+    });
+    list_some(&texts.collect::<Vec<_>>().iter().map(String::as_str).collect::<Vec<_>>())
 }
 
 /// Whether a trace ID could be a source's, though the recording names no such source.
@@ -87,9 +152,13 @@ fn is_undeclared(recording: &Recording, sink: SinkId, id: TraceId) -> bool {
         && !declared.other_sources.iter().any(|source| source.0 == id)
 }
 
-fn explain(program: &Program, cause: LossCause, mapping: Option<MappingId>) -> Finding {
+fn explain(
+    DecodeInput { recording, program, .. }: &DecodeInput,
+    cause: LossCause,
+    mapping: Option<MappingId>,
+) -> Finding {
     let loaded_image = mapping.map(|mapping| program.loaded_image(mapping));
-    let (mut what, mut advice) = (cause.to_string(), general_advice(cause).map(String::from));
+    let (mut what, mut advice) = (cause.to_string(), general_advice(cause, recording).map(String::from));
     if let Some(loaded_image) = loaded_image {
         let build_id = loaded_image.mapping().build_id.map(|id| format!(" (build ID {id})")).unwrap_or_default();
         what = format!("{what}: {}{build_id}", loaded_image.name());

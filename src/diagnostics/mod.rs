@@ -7,6 +7,7 @@ mod findings;
 pub mod info;
 mod no_samples;
 pub mod profile;
+mod settings;
 
 pub use conclusion::Conclusion;
 pub use findings::Finding;

@@ -54,14 +54,18 @@ pub enum Defect {
     Units(&'static str),
     #[error("{count} records of trace IDs name an unknown CPU, clash, or have an unknown version")]
     TraceIds { count: u64 },
+    #[error("{count} records give a trace ID that the header does not list, and do not say whose it is")]
+    TraceIdsWithoutCpu { count: u64 },
     #[error("{bytes} bytes of trace that AUX records announce are not in the file")]
     MissingTrace { bytes: u64 },
     #[error("{bytes} bytes of trace have no sound AUX record, so their time and the gaps in them are unknown")]
     UnannouncedTrace { bytes: u64 },
     #[error("{bytes} bytes of trace come from a CPU whose trace unit is not described")]
     UndescribedTrace { bytes: u64 },
-    #[error("tracing could not start {count} times because the trace buffer was full; record with a larger -m,SIZE")]
+    #[error("tracing could not start {count} times because the trace buffer was full, or a device was busy")]
     FullBuffer { count: u64 },
+    #[error("the kernel could not enable the trace unit or its path to the sink, {count} times")]
+    NotEnabled { count: u64 },
     #[error(transparent)]
     Snapshot(FileProblem),
     #[error("the snapshot's files have {count} more problems")]

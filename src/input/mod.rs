@@ -2,6 +2,8 @@
 
 mod bare;
 mod error;
+#[cfg(feature = "files")]
+pub mod framing;
 mod limits;
 #[cfg(feature = "files")]
 mod open;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Defect, PerfData};
 use crate::base::{Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
 #[cfg(feature = "files")]
-use crate::perf_data::FileDefect;
+use crate::perf_data::{Feature, FileDefect};
 
 /// Trace, and all that is needed to make sense of it.
 #[derive(Debug, Default)]
@@ -38,6 +38,8 @@ pub struct Recording {
     pub modules: FxHashMap<Vec<u8>, ModuleLayout>,
     /// What was wrong with the input, though the rest could be read.
     pub defects: Vec<Defect>,
+    /// What the input does not say, and was guessed or taken to be as usual. The text is escaped.
+    pub assumptions: Vec<String>,
     /// Trace of another kind than CoreSight's, which is not decoded.
     pub foreign_trace: Option<ForeignTrace>,
     /// The events, header and records of a perf.data file. `None` for an Arm snapshot.
@@ -56,15 +58,32 @@ impl Recording {
         self.defects.iter().any(|defect| matches!(defect, Defect::File(FileDefect::Cut { .. })))
     }
 
+    /// Whether simpleperf decoded the trace on the device, and kept only the result.
+    #[cfg(feature = "files")]
+    fn has_branch_lists(&self) -> bool {
+        self.perf.as_ref().is_some_and(|perf| perf.features.get(Feature::SIMPLEPERF_BRANCH_LISTS).is_some())
+    }
+
     /// `None` if it has trace.
+    #[cfg(feature = "files")]
     pub fn why_no_trace(&self) -> Option<String> {
         Some(match self.foreign_trace {
             _ if self.has_trace() => return None,
             Some(foreign) => format!("no CoreSight trace: {foreign}"),
             None if self.perf.is_none() => "no trace: the snapshot has no buffer that a core's trace unit feeds".into(),
+            None if self.has_branch_lists() => "no trace: `simpleperf record --decode-etm` kept only branch lists, \
+                which `csdecode profile` reads; record without --decode-etm to keep the trace"
+                .into(),
             None if self.units.is_empty() => {
-                "no trace: the recording describes no CoreSight trace unit; record with `perf record -e cs_etm//`"
-                    .into()
+                let is_simpleperf = self.recorder == Recorder::Simpleperf;
+                let command = if is_simpleperf { "simpleperf record -e cs-etm" } else { "perf record -e cs_etm//" };
+                format!("no trace: the recording describes no CoreSight trace unit; record with `{command}`")
+            }
+            None if self.defects.iter().any(|defect| matches!(defect, Defect::MissingTrace { .. })) => {
+                "no trace: it was collected, but none of it is in the file".into()
+            }
+            None if self.defects.iter().any(|defect| matches!(defect, Defect::NotEnabled { .. })) => {
+                "no trace: the kernel could not enable tracing".into()
             }
             None => "no trace: the recording has no AUX data; the program never ran, or no sink took its trace".into(),
         })
@@ -121,13 +140,15 @@ pub struct SinkId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RingId(pub u32);
 
-/// Where some trace units send their trace. Within a sink, trace IDs do not repeat.
+/// Where some trace units send their trace. Among its `units`, trace IDs do not repeat.
 ///
 /// Each CPU with a raw buffer has a sink to itself. A recording that does not tell its other
 /// sinks apart has one for all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Sink {
     pub units: Vec<UnitId>,
+    /// Units that have the trace ID of one of `units`, to which their trace is charged.
+    pub colliding_units: Vec<UnitId>,
     /// Sources that are known but not decoded, such as an STM, with their names.
     pub other_sources: Vec<(TraceId, String)>,
 }

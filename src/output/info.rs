@@ -61,6 +61,7 @@ impl Info {
             ("Command", recording.command.join(" ")),
             ("Mode", joined([recording.mode, recording.snapshot_mode.then_some("snapshots (-S)")], ", ")),
         ];
+        facts.extend(recording.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
         if trace.bytes > 0 {
             let (bytes, fragments, unsynced) = (trace.bytes, trace.fragments, trace.unsynced_bytes);
             let plural = if fragments == 1 { "" } else { "s" };

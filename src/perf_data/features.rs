@@ -35,6 +35,7 @@ impl Feature {
     pub const SIMPLEPERF_FILES_1: Self = Self(128);
     pub const SIMPLEPERF_META: Self = Self(129);
     pub const SIMPLEPERF_FILES_2: Self = Self(132);
+    pub const SIMPLEPERF_BRANCH_LISTS: Self = Self(133);
     pub const SIMPLEPERF_FIRST_MAPS: Self = Self(134);
 }
 

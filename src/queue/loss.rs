@@ -10,8 +10,8 @@ use crate::process::MappingId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub cause: LossCause,
-    /// Where execution was last known to be, or 0.
-    pub address: Address,
+    /// Where execution was last known to be.
+    pub address: Option<Address>,
     /// The mapping whose code is to blame.
     pub mapping: Option<MappingId>,
 }
@@ -46,6 +46,8 @@ pub enum LossCause {
     Untraced,
     /// The core ran Jazelle or ThumbEE code, or the unit was set up for data trace.
     UnsupportedState,
+    /// The trace gives no target for an indirect branch, though its unit is said to have no return stack.
+    MissingAddress,
 }
 
 /// The losses of one cause, in one mapping if the code is to blame.
@@ -62,6 +64,41 @@ pub struct LossAmount {
     pub atoms: u64,
 }
 
+/// Some addresses that lie near one another, and how often trace came to one of them.
+#[derive(Clone, Copy, Debug)]
+pub struct AddressSpan {
+    pub lowest: Address,
+    pub highest: Address,
+    pub times: u64,
+}
+
+/// Where trace ran outside all known code, as one span for each 16 MiB of addresses.
+#[derive(Clone, Debug, Default)]
+pub struct UnmappedAddresses(BTreeMap<u64, AddressSpan>);
+
+impl UnmappedAddresses {
+    /// Only the lowest spans are kept, so that damaged trace cannot fill memory with them.
+    const MOST_SPANS: usize = 1024;
+
+    pub fn add(&mut self, address: Address) {
+        self.add_span(AddressSpan { lowest: address, highest: address, times: 1 });
+    }
+
+    fn add_span(&mut self, span: AddressSpan) {
+        let sum = self.0.entry(span.lowest.0 >> 24).or_insert(AddressSpan { times: 0, ..span });
+        sum.lowest = sum.lowest.min(span.lowest);
+        sum.highest = sum.highest.max(span.highest);
+        sum.times += span.times;
+        if self.0.len() > Self::MOST_SPANS {
+            self.0.pop_last();
+        }
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = AddressSpan> {
+        self.0.values().copied()
+    }
+}
+
 /// The totals of a decode.
 #[derive(Clone, Debug, Default)]
 pub struct DecodeTotals {
@@ -75,6 +112,9 @@ pub struct DecodeTotals {
     pub unsynced_bytes: u64,
     /// How many times a source's first sync point in a fragment was found.
     pub synced_sources: u64,
+    /// Whether some trace came without the thread ID that its unit's registers promise.
+    pub lacks_thread_ids: bool,
+    pub unmapped: UnmappedAddresses,
 }
 
 impl DecodeTotals {
@@ -87,6 +127,8 @@ impl DecodeTotals {
         self.atoms += other.atoms;
         self.unsynced_bytes += other.unsynced_bytes;
         self.synced_sources += other.synced_sources;
+        self.lacks_thread_ids |= other.lacks_thread_ids;
+        other.unmapped.spans().for_each(|span| self.unmapped.add_span(span));
         for (key, amount) in &other.losses {
             let sum = self.losses.entry(*key).or_default();
             sum.times += amount.times;

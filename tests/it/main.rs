@@ -14,6 +14,7 @@ mod dump;
 mod events;
 mod export;
 mod failure;
+mod field_faults;
 mod filters;
 mod function_names;
 mod golden;

@@ -64,7 +64,7 @@ fn a_missing_dump_loses_only_the_code_in_it() {
 fn a_dump_of_other_code_gets_advice_that_suits_a_snapshot() {
     let (recorded, _) = snapshot(Unit::default());
     let outcome = recorded.put("code.bin", &caller().code()[12..]).run("script -i . --itrace=i1i");
-    assert!(!outcome.mentions("check that the dump holds the code that ran").stderr.contains("perf record"));
+    assert!(!outcome.mentions("the code that ran").stderr.contains("perf record"));
 }
 
 #[test]

@@ -101,7 +101,7 @@ impl<'p> EdgeJoiner<'p> {
             }
             Boundary::Packet(Packet::Loss(loss)) => {
                 let is_unread_code = matches!(loss.cause, LossCause::MissingCode | LossCause::Unmapped);
-                self.close(queue.end, is_unread_code.then_some(loss.address));
+                self.close(queue.end, loss.address.filter(|_| is_unread_code));
                 for (address, end) in self.suspended.remove(&queue.thread).unwrap_or_default() {
                     self.close(end, Some(address));
                 }

@@ -65,9 +65,9 @@ pub enum Timing {
 /// What says which thread runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ThreadSource {
-    /// The VMID, or until the first one the given thread.
+    /// The VMID, or until the first one the given thread, or else the one that switch records give.
     Vmid(Option<Tid>),
-    /// The context ID, or until the first one the given thread.
+    /// The context ID, or until the first one the given thread, or else the one that switch records give.
     ContextId(Option<Tid>),
     Fixed(Tid),
     Switches,

@@ -36,9 +36,8 @@ enum RunningMachine {
 impl PeContext {
     pub fn new(config: &FollowerConfig<'_>) -> Self {
         let tid = match config.threads {
-            ThreadSource::Vmid(tid) | ThreadSource::ContextId(tid) => tid,
             ThreadSource::Fixed(tid) => Some(tid),
-            ThreadSource::Switches => None,
+            ThreadSource::Vmid(_) | ThreadSource::ContextId(_) | ThreadSource::Switches => None,
         };
         let host_is_at_el2 = config.protocol.has_thread_in_vmid() && config.code_source == CodeSource::Mappings;
         let machine = if host_is_at_el2 { RunningMachine::HostAtEl2 } else { RunningMachine::Host };
@@ -72,7 +71,11 @@ impl PeContext {
 
     pub fn thread(&self, config: &FollowerConfig<'_>) -> (Thread, Interval) {
         let history = &config.program.history;
-        let known = self.tid.map(|tid| (tid, Interval::ALWAYS));
+        let assumed = match config.threads {
+            ThreadSource::Vmid(tid) | ThreadSource::ContextId(tid) => tid,
+            ThreadSource::Fixed(_) | ThreadSource::Switches => None,
+        };
+        let known = self.tid.or(assumed).map(|tid| (tid, Interval::ALWAYS));
         let Some((tid, scheduled)) = known.or_else(|| history.scheduled(config.cpu, self.time)) else {
             return (Thread::NONE, Interval::ALWAYS);
         };
@@ -90,6 +93,9 @@ impl PeContext {
 impl<'p> Walker<'_, 'p> {
     pub(super) fn change_context(&mut self, context: TracedContext) {
         let (old, new) = (self.state.pe_context, self.state.pe_context.with(context, self.config));
+        if new.tid.is_none() && context.security.is_some() && self.config.threads != ThreadSource::Switches {
+            self.output.totals.lacks_thread_ids = true;
+        }
         if new != old {
             self.step_out_of_block();
             if self.config.code_source != CodeSource::Mappings || (new.tid, new.machine) != (old.tid, old.machine) {
@@ -163,7 +169,10 @@ impl<'p> Walker<'_, 'p> {
         } else if self.config.has_return_stack {
             self.lose(LossCause::UnknownReturn, None, self.address());
         } else {
-            self.lose(LossCause::Mismatch, Some(self.config.program.view(view).mapping), self.address());
+            // Registers that were typed in may deny a return stack that was on. A recorder's are right.
+            let is_typed_in = self.config.code_source == CodeSource::Dumps;
+            let cause = if is_typed_in { LossCause::MissingAddress } else { LossCause::Mismatch };
+            self.lose(cause, Some(self.config.program.view(view).mapping), self.address());
         }
     }
 

@@ -179,7 +179,7 @@ impl Walker<'_, '_> {
             Element::RanThrough(address) => self.run_through(address),
             Element::SourceAddress(address) => self.run_to_source(address),
             Element::Untraced { instructions, next } => self.skip_untraced(instructions, next),
-            Element::ReturnStackFlush => self.state.return_stack.clear(),
+            Element::ReturnStackFlush => self.state.return_stack.start_flush(),
             Element::TraceOn => self.pause(),
             Element::Gap(gap) => self.cross_gap(gap),
             Element::Timestamp(counter) => self.set_time(counter),
@@ -244,7 +244,10 @@ impl Walker<'_, '_> {
     #[cold]
     fn lose(&mut self, cause: LossCause, mapping: Option<MappingId>, address: Option<Address>) {
         self.announce(mapping);
-        self.output.packets.push(Packet::Loss(Loss { cause, address: address.unwrap_or_default(), mapping }));
+        self.output.packets.push(Packet::Loss(Loss { cause, address, mapping }));
+        if let (LossCause::Unmapped, Some(address)) = (cause, address) {
+            self.output.totals.unmapped.add(address);
+        }
         self.output.totals.losses.entry((cause, mapping)).or_default().times += 1;
         self.state.announced = None;
         self.state.position = Position::Lost((cause, mapping));

@@ -1,7 +1,7 @@
 //! The elements that stop inside a block: exceptions, single instructions and stated addresses.
 
 use super::{Position, Walker};
-use crate::base::Address;
+use crate::base::{Address, CoreProfile, Protocol};
 use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
 use crate::isa::{Kind, Target};
@@ -84,13 +84,37 @@ impl<'p> Walker<'_, 'p> {
         }
     }
 
+    /// Runs up to the instruction that an exception came before, or interrupted, and returns its address.
+    fn run_to_exception(&mut self, stated: Address) -> Address {
+        if self.run_on_to(stated) {
+            return stated;
+        }
+        let address = self.interrupted_instruction(stated).unwrap_or(stated);
+        self.run_on_to_or_lose(address);
+        address
+    }
+
+    /// An M-profile core can leave a load or store of several registers partway, and then states the address of its
+    /// second half. Gives the instruction of the current block that has its second half at `stated`.
+    fn interrupted_instruction(&self, stated: Address) -> Option<Address> {
+        let Position::In { view, block, .. } = self.state.position else { return None };
+        let is_microcontroller =
+            matches!(self.config.protocol, Protocol::Etm4(unit) if unit.profile == CoreProfile::Microcontroller);
+        let view = self.config.program.view(view);
+        let start = Address(stated.0.wrapping_sub(2));
+        let offset = view.offset_of(start).filter(|_| is_microcontroller)?;
+        view.table.count_before(view.table.block(block), offset)?;
+        (view.table.offset_after(offset, 1) == offset + 4).then_some(start)
+    }
+
     pub(super) fn take_exception(&mut self, TracedException { class, number, place }: TracedException) {
         let return_address = match place {
-            ExceptionPlace::Before(address) => {
-                self.run_on_to_or_lose(address);
-                Some(address)
-            }
+            ExceptionPlace::Before(address) => Some(self.run_to_exception(address)),
             ExceptionPlace::AtTarget(target) => {
+                // The unit pops a return that it predicted, though the exception gives the target (Arm erratum 1185472).
+                if matches!(self.state.position, Position::AfterIndirect { .. }) {
+                    self.state.return_stack.pop_if_on_top(target);
+                }
                 self.note_indirect_call();
                 Some(target.address)
             }

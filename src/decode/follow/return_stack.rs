@@ -9,21 +9,48 @@ const DEPTH: usize = 16;
 
 /// The return addresses of the latest calls.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ReturnStack(VecDeque<Target>);
+pub struct ReturnStack {
+    targets: VecDeque<Target>,
+    /// How many of the oldest are from before the last sync point.
+    flushed: usize,
+}
 
 impl ReturnStack {
     pub fn push(&mut self, target: Target) {
-        if self.0.len() == DEPTH {
-            self.0.pop_front();
+        if self.targets.len() == DEPTH {
+            self.targets.pop_front();
+            self.flushed = self.flushed.saturating_sub(1);
         }
-        self.0.push_back(target);
+        self.targets.push_back(target);
     }
 
     pub fn pop(&mut self) -> Option<Target> {
-        self.0.pop_back()
+        let target = self.targets.pop_back();
+        self.flushed = self.flushed.min(self.targets.len());
+        target
+    }
+
+    pub fn pop_if_on_top(&mut self, target: Target) {
+        if self.targets.back() == Some(&target) {
+            self.pop();
+        }
+    }
+
+    /// Notes a sync point, at which the unit empties its stack. Ours lasts until the next address, because the unit may
+    /// have just predicted a return, which only the atoms that follow will show.
+    pub fn start_flush(&mut self) {
+        self.flushed = self.targets.len();
+    }
+
+    /// Drops what is from before the last sync point.
+    pub fn finish_flush(&mut self) {
+        if self.flushed > 0 {
+            self.targets.drain(..std::mem::take(&mut self.flushed));
+        }
     }
 
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.targets.clear();
+        self.flushed = 0;
     }
 }

@@ -189,6 +189,7 @@ impl<'p> Walker<'_, 'p> {
     #[inline(never)]
     fn prepare_to_go_to(&mut self, target: Target) {
         self.push_done_instructions();
+        self.state.return_stack.finish_flush();
         self.note_indirect_call();
         let expected = match self.state.position {
             Position::At(_) | Position::In { .. } => self.address(),

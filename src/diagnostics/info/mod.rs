@@ -38,6 +38,9 @@ pub struct Provenance {
     pub command: Vec<String>,
     pub mode: Option<&'static str>,
     pub snapshot_mode: bool,
+    /// What the input does not say, and was guessed or taken to be as usual.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
 }
 
 /// An event that was recorded.
@@ -90,13 +93,14 @@ impl Info {
         let Outcome { input: trace, totals, .. } = outcome;
         let losses = findings(outcome);
         let why_empty = trace.recording.why_no_trace().or_else(|| why_nothing_decoded(outcome).map(String::from));
-        let (recording, by_cpu) = (&trace.recording, stats.instructions_by_cpu());
-        let units = recording.units.iter().map(|unit| UnitInfo {
+        let recording = &trace.recording;
+        let units = recording.units.iter().zip(stats.instructions_by_unit(&recording.units));
+        let units = units.map(|(unit, instructions)| UnitInfo {
             cpu: unit.cpu.0,
             protocol: unit.protocol.name(),
             trace_id: unit.trace_id.map(|id| id.0),
             options: options(&unit.protocol),
-            instructions: by_cpu.get(&unit.cpu).copied().unwrap_or(0),
+            instructions,
         });
         let binaries = binaries::needed(trace, stats, totals);
         let mut advice: Vec<String> = Vec::new();
@@ -153,6 +157,7 @@ fn provenance(recording: &Recording) -> Provenance {
             TraceScope::SystemWide => "system-wide",
         }),
         snapshot_mode: perf.is_some_and(|perf| perf.is_snapshot),
+        assumptions: recording.assumptions.clone(),
     }
 }
 

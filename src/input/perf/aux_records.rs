@@ -33,6 +33,11 @@ impl AnnouncedTrace {
         Self { place, moment: record.moment, range, flags, thread, cpu: record.sample_id.cpu }
     }
 
+    /// Whether the driver gave up before the ring held a byte. The ring cannot have been full, then.
+    pub fn is_failure_to_enable(&self) -> bool {
+        self.has(aux_flag::TRUNCATED) && self.range == (OFFSET_BIAS..OFFSET_BIAS)
+    }
+
     pub fn has(&self, flag: u64) -> bool {
         self.flags & flag != 0
     }

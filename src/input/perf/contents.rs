@@ -1,7 +1,11 @@
 //! The events, features and records of a perf.data file, which a recording keeps for the outputs that show them.
 
+use rustc_hash::FxHashMap;
+
+use super::deferred::{ChainKey, with_chain};
 use crate::perf_data::{
-    Feature, Features, PerfEvents, RecordClock, RecordKind, RecordSection, SampleRecord, TimedRecord, TracepointFormats,
+    DeferredChain, Feature, Features, PerfEvents, RecordClock, RecordKind, RecordSection, SampleRecord, TimedRecord,
+    TracepointFormats,
 };
 
 /// What a perf.data file holds besides trace and side-band.
@@ -38,15 +42,27 @@ impl PerfData {
     }
 
     /// The ordinary samples and the records of the wanted kinds, sorted by moment and otherwise in
-    /// the order of the file. Only their places are held in memory.
+    /// the order of the file. Only their places are held in memory. Samples get their deferred call chains.
     pub fn in_time_order<'a>(
         &'a self,
         is_wanted: &dyn Fn(RecordKind) -> bool,
     ) -> impl Iterator<Item = TimedRecord<'a>> + use<'a> {
-        let records = self.records().filter(|record| record.sample.is_some() || is_wanted(record.raw.kind));
-        let mut places: Vec<_> = records.map(|record| (record.moment, record.raw)).collect();
+        let mut places = Vec::new();
+        let mut chains = FxHashMap::default();
+        for record in self.records() {
+            chains.extend(ChainKey::given_by(&record).zip(DeferredChain::parse(&record.raw)));
+            if record.sample.is_some() || is_wanted(record.raw.kind) {
+                places.push((record.moment, record.raw));
+            }
+        }
         places.sort_by_key(|&(moment, _)| moment);
-        places.into_iter().map(|(moment, raw)| TimedRecord::at(moment, raw, &self.events))
+        places.into_iter().map(move |(moment, raw)| {
+            let record = TimedRecord::at(moment, raw, &self.events);
+            if chains.is_empty() {
+                return record;
+            }
+            with_chain(record, ChainKey::awaited_by(&record).and_then(|key| chains.get(&key).copied()))
+        })
     }
 
     /// The ordinary samples, in the order of the file.

@@ -41,13 +41,14 @@ pub(super) struct RingSetup {
     pub expects_raw: bool,
 }
 
-/// How many bytes of trace were lost in each way, and how often a buffer was too full to start.
+/// How many bytes of trace were lost in each way, and how often tracing could not start.
 #[derive(Default)]
 struct LostTrace {
     missing: u64,
     unannounced: u64,
     undescribed: u64,
     full_buffers: u64,
+    not_enabled: u64,
 }
 
 /// Makes the fragments of one recording.
@@ -81,6 +82,7 @@ pub(super) fn assemble(
         (losses.unannounced, Defect::UnannouncedTrace { bytes: losses.unannounced }),
         (losses.undescribed, Defect::UndescribedTrace { bytes: losses.undescribed }),
         (losses.full_buffers, Defect::FullBuffer { count: losses.full_buffers }),
+        (losses.not_enabled, Defect::NotEnabled { count: losses.not_enabled }),
     ];
     recording.defects.extend(Defect::that_happened(defects));
 }
@@ -113,6 +115,10 @@ impl Assembler<'_> {
             rings[index].ring.add(trace.buffer, self.setup.is_snapshot);
         }
         for aux in aux_records {
+            if aux.is_failure_to_enable() {
+                self.losses.not_enabled += 1;
+                continue;
+            }
             self.losses.full_buffers += u64::from(aux.range.is_empty() && aux.has(TRUNCATED));
             let owners = [aux.thread.map(|(_, tid)| RingOwner::Thread(tid)), aux.cpu.map(RingOwner::Cpu)];
             // A record that does not say whose it is can only be the one ring's.

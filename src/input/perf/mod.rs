@@ -5,6 +5,7 @@
 
 mod aux_records;
 mod contents;
+mod deferred;
 mod expand;
 mod fragments;
 mod pipe;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
+use super::deferred::{Deferral, with_chain};
 use super::scan;
 use crate::base::RecordTime;
 use crate::input::spool::Spool;
@@ -90,12 +91,14 @@ pub enum Arrival {
 pub struct HeldRecord {
     pub moment: RecordTime,
     pub change: Option<Box<SideBand>>,
-    bytes: Vec<u8>,
+    pub(super) deferral: Option<Deferral>,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl HeldRecord {
     pub fn parse(&self, events: &PerfEvents) -> Option<TimedRecord<'_>> {
-        Some(TimedRecord::at(self.moment, RawRecord::parse(0, &self.bytes)?, events))
+        let record = TimedRecord::at(self.moment, RawRecord::parse(0, &self.bytes)?, events);
+        Some(with_chain(record, self.deferral.as_ref().and_then(Deferral::chain)))
     }
 
     /// About how much memory it takes.
@@ -219,10 +222,11 @@ impl LivePipe {
         if let Some(SideBand { change: Change::Map(mapping), .. }) = change.as_deref_mut() {
             self.summary.build_ids.complete(Arc::make_mut(mapping));
         }
-        if record.sample.is_none() && change.is_none() && raw.kind != RecordKind::CGROUP {
+        let deferral = Deferral::of(&record);
+        if record.sample.is_none() && change.is_none() && deferral.is_none() && raw.kind != RecordKind::CGROUP {
             return Ok((raw.kind == RecordKind::FINISHED_ROUND).then_some(Arrival::Round));
         }
-        Ok(Some(Arrival::Record(HeldRecord { moment: record.moment, change, bytes: raw.bytes.to_vec() })))
+        Ok(Some(Arrival::Record(HeldRecord { moment: record.moment, change, deferral, bytes: raw.bytes.to_vec() })))
     }
 
     fn next_arrival(&mut self) -> Result<Option<Arrival>, InputError> {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::deferred::ChainJoiner;
 use super::pipe::{Arrival, HeldRecord};
 use crate::base::RecordTime;
 use crate::input::limits::MAX_HELD_SIZE;
@@ -19,6 +20,8 @@ pub struct RoundSorter {
     newest: RecordTime,
     newest_of_last_round: Option<RecordTime>,
     due_until: Option<RecordTime>,
+    has_ended: bool,
+    joiner: ChainJoiner,
 }
 
 impl RoundSorter {
@@ -37,10 +40,24 @@ impl RoundSorter {
     /// Makes all records due, since no more will come.
     pub fn end(&mut self) {
         self.due_until = Some(self.newest);
+        self.has_ended = true;
+    }
+
+    /// The next record that is due, and does not wait for the rest of its call chain.
+    pub fn pop_due(&mut self) -> Option<HeldRecord> {
+        while self.joiner.ready.is_empty()
+            && let Some(record) = self.pop_oldest()
+        {
+            self.joiner.add(record);
+        }
+        if self.has_ended && self.held.is_empty() {
+            self.joiner.stop_waiting();
+        }
+        self.joiner.ready.pop_front()
     }
 
     /// The oldest record, if none that is older can still arrive, or if there is no room to wait.
-    pub fn pop_due(&mut self) -> Option<HeldRecord> {
+    fn pop_oldest(&mut self) -> Option<HeldRecord> {
         let oldest = self.held.first_entry()?;
         let is_due = Some(oldest.key().0) <= self.due_until || self.held_size > MAX_HELD_SIZE;
         let record = is_due.then(|| oldest.remove())?;

@@ -57,11 +57,9 @@ fn read_unit(fields: &mut FieldReader<'_>, version: u64) -> Option<TraceUnit> {
         Protocol::from_etm3(Etm3Registers { cr, ccer, idr, ..Etm3Registers::default() })
     } else {
         let [configr, idr0, idr1, idr2, idr8] = [register(0)?, register(2)?, register(3)?, register(4)?, register(5)?];
-        let unit = Etm4Registers { configr, idr0, idr1, idr2, idr8, ..Etm4Registers::default() };
-        match magic {
-            ETE_MAGIC => Protocol::Ete(Etm4Registers { devarch: register(7)?, ..unit }),
-            _ => Protocol::Etm4(unit),
-        }
+        let devarch = if magic == ETE_MAGIC { register(7)? } else { 0 };
+        let unit = Etm4Registers { configr, idr0, idr1, idr2, idr8, devarch, ..Etm4Registers::default() };
+        Protocol::from_etm4(unit, magic == ETE_MAGIC)
     };
     Some(TraceUnit {
         cpu: Cpu(u32::try_from(cpu).ok()?),
@@ -111,7 +109,10 @@ pub(super) struct Topology {
     /// The number of the first sink that is named, which stands in where a CPU's is unknown.
     usual_sink: Option<u32>,
     sinks: FxHashMap<SinkKey, SinkId>,
+    /// The units on whose CPUs trace was collected.
+    collectors: FxHashSet<UnitId>,
     bad_ids: u64,
+    ids_without_cpu: u64,
 }
 
 impl Topology {
@@ -122,7 +123,11 @@ impl Topology {
         let by_cpu: FxHashMap<_, _> = units.iter().zip(0..).map(|(unit, place)| (unit.cpu, UnitId(place))).collect();
         let mut assigned = vec![None; units.len()];
         let mut bad_ids = 0;
-        for record in ids {
+        // perf before 6.4 records no CPU with `--per-thread`. That is harmless while the header's IDs are the true ones.
+        let listed: FxHashSet<_> = units.iter().filter_map(|unit| unit.trace_id).collect();
+        let is_listed = |record: &HardwareId| record.parse().is_some_and(|(id, _)| listed.contains(&id));
+        let ids_without_cpu = ids.iter().filter(|record| record.cpu.is_none() && !is_listed(record)).count() as u64;
+        for record in ids.iter().filter(|record| record.cpu.is_some()) {
             let unit = record.cpu.and_then(|cpu| by_cpu.get(&cpu));
             let agrees = unit
                 .zip(record.parse())
@@ -135,7 +140,9 @@ impl Topology {
         }
         let sink_numbers: Vec<_> = assigned.iter().map(|said| said.and_then(|(_, sink)| sink)).collect();
         let usual_sink = sink_numbers.iter().find_map(|&number| number);
-        Ok(Self { units, by_cpu, sink_numbers, usual_sink, sinks: FxHashMap::default(), bad_ids })
+        let sinks = FxHashMap::default();
+        let collectors = FxHashSet::default();
+        Ok(Self { units, by_cpu, sink_numbers, usual_sink, sinks, collectors, bad_ids, ids_without_cpu })
     }
 
     fn sink(&mut self, key: SinkKey) -> SinkId {
@@ -153,6 +160,7 @@ impl Topology {
             return None;
         }
         let unit = cpu.map_or(Some(UnitId(0)), |cpu| self.by_cpu.get(&cpu).copied());
+        self.collectors.extend(cpu.and(unit));
         Some(if is_raw {
             (self.sink(SinkKey::Own(unit?)), Framing::Raw(unit?))
         } else {
@@ -163,22 +171,30 @@ impl Topology {
     /// Puts the units and sinks into `recording`.
     pub fn finish(mut self, recording: &mut Recording) {
         let mut members = Vec::new();
-        let mut taken = FxHashSet::default();
         for unit in (0..self.units.len() as u32).map(UnitId) {
             let (own, shared) = (self.sinks.get(&SinkKey::Own(unit)).copied(), self.shared_sink(Some(unit)));
             members.extend(own.map(|sink| (sink, unit)));
             if own.is_none() || self.sinks.contains_key(&shared) {
-                let sink = self.sink(shared);
-                if self.units[unit.0 as usize].trace_id.is_none_or(|id| taken.insert((sink, id))) {
-                    members.push((sink, unit));
-                }
+                members.push((self.sink(shared), unit));
             }
         }
+        // Of two CPUs with one trace ID, one that collected trace is the likelier to have made it.
+        members.sort_by_key(|(_, unit)| !self.collectors.contains(unit));
         recording.sinks = vec![Sink::default(); self.sinks.len()];
-        members.into_iter().for_each(|(sink, unit)| recording.sinks[sink.0 as usize].units.push(unit));
-        recording.units = self.units;
-        if self.bad_ids > 0 {
-            recording.defects.push(Defect::TraceIds { count: self.bad_ids });
+        let mut taken = FxHashSet::default();
+        for (id, unit) in members {
+            let sink = &mut recording.sinks[id.0 as usize];
+            if self.units[unit.0 as usize].trace_id.is_none_or(|trace_id| taken.insert((id, trace_id))) {
+                sink.units.push(unit);
+            } else {
+                sink.colliding_units.push(unit);
+            }
         }
+        recording.sinks.iter_mut().for_each(|sink| sink.units.sort());
+        recording.units = self.units;
+        recording.defects.extend(Defect::that_happened([
+            (self.bad_ids, Defect::TraceIds { count: self.bad_ids }),
+            (self.ids_without_cpu, Defect::TraceIdsWithoutCpu { count: self.ids_without_cpu }),
+        ]));
     }
 }

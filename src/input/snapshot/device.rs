@@ -58,20 +58,17 @@ impl Device {
             let (cr, idr, ccer) = (required("etmcr")?, required("etmidr")?, optional("etmccer", 0)?);
             return Ok(Protocol::from_etm3(Etm3Registers { cr, ccer, idr, profile }));
         }
+        let is_labelled_ete = self.is_a(&["ETE"]);
         let unit = Etm4Registers {
             configr: required("trcconfigr")?,
             idr0: required("trcidr0")?,
-            idr1: optional("trcidr1", 0x4100_f400)?,
+            idr1: optional("trcidr1", if is_labelled_ete { 0x4100_fff0 } else { 0x4100_f400 })?,
             idr2: required("trcidr2")?,
             idr8: optional("trcidr8", 0)?,
-            devarch: 0,
+            devarch: optional("trcdevarch", 0)?,
             profile,
         };
-        Ok(if self.is_a(&["ETE"]) {
-            Protocol::Ete(Etm4Registers { devarch: optional("trcdevarch", 0x4770_5a13)?, ..unit })
-        } else {
-            Protocol::Etm4(unit)
-        })
+        Ok(Protocol::from_etm4(unit, is_labelled_ete))
     }
 
     pub fn trace_id(&self) -> Result<Option<TraceId>, String> {

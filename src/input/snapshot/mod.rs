@@ -3,7 +3,6 @@
 mod device;
 mod folder;
 mod ini;
-mod port;
 #[cfg(test)]
 mod tests;
 
@@ -16,10 +15,11 @@ use self::device::Device;
 use self::folder::Folder;
 use self::ini::{Ini, IniSection};
 use super::error::FileProblem;
-use super::limits::MAX_SNAPSHOT_DEVICES;
+use super::framing::{self, port};
+use super::limits::{MAX_CPUS, MAX_SNAPSHOT_DEVICES};
 use super::spool::Spool;
 use super::{Defect, Fragment, Framing, InputError, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Cpu, FRAME_LEN, MappingKind, RecordTime, SharedBytes};
+use crate::base::{Cpu, Escaped, FRAME_LEN, MappingKind, RecordTime, SharedBytes};
 
 const INDEX: &str = "snapshot.ini";
 /// Further problems with a snapshot's files are only counted.
@@ -52,6 +52,9 @@ pub fn read(path: &Path) -> Result<Recording, InputError> {
     let mut reader = SnapshotReader { folder, metadata: &metadata, metadata_file, recording, problems: Vec::new() };
     let devices = reader.read_devices(&devices);
     let sources = reader.read_sources(&devices);
+    if devices.iter().filter(|device| device.is_core).count().max(reader.recording.units.len()) > MAX_CPUS {
+        return Err(InputError::TooManyCpus);
+    }
     reader.read_buffers(&buffers, &sources)?;
     Ok(reader.finish())
 }
@@ -183,6 +186,8 @@ impl SnapshotReader<'_> {
                     Some(unit) => sink.units.push(unit),
                     None => sink.other_sources.extend(id.map(|id| (id, source.device.name.clone()))),
                 }
+            } else {
+                sink.colliding_units.extend(source.unit.filter(|unit| !sink.units.contains(unit)));
             }
         }
         sink
@@ -201,7 +206,9 @@ impl SnapshotReader<'_> {
         self.recording.sinks.push(sink);
         let (framing, bytes) = match (&*format.to_ascii_lowercase(), unit) {
             ("source_data", Some(unit)) if feeders.len() == 1 => (Framing::Raw(unit), capture),
-            ("coresight", _) if !port::has_port_syncs(&capture) => (Framing::Frames, capture),
+            ("coresight" | "tpiu" | "tpiu_coresight", _) if !port::has_port_syncs(&capture) => {
+                (Framing::Frames, self.aligned_frames(name, &capture)?)
+            }
             ("coresight" | "tpiu" | "tpiu_coresight", _) => (Framing::Frames, self.port_frames(name, &capture)?),
             ("dstream_coresight", _) => {
                 (Framing::Frames, self.port_frames(name, &port::without_dstream_footers(&capture)?)?)
@@ -234,6 +241,13 @@ impl SnapshotReader<'_> {
         });
         self.recording.fragments.extend(fragment);
         Ok(())
+    }
+
+    fn aligned_frames(&mut self, name: &str, capture: &SharedBytes) -> Result<SharedBytes, InputError> {
+        let Some(start) = framing::misalignment(capture) else { return Ok(capture.clone()) };
+        let name = Escaped(name.as_bytes());
+        self.recording.assumptions.push(format!("the first whole frame of {name} is at offset {start}"));
+        port::frames_without_syncs(&capture[start..])
     }
 
     fn port_frames(&mut self, name: &str, capture: &[u8]) -> Result<SharedBytes, InputError> {

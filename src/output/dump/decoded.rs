@@ -64,7 +64,7 @@ fn write_packet(program: &Program, chunk: &Chunk, packet: &Packet, out: &mut imp
         }
         Packet::ExceptionReturn => line(format_args!("EXCEPTION_RETURN")),
         Packet::Pause => line(format_args!("PAUSE")),
-        Packet::Loss(loss) => line(format_args!("LOSS : {}; at {:#x}", loss.cause, loss.address)),
+        Packet::Loss(loss) => line(format_args!("LOSS : {}; at {:#x}", loss.cause, loss.address.unwrap_or_default())),
         Packet::Context(Context { thread, cpu, level }) => {
             let name = program.history.name(&thread);
             line(format_args!("CONTEXT : {name} {}/{}; CPU {}; EL{}", thread.pid.0, thread.tid.0, cpu.0, level as u8))

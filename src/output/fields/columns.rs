@@ -155,7 +155,7 @@ pub fn loss(text: &mut OutBuf, program: &Program, context: &Context, time: Optio
     }
     let (Context { thread, cpu, .. }, Loss { address, cause, .. }) = (context, loss);
     write!(text, " cpu {} pid {} tid {}", cpu.0, thread.pid.0, thread.tid.0);
-    write!(text, " ip {address:#x} code {}: {cause}", cause.name());
+    write!(text, " ip {:#x} code {}: {cause}", address.unwrap_or_default(), cause.name());
     if let Some(mapping) = loss.mapping {
         write!(text, " ({})", program.loaded_image(mapping).name());
     }

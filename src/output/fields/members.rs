@@ -96,7 +96,8 @@ fn place_object(out: &mut OutBuf, fields: Fields, location: Location<'_>) {
 }
 
 pub fn ip(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
-    if let Some(location) = view.location() {
+    let is_recorded = view.ordinary().is_none_or(|sample| sample.record.ip.is_some());
+    if let Some(location) = view.location().filter(|_| is_recorded) {
         place(out, view.style.fields, ChainEntry::at(location), None);
     }
 }
@@ -223,7 +224,7 @@ pub fn ipc(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
 /// The rest of the line of a loss or a record.
 pub fn description(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
     if let Subject::Loss(loss) = view.subject {
-        json::hex(out, "ip", loss.address.0);
+        json::optional(out, "ip", loss.address.map(|address| hex(address.0)));
         json::optional(out, "dso", loss.mapping.map(|mapping| view.program.loaded_image(mapping).name()));
         json::value(out, "cause", loss.cause.name());
         json::value(out, "message", loss.cause.to_string());
@@ -284,7 +285,8 @@ fn tracepoint_value(value: FieldValue<'_>) -> Value {
 
 pub fn tracepoint(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
     if let Some(sample) = view.ordinary().filter(|sample| sample.event.format.is_some()) {
-        let values = sample.tracepoint_values().map(|(name, value)| (name, value.map(tracepoint_value)));
+        let values =
+            sample.tracepoint_values().map(|(name, value)| (string(name.as_bytes()), value.map(tracepoint_value)));
         json::value(out, "trace", Value::from_iter(values));
     }
 }

@@ -67,7 +67,8 @@ impl<'a> OrdinarySample<'a> {
     /// Innermost first. A chain that is empty, as when the stack was copied instead, has just `ip`.
     pub fn call_chain(&self) -> Vec<Location<'a>> {
         let (mut mode, mut frames) = (self.record.cpu_mode(), Vec::new());
-        for word in self.record.call_chain.iter().take_while(|&word| word != chain_marker::DEFERRED) {
+        let at_once = self.record.call_chain.iter().take_while(|&word| word != chain_marker::DEFERRED);
+        for word in at_once.chain([chain_marker::USER]).chain(self.record.deferred_chain.iter()) {
             match word {
                 chain_marker::KERNEL => mode = CpuMode::Kernel,
                 chain_marker::USER => mode = CpuMode::User,

@@ -206,7 +206,7 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
             cpu: self.context.cpu,
             pid: self.context.thread.pid,
             tid: self.context.thread.tid,
-            address: loss.address,
+            address: loss.address.unwrap_or_default(),
             time: if self.events.has_time() { self.time } else { 0 },
             message: &loss.cause.to_string(),
         };

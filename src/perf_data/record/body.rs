@@ -3,7 +3,7 @@
 use super::aux_trace::{AuxRecord, AuxTraceInfoRecord, AuxTraceRecord, TimeConvRecord};
 use super::kind::RecordKind;
 use super::mmap::MapRecord;
-use super::raw::RawRecord;
+use super::raw::{RawRecord, TRACING_DATA_SIZE};
 use super::thread::{CommRecord, SwitchRecord, TaskRecord};
 use crate::base::{Pid, Tid, until_nul};
 use crate::perf_data::abi::{LEAST_ATTR_SIZE, attr_offset, misc_flag};
@@ -113,7 +113,8 @@ impl<'a> RawRecord<'a> {
             RecordKind::TRACING_DATA if !self.payload.is_empty() => {
                 RecordBody::Feature { feature: Feature::TRACING_DATA, section: self.payload }
             }
-            RecordKind::SIMPLEPERF_TRACING_DATA => {
+            RecordKind::TRACING_DATA if self.bytes.len() <= TRACING_DATA_SIZE => RecordBody::Other,
+            RecordKind::TRACING_DATA | RecordKind::SIMPLEPERF_TRACING_DATA => {
                 RecordBody::Feature { feature: Feature::TRACING_DATA, section: fields.counted()? }
             }
             RecordKind::BUILD_ID => RecordBody::BuildIds(self.bytes),

@@ -8,6 +8,8 @@ use crate::perf_data::abi::RECORD_HEADER_SIZE;
 use crate::perf_data::field_reader::FieldReader;
 
 const AUXTRACE_SIZE: usize = 48;
+/// The most that perf's record has, whose data follows it.
+pub(super) const TRACING_DATA_SIZE: usize = 16;
 
 /// One record, not yet parsed.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +43,9 @@ impl<'a> RawRecord<'a> {
         mend(6, &(self.bytes.len() as u16).to_le_bytes());
         match self.kind {
             RecordKind::AUXTRACE => mend(RECORD_HEADER_SIZE, &payload_size.to_le_bytes()),
-            RecordKind::TRACING_DATA => mend(RECORD_HEADER_SIZE, &(payload_size as u32).to_le_bytes()),
+            RecordKind::TRACING_DATA if self.bytes.len() <= TRACING_DATA_SIZE => {
+                mend(RECORD_HEADER_SIZE, &(payload_size as u32).to_le_bytes())
+            }
             kind if kind.is_from_simpleperf() => mend(4, &((self.bytes.len() >> 16) as u16).to_le_bytes()),
             _ => {}
         }
@@ -92,10 +96,15 @@ impl RecordHeader {
         let mut body = FieldReader::at(bytes, RECORD_HEADER_SIZE);
         match self.kind {
             RecordKind::AUXTRACE => body.u64(),
-            RecordKind::TRACING_DATA => body.u32().map(u64::from),
+            // Older simpleperf keeps the data inside the record.
+            RecordKind::TRACING_DATA => body.u32().map(u64::from).filter(|&len| !self.holds_tracing_data(len)),
             _ => None,
         }
         .unwrap_or(0)
+    }
+
+    fn holds_tracing_data(&self, len: u64) -> bool {
+        self.size > TRACING_DATA_SIZE && len <= (self.size - RECORD_HEADER_SIZE - 4) as u64
     }
 
     /// Records with a payload are never put into a compressed stream, nor is one stream into another.

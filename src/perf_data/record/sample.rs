@@ -4,7 +4,7 @@ use super::kind::RecordKind;
 use super::raw::RawRecord;
 use super::sample_id::cpu_in;
 use crate::base::{Address, Cpu, Pid, RecordTime, Tid};
-use crate::perf_data::abi::{CpuMode, branch_option};
+use crate::perf_data::abi::{CpuMode, branch_option, chain_marker};
 use crate::perf_data::event::{PerfEvent, PerfEvents, SampleType};
 use crate::perf_data::field_reader::{FieldReader, words};
 
@@ -30,6 +30,8 @@ pub struct SampleRecord<'a> {
     pub counters: Counters<'a>,
     /// Innermost first, with each [`chain_marker`](crate::perf_data::chain_marker) left in.
     pub call_chain: Words<'a>,
+    /// The user's part of the call chain, where the kernel sent it later and it has been found.
+    pub deferred_chain: Words<'a>,
     /// A tracepoint's fields, or whatever else the event recorded.
     pub raw: &'a [u8],
     pub branches: Branches<'a>,
@@ -55,6 +57,23 @@ pub struct Words<'a>(&'a [u8]);
 impl<'a> Words<'a> {
     pub fn iter(self) -> impl ExactSizeIterator<Item = u64> + DoubleEndedIterator + Clone + 'a {
         words(self.0)
+    }
+}
+
+/// The user's part of the call chain of each sample that a thread made in one visit to the kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct DeferredChain<'a> {
+    pub cookie: u64,
+    pub addresses: Words<'a>,
+}
+
+impl<'a> DeferredChain<'a> {
+    /// `None` unless it is a whole CALLCHAIN_DEFERRED record.
+    pub fn parse(record: &RawRecord<'a>) -> Option<Self> {
+        let mut fields = Some(record.fields()).filter(|_| record.kind == RecordKind::CALLCHAIN_DEFERRED)?;
+        let cookie = fields.u64()?;
+        let count = fields.u64()?;
+        Some(Self { cookie, addresses: Words(fields.items(count, 8)?) })
     }
 }
 
@@ -219,6 +238,7 @@ impl<'a> SampleRecord<'a> {
                 Counters::default()
             },
             call_chain: Words(fields.list(S::CALLCHAIN, 8)?),
+            deferred_chain: Words::default(),
             raw: if fields.has(S::RAW) { fields.rest.counted()? } else { &[] },
             branches: fields.branches()?,
             user_registers: fields.registers(S::REGS_USER, event.user_registers)?,
@@ -233,6 +253,11 @@ impl<'a> SampleRecord<'a> {
             code_page_size: fields.word(S::CODE_PAGE_SIZE)?,
             aux: fields.list(S::AUX, 1)?,
         })
+    }
+
+    /// What names the rest of its call chain, if the kernel put that off until the return to user code.
+    pub fn deferred_cookie(&self) -> Option<u64> {
+        self.call_chain.iter().skip_while(|&word| word != chain_marker::DEFERRED).nth(1)
     }
 
     pub fn cpu_mode(&self) -> CpuMode {

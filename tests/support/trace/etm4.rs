@@ -78,7 +78,12 @@ impl Encoder for Etm4 {
     }
 
     fn exception(&mut self, exception: Exception, last: &Step) {
-        let gives_target = self.unit.exceptions_give_targets && self.open_branch.take().is_some();
+        let given = self.open_branch.take_if(|_| self.unit.exceptions_give_targets);
+        if let Some(branch) = &given {
+            // The unit pops a return that it predicts, though it gives the target anyway.
+            self.returns.predicts(branch);
+        }
+        let gives_target = given.is_some();
         self.close_branch();
         self.packets.exception(exception, last.next, gives_target);
     }

@@ -39,17 +39,35 @@ pub fn frames(capture: &[u8]) -> Result<(SharedBytes, usize), InputError> {
     let mut syncs = memmem::find_iter(capture, &FULL_SYNC).peekable();
     while let Some(sync) = syncs.next() {
         let stretch = &capture[sync + FULL_SYNC.len()..syncs.peek().copied().unwrap_or(capture.len())];
-        let (mut frame, mut filled) = ([0; FRAME_LEN], 0);
-        for pair in stretch.as_chunks().0.iter().filter(|&&pair| pair != HALF_SYNC) {
-            frame[filled..filled + 2].copy_from_slice(pair);
-            filled = (filled + 2) % FRAME_LEN;
-            if filled == 0 {
-                spool.append(&frame)?;
-            }
-        }
+        let left_over = append_frames(stretch, &mut spool)?;
         if syncs.peek().is_some() {
-            broken += filled;
+            broken += left_over;
         }
     }
     Ok((spool.into_bytes()?, broken))
+}
+
+/// The whole frames of a capture that starts with one, and has no full sync.
+pub fn frames_without_syncs(capture: &[u8]) -> Result<SharedBytes, InputError> {
+    let mut spool = Spool::new();
+    append_frames(capture, &mut spool)?;
+    spool.into_bytes()
+}
+
+/// The pairs of bytes that are no padding, each with its offset.
+pub(super) fn pairs(capture: &[u8]) -> impl Iterator<Item = (usize, &[u8; 2])> {
+    (0..).step_by(2).zip(capture.as_chunks().0).filter(|&(_, &pair)| pair != HALF_SYNC)
+}
+
+/// Returns how many bytes were left after the last whole frame.
+fn append_frames(stretch: &[u8], spool: &mut Spool) -> Result<usize, InputError> {
+    let (mut frame, mut filled) = ([0; FRAME_LEN], 0);
+    for (_, pair) in pairs(stretch) {
+        frame[filled..filled + 2].copy_from_slice(pair);
+        filled = (filled + 2) % FRAME_LEN;
+        if filled == 0 {
+            spool.append(&frame)?;
+        }
+    }
+    Ok(filled)
 }

@@ -13,7 +13,7 @@ use crate::base::TraceId;
 const ID_BITS: u128 = 0x0001_0001_0001_0001_0001_0001_0001_0001;
 
 /// Four sync words, which a driver writes where trace was lost.
-const BARRIER: u128 = 0x7fff_ffff_7fff_ffff_7fff_ffff_7fff_ffff;
+pub(super) const BARRIER: u128 = 0x7fff_ffff_7fff_ffff_7fff_ffff_7fff_ffff;
 
 /// A frame and the bytes after it, so that 16 bytes can be read from any place in the frame.
 type Padded = [u8; 2 * FRAME_LEN];

@@ -1,0 +1,8 @@
+//! The frames in which a sink interleaves its sources: how to find them in a capture, and how to take them apart.
+
+mod boundary;
+pub mod frames;
+pub(super) mod port;
+
+pub use boundary::looks_framed;
+pub(super) use boundary::misalignment;
