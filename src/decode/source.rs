@@ -55,6 +55,7 @@ impl<'p> SourceDecoder<'p> {
 
     /// Decodes the next bytes.
     pub fn feed_in(&mut self, bytes: &[u8], workspace: &mut Workspace<'_>) {
+        self.follower.walker(workspace).resume_stretch();
         let mut rest = bytes;
         // Taken in small steps, so that the loss is reported before what follows it.
         while let Some(before) = self.unsynced.filter(|_| !rest.is_empty()) {
@@ -69,7 +70,9 @@ impl<'p> SourceDecoder<'p> {
             workspace.output.totals.synced_sources += u64::from(self.unsynced.is_none());
             rest = later;
         }
-        self.decoder.feed(rest, &mut self.follower.walker(workspace));
+        let mut walker = self.follower.walker(workspace);
+        self.decoder.feed(rest, &mut walker);
+        walker.hold_stretch();
     }
 
     /// Follows the atoms that the protocol decoder was only gathering for speed.
@@ -90,6 +93,7 @@ impl<'p> SourceDecoder<'p> {
     /// Ends the fragment.
     pub fn finish_in(mut self, precedes_gap: bool, workspace: &mut Workspace<'_>) {
         let mut walker = self.follower.walker(workspace);
+        walker.resume_stretch();
         self.decoder.finish(&mut walker);
         walker.finish();
         if precedes_gap {

@@ -34,6 +34,7 @@ mod profile_files;
 mod protocols;
 mod queues;
 mod recordings;
+mod refuted;
 mod report;
 mod round_trip;
 mod samples;

@@ -96,6 +96,12 @@ impl<'p> FollowerConfig<'p> {
         TableOptions { isa, waypoints, stops_at_calls: self.has_return_stack }
     }
 
+    /// Whether the code may be other than what ran. A file may be, but a dump or a reader gives the core's own memory,
+    /// so a mismatch with that is the fault of the trace.
+    pub fn doubts_code(&self) -> bool {
+        self.code_source == CodeSource::Mappings
+    }
+
     /// The time of the fragment's AUX record.
     pub fn end(&self) -> RecordTime {
         self.interval.last

@@ -165,6 +165,7 @@ impl Walker<'_, '_> {
     /// How many losses and lost atoms the elements make with the code of that time.
     fn mismatch_count(&mut self, time: RecordTime, elements: &[Element]) -> u64 {
         let (mut state, mut views, mut output) = (self.state.clone(), self.views.clone(), FollowerOutput::default());
+        state.stretch.restart(0);
         Walker {
             config: self.config,
             state: &mut state,

@@ -7,6 +7,7 @@ mod partial;
 mod paths;
 mod reader;
 mod return_stack;
+mod stretch;
 mod views;
 mod walk;
 
@@ -18,6 +19,7 @@ use self::locate::PeContext;
 use self::lookahead::Lookahead;
 use self::reader::CodeReader;
 use self::return_stack::ReturnStack;
+use self::stretch::OpenStretch;
 use self::views::ViewCache;
 use super::element::{AtomGroup, Element, ElementSink, Gap};
 use crate::base::Address;
@@ -45,6 +47,7 @@ struct FollowerState {
     time: Option<u64>,
     return_stack: ReturnStack,
     lookahead: Lookahead,
+    stretch: OpenStretch,
 }
 
 /// Where the next instruction is.
@@ -87,6 +90,7 @@ impl<'p> Follower<'p> {
             time: None,
             return_stack: ReturnStack::default(),
             lookahead: Lookahead::at_start(&config),
+            stretch: OpenStretch::default(),
         };
         Self { config, state, views: ViewCache::default() }
     }
@@ -167,6 +171,14 @@ impl ElementSink for Walker<'_, '_> {
     }
 }
 
+/// Whether an element, other than an address, ends a stretch by saying how far execution got.
+fn states_a_place(element: Element) -> bool {
+    matches!(
+        element,
+        Element::Exception(_) | Element::RanThrough(_) | Element::SourceAddress(_) | Element::Untraced { .. }
+    )
+}
+
 impl Walker<'_, '_> {
     fn apply(&mut self, element: Element) {
         match element {
@@ -185,6 +197,9 @@ impl Walker<'_, '_> {
             Element::Timestamp(counter) => self.set_time(counter),
             Element::Cycles(cycles) => self.output.packets.push(Packet::Cycles(cycles)),
         }
+        if states_a_place(element) {
+            self.confirm_stretch();
+        }
     }
 
     /// Ends the fragment, or what came before a barrier.
@@ -202,10 +217,7 @@ impl Walker<'_, '_> {
     pub fn pause(&mut self) {
         self.push_done_instructions();
         self.output.packets.push(Packet::Pause);
-        self.state.announced = None;
-        self.state.position = Position::Unknown;
-        self.state.return_stack.clear();
-        self.views.leave();
+        self.forget_position(Position::Unknown);
     }
 
     fn cross_gap(&mut self, gap: Gap) {
@@ -243,14 +255,27 @@ impl Walker<'_, '_> {
 
     #[cold]
     fn lose(&mut self, cause: LossCause, mapping: Option<MappingId>, address: Option<Address>) {
+        if cause == LossCause::Mismatch {
+            return self.refute_stretch(mapping, address);
+        }
         self.announce(mapping);
-        self.output.packets.push(Packet::Loss(Loss { cause, address, mapping }));
+        self.push_loss(Loss { cause, address, mapping });
         if let (LossCause::Unmapped, Some(address)) = (cause, address) {
             self.output.totals.unmapped.add(address);
         }
-        self.output.totals.losses.entry((cause, mapping)).or_default().times += 1;
+        self.forget_position(Position::Lost((cause, mapping)));
+    }
+
+    fn push_loss(&mut self, loss: Loss) {
+        self.output.packets.push(Packet::Loss(loss));
+        self.output.totals.losses.entry((loss.cause, loss.mapping)).or_default().times += 1;
+    }
+
+    /// Drops all that a discontinuity makes void.
+    fn forget_position(&mut self, position: Position) {
+        self.confirm_stretch();
         self.state.announced = None;
-        self.state.position = Position::Lost((cause, mapping));
+        self.state.position = position;
         self.state.return_stack.clear();
         self.views.leave();
     }

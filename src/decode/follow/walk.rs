@@ -45,6 +45,9 @@ impl<'p> Walker<'_, 'p> {
                     instructions += u64::from(path.instructions);
                     atoms += u64::from(group.count);
                     self.output.packets.push(Packet::Path(path.block_path(group.count)));
+                    if group.end == AtomGroupEnd::Address {
+                        self.confirm_stretch();
+                    }
                 }
                 _ if group.count == 0 && group.end == AtomGroupEnd::Timestamp => {}
                 _ => break,
@@ -183,6 +186,7 @@ impl<'p> Walker<'_, 'p> {
             self.prepare_to_go_to(target);
         }
         self.state.position = Position::At(target);
+        self.confirm_stretch();
     }
 
     /// Handles an address that is more than the plain target of an indirect branch.
