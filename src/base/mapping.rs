@@ -28,6 +28,8 @@ pub enum MappingKind {
     User,
     Kernel,
     Module,
+    /// Code that the kernel made while it ran, such as a BPF program. The path is its symbol.
+    Generated,
     /// A snapshot's memory dump, or `None` if its file could not be read.
     Dump(Option<SharedBytes>),
 }
@@ -36,6 +38,25 @@ impl Mapping {
     /// The addresses that it covers, cut off at the top of memory.
     pub fn addresses(&self) -> Range<Address> {
         self.start..Address(self.start.0.saturating_add(self.len))
+    }
+
+    /// Whether it is memory with no file, which perf names after its process's list of JIT symbols.
+    pub fn is_process_memory(&self) -> bool {
+        const PREFIXES: [&str; 6] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack"];
+        matches!(self.kind, MappingKind::User) && PREFIXES.iter().any(|prefix| self.path.starts_with(prefix.as_bytes()))
+    }
+
+    /// Whether it has no file that could be opened.
+    pub fn is_anonymous(&self) -> bool {
+        const PREFIXES: [&str; 3] = ["/memfd:", "/dev/ashmem", "[anon"];
+        self.is_process_memory()
+            || self.path.is_empty()
+            || PREFIXES.iter().any(|prefix| self.path.starts_with(prefix.as_bytes()))
+    }
+
+    /// The last part of the path.
+    pub fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     pub fn contains(&self, address: Address) -> bool {

@@ -8,7 +8,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use super::input::shown;
 use super::outcome::note;
 use super::overwrite::protect;
-use crate::image::{SearchOptions, check_kallsyms};
+use crate::image::{SearchOptions, SharedSymdirIndex, check_kallsyms};
 
 // These are not clap's global options, which would keep only the last `--symdir` around a command's
 // name, and would be offered by commands that need no binaries.
@@ -47,6 +47,9 @@ pub struct SearchArgs {
     /// Undo --no-demangle
     #[arg(long, hide = true)]
     demangle: bool,
+
+    #[arg(skip)]
+    symdir_index: SharedSymdirIndex,
 }
 
 fn existing_file(path: PathBuf) -> io::Result<PathBuf> {
@@ -73,6 +76,7 @@ impl SearchArgs {
             ignore_build_ids: self.ignore_build_ids || earlier.ignore_build_ids,
             no_demangle: self.no_demangle || earlier.no_demangle && !self.demangle,
             demangle: self.demangle,
+            symdir_index: SharedSymdirIndex::default(),
         }
     }
 
@@ -100,6 +104,7 @@ impl SearchArgs {
             symfs: symfs.map(|(folder, _)| folder.to_owned()),
             build_id_dir: self.buildid_dir.clone(),
             symdirs: flat.into_iter().chain(self.symdir.iter().cloned()).collect(),
+            symdir_index: Some(self.symdir_index.clone()),
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
             ignore_build_ids: self.ignore_build_ids,

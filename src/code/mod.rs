@@ -4,6 +4,7 @@ mod block;
 mod block_map;
 #[cfg(test)]
 mod for_tests;
+#[cfg(feature = "files")]
 mod hints;
 mod links;
 mod location;
@@ -11,6 +12,8 @@ mod memory;
 mod program;
 mod starts;
 mod table;
+#[cfg(feature = "files")]
+mod unrecorded;
 mod view;
 
 pub use block::{Block, BlockId, Ending, LONGEST_BLOCK};

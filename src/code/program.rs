@@ -5,12 +5,17 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+#[cfg(feature = "files")]
 use super::hints::hints;
 use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
+#[cfg(feature = "files")]
+use super::unrecorded::add_unrecorded_code;
 use super::{BlockTable, CodeId, CodeView, Memory, TableOptions, ViewId};
-use crate::base::{Address, SharedBytes, Tid};
+use crate::base::{Address, RecordTime, SharedBytes, Tid};
 use crate::image::{Code, Images, LoadedImage, SearchOptions};
+#[cfg(not(feature = "files"))]
+use crate::image::{add_unrecorded_code, hints};
 use crate::input::{Recording, SideBand};
 use crate::process::{History, MappingId, Region};
 
@@ -45,7 +50,9 @@ struct ViewIndex {
 
 impl Program {
     pub fn new(recording: &Recording, search: SearchOptions) -> Self {
-        Self::of(History::new(recording), Images::new(search, hints(recording)))
+        let (mut history, images) = (History::new(recording), Images::new(search, hints(recording)));
+        add_unrecorded_code(&mut history, recording, &images);
+        Self::of(history, images)
     }
 
     /// Drops the recording's side-band, which a live pipe delivers again among the records that follow.
@@ -86,6 +93,13 @@ impl Program {
     pub fn loaded_image(&self, mapping: MappingId) -> &Arc<LoadedImage> {
         self.loaded_images[mapping.0 as usize]
             .get_or_init(|| Arc::new(self.images.place(self.history.mapping(mapping))))
+    }
+
+    /// The mapping at an address in the kernel. What no record maps is the kernel's own, if its files hold code there.
+    pub fn kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {
+        let has_code = |region: &Region| self.loaded_image(region.mapping).code_at(address).is_some();
+        let unmapped = self.history.unmapped_kernel_region(address, moment).filter(has_code);
+        unmapped.or_else(|| self.history.kernel_region(address, moment))
     }
 
     #[inline]

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::advice::{
-    advice_on_defect, advice_on_missing_code, advice_on_unsure_threads, advice_on_wrong_code, general_advice,
-};
+use super::advice::{advice_on_defect, advice_on_unsure_threads, general_advice};
+use super::code_advice::{advice_on_missing_code, advice_on_unmapped_code, advice_on_wrong_code, why_code_is_partial};
 use super::profile::list_some;
 use super::settings::doubtful_settings;
 use crate::base::TraceId;
@@ -159,19 +158,22 @@ fn explain(
 ) -> Finding {
     let loaded_image = mapping.map(|mapping| program.loaded_image(mapping));
     let (mut what, mut advice) = (cause.to_string(), general_advice(cause, recording).map(String::from));
+    if cause == LossCause::Unmapped {
+        advice = advice_on_unmapped_code(program).or(advice);
+    }
     if let Some(loaded_image) = loaded_image {
         let build_id = loaded_image.mapping().build_id.map(|id| format!(" (build ID {id})")).unwrap_or_default();
         what = format!("{what}: {}{build_id}", loaded_image.name());
         match loaded_image.image() {
             Err(missing) => {
                 what = format!("{what}: {missing}");
-                advice = Some(advice_on_missing_code(missing, loaded_image.mapping()));
+                advice = Some(advice_on_missing_code(missing, loaded_image));
             }
             Ok(_) => {
                 if cause == LossCause::MissingCode {
-                    what.push_str(": the file does not hold all that was mapped");
+                    what = format!("{what}: {}", why_code_is_partial(loaded_image));
                 }
-                advice = advice.or_else(|| Some(advice_on_wrong_code(&loaded_image.mapping().kind).into()));
+                advice = advice.or_else(|| Some(advice_on_wrong_code(loaded_image)));
             }
         }
     }

@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::file::MappingFiles;
 use super::kernel::Kernel;
-use super::search::{OpenedFile, Search, SearchOutcome};
+use super::search::{OpenedFile, Search, SearchOutcome, StoredMember, open};
+use super::symbols::{self, StoredSymbols, SymbolTable};
 use super::{Image, Missing, RecordedHints, SearchOptions};
-use crate::base::{BuildId, Mapping, MappingKind, Pid};
+use crate::base::{Address, BuildId, Mapping, MappingKind, Pid, SharedBytes};
+use crate::perf_data::{BpfFunction, files_with_symbols};
 
 /// Computes each key's value once, without holding up other keys meanwhile.
 struct OnceMap<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
@@ -40,6 +42,11 @@ pub struct Catalogue {
     kernels: OnceMap<Option<(Wanted, u64)>, Arc<Kernel>>,
     /// By the address of the shared mapping, since two processes can make equal ones.
     owners: OnceLock<FxHashMap<usize, Pid>>,
+    jit_maps: OnceMap<PathBuf, Arc<SymbolTable>>,
+    /// By the path in the recording.
+    stored_symbols: OnceLock<FxHashMap<Vec<u8>, StoredSymbols>>,
+    /// Those at one address were there at different times.
+    bpf_functions: OnceLock<FxHashMap<Address, Vec<BpfFunction>>>,
 }
 
 fn wanted(mapping: &Mapping) -> Wanted {
@@ -55,11 +62,14 @@ impl Catalogue {
             images: OnceMap::default(),
             kernels: OnceMap::default(),
             owners: OnceLock::new(),
+            jit_maps: OnceMap::default(),
+            stored_symbols: OnceLock::new(),
+            bpf_functions: OnceLock::new(),
         }
     }
 
     pub fn find(&self, mapping: &Mapping) -> MappingFiles {
-        self.files.get(wanted(mapping), || match self.search.code(mapping) {
+        self.files.get(wanted(mapping), || match self.search.code(mapping, &self.hints) {
             SearchOutcome::Found(file) => MappingFiles::of(Ok(self.image(file, mapping))),
             SearchOutcome::Foreign(file, fault) => {
                 let is_right = self.hints.any_architecture || mapping.build_id.is_some();
@@ -73,6 +83,51 @@ impl Catalogue {
         let identity = |mapping: &Arc<Mapping>| Arc::as_ptr(mapping).addr();
         let index = || self.hints.owners.iter().map(|(mapping, pid)| (identity(mapping), *pid)).collect();
         self.owners.get_or_init(index).get(&identity(mapping)).copied()
+    }
+
+    /// The symbols in a JIT compiler's `/tmp/perf-PID.map`.
+    pub fn jit_map(&self, path: PathBuf) -> Arc<SymbolTable> {
+        self.jit_maps.get(path.clone(), || {
+            let file = [self.search.rooted(&path), path].iter().find_map(|path| open(path).ok());
+            Arc::new(file.map(|file| symbols::of_jit_map(&file.bytes)).unwrap_or_default())
+        })
+    }
+
+    /// The symbols that simpleperf stored for the binary with this recorded path.
+    pub fn stored_symbols(&self, path: &[u8]) -> Option<&StoredSymbols> {
+        let read = || {
+            let files = files_with_symbols(&self.hints.features).into_iter();
+            files.map(|file| (file.path.clone(), StoredSymbols::new(file, self.search.demangling()))).collect()
+        };
+        self.stored_symbols.get_or_init(read).get(path)
+    }
+
+    /// The code that the recording holds for the BPF function in `mapping`.
+    pub fn bpf_code(&self, mapping: &Mapping) -> Option<SharedBytes> {
+        let read = || {
+            let mut by_address = FxHashMap::<_, Vec<_>>::default();
+            for function in self.hints.features.bpf_functions() {
+                by_address.entry(function.start).or_default().push(function);
+            }
+            by_address
+        };
+        let has_tag = |tag| mapping.path.starts_with(format!("bpf_prog_{:016x}", u64::from_be_bytes(tag)).as_bytes());
+        let fits =
+            |function: &&BpfFunction| function.code.len() as u64 == mapping.len && function.tag.is_none_or(has_tag);
+        self.bpf_functions
+            .get_or_init(read)
+            .get(&mapping.start)?
+            .iter()
+            .find(fits)
+            .map(|function| function.code.clone())
+    }
+
+    /// The library that an archive holds, where `recorded_path` is `ARCHIVE!/MEMBER`. `None` if it is no ELF file.
+    pub fn member(&self, archive: &Image, member: &StoredMember, recorded_path: &Arc<[u8]>) -> Option<Arc<Image>> {
+        let mut path = archive.path().as_os_str().to_owned();
+        path.push(format!("!/{}", member.name));
+        let file = OpenedFile::new(path.into(), member.bytes.clone());
+        file.elf.is_some().then(|| self.images.get(file.path.clone(), || self.unshared_image(file, recorded_path)))
     }
 
     fn image(&self, file: OpenedFile, mapping: &Mapping) -> Arc<Image> {

@@ -9,8 +9,9 @@ use object::elf::SHT_SYMTAB;
 use super::Missing;
 use super::elf::{Elf, Segment};
 use super::functions::FunctionTable;
+use super::jitdump::JitDump;
 use super::lines::{LineTable, SourceFrame, SourceLine};
-use super::search::{DwarfFiles, OpenedFile, Search, unpack};
+use super::search::{DwarfFiles, OpenedFile, Search, StoredMember, stored_members, unpack};
 use super::symbols::{self, SymbolTable};
 use crate::base::{BuildId, SharedBytes};
 
@@ -23,6 +24,7 @@ pub struct Image {
     symbols: OnceLock<SymbolTable>,
     line_file: OnceLock<Option<Arc<Elf>>>,
     lines: OnceLock<LineTable>,
+    members: OnceLock<Vec<StoredMember>>,
     pub(super) functions: OnceLock<FunctionTable>,
 }
 
@@ -36,6 +38,7 @@ impl Image {
             symbols: OnceLock::new(),
             line_file: OnceLock::new(),
             lines: OnceLock::new(),
+            members: OnceLock::new(),
             functions: OnceLock::new(),
         }
     }
@@ -117,6 +120,21 @@ impl Image {
         self.file.elf.as_deref()
     }
 
+    /// The same file as a binary of its own, for each of the binaries that kcore holds.
+    pub(super) fn duplicate(&self) -> Self {
+        Self::new(self.file.clone(), Arc::clone(&self.recorded_path), Arc::clone(&self.search))
+    }
+
+    /// If it is an archive, the member that is stored around a file offset.
+    pub(super) fn member_at(&self, offset: u64) -> Option<&StoredMember> {
+        if self.elf().is_some() || !self.bytes().starts_with(b"PK") {
+            return None;
+        }
+        let members = self.members.get_or_init(|| stored_members(self.bytes()));
+        let member = members[..members.partition_point(|member| member.offset <= offset)].last()?;
+        (offset - member.offset < member.bytes.len() as u64).then_some(member)
+    }
+
     /// This file if it is `enough`, or else a separate debug file that is.
     fn self_or_debug_file(&self, enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
         let own = self.file.elf.as_ref()?;
@@ -141,7 +159,9 @@ impl Image {
     pub(super) fn symbols(&self, owner: symbols::SymbolOwner) -> &SymbolTable {
         self.symbols.get_or_init(|| match self.elf() {
             Some(elf) => symbols::of_elf(elf, self.symbol_file().unwrap_or(elf), owner, self.search.demangling()),
-            None => SymbolTable::default(),
+            None => JitDump::parse(self.bytes())
+                .map(|dump| symbols::of_jitdump(&dump, self.search.demangling()))
+                .unwrap_or_default(),
         })
     }
 }

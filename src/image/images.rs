@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalogue::Catalogue;
-use super::{LoadedImage, RecordedHints, SearchOptions};
+use super::{JitDump, LoadedImage, RecordedHints, SearchOptions};
 use crate::base::Mapping;
 
 /// The binaries of one recording.
@@ -17,5 +17,19 @@ impl Images {
     /// Opens nothing: that waits until the image is asked for something.
     pub fn place(&self, mapping: &Arc<Mapping>) -> LoadedImage {
         LoadedImage::new(Arc::clone(mapping), Arc::clone(&self.0))
+    }
+
+    /// The modules that were loaded after the recording started, if a kallsyms of that boot lists them.
+    pub fn late_modules(&self) -> Vec<Mapping> {
+        let (hints, options) = (&self.0.hints, &self.0.search.options);
+        if options.kallsyms.is_none() && hints.kcore_dir.is_none() && hints.kallsyms.is_none() {
+            return Vec::new();
+        }
+        self.0.kernel(hints.kernel.as_deref()).kallsyms.late_modules().to_vec()
+    }
+
+    /// The jitdump file that a mapping announces.
+    pub fn jitdump(&self, mapping: &Mapping) -> Option<JitDump> {
+        JitDump::parse(self.0.find(mapping).code.ok()?.bytes())
     }
 }

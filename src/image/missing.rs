@@ -23,6 +23,8 @@ pub enum Missing {
     UnknownModuleLayout { path: PathBuf },
     #[error("anonymous memory, such as a JIT compiler's code, is in no file")]
     Anonymous,
+    #[error("the kernel generated it, and the recording holds no copy")]
+    Generated,
 }
 
 fn shown(path: &Path) -> Escaped<'_> {

@@ -10,12 +10,16 @@ mod file;
 #[allow(dead_code)]
 mod functions;
 mod images;
+mod jitdump;
 mod kernel;
+#[allow(dead_code)]
+mod kernel_binary;
 mod lines;
 mod loaded_image;
 mod missing;
 mod module;
 mod options;
+mod resolve;
 mod search;
 mod symbols;
 #[cfg(test)]
@@ -25,9 +29,11 @@ pub use code::Code;
 pub use elf::Segment;
 pub use file::Image;
 pub use images::Images;
+pub use jitdump::{JitDump, JitFunction, announces_jitdump};
 pub use kernel::check_kallsyms;
 pub use lines::{SourceFrame, SourceLine};
 pub use loaded_image::LoadedImage;
 pub use missing::Missing;
 pub use options::{RecordedHints, SearchOptions};
+pub use search::SharedSymdirIndex;
 pub use symbols::Symbol;

@@ -2,14 +2,27 @@
 //! user, so an image is no more than its mapping's name.
 
 mod code;
-mod options;
 
 use std::sync::Arc;
 
 pub use code::Code;
-pub use options::{RecordedHints, SearchOptions};
 
 use crate::base::{Address, Escaped, Mapping};
+use crate::input::Recording;
+
+/// There is nowhere to look for binaries.
+#[derive(Default)]
+pub struct SearchOptions {}
+
+/// Nothing helps to find them.
+pub struct RecordedHints;
+
+pub fn hints(_recording: &Recording) -> RecordedHints {
+    RecordedHints
+}
+
+/// Only files tell of code that no record maps.
+pub fn add_unrecorded_code<History>(_history: &mut History, _recording: &Recording, _images: &Images) {}
 
 /// The binaries of a recording, none of which can be opened.
 pub struct Images;

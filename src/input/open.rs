@@ -34,9 +34,10 @@ enum Opened {
 
 impl Opened {
     fn at(path: &Path) -> Result<Self, InputError> {
+        let whole = |recording| Self::Whole(Recording { folder: path.parent().map(Into::into), ..recording }.into());
         let is_stdin = path == Path::new("-");
         if !is_stdin && path.is_dir() {
-            return Ok(Self::Whole(read_folder(path)?.into()));
+            return Ok(whole(read_folder(path)?));
         }
         let mut file = if is_stdin { platform::raw_stdin()? } else { File::open(path)? };
         if file.is_terminal() {
@@ -45,7 +46,7 @@ impl Opened {
         if file.metadata()?.is_file() && file.stream_position()? == 0 {
             // What a file system cannot map is read like a pipe.
             if let Ok(bytes) = platform::map_file(&file) {
-                return Ok(Self::Whole(perf::read(&bytes, &[])?.into()));
+                return Ok(whole(perf::read(&bytes, &[])?));
             }
         }
         Ok(Self::Pipe(file))

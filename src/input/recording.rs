@@ -30,6 +30,8 @@ pub struct Recording {
     pub trace_modifiers: String,
     /// For a snapshot, each core's memory dumps. Later ones cover earlier ones.
     pub dumps: Vec<Dump>,
+    /// The folder that holds the recording, where a recorder may have saved the vDSO.
+    pub folder: Option<PathBuf>,
     /// The folder that holds `kcore`, `kallsyms` and `modules`, from `perf record --kcore`.
     pub kcore_dir: Option<PathBuf>,
     /// Kernel symbols that the recorder put into the file, as text.

@@ -6,6 +6,7 @@
 //! `tools/perf/Documentation/perf.data-file-format.txt`.
 
 mod abi;
+mod bpf;
 mod event;
 mod event_name;
 mod features;
@@ -18,6 +19,7 @@ mod tracepoint;
 mod write;
 
 pub use abi::*;
+pub use bpf::*;
 pub use event::*;
 pub use features::*;
 pub use field_reader::*;

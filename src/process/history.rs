@@ -12,6 +12,17 @@ use super::{Interval, MappingId, ProcessId, Region, Thread};
 use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, MemorySpace, Recording, SideBand};
 
+/// How many forks back a process is searched for the JIT code that it inherited.
+const MOST_JIT_ANCESTORS: usize = 16;
+
+/// A function that a JIT compiler logged, as a mapping of the file that holds its code.
+pub struct CompiledFunction {
+    /// A thread of the process.
+    pub thread: Thread,
+    pub moment: RecordTime,
+    pub mapping: Arc<Mapping>,
+}
+
 /// Answers which thread ran on a CPU, what it was called and what it had mapped, at any time in a recording.
 #[derive(Debug)]
 pub struct History {
@@ -20,6 +31,12 @@ pub struct History {
     current_process: BTreeMap<Pid, ProcessId>,
     exited: BTreeSet<Tid>,
     kernel: AddressSpace,
+    /// The kernel's own mapping.
+    kernel_mapping: Option<MappingId>,
+    /// Where the kernel and each of its modules start.
+    kernel_starts: BTreeSet<Address>,
+    /// The code that JIT compilers logged. It lies over anonymous memory, however often that is mapped again.
+    compiled: BTreeMap<ProcessId, AddressSpace>,
     names: Vec<Arc<[u8]>>,
     mappings: Mappings,
     scheduled: BTreeMap<(Cpu, RecordTime), Tid>,
@@ -40,6 +57,9 @@ impl History {
             current_process: BTreeMap::from([(idle.pid, idle.process)]),
             exited: BTreeSet::new(),
             kernel: AddressSpace::default(),
+            kernel_mapping: None,
+            kernel_starts: BTreeSet::new(),
+            compiled: BTreeMap::new(),
             names: vec![Arc::from(&b"swapper"[..])],
             mappings: Mappings::default(),
             scheduled: BTreeMap::new(),
@@ -108,8 +128,7 @@ impl History {
     fn map(&mut self, mapping: &Arc<Mapping>, record: &SideBand) {
         let addresses = mapping.addresses();
         if !matches!(mapping.kind, MappingKind::User) {
-            let id = self.mappings.add(mapping);
-            self.kernel.map(addresses, id, record.moment);
+            self.map_in_kernel(mapping, record.moment);
         } else if mapping.executable {
             let id = self.mappings.add(mapping);
             self.meet(record.pid, record.tid, record.moment);
@@ -118,6 +137,37 @@ impl History {
                 self.note_replacement(record.pid, record.moment);
             }
         }
+    }
+
+    /// Adds a mapping that belongs to every process.
+    pub fn map_in_kernel(&mut self, mapping: &Arc<Mapping>, moment: RecordTime) {
+        let (id, mut addresses) = (self.mappings.add(mapping), mapping.addresses());
+        match mapping.kind {
+            MappingKind::Kernel => {
+                self.kernel_mapping.get_or_insert(id);
+                self.kernel_starts.insert(mapping.start);
+            }
+            // Since Linux 6.4 a module's size includes data that lies elsewhere, so it can reach over other code.
+            MappingKind::Module => {
+                let next = self.kernel_starts.range((Excluded(mapping.start), Unbounded)).next();
+                addresses.end = next.map_or(addresses.end, |&next| next.min(addresses.end));
+                self.kernel_starts.insert(mapping.start);
+            }
+            _ => {}
+        }
+        self.kernel.map(addresses, id, moment);
+    }
+
+    /// Adds all the functions that JIT compilers logged, once the records have been applied.
+    pub fn add_compiled(&mut self, mut functions: Vec<CompiledFunction>) {
+        functions.sort_by_key(|function| function.moment);
+        for CompiledFunction { thread, moment, mapping } in functions {
+            let id = self.mappings.add(&mapping);
+            if self.compiled.entry(thread.process).or_default().map(mapping.addresses(), id, moment) {
+                self.note_replacement(thread.pid, moment);
+            }
+        }
+        self.replacement_moments.sort_unstable();
     }
 
     fn schedule(&mut self, cpu: Option<Cpu>, (pid, tid): (Pid, Tid), moment: RecordTime) {
@@ -227,6 +277,32 @@ impl History {
     /// The mapping at an address of a process. Where there was none yet, the first to come is
     /// taken, since a record can be a little later than the trace that needs it.
     pub fn user_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
+        let mapped = self.mapped_region(process, address, moment);
+        if self.compiled.is_empty() || mapped.as_ref().is_some_and(|it| !self.mapping(it.mapping).is_anonymous()) {
+            return mapped;
+        }
+        self.compiled_region(process, address, moment).or(mapped)
+    }
+
+    /// The function that a JIT compiler logged at an address, in a process or before it was forked.
+    fn compiled_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
+        let parent = |&(process, _): &(ProcessId, RecordTime)| self.processes[process.0 as usize].inherits;
+        let ancestry = std::iter::successors(Some((process, moment)), parent).take(MOST_JIT_ANCESTORS);
+        let mut interval = None;
+        for (process, moment) in ancestry {
+            let Some(lookup) = self.compiled.get(&process).map(|space| space.find(address, moment)) else {
+                interval.get_or_insert(Interval::ALWAYS);
+                continue;
+            };
+            let interval = *interval.get_or_insert(lookup.interval);
+            if let MappedAt::Mapped(mapping) | MappedAt::Later(mapping) = lookup.mapping {
+                return Some(Region { mapping, addresses: lookup.addresses, interval });
+            }
+        }
+        None
+    }
+
+    fn mapped_region(&self, process: ProcessId, address: Address, moment: RecordTime) -> Option<Region> {
         let process = &self.processes[process.0 as usize];
         let AddressLookup { mapping, addresses, interval } = process.space.find(address, moment);
         let later = match mapping {
@@ -265,6 +341,22 @@ impl History {
     /// The last of a core's dumps that holds the address, among those in a space that it `sees`.
     pub fn dump_region(&self, cpu: Cpu, address: Address, sees: impl Fn(MemorySpace) -> bool) -> Option<Region> {
         self.mappings.dump_region(cpu, address, sees)
+    }
+
+    pub fn kernel_mapping(&self) -> Option<MappingId> {
+        self.kernel_mapping
+    }
+
+    /// The kernel's own mapping, stretched over an address that no record gives to anything in particular.
+    pub fn unmapped_kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {
+        let lookup = self.kernel.find(address, moment);
+        if let MappedAt::Mapped(id) | MappedAt::Later(id) = lookup.mapping
+            // simpleperf's mapping for BPF programs starts at 0, and lies under all others.
+            && !matches!(**self.mapping(id), Mapping { kind: MappingKind::Generated, start: Address(0), .. })
+        {
+            return None;
+        }
+        Some(Region { mapping: self.kernel_mapping?, addresses: lookup.addresses, interval: lookup.interval })
     }
 
     pub fn kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {

@@ -88,7 +88,7 @@ fn a_missing_binary_has_its_share_its_build_id_and_a_remedy() {
         &recorded,
         &[
             &format!("75.0% 0 9 0 0 /lib/spin.so MISSING (build ID {id}): not found"),
-            "- give the traced machine's copy with --symfs DIR",
+            "- put the traced machine's copy at its path under the --symfs folder",
             "- `csdecode script --itrace=e`",
         ],
     );

@@ -3,8 +3,6 @@
 use super::layout::BinaryLayout;
 use super::{BinaryId, BinaryUsage, Profile, ProfileFormat, Verdict};
 use crate::analysis::edges::BinaryCounts;
-use crate::base::{Escaped, MappingKind};
-use crate::image::LoadedImage;
 
 /// The profiles of the binaries whose names are chosen, and how much ran in each binary.
 pub fn build_profiles(
@@ -14,7 +12,7 @@ pub fn build_profiles(
 ) -> (Vec<Profile>, BinaryUsage) {
     let (mut profiles, mut usage, mut chosen) = (Vec::new(), BinaryUsage::default(), Vec::new());
     for binary in binaries {
-        let (Ok(image), name) = (binary.loaded_image.image(), recorded_name(binary.loaded_image)) else { continue };
+        let (Ok(image), name) = (binary.loaded_image.image(), binary.loaded_image.binary_name()) else { continue };
         let is_chosen = chooses(&name);
         let (ranges, branches) =
             if is_chosen { (&binary.ranges[..], &binary.branches[..]) } else { Default::default() };
@@ -36,14 +34,6 @@ pub fn build_profiles(
         usage.check_line_tables(|id| chosen.iter().any(|(other, image)| other == id && image.has_line_table()));
     }
     (profiles, usage)
-}
-
-/// A module goes by its path, whether or not the recording has its build ID.
-fn recorded_name(loaded_image: &LoadedImage) -> String {
-    match loaded_image.mapping().kind {
-        MappingKind::Module => Escaped(&loaded_image.mapping().path).to_string(),
-        _ => loaded_image.name().into(),
-    }
 }
 
 /// An estimate, which takes every instruction for four bytes.

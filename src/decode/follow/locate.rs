@@ -151,7 +151,7 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn announce(&mut self, mapping: Option<MappingId>) {
         let level = self.state.pe_context.level.unwrap_or_else(|| {
             let kind = mapping.map(|mapping| &self.config.program.history.mapping(mapping).kind);
-            let is_kernel = matches!(kind, Some(MappingKind::Kernel | MappingKind::Module));
+            let is_kernel = matches!(kind, Some(MappingKind::Kernel | MappingKind::Module | MappingKind::Generated));
             if is_kernel { ExceptionLevel::El1 } else { ExceptionLevel::El0 }
         });
         let context = Context { thread: self.thread(), cpu: self.config.cpu, level };
@@ -237,7 +237,7 @@ impl<'p> Walker<'_, 'p> {
         }
         // A kernel whose addresses were hidden from the recorder is said to start at 0.
         let is_plausible = |region: &Region| level != Some(ExceptionLevel::El0) || region.addresses.start.0 != 0;
-        let Some(region) = history.kernel_region(address, time).filter(is_plausible) else {
+        let Some(region) = self.config.program.kernel_region(address, time).filter(is_plausible) else {
             return Err(if thread.is_recorded() { LossCause::Unmapped } else { LossCause::UnknownThread });
         };
         if level == Some(ExceptionLevel::El2) {

@@ -9,7 +9,7 @@ use crate::analysis::events::sampled_mapping;
 use crate::base::Escaped;
 use crate::code::Program;
 use crate::decode::DecodeInput;
-use crate::diagnostics::advice::advice_on_missing_code;
+use crate::diagnostics::code_advice::advice_on_missing_code;
 use crate::process::MappingId;
 use crate::queue::DecodeTotals;
 
@@ -80,7 +80,7 @@ fn describe(program: &Program, mapping: MappingId) -> Binary {
         build_id: loaded_image.mapping().build_id.map(|id| id.to_string()),
         found: image.ok().map(|image| Escaped(image.path().as_os_str().as_encoded_bytes()).to_string()),
         problem: image.err().map(ToString::to_string),
-        advice: image.err().map(|missing| advice_on_missing_code(missing, loaded_image.mapping())),
+        advice: image.err().map(|missing| advice_on_missing_code(missing, loaded_image)),
         ..Binary::default()
     }
 }

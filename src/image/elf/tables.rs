@@ -31,6 +31,11 @@ impl RawSymbols {
     pub fn name(&self, symbol: &RawSymbol) -> Option<SharedBytes> {
         string_at(self.strings.as_ref()?, symbol.name).filter(|name| name.first().is_some_and(|&byte| byte != 0))
     }
+
+    pub fn is_named(&self, symbol: &RawSymbol, name: &[u8]) -> bool {
+        let stored = self.strings.as_ref().and_then(|strings| strings.get(symbol.name as usize..));
+        stored.and_then(|stored| stored.strip_prefix(name)).is_some_and(|rest| rest.first() == Some(&0))
+    }
 }
 
 /// One entry of an ELF relocation table.

@@ -2,20 +2,22 @@
 
 mod dwarf_files;
 mod open;
+mod own_vdso;
 mod places;
 mod symdirs;
 mod unpack;
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use dwarf_files::DwarfFiles;
-pub use open::{OpenedFile, open, read_text};
-use symdirs::SymdirIndex;
+pub use open::{OpenedFile, StoredMember, open, read_text, stored_members};
+use own_vdso::own_vdso;
+pub use symdirs::SharedSymdirIndex;
 pub use unpack::unpack;
 
 use super::elf::Elf;
-use super::{Missing, SearchOptions};
+use super::{Missing, RecordedHints, SearchOptions};
 use crate::base::{Mapping, MappingKind};
 use crate::demangle::Demangling;
 use crate::platform;
@@ -26,7 +28,7 @@ pub struct Search {
     /// perf's build-id caches.
     caches: Vec<PathBuf>,
     debuginfod_caches: Vec<PathBuf>,
-    symdirs: OnceLock<SymdirIndex>,
+    symdirs: SharedSymdirIndex,
 }
 
 /// How a search for code ended.
@@ -41,7 +43,8 @@ impl Search {
     pub fn new(options: SearchOptions) -> Self {
         let own_cache = options.build_id_dir.clone().or_else(|| Some(std::env::home_dir()?.join(".debug")));
         let caches = own_cache.into_iter().chain(options.symfs.iter().map(|root| root.join(".debug"))).collect();
-        Self { caches, debuginfod_caches: places::debuginfod_caches(), symdirs: OnceLock::new(), options }
+        let symdirs = options.symdir_index.clone().unwrap_or_default();
+        Self { caches, debuginfod_caches: places::debuginfod_caches(), symdirs, options }
     }
 
     pub fn demangling(&self) -> Demangling {
@@ -49,10 +52,12 @@ impl Search {
     }
 
     /// Takes the first candidate that fits. Failing that, says what was wrong with the first one that exists.
-    pub fn code(&self, mapping: &Mapping) -> SearchOutcome {
+    pub fn code(&self, mapping: &Mapping, hints: &RecordedHints) -> SearchOutcome {
         let (mut first_fault, mut forced, mut foreign) = (None, None, None);
-        for path in self.code_places(mapping) {
-            let file = match open(&path) {
+        let in_places = self.code_places(mapping, hints.folder.as_deref()).map(|path| (open(&path), path));
+        let in_memory = std::iter::once_with(|| own_vdso(mapping, hints)).flatten();
+        for (opened, path) in in_places.chain(in_memory.map(|file| (Ok(file.clone()), file.path))) {
+            let file = match opened {
                 Ok(file) => file,
                 Err(Missing::NotFound) if self.options.vmlinux.as_ref() != Some(&path) => continue,
                 Err(fault) => {
@@ -125,7 +130,8 @@ fn unfit_for_code(file: &OpenedFile, mapping: &Mapping) -> Option<Missing> {
         return (!matches!(mapping.kind, MappingKind::User))
             .then(|| Missing::unreadable(&path, "it is not an ELF file"));
     };
-    if !elf.is_arm() {
+    // `perf inject --jit` marks its files as being for the machine that it runs on, whatever their code.
+    if !elf.is_arm() && !mapping.file_name().starts_with(b"jitted-") {
         let machine = match elf.machine {
             object::elf::EM_X86_64 => "x86-64".into(),
             object::elf::EM_386 => "x86".into(),

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf, is_separator};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::unpack;
 use crate::base::{BuildId, SharedBytes, text_file};
@@ -14,6 +15,13 @@ use crate::platform;
 
 /// The most that is read of a symbol list that cannot be mapped, such as `/proc/kallsyms`.
 const LONGEST_STREAM: u64 = 1 << 28;
+
+/// A file up to this size is read, which costs less than a mapping of it.
+const LARGEST_COPIED: u64 = 4096;
+
+/// Linux allows a process 65,530 mappings by default. Past half of that, files are read instead.
+const MOST_MAPPED_FILES: usize = 1 << 15;
+static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// A file that was opened, whether or not it is the one wanted.
 #[derive(Clone, Debug)]
@@ -84,7 +92,50 @@ fn map_regular_file(path: &Path) -> Result<SharedBytes, Missing> {
     if metadata.len() == 0 {
         return Err(Missing::unreadable(path, "it is empty"));
     }
-    File::open(path).and_then(|file| platform::map_file(&file)).map_err(failed)
+    if metadata.len() <= LARGEST_COPIED || MAPPED_FILES.load(Ordering::Relaxed) >= MOST_MAPPED_FILES {
+        platform::note_input(&metadata);
+        return std::fs::read(path).map(SharedBytes::new).map_err(failed);
+    }
+    let bytes = File::open(path).and_then(|file| platform::map_file(&file)).map_err(failed)?;
+    MAPPED_FILES.fetch_add(1, Ordering::Relaxed);
+    Ok(SharedBytes::new(CountedMapping(bytes)))
+}
+
+/// A mapped file that counts towards [`MOST_MAPPED_FILES`].
+struct CountedMapping(SharedBytes);
+
+impl AsRef<[u8]> for CountedMapping {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for CountedMapping {
+    fn drop(&mut self) {
+        MAPPED_FILES.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A file that an archive holds without compression.
+pub struct StoredMember {
+    pub name: String,
+    /// Where its bytes start in the archive.
+    pub offset: u64,
+    pub bytes: SharedBytes,
+}
+
+/// The uncompressed members of a zip file, in the order of their offsets.
+pub fn stored_members(archive: &SharedBytes) -> Vec<StoredMember> {
+    let Ok(mut zip) = zip::ZipArchive::new(Cursor::new(&archive[..])) else { return Vec::new() };
+    let stored = (0..zip.len()).filter_map(|index| {
+        let member = zip.by_index_raw(index).ok().filter(|it| it.compression() == zip::CompressionMethod::Stored)?;
+        let offset = member.data_start()?;
+        let name = String::from_utf8_lossy(member.name_raw()).into_owned();
+        Some(StoredMember { name, offset, bytes: archive.at_most(offset, member.compressed_size())? })
+    });
+    let mut members: Vec<_> = stored.collect();
+    members.sort_by_key(|member| member.offset);
+    members
 }
 
 /// Android maps libraries straight out of an APK, which works only for uncompressed members.

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Search;
 use super::open::{OpenedFile, PACKED_MODULES, is_packed_module};
-use super::symdirs::SymdirIndex;
 use crate::base::{BuildId, Mapping, MappingKind};
+use crate::image::jitdump::announces_jitdump;
 use crate::platform;
 
 /// The folders in which debuginfod's client keeps what it has fetched.
@@ -84,15 +84,17 @@ impl Search {
 
     /// Indexes the symdirs only if the search gets that far.
     fn in_symdirs(&self, id: Option<BuildId>, names: Vec<PathBuf>) -> impl Iterator<Item = PathBuf> + '_ {
-        once_with(move || {
-            let index = self.symdirs.get_or_init(|| SymdirIndex::new(&self.options.symdirs));
-            let by_id = id.into_iter().flat_map(|id| index.with_build_id(id));
-            by_id.chain(names.iter().flat_map(|name| index.named_like(name))).collect::<Vec<_>>()
-        })
-        .flatten()
+        let index = || self.symdirs.of(&self.options.symdirs);
+        let by_id = id.into_iter().flat_map(move |id| index().with_build_id(id));
+        by_id.chain(names.into_iter().flat_map(move |name| index().named_like(&name)))
     }
 
-    pub(super) fn code_places(&self, mapping: &Mapping) -> impl Iterator<Item = PathBuf> + '_ {
+    /// `beside` is the folder that holds the recording.
+    pub(super) fn code_places(
+        &self,
+        mapping: &Mapping,
+        beside: Option<&Path>,
+    ) -> impl Iterator<Item = PathBuf> + use<'_> {
         let id = mapping.build_id;
         let recorded = original_path(&mapping.path);
         let under_symfs = |name: &Path| self.options.symfs.as_ref().map(|root| root.join(name));
@@ -118,7 +120,12 @@ impl Search {
             }
             (_, b"[vdso]") => {
                 let names = ["[vdso]", "vdso", "vdso.so"].map(PathBuf::from);
-                (names.to_vec(), names.iter().filter_map(|name| under_symfs(name)).collect())
+                let saved = beside.map(|folder| folder.join("vdso.so"));
+                (names.to_vec(), names.iter().filter_map(|name| under_symfs(name)).chain(saved).collect())
+            }
+            _ if announces_jitdump(mapping) => {
+                let copied = beside.zip(recorded.file_name()).map(|(folder, name)| folder.join(name));
+                (vec![recorded.clone()], [self.rooted(&recorded)].into_iter().chain(copied).collect())
             }
             _ => {
                 let flat = recorded.file_name().and_then(|name| under_symfs(Path::new(name)));

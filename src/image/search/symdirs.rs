@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 use walkdir::{DirEntry, WalkDir};
@@ -10,7 +10,18 @@ use walkdir::{DirEntry, WalkDir};
 use super::open::{archive_and_member, is_packed_module, open};
 use crate::base::BuildId;
 
+/// An index that is built when it is first needed. Its clones share it, so they must be for the same folders.
+#[derive(Clone, Debug, Default)]
+pub struct SharedSymdirIndex(Arc<OnceLock<SymdirIndex>>);
+
+impl SharedSymdirIndex {
+    pub(super) fn of(&self, roots: &[PathBuf]) -> &SymdirIndex {
+        self.0.get_or_init(|| SymdirIndex::new(roots))
+    }
+}
+
 /// Finds the files under the `--symdir` folders by name or by build ID.
+#[derive(Debug)]
 pub struct SymdirIndex {
     /// Folder by folder as they were given, and sorted within each, so that every run chooses alike.
     files: Vec<PathBuf>,

@@ -3,6 +3,7 @@
 use object::elf;
 
 use super::from_text::is_assembler_local;
+use super::stubs::add_stubs;
 use super::table::{Binding, Name, SymbolEntry, SymbolTable, sort_and_size};
 use crate::demangle::Demangling;
 use crate::image::elf::{Elf, ElfSection, RawSymbol};
@@ -68,35 +69,4 @@ fn file_offset(file: &Elf, symbol: &RawSymbol, section: &ElfSection) -> u64 {
     }
     let segment = file.segments.iter().find(|s| value.wrapping_sub(s.address) < s.memory_size.max(s.file_size));
     segment.map_or(value.wrapping_sub(section.address).wrapping_add(section.offset), |s| s.offset_of(value))
-}
-
-/// Names the stubs of the procedure linkage table, which come in the order of their relocations.
-fn add_stubs(file: &Elf, entries: &mut Vec<SymbolEntry>) {
-    let Some(plt) = file.section(".plt") else { return };
-    for entry in entries.iter_mut().filter(|entry| entry.start < plt.offset) {
-        entry.end = entry.end.min(plt.offset);
-    }
-    let table = file.section(".rela.plt").or_else(|| file.section(".rel.plt")).filter(|table| table.link != 0);
-    let relocations = table.map(|table| file.relocations(table)).unwrap_or_default();
-    let targets = table.and_then(|table| file.sections.get(table.link)).map(|names| file.symbols(names));
-    let (header_size, stub_size) = match file.machine {
-        elf::EM_ARM => (20, 12),
-        elf::EM_AARCH64 => (32, 16),
-        _ => (16, 16),
-    };
-    let (mut next, mut end) = (plt.offset, plt.offset.saturating_add(plt.size));
-    if let Some(second) = file.section(".plt.sec") {
-        entries.push(SymbolEntry::function(next, plt.size, Name::Made(".plt".into())));
-        (next, end) = (second.offset, second.offset.saturating_add(second.size));
-    } else if relocations.len() as u64 * stub_size != plt.size {
-        entries.push(SymbolEntry::function(next, header_size, Name::Made(".plt".into())));
-        next = next.saturating_add(header_size);
-    }
-    // Relocations for thread-local storage come last, and have no stubs of their own.
-    for relocation in relocations.iter().take((end.saturating_sub(next) / stub_size) as usize) {
-        let target = targets.as_ref().and_then(|table| table.name(table.symbols.get(relocation.symbol)?));
-        let name = target.map_or_else(|| Name::Made(format!("offset_{next:#x}@plt")), Name::StubFor);
-        entries.push(SymbolEntry::function(next, stub_size, name));
-        next = next.saturating_add(stub_size);
-    }
 }

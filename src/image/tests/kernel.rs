@@ -134,7 +134,8 @@ fn text_behind_a_modules_veneers_is_placed_only_on_evidence() {
     let listed = Some(SharedBytes::new(format!("{:x} t probe\t[m]\n", MODULE + 0x1000)));
     let recorded = vec![(b"/m.ko"[..].into(), 0x1000)];
     for (kallsyms, module_text_offsets) in [(listed, Vec::new()), (None, recorded)] {
-        host.hints = RecordedHints { kallsyms, module_text_offsets, ..Default::default() };
+        let modules = vec![Arc::new(module_mapping("/m.ko"))];
+        host.hints = RecordedHints { kallsyms, modules, module_text_offsets, ..Default::default() };
         assert_eq!(word_at(&host.place(module_mapping("/m.ko")), MODULE + 0x100c), Some(7));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::{Pid, Tid};
 use crate::input::recording::{Change, SideBand};
-use crate::perf_data::{CommRecord, RecordBody, SwitchRecord, TaskRecord, TimedRecord};
+use crate::perf_data::{CommRecord, RecordBody, RecordKind, SwitchRecord, TaskRecord, TimedRecord};
 
 impl TimedRecord<'_> {
     /// The change to threads or mappings that it describes.
@@ -34,6 +34,9 @@ pub(super) fn side_band_of(record: &TimedRecord<'_>, body: RecordBody<'_>) -> Op
         RecordBody::ItraceStart { pid, tid } => ((pid, tid), Change::TraceStart),
         RecordBody::Switch(SwitchRecord { is_out, is_preempted, other }) => {
             (record.sample_id.thread?, Change::Switch { is_out, is_preempted, other })
+        }
+        _ if record.raw.kind == RecordKind::KSYMBOL => {
+            ((Pid::NONE, Tid::NONE), Change::Map(Arc::new(record.raw.generated_code()?)))
         }
         _ => return None,
     };

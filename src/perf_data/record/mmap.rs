@@ -94,6 +94,8 @@ impl<'a> MapRecord<'a> {
     pub fn mapping(&self) -> Mapping {
         let kind = match self.mode {
             CpuMode::Kernel if names_the_kernel(self.path) => MappingKind::Kernel,
+            // simpleperf lays this under all of memory, to catch the samples in BPF programs.
+            CpuMode::Kernel if self.path == b"[bpf]" => MappingKind::Generated,
             CpuMode::Kernel => MappingKind::Module,
             _ => MappingKind::User,
         };
