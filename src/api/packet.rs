@@ -66,6 +66,7 @@ pub(super) fn unpack<'r>(program: &'r Program, packet: &queue::Packet, mut take:
         queue::Packet::Exception(queue::Exception { class, number, return_address }) => {
             take(Packet::Exception { class, number, return_address });
         }
+        queue::Packet::Arrival(_) => {}
         queue::Packet::ExceptionReturn => take(Packet::ExceptionReturn),
         queue::Packet::Pause => take(Packet::Pause),
         queue::Packet::Loss(loss) => take(Packet::Loss(Loss::new(program, &loss))),

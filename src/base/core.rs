@@ -17,10 +17,21 @@ pub enum ExceptionLevel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ExceptionClass {
-    /// SVC, HVC or SMC.
+    /// SVC, HVC or SMC, or x86's `syscall`, `int` and their like.
     Call,
-    /// An interrupt, or another cause outside the program, such as a reset or a debugger.
+    /// An interrupt, or another cause outside the program, such as a reset or a debugger. Intel PT does not tell
+    /// faults from interrupts, so its faults are among these.
     Interrupt,
     /// A fault or a trap that an instruction caused.
     Fault,
+    /// An x86 transaction was aborted.
+    TransactionAbort,
+}
+
+/// The family of processors that was traced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Architecture {
+    #[default]
+    Arm,
+    X86,
 }

@@ -12,7 +12,7 @@ mod unit;
 
 pub use bytes::{SharedBytes, until_nul};
 pub use collections::{boxed_array, sort_and_sum};
-pub use core::{ExceptionClass, ExceptionLevel};
+pub use core::{Architecture, ExceptionClass, ExceptionLevel};
 pub use mapping::{BuildId, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Pid, RecordTime, Tid, TraceId};
 pub use text::Escaped;

@@ -1,5 +1,7 @@
 //! The registers that say how a trace unit encodes its trace.
 
+use super::Architecture;
+
 /// The bytes in a frame of the formatter, which interleaves several units' trace.
 pub const FRAME_LEN: usize = 16;
 
@@ -84,6 +86,10 @@ impl Protocol {
             (false, _) => is_labelled_ete,
         };
         if is_ete { Self::Ete(registers) } else { Self::Etm4(registers) }
+    }
+
+    pub(crate) fn architecture(&self) -> Architecture {
+        Architecture::Arm
     }
 
     pub(crate) fn name(&self) -> &'static str {

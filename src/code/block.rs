@@ -34,8 +34,10 @@ pub struct Ending {
     pub kind: Kind,
     pub is_conditional: bool,
     pub size: u8,
-    /// The instruction set at a direct branch's target.
+    /// The instruction set at a direct branch's target, and otherwise its own.
     pub target_isa: Isa,
+    /// See [`DecodedInstruction`](crate::isa::DecodedInstruction).
+    pub bypasses_return_stack: bool,
 }
 
 /// The instructions from some offset up to and including the next waypoint.
@@ -44,14 +46,16 @@ pub struct Ending {
 /// before the block's ID is given out.
 #[derive(Debug, bytemuck::Zeroable)]
 pub struct Block {
-    /// The count of its instructions, above the seven bits of its ending.
+    /// The count of its instructions, above the bits of its ending.
     instructions_and_ending: AtomicU32,
     offset: AtomicU32,
     last_offset: AtomicU32,
     target_offset: AtomicU32,
 }
 
-const ENDING_BITS: u32 = 7;
+const ENDING_BITS: u32 = 12;
+/// A greater count is stored as this, which is still far above [`LONGEST_BLOCK`].
+const GREATEST_COUNT: u32 = u32::MAX >> ENDING_BITS;
 
 /// What a scan of the code finds. Offsets count from the start of the table's code.
 pub(super) struct BlockShape {
@@ -64,10 +68,13 @@ pub(super) struct BlockShape {
 
 impl Block {
     pub(super) fn describe(&self, shape: &BlockShape) {
-        let Ending { kind, is_conditional, size, target_isa } = shape.ending;
-        let ending =
-            u32::from(is_conditional) | (kind as u32) << 1 | u32::from(size == 4) << 4 | (target_isa as u32) << 5;
-        self.instructions_and_ending.store(shape.instructions << ENDING_BITS | ending, Relaxed);
+        let Ending { kind, is_conditional, size, target_isa, bypasses_return_stack } = shape.ending;
+        let ending = u32::from(is_conditional)
+            | (kind as u32) << 1
+            | u32::from(bypasses_return_stack) << 4
+            | u32::from(size) << 5
+            | (target_isa as u32) << 9;
+        self.instructions_and_ending.store(shape.instructions.min(GREATEST_COUNT) << ENDING_BITS | ending, Relaxed);
         self.offset.store(shape.offset, Relaxed);
         self.last_offset.store(shape.last_offset, Relaxed);
         self.target_offset.store(shape.target_offset.cast_unsigned(), Relaxed);
@@ -84,8 +91,15 @@ impl Block {
         Ending {
             kind: Kind::ALL[bits >> 1 & 7],
             is_conditional: bits & 1 == 1,
-            size: if bits >> 4 & 1 == 1 { 4 } else { 2 },
-            target_isa: [Isa::A64, Isa::A32, Isa::T32, Isa::T32][bits >> 5 & 3],
+            bypasses_return_stack: bits >> 4 & 1 == 1,
+            size: (bits >> 5 & 0xf) as u8,
+            target_isa: match bits >> 9 & 7 {
+                0 => Isa::A64,
+                1 => Isa::A32,
+                2 => Isa::T32,
+                3 => Isa::X86_64,
+                _ => Isa::X86_32,
+            },
         }
     }
 

@@ -12,7 +12,7 @@ use super::table::WIDEST_TABLE;
 #[cfg(feature = "files")]
 use super::unrecorded::add_unrecorded_code;
 use super::{BlockTable, CodeId, CodeView, Memory, TableOptions, ViewId};
-use crate::base::{Address, RecordTime, SharedBytes, Tid};
+use crate::base::{Address, Architecture, RecordTime, SharedBytes, Tid};
 use crate::image::{Code, Images, LoadedImage, SearchOptions};
 #[cfg(not(feature = "files"))]
 use crate::image::{add_unrecorded_code, hints};
@@ -22,6 +22,7 @@ use crate::process::{History, MappingId, Region};
 /// The traced program: its threads and mappings, its binaries, and their block tables.
 pub struct Program {
     pub history: History,
+    pub architecture: Architecture,
     images: Images,
     /// If there is this, it has all the code.
     supplied: Option<Mutex<SuppliedCode>>,
@@ -52,19 +53,27 @@ impl Program {
     pub fn new(recording: &Recording, search: SearchOptions) -> Self {
         let (mut history, images) = (History::new(recording), Images::new(search, hints(recording)));
         add_unrecorded_code(&mut history, recording, &images);
-        Self::of(history, images)
+        Self::of(history, recording.architecture(), images)
     }
 
     /// Drops the recording's side-band, which a live pipe delivers again among the records that follow.
     pub fn live(recording: &mut Recording, search: SearchOptions) -> Self {
         let images = Images::new(search, hints(recording));
         recording.side_band.clear();
-        Self::of(History::new(recording), images)
+        Self::of(History::new(recording), recording.architecture(), images)
     }
 
-    fn of(history: History, images: Images) -> Self {
+    fn of(history: History, architecture: Architecture, images: Images) -> Self {
         let loaded_images = (0..history.mapping_count()).map(|_| OnceLock::new()).collect();
-        Self { history, images, supplied: None, loaded_images, views: boxcar::Vec::new(), index: RwLock::default() }
+        Self {
+            history,
+            architecture,
+            images,
+            supplied: None,
+            loaded_images,
+            views: boxcar::Vec::new(),
+            index: RwLock::default(),
+        }
     }
 
     /// A program whose code is given to [`Self::view_of`].

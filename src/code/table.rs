@@ -4,8 +4,8 @@
 //! every thread of ours. Readers take no lock.
 
 use std::num::NonZeroU32;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::block::BlockShape;
 use super::links::{Link, Links};
@@ -17,7 +17,7 @@ use crate::isa::{self, Isa, Kind, Waypoints};
 /// The most bytes that one table covers. Longer code has several.
 pub(super) const WIDEST_TABLE: u64 = 1 << 25;
 
-/// A scan through a long block also records the blocks that start at each multiple of this offset.
+/// A scan through a long block also records the blocks that start at, or just after, each multiple of this offset.
 /// A later scan that reaches one of them can stop there.
 const SHORTCUT_SPACING: u32 = 1024;
 
@@ -46,6 +46,8 @@ pub struct BlockTable {
     blocks: Box<[Block]>,
     links: Box<[Links]>,
     count: AtomicU32,
+    /// For x86, the size of the instruction at each offset that has been scanned, and otherwise 0.
+    sizes: Box<[AtomicU8]>,
 }
 
 impl BlockTable {
@@ -57,6 +59,7 @@ impl BlockTable {
             starts: BlockStarts::new(slots)?,
             blocks: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
             links: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
+            sizes: bytemuck::try_zeroed_slice_box(if options.isa.is_x86() { slots } else { 0 }).ok()?,
             nominal_start: Address(NOMINAL_START + misalignment),
             count: AtomicU32::new(0),
             code,
@@ -105,12 +108,12 @@ impl BlockTable {
         self.starts.get((offset >> self.slot_shift) as usize)
     }
 
-    /// Whether an N atom fits a block's waypoint. Only A64 always shows its conditions in the
+    /// Whether an N atom fits a block's waypoint. AArch32 does not always show its conditions in the
     /// instruction itself, and a jump to the next instruction may be traced either way.
     pub fn can_fall_through(&self, block: &Block) -> bool {
         let Ending { kind, is_conditional, .. } = block.ending();
         let jumps_to_next = kind == Kind::Jump && block.target_offset().cast_unsigned() == block.end_offset();
-        is_conditional || jumps_to_next || kind == Kind::Marker || self.isa() != Isa::A64
+        is_conditional || jumps_to_next || kind == Kind::Marker || matches!(self.isa(), Isa::A32 | Isa::T32)
     }
 
     /// Makes the edge from a block a plain look-up from now on, if it can be one.
@@ -148,7 +151,11 @@ impl BlockTable {
         while let Some(instruction) =
             isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)
         {
-            if count > 0 && next % SHORTCUT_SPACING == 0 && under_condition == 0 {
+            if let Some(size) = self.sizes.get(next as usize) {
+                size.store(instruction.size, Relaxed);
+            }
+            let previous_size = shape.as_ref().map_or(0, |shape| shape.ending.size);
+            if next % SHORTCUT_SPACING < previous_size.into() && under_condition == 0 {
                 if let Some(rest) = self.known_at(next).map(|id| self.block(id)) {
                     let (last_offset, target_offset) = (rest.last_offset(), rest.target_offset());
                     let instructions = count + rest.instructions();
@@ -164,6 +171,7 @@ impl BlockTable {
                 is_conditional: instruction.is_conditional || under_condition > 0,
                 size: instruction.size,
                 target_isa: instruction.target.map_or(isa, |target| target.isa),
+                bypasses_return_stack: instruction.bypasses_return_stack,
             };
             let target_offset = instruction.target.map_or(0, |to| to.address.offset_from(self.nominal_start) as i32);
             shape = Some(BlockShape { offset, last_offset: next, instructions: count, ending, target_offset });
@@ -188,11 +196,30 @@ impl BlockTable {
     /// The offset of the instruction `count` after the one at `offset`.
     #[inline]
     pub fn offset_after(&self, offset: u32, count: u32) -> u32 {
-        if self.isa() != Isa::T32 {
+        if self.isa().has_fixed_size() {
             return offset + 4 * count;
         }
-        let code = self.code();
-        (0..count).fold(offset, |offset, _| offset + t32_size(code, offset))
+        (0..count).fold(offset, |offset, _| offset + self.size_at(offset))
+    }
+
+    /// The size of an instruction, in a set where that varies.
+    #[inline]
+    fn size_at(&self, offset: u32) -> u32 {
+        if self.isa() == Isa::T32 {
+            return t32_size(self.code(), offset);
+        }
+        match self.sizes.get(offset as usize).map(|size| size.load(Relaxed)) {
+            Some(size @ 1..) => size.into(),
+            _ => self.unscanned_size_at(offset),
+        }
+    }
+
+    /// A byte that starts no instruction counts as one.
+    #[cold]
+    fn unscanned_size_at(&self, offset: u32) -> u32 {
+        let code = self.code().get(offset as usize..).unwrap_or_default();
+        let instruction = isa::classify(self.isa(), code, self.nominal_start, self.options.waypoints);
+        instruction.map_or(1, |instruction| instruction.size.into())
     }
 
     /// How many instructions of a block lie before `offset`, if it is on a boundary between them.
@@ -200,12 +227,12 @@ impl BlockTable {
         if offset < block.offset() || offset > block.end_offset() {
             return None;
         }
-        if self.isa() != Isa::T32 {
+        if self.isa().has_fixed_size() {
             return Some(offset - block.offset()).filter(|bytes| bytes % 4 == 0).map(|bytes| bytes / 4);
         }
-        let (code, mut next, mut count) = (self.code(), block.offset(), 0);
+        let (mut next, mut count) = (block.offset(), 0);
         while next < offset {
-            next += t32_size(code, next);
+            next += self.size_at(next);
             count += 1;
         }
         (next == offset).then_some(count)

@@ -75,7 +75,7 @@ impl CodeView {
     pub fn branch_target(&self, block: &Block) -> Target {
         let isa = block.ending().target_isa;
         let address = self.start.plus(i64::from(block.target_offset()).cast_unsigned());
-        Target { address: if isa == Isa::A64 { address } else { Address(address.0 & 0xffff_ffff) }, isa }
+        Target { address: if isa.is_64_bit() { address } else { Address(address.0 & 0xffff_ffff) }, isa }
     }
 }
 

@@ -237,7 +237,7 @@ impl<'p> BatchedQueue<'p> {
     #[inline]
     fn skim(&mut self, packet: &Packet, at: usize) {
         let empties_history = match packet {
-            Packet::Pause | Packet::Loss(_) => true,
+            Packet::Pause | Packet::Loss(_) => self.sampler.history.is_emptied_by(packet),
             Packet::Context(context) => context.thread.tid != self.sampler.context.thread.tid,
             _ => false,
         };
@@ -254,8 +254,8 @@ impl<'p> BatchedQueue<'p> {
             let skimmed = self.sampler.skim_paths(slice.rest(), |so_far, next| so_far.instructions + next < quiet);
             slice.pass(skimmed.packets, skimmed.time);
             let Some(packet) = slice.rest().first().filter(|packet| match packet {
-                Packet::Pause => !self.sampler.history.is_kept(),
-                Packet::Loss(_) => !self.sampler.history.is_kept() && !shows_losses,
+                Packet::Pause => !self.sampler.history.is_handed_over(),
+                Packet::Loss(_) => !self.sampler.history.is_handed_over() && !shows_losses,
                 _ => self.sampler.counted + instructions(packet) < period,
             }) else {
                 return;

@@ -3,14 +3,17 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 
+use crate::base::Architecture;
 use crate::code::{InstructionRef, Program};
-use crate::queue::{Packet, Range};
+use crate::queue::{Packet, Range, Route};
 
 /// An entry of a branch history.
 #[derive(Clone, Copy)]
 pub struct TakenBranch<'p> {
-    pub from: InstructionRef<'p>,
-    pub to: InstructionRef<'p>,
+    /// `None` where Intel PT starts.
+    pub from: Option<InstructionRef<'p>>,
+    /// `None` where Intel PT ends.
+    pub to: Option<InstructionRef<'p>>,
 }
 
 /// The last few taken branches of a queue.
@@ -20,12 +23,15 @@ pub struct BranchHistory<'p> {
     depth: usize,
     newest_first: VecDeque<TakenBranch<'p>>,
     /// The last instruction so far, and whether execution went elsewhere after it.
-    last: Option<(InstructionRef<'p>, bool)>,
+    last: Option<(Option<InstructionRef<'p>>, bool)>,
+    /// As in perf, the history of Intel PT goes on across a pause, and has entries for its end and its start.
+    spans_pauses: bool,
 }
 
 impl<'p> BranchHistory<'p> {
-    pub(super) fn new(depth: Option<NonZeroUsize>) -> Self {
-        Self { depth: depth.map_or(0, usize::from), newest_first: VecDeque::new(), last: None }
+    pub(super) fn new(depth: Option<NonZeroUsize>, architecture: Architecture) -> Self {
+        let spans_pauses = architecture == Architecture::X86;
+        Self { depth: depth.map_or(0, usize::from), newest_first: VecDeque::new(), last: None, spans_pauses }
     }
 
     pub fn newest_first(&self) -> impl ExactSizeIterator<Item = &TakenBranch<'p>> {
@@ -37,22 +43,57 @@ impl<'p> BranchHistory<'p> {
         self.depth > 0
     }
 
+    /// Whether each discontinuity makes an instruction sample that hands the history over, and restarts the period.
+    #[inline]
+    pub(super) fn is_handed_over(&self) -> bool {
+        self.is_kept() && !self.spans_pauses
+    }
+
+    pub(super) fn is_emptied_by(&self, discontinuity: &Packet) -> bool {
+        !self.spans_pauses || matches!(discontinuity, Packet::Loss(_))
+    }
+
     pub(super) fn clear(&mut self) {
         self.newest_first.clear();
         self.last = None;
     }
 
     pub(super) fn enter(&mut self, range: &Range<'p>) {
-        if let Some((from, true)) = self.last.replace((range.last(), range.ends_in_taken_branch())) {
+        self.arrive(Some(range.first()));
+        self.last = Some((Some(range.last()), range.ends_in_taken_branch()));
+    }
+
+    #[inline]
+    fn arrive(&mut self, to: Option<InstructionRef<'p>>) {
+        if let Some((from, true)) = self.last
+            && (from.is_some() || to.is_some())
+        {
             self.newest_first.truncate(self.depth - 1);
-            self.newest_first.push_front(TakenBranch { from, to: range.first() });
+            self.newest_first.push_front(TakenBranch { from, to });
         }
     }
 
-    /// Notes an exception or a return from one.
-    pub(super) fn divert(&mut self) {
-        if let Some((_, diverted)) = &mut self.last {
-            *diverted = true;
+    /// Takes in a packet that holds no ranges. Emptying the history is left to the caller.
+    pub(super) fn take_event(&mut self, program: &'p Program, packet: &Packet) {
+        match packet {
+            _ if !self.is_kept() => {}
+            Packet::Exception(_) | Packet::ExceptionReturn => {
+                if let Some((_, diverted)) = &mut self.last {
+                    *diverted = true;
+                }
+            }
+            Packet::Arrival(arrival) => {
+                let place = arrival.instruction(program);
+                if arrival.route != Route::Stated {
+                    self.arrive(place);
+                }
+                self.last = Some((place, false));
+            }
+            Packet::Pause if self.spans_pauses => {
+                self.arrive(None);
+                self.last = Some((None, true));
+            }
+            _ => {}
         }
     }
 
@@ -72,8 +113,7 @@ impl<'p> BranchHistory<'p> {
             match packet {
                 Packet::Path(path) => path.ranges(program).for_each(|range| self.enter(&range)),
                 Packet::Partial(part) => self.enter(&part.range(program)),
-                Packet::Exception(_) | Packet::ExceptionReturn => self.divert(),
-                _ => {}
+                _ => self.take_event(program, packet),
             }
         }
     }

@@ -27,7 +27,7 @@ pub struct BulkSampler(Gatherer);
 
 enum Gatherer {
     Instructions { step: u32, offsets: Box<[u32; ROOM]> },
-    Branches { wanted: WantedKinds, branches: Box<[LocalBranch; ROOM]> },
+    Branches { of_arm: WantedKinds, of_x86: WantedKinds, branches: Box<[LocalBranch; ROOM]> },
 }
 
 /// By a block's kind and whether it is conditional: its samples' kind, and 1 if they are wanted.
@@ -43,9 +43,9 @@ struct Departure {
 }
 
 impl WantedKinds {
-    fn new(filter: BranchFilter) -> Self {
+    fn new(filter: BranchFilter, isa: Isa) -> Self {
         Self(std::array::from_fn(|index| {
-            let kind = BranchKind::of_instruction(Kind::ALL[index / 2], index % 2 == 1);
+            let kind = BranchKind::of_instruction(Kind::ALL[index / 2], index % 2 == 1, isa);
             let wanted = kind.filter(|&kind| filter.passes(BranchFlags { kind, edge: TraceEdge::None }));
             wanted.map_or((BranchKind::Jump, 0), |kind| (kind, 1))
         }))
@@ -67,7 +67,11 @@ impl BulkSampler {
             }
             (None, Some(filter), _) => {
                 let unused = LocalBranch { from: 0, to: 0, kind: BranchKind::Jump };
-                Gatherer::Branches { wanted: WantedKinds::new(filter), branches: Box::new([unused; ROOM]) }
+                Gatherer::Branches {
+                    of_arm: WantedKinds::new(filter, Isa::A64),
+                    of_x86: WantedKinds::new(filter, Isa::X86_64),
+                    branches: Box::new([unused; ROOM]),
+                }
             }
             _ => return None,
         }))
@@ -89,7 +93,7 @@ impl BulkSampler {
             let view = sampler.program.view(path.view);
             consumer.attribute(&sampler.context, sampler.time);
             let taken = match &mut self.0 {
-                Gatherer::Instructions { .. } if view.isa == Isa::T32 => {
+                Gatherer::Instructions { .. } if !view.isa.has_fixed_size() => {
                     sampler.take_packet(packet, consumer);
                     packets = later;
                     continue;
@@ -97,7 +101,8 @@ impl BulkSampler {
                 Gatherer::Instructions { step, offsets } => {
                     instructions(sampler, view, packets, *step, offsets, consumer)
                 }
-                Gatherer::Branches { wanted, branches: found } => {
+                Gatherer::Branches { of_arm, of_x86, branches: found } => {
+                    let wanted = if view.isa.is_x86() { of_x86 } else { of_arm };
                     let pending = local_departure(sampler, view, wanted).unwrap_or_else(|| {
                         path.ranges(sampler.program).take(1).for_each(|first| sampler.sample_arrival(&first, consumer));
                         Departure { from: 0, kind: BranchKind::Jump, stands: 0 }

@@ -2,7 +2,7 @@
 
 use crate::base::ExceptionClass;
 use crate::code::{Ending, InstructionRef};
-use crate::isa::{self, Isa, Kind};
+use crate::isa::{self, Isa, Kind, SystemTransfer};
 
 /// What the `flags` field says of a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,13 +15,13 @@ pub struct BranchFlags {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum BranchKind {
-    /// An unconditional direct jump.
+    /// An unconditional direct jump. In x86 code, an indirect jump too.
     Jump,
     /// A conditional direct jump.
     Conditional,
     /// A direct or indirect call.
     Call,
-    /// A return, or any other indirect jump.
+    /// A return. In Arm code, any other indirect jump too.
     Return,
     /// A system call.
     Syscall,
@@ -33,6 +33,12 @@ pub enum BranchKind {
     Interrupt,
     /// The return from a fault, a trap or an interrupt.
     InterruptReturn,
+    /// Intel PT stopped between two instructions, as it does for an interrupt whose handler is not traced.
+    Asynchronous,
+    /// The abort of an x86 transaction.
+    TransactionAbort,
+    /// An x86 host's entry into a virtual machine.
+    GuestEntry,
 }
 
 /// Whether trace starts or ends at a branch.
@@ -45,40 +51,59 @@ pub enum TraceEdge {
 
 impl BranchKind {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 9] = {
-        use BranchKind::{Call, Conditional, Interrupt, InterruptReturn, Jump, Return, Syscall, SyscallReturn, Trap};
-        [Jump, Conditional, Call, Return, Syscall, SyscallReturn, Trap, Interrupt, InterruptReturn]
+    pub(crate) const ALL: [Self; 12] = {
+        use BranchKind::*;
+        [
+            Jump,
+            Conditional,
+            Call,
+            Return,
+            Syscall,
+            SyscallReturn,
+            Trap,
+            Interrupt,
+            InterruptReturn,
+            Asynchronous,
+            TransactionAbort,
+            GuestEntry,
+        ]
     };
 
     #[inline]
     pub(super) fn of(ending: Ending) -> Option<Self> {
-        Self::of_instruction(ending.kind, ending.is_conditional)
+        Self::of_instruction(ending.kind, ending.is_conditional, ending.target_isa)
     }
 
     #[inline]
-    pub(super) fn of_instruction(kind: Kind, is_conditional: bool) -> Option<Self> {
+    pub(super) fn of_instruction(kind: Kind, is_conditional: bool, isa: Isa) -> Option<Self> {
         match kind {
             Kind::Plain | Kind::Marker => None,
             Kind::Jump => Some(if is_conditional { Self::Conditional } else { Self::Jump }),
             Kind::Call | Kind::IndirectCall => Some(Self::Call),
+            Kind::IndirectJump if isa.is_x86() => Some(Self::Jump),
             Kind::IndirectJump | Kind::Return => Some(Self::Return),
             Kind::ExceptionReturn => Some(Self::InterruptReturn),
         }
     }
 
     /// `last` is the last instruction before the exception.
-    pub(super) fn of_exception(class: ExceptionClass, last: InstructionRef<'_>) -> Self {
+    pub(super) fn of_exception(class: ExceptionClass, last: Option<InstructionRef<'_>>) -> Self {
         match class {
-            ExceptionClass::Call if isa::is_supervisor_call(last.view.table.isa(), last.bytes()) => Self::Syscall,
-            ExceptionClass::Call | ExceptionClass::Fault => Self::Trap,
+            ExceptionClass::Call => match last.and_then(system_transfer) {
+                Some(SystemTransfer::SystemCall) => Self::Syscall,
+                Some(SystemTransfer::GuestEntry) => Self::GuestEntry,
+                _ => Self::Trap,
+            },
+            ExceptionClass::Fault => Self::Trap,
             ExceptionClass::Interrupt => Self::Interrupt,
+            ExceptionClass::TransactionAbort => Self::TransactionAbort,
         }
     }
 
-    /// A return from an exception is from a system call if it lands just after an SVC.
+    /// A return from an exception is from a system call if it lands just after an SVC, or if it is x86's `sysret`.
     #[inline]
-    pub(super) fn landing_at(self, to: InstructionRef<'_>) -> Self {
-        if self == Self::InterruptReturn && follows_supervisor_call(to) { Self::SyscallReturn } else { self }
+    pub(super) fn between(self, from: InstructionRef<'_>, to: Option<InstructionRef<'_>>) -> Self {
+        if self == Self::InterruptReturn && ends_system_call(from, to) { Self::SyscallReturn } else { self }
     }
 
     /// perf's name for it.
@@ -93,11 +118,22 @@ impl BranchKind {
             Self::Trap => "int",
             Self::Interrupt => "hw int",
             Self::InterruptReturn => "iret",
+            Self::Asynchronous => "async",
+            Self::TransactionAbort => "tx abrt",
+            Self::GuestEntry => "vmentry",
         }
     }
 }
 
+fn system_transfer(site: InstructionRef<'_>) -> Option<SystemTransfer> {
+    isa::system_transfer(site.view.isa, site.bytes())
+}
+
 #[cold]
+fn ends_system_call(from: InstructionRef<'_>, to: Option<InstructionRef<'_>>) -> bool {
+    system_transfer(from) == Some(SystemTransfer::SystemCallReturn) || to.is_some_and(follows_supervisor_call)
+}
+
 fn follows_supervisor_call(site: InstructionRef<'_>) -> bool {
     let table = &site.view.table;
     let size = if table.isa() == Isa::T32 { 2 } else { 4 };

@@ -5,7 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use super::{BranchFlags, BranchHistory, BranchKind, Ipc, LocalBranch, TraceEdge};
 use crate::analysis::stacks::Frame;
 use crate::base::RecordTime;
-use crate::code::{CodeView, InstructionRef};
+use crate::code::{CodeView, InstructionRef, Location};
 use crate::queue::{Context, Loss, Range};
 
 /// Far more instructions than any trace has, and far from overflowing a count.
@@ -66,11 +66,32 @@ impl InstructionSample<'_, '_> {
 /// A taken branch, an exception, or the start or end of trace.
 #[derive(Clone, Copy)]
 pub struct BranchSample<'p> {
-    /// `None` at the start of trace.
+    /// `None` at the start of trace, and in code that cannot be read.
     pub from: Option<InstructionRef<'p>>,
-    /// `None` at the end of trace.
+    /// `None` at the end of trace, and in code that cannot be read.
     pub to: Option<InstructionRef<'p>>,
     pub flags: BranchFlags,
+    /// The place of `from` in code that cannot be read, which only Intel PT gives.
+    pub unread_from: Option<Location<'p>>,
+    /// The same for `to`.
+    pub unread_to: Option<Location<'p>>,
+}
+
+impl<'p> BranchSample<'p> {
+    #[inline(always)]
+    pub fn new(from: Option<InstructionRef<'p>>, to: Option<InstructionRef<'p>>, flags: BranchFlags) -> Self {
+        Self { from, to, flags, unread_from: None, unread_to: None }
+    }
+
+    /// Where it starts, if the trace says.
+    pub fn source(&self) -> Option<Location<'p>> {
+        self.from.map(Location::from).or(self.unread_from)
+    }
+
+    /// Where it goes, if the trace says.
+    pub fn target(&self) -> Option<Location<'p>> {
+        self.to.map(Location::from).or(self.unread_to)
+    }
 }
 
 /// What only the trace before a sample can tell about it.

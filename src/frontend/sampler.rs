@@ -3,11 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleConsumer, Sampling, TraceEdge,
+    BranchFilter, BranchFlags, BranchHistory, BranchKind, BranchSample, InstructionSample, SampleConsumer, Sampling,
+    TraceEdge,
 };
-use crate::code::Program;
+use crate::base::Architecture;
+use crate::code::{InstructionRef, Location, Program};
 use crate::input::RingId;
-use crate::queue::{BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range};
+use crate::queue::{Arrival, BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range, Route};
 
 /// Makes the samples of one queue, a packet at a time.
 ///
@@ -32,7 +34,7 @@ impl ParkedCounts {
     /// Readies a sampler, whose last chunk was from the ring `left`, for the next.
     pub fn change_ring(&mut self, sampler: &mut Sampler<'_>, left: RingId, next: &Chunk) {
         // With a branch history, the count restarts at every fragment anyway.
-        if !sampler.history.is_kept() {
+        if !sampler.history.is_handed_over() {
             self.0.insert((next.queue, left), sampler.counted);
             sampler.counted = self.0.remove(&(next.queue, next.ring)).unwrap_or(0);
         }
@@ -59,6 +61,12 @@ pub(super) enum PendingBranch {
         /// The exception or the return from one that came after it.
         diversion: Option<BranchKind>,
     },
+    /// The branch to this place has had its sample. The other fields are as above.
+    Arrived {
+        place: Arrival,
+        owner: Option<Context>,
+        diversion: Option<BranchKind>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +88,7 @@ impl LastPacket {
 
 impl<'p> Sampler<'p> {
     pub fn new(program: &'p Program, sampling: Sampling) -> Self {
-        let history = BranchHistory::new(sampling.history.filter(|_| sampling.period.is_some()));
+        let history = BranchHistory::new(sampling.history.filter(|_| sampling.period.is_some()), program.architecture);
         Self {
             program,
             sampling,
@@ -112,13 +120,23 @@ impl<'p> Sampler<'p> {
                     consumer,
                 );
             }
-            Packet::Exception(_) | Packet::ExceptionReturn => self.history.divert(),
+            Packet::Arrival(arrival) if self.sampling.branches.is_some() => match arrival.route {
+                Route::Traced => {
+                    consumer.attribute(&self.context, self.time);
+                    self.sample_branch_to(arrival.instruction(self.program), arrival.unread(self.program), consumer);
+                }
+                Route::Stated => {}
+                Route::OutOfTrace => self.end_trace(Some(arrival), consumer),
+            },
+            // In Intel PT, perf shows no end of trace at a loss.
+            Packet::Loss(_) if self.program.architecture == Architecture::X86 => {}
             Packet::Pause | Packet::Loss(_) => {
                 self.finish(consumer);
-                self.end_trace(consumer);
+                self.end_trace(None, consumer);
             }
             _ => {}
         }
+        self.history.take_event(self.program, packet);
         if let (Packet::Loss(loss), true) = (packet, self.sampling.losses) {
             consumer.attribute(&self.context, self.time);
             consumer.loss(loss);
@@ -190,13 +208,20 @@ impl<'p> Sampler<'p> {
     fn skim_event(&mut self, packet: &Packet) {
         match (*packet, &mut self.pending) {
             (Packet::Exception(exception), PendingBranch::Range { packet, diversion, .. }) => {
-                *diversion = Some(BranchKind::of_exception(exception.class, packet.last_range(self.program).last()));
+                *diversion =
+                    Some(BranchKind::of_exception(exception.class, Some(packet.last_range(self.program).last())));
+            }
+            (Packet::Exception(exception), PendingBranch::Arrived { diversion, .. }) => {
+                *diversion = Some(BranchKind::of_exception(exception.class, None));
+            }
+            (Packet::Arrival(place), pending) => {
+                *pending = PendingBranch::Arrived { place, owner: None, diversion: None }
             }
             (Packet::ExceptionReturn, PendingBranch::Range { diversion, .. }) => {
                 *diversion = Some(BranchKind::InterruptReturn)
             }
             (Packet::Context(context), pending) => {
-                if let PendingBranch::Range { owner, .. } = pending {
+                if let PendingBranch::Range { owner, .. } | PendingBranch::Arrived { owner, .. } = pending {
                     owner.get_or_insert(self.context);
                 }
                 if context.thread.tid != self.context.thread.tid {
@@ -206,8 +231,10 @@ impl<'p> Sampler<'p> {
             }
             (Packet::Pause | Packet::Loss(_), _) => {
                 self.pending = PendingBranch::Discontinuity;
-                if self.history.is_kept() {
+                if self.history.is_handed_over() {
                     self.counted = 0;
+                }
+                if self.history.is_emptied_by(packet) {
                     self.history.clear();
                 }
             }
@@ -234,7 +261,7 @@ impl<'p> Sampler<'p> {
                     && let flags = (BranchFlags { kind, edge: TraceEdge::None })
                     && filter.passes(flags)
                 {
-                    consumer.branch(&BranchSample { from: Some(previous.last()), to: Some(range.first()), flags });
+                    consumer.branch(&BranchSample::new(Some(previous.last()), Some(range.first()), flags));
                 }
                 previous = range;
             }
@@ -263,46 +290,92 @@ impl<'p> Sampler<'p> {
     /// Makes the sample of the branch that led to a range from an earlier packet.
     #[inline]
     pub(super) fn sample_arrival(&self, range: &Range<'p>, consumer: &mut impl SampleConsumer<'p>) {
-        let to = range.first();
-        match self.pending {
-            PendingBranch::Nothing => {}
+        self.sample_branch_to(Some(range.first()), None, consumer);
+    }
+
+    #[inline(always)]
+    fn sample_branch_to(
+        &self,
+        to: Option<InstructionRef<'p>>,
+        unread_to: Option<Location<'p>>,
+        consumer: &mut impl SampleConsumer<'p>,
+    ) {
+        let (sample, owner) = match self.pending {
+            PendingBranch::Nothing => return,
             PendingBranch::Discontinuity => {
-                let flags = BranchFlags { kind: BranchKind::Jump, edge: TraceEdge::Start };
-                consumer.branch(&BranchSample { from: None, to: Some(to), flags });
+                (BranchSample::new(None, to, BranchFlags { kind: BranchKind::Jump, edge: TraceEdge::Start }), &None)
             }
             PendingBranch::Range { packet, ref owner, diversion } => {
                 let last = packet.last_range(self.program);
                 let Some(kind) = diversion.or(BranchKind::of(last.ending()).filter(|_| last.executed)) else { return };
-                let flags = BranchFlags { kind: kind.landing_at(to), edge: TraceEdge::None };
-                if self.sampling.branches.is_some_and(|filter| filter.passes(flags)) {
-                    if let Some(owner) = owner {
-                        consumer.attribute(owner, self.time);
-                    }
-                    consumer.branch(&BranchSample { from: Some(last.last()), to: Some(to), flags });
-                    if owner.is_some() {
-                        consumer.attribute(&self.context, self.time);
-                    }
-                }
+                let flags = BranchFlags { kind: kind.between(last.last(), to), edge: TraceEdge::None };
+                (BranchSample::new(Some(last.last()), to, flags), owner)
+            }
+            PendingBranch::Arrived { ref place, ref owner, diversion } => {
+                let Some(kind) = diversion else { return };
+                (BranchSample { to, ..self.leaving(place, BranchFlags { kind, edge: TraceEdge::None }) }, owner)
+            }
+        };
+        if self.wants(sample.flags) {
+            if let Some(owner) = owner {
+                consumer.attribute(owner, self.time);
+            }
+            consumer.branch(&BranchSample { unread_to, ..sample });
+            if owner.is_some() {
+                consumer.attribute(&self.context, self.time);
             }
         }
     }
 
-    fn end_trace(&self, consumer: &mut impl SampleConsumer<'p>) {
-        if let (PendingBranch::Range { packet, owner, diversion }, Some(_)) = (self.pending, self.sampling.branches) {
-            let last = packet.last_range(self.program);
-            let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
+    /// A sample, as yet without a target, of an exception that came before the instruction at `place`.
+    #[cold]
+    fn leaving(&self, place: &Arrival, flags: BranchFlags) -> BranchSample<'p> {
+        let unread_from = place.unread(self.program);
+        BranchSample { unread_from, ..BranchSample::new(place.instruction(self.program), None, flags) }
+    }
+
+    #[inline]
+    fn wants(&self, flags: BranchFlags) -> bool {
+        let Some(filter) = self.sampling.branches else { return false };
+        // In Intel PT, perf counts an end of trace among the calls, and a start among the returns.
+        match (flags.edge, filter) {
+            (TraceEdge::Start, BranchFilter::Calls) => self.program.architecture != Architecture::X86,
+            (TraceEdge::End, BranchFilter::Returns) if self.program.architecture == Architecture::X86 => {
+                filter.passes(BranchFlags { edge: TraceEdge::None, ..flags })
+            }
+            _ => filter.passes(flags),
+        }
+    }
+
+    /// `target` is where execution went, if the trace says.
+    fn end_trace(&self, target: Option<&Arrival>, consumer: &mut impl SampleConsumer<'p>) {
+        let ending = |kind| BranchFlags { kind, edge: TraceEdge::End };
+        let (mut sample, owner) = match self.pending {
+            _ if self.sampling.branches.is_none() => return,
+            PendingBranch::Range { packet, owner, diversion } => {
+                let last = packet.last_range(self.program);
+                let kind = diversion.or(BranchKind::of(last.ending())).unwrap_or(BranchKind::Jump);
+                (BranchSample::new(Some(last.last()), None, ending(kind.between(last.last(), None))), owner)
+            }
+            PendingBranch::Arrived { ref place, owner, diversion: Some(kind) } => {
+                let is_unexplained = kind == BranchKind::Interrupt && target.is_none();
+                (self.leaving(place, ending(if is_unexplained { BranchKind::Asynchronous } else { kind })), owner)
+            }
+            _ => return,
+        };
+        if let Some(target) = target {
+            sample.to = target.instruction(self.program);
+            sample.unread_to = target.unread(self.program);
+        }
+        if self.wants(sample.flags) {
             consumer.attribute(&owner.unwrap_or(self.context), self.time);
-            consumer.branch(&BranchSample {
-                from: Some(last.last()),
-                to: None,
-                flags: BranchFlags { kind, edge: TraceEdge::End },
-            });
+            consumer.branch(&sample);
         }
     }
 
     /// Makes the sample that hands over a branch history before it is emptied, as at a queue's end.
     pub fn finish(&self, consumer: &mut impl SampleConsumer<'p>) {
-        if let (PendingBranch::Range { packet, owner, .. }, true) = (self.pending, self.history.is_kept()) {
+        if let (PendingBranch::Range { packet, owner, .. }, true) = (self.pending, self.history.is_handed_over()) {
             let range = &packet.last_range(self.program);
             consumer.attribute(&owner.unwrap_or(self.context), self.time);
             consumer.instruction(&InstructionSample {

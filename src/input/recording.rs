@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Defect, PerfData};
-use crate::base::{Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
+use crate::base::{Architecture, Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
 #[cfg(feature = "files")]
 use crate::perf_data::{Feature, FileDefect};
 
@@ -52,6 +52,10 @@ impl Recording {
     /// Whether it has CoreSight trace, and a trace unit to decode it by.
     pub fn has_trace(&self) -> bool {
         !self.units.is_empty() && self.fragments.iter().any(|fragment| fragment.len() > 0)
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.units.first().map(|unit| unit.protocol.architecture()).unwrap_or_default()
     }
 
     /// Whether the file ends before its recorder meant it to.

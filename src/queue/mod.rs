@@ -1,5 +1,6 @@
 //! The only seam between decoder and frontend: packets, their queues, and the order of merging.
 
+mod arrival;
 mod chunk;
 mod loss;
 mod merger;
@@ -8,6 +9,7 @@ mod range;
 #[cfg(test)]
 mod tests;
 
+pub use arrival::{Arrival, Route};
 pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
 pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
 pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};

@@ -1,6 +1,6 @@
 //! The packets that pass from decoder to frontend. Every protocol makes the same ones.
 
-use super::{BlockPath, Loss, PartialBlock};
+use super::{Arrival, BlockPath, Loss, PartialBlock};
 use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel, Tid};
 use crate::process::Thread;
 
@@ -11,6 +11,8 @@ pub enum Packet {
     Path(BlockPath),
     /// The start of a block, cut short by an exception or by the end of its mapping.
     Partial(PartialBlock),
+    #[expect(dead_code, reason = "no protocol makes it yet")]
+    Arrival(Arrival),
     Exception(Exception),
     ExceptionReturn,
     /// Tracing was off as the user asked. Every fragment starts with one.

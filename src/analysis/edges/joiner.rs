@@ -108,7 +108,7 @@ impl<'p> EdgeJoiner<'p> {
                 queue.end = if is_unread_code { RangeEnd::Branch(None) } else { RangeEnd::Closed };
             }
             Boundary::Packet(Packet::Context(context)) => queue.thread = context.thread_key(),
-            Boundary::Packet(Packet::Timestamp(_) | Packet::Cycles(_)) => {}
+            Boundary::Packet(Packet::Arrival(_) | Packet::Timestamp(_) | Packet::Cycles(_)) => {}
         }
         self.queues[id.index()] = queue;
     }

@@ -78,7 +78,7 @@ impl<'p> CallStacks<'p> {
                 queue.follows_hole |= matches!(loss.cause, Overflow | Truncated | Damage | NoSync);
             }
             Packet::Context(context) => self.switch(id, context, observer),
-            Packet::Path(_) | Packet::Partial(_) | Packet::Timestamp(_) | Packet::Cycles(_) => {}
+            Packet::Path(_) | Packet::Partial(_) | Packet::Arrival(_) | Packet::Timestamp(_) | Packet::Cycles(_) => {}
         }
     }
 

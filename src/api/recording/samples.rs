@@ -54,9 +54,9 @@ pub enum Event<'r> {
     /// A taken branch, an exception or the return from one.
     #[non_exhaustive]
     Branch {
-        /// `None` where trace starts.
+        /// `None` where trace starts, and in code that cannot be read.
         from: Option<Instruction<'r>>,
-        /// `None` where trace ends.
+        /// `None` where trace ends, and in code that cannot be read.
         to: Option<Instruction<'r>>,
         /// What kind it is.
         kind: BranchKind,
@@ -118,7 +118,7 @@ impl<'r> SampleBuilder<'r> {
     pub fn build(&self, sample: frontend::TraceSample<'_, 'r>) -> Sample<'r> {
         let event = match sample {
             frontend::TraceSample::Instruction(sample) => Event::Instruction(Instruction(sample.site)),
-            frontend::TraceSample::Branch(&BranchSample { from, to, flags }) => {
+            frontend::TraceSample::Branch(&BranchSample { from, to, flags, .. }) => {
                 Event::Branch { from: from.map(Instruction), to: to.map(Instruction), kind: flags.kind }
             }
             frontend::TraceSample::Loss(loss) => Event::Loss(Loss::new(self.context.program, loss)),

@@ -37,7 +37,7 @@ impl Default for ViewCache<'_> {
 
 #[inline(always)]
 fn slot_and_stamp(view: ViewId, isa: Isa) -> (usize, u32) {
-    (view.number() as usize % SLOTS, view.number() << 2 | isa as u32)
+    (view.number() as usize % SLOTS, view.number() << 3 | isa as u32)
 }
 
 impl<'p> ViewCache<'p> {

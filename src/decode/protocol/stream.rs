@@ -1,8 +1,8 @@
 //! Keeps the place in a stream of packets that arrives in arbitrary slices.
 //!
-//! Every protocol synchronises on a run of zeros that ends in 0x80, the A-sync. This module finds
-//! those, carries incomplete packets over and recovers from damage, so that a parser sees only
-//! slices that start at a packet.
+//! Every protocol synchronises on a fixed string of bytes. Arm's is a run of zeros that ends in 0x80, the A-sync, and
+//! Intel's is the PSB. This module finds those, carries incomplete packets over and recovers from damage, so that a
+//! parser sees only slices that start at a packet.
 
 use memchr::memmem;
 
@@ -13,7 +13,7 @@ const SYNC_END: u8 = 0x80;
 /// More than the longest packet of any protocol.
 const CARRY_LIMIT: usize = 64;
 
-/// The bytes of an A-sync.
+/// The bytes of a sync point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SyncPattern(&'static [u8]);
 
@@ -27,8 +27,14 @@ impl SyncPattern {
         memmem::find(bytes, self.0)
     }
 
-    fn zeros(self) -> usize {
-        self.0.len() - 1
+    /// All its bytes but the last. In an A-sync, those are the zeros.
+    fn lead(self) -> &'static [u8] {
+        &self.0[..self.0.len() - 1]
+    }
+
+    /// Zeros fill up buffers, and so does the Ignore packet of ETE. What may start a sync point does not count either.
+    fn is_padding(self, byte: u8) -> bool {
+        byte == 0 || byte == 0x70 || self.lead().contains(&byte)
     }
 }
 
@@ -71,8 +77,8 @@ pub struct PacketStream {
     phase: SyncState,
     /// The start of an incomplete packet.
     carry: Vec<u8>,
-    /// How many zeros the earlier slices end with, up to an A-sync's.
-    trailing_zeros: usize,
+    /// How many bytes of the pattern's lead the earlier slices end with.
+    matched: usize,
     offset: u64,
     unsynced_bytes: u64,
 }
@@ -80,14 +86,14 @@ pub struct PacketStream {
 /// Streams are equal if they will treat further bytes alike, wherever they started.
 impl PartialEq for PacketStream {
     fn eq(&self, other: &Self) -> bool {
-        (self.pattern, &self.phase, &self.carry, self.trailing_zeros)
-            == (other.pattern, &other.phase, &other.carry, other.trailing_zeros)
+        (self.pattern, &self.phase, &self.carry, self.matched)
+            == (other.pattern, &other.phase, &other.carry, other.matched)
     }
 }
 
 impl PacketStream {
     pub fn new(pattern: SyncPattern) -> Self {
-        Self { pattern, phase: SyncState::Starting, carry: Vec::new(), trailing_zeros: 0, offset: 0, unsynced_bytes: 0 }
+        Self { pattern, phase: SyncState::Starting, carry: Vec::new(), matched: 0, offset: 0, unsynced_bytes: 0 }
     }
 
     pub fn has_synced(&self) -> bool {
@@ -107,7 +113,7 @@ impl PacketStream {
                 SyncState::Packets => self.read(bytes, at, reader),
             };
         }
-        self.trailing_zeros = self.zeros_before(bytes, bytes.len());
+        self.matched = self.matched_before(bytes, bytes.len());
         self.offset += bytes.len() as u64;
     }
 
@@ -116,35 +122,41 @@ impl PacketStream {
         *self = Self { unsynced_bytes: self.unsynced_bytes, ..Self::new(self.pattern) };
     }
 
-    /// How many zeros come straight before `bytes[end]`, up to an A-sync's.
-    fn zeros_before(&self, bytes: &[u8], end: usize) -> usize {
-        let here = bytes[..end].iter().rev().take(self.pattern.zeros()).take_while(|&&byte| byte == 0).count();
-        if here == end { (here + self.trailing_zeros).min(self.pattern.zeros()) } else { here }
+    /// How many bytes of the pattern's lead come straight before `bytes[end]`.
+    fn matched_before(&self, bytes: &[u8], end: usize) -> usize {
+        let lead = self.pattern.lead();
+        let ends_with = |&len: &usize| {
+            let (earlier, here) = lead[..len].split_at(len.saturating_sub(end));
+            bytes[..end].iter().rev().zip(here.iter().rev()).all(|(byte, wanted)| byte == wanted)
+                && lead[..self.matched].ends_with(earlier)
+        };
+        (1..=lead.len()).rev().find(ends_with).unwrap_or(0)
     }
 
-    /// Passes the first A-sync that ends at `from` or later. It may have begun earlier, since a
-    /// packet that was cut short swallows some of the zeros.
+    /// Passes the first sync point that ends at `from` or later. It may have begun earlier, since a
+    /// packet that was cut short swallows some of its bytes.
     fn search(&mut self, bytes: &[u8], from: usize, reader: &mut impl PacketReader) -> usize {
-        let zeros = self.pattern.zeros();
-        let last = (from..bytes.len().min(from + zeros))
-            .find(|&at| bytes[at] == SYNC_END && self.zeros_before(bytes, at) == zeros)
-            .or_else(|| Some(from + self.pattern.find(&bytes[from..])? + zeros));
+        let (pattern, lead) = (self.pattern, self.pattern.lead().len());
+        let last = (from..bytes.len().min(from + lead))
+            .find(|&at| bytes[at] == pattern.0[lead] && self.matched_before(bytes, at) == lead)
+            .or_else(|| Some(from + pattern.find(&bytes[from..])? + lead));
         if self.phase == SyncState::Starting {
             let skipped = &bytes[from..last.unwrap_or(bytes.len())];
-            if let (0, Some(first)) = (self.unsynced_bytes, skipped.iter().position(|&byte| !is_padding(byte))) {
+            if let (0, Some(first)) = (self.unsynced_bytes, skipped.iter().position(|&byte| !pattern.is_padding(byte)))
+            {
                 reader.unsynced(self.offset + (from + first) as u64);
             }
-            self.unsynced_bytes += skipped.iter().filter(|&&byte| !is_padding(byte)).count() as u64;
+            self.unsynced_bytes += skipped.iter().filter(|&&byte| !pattern.is_padding(byte)).count() as u64;
         }
         last.map_or(bytes.len(), |last| self.synchronise(last, reader))
     }
 
     fn pass_zeros(&mut self, bytes: &[u8], from: usize, earlier: usize, reader: &mut impl PacketReader) -> usize {
         let end = from + bytes[from..].iter().take_while(|&&byte| byte == 0).count();
-        let count = (earlier + end - from).min(self.pattern.zeros());
+        let count = (earlier + end - from).min(self.pattern.lead().len());
         match bytes.get(end) {
             None => self.phase = SyncState::Zeros(count),
-            Some(&SYNC_END) if count == self.pattern.zeros() => return self.synchronise(end, reader),
+            Some(&SYNC_END) if count == self.pattern.lead().len() => return self.synchronise(end, reader),
             Some(_) => {
                 self.phase = SyncState::Recovering;
                 reader.damage(self.offset + end as u64 - count as u64);
@@ -155,7 +167,7 @@ impl PacketStream {
 
     fn synchronise(&mut self, last: usize, reader: &mut impl PacketReader) -> usize {
         self.phase = SyncState::Packets;
-        reader.sync(self.offset + last as u64 - self.pattern.zeros() as u64);
+        reader.sync(self.offset + last as u64 - self.pattern.lead().len() as u64);
         last + 1
     }
 
@@ -192,9 +204,4 @@ impl PacketStream {
             }
         }
     }
-}
-
-/// Zeros fill up buffers, and so does the Ignore packet of ETE.
-fn is_padding(byte: u8) -> bool {
-    byte == 0 || byte == 0x70
 }

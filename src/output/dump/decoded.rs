@@ -62,6 +62,7 @@ fn write_packet(program: &Program, chunk: &Chunk, packet: &Packet, out: &mut imp
                 place.unwrap_or_default()
             ))
         }
+        Packet::Arrival(arrival) => line(format_args!("ARRIVAL : at {:#x}; {:?}", arrival.address, arrival.route)),
         Packet::ExceptionReturn => line(format_args!("EXCEPTION_RETURN")),
         Packet::Pause => line(format_args!("PAUSE")),
         Packet::Loss(loss) => line(format_args!("LOSS : {}; at {:#x}", loss.cause, loss.address.unwrap_or_default())),

@@ -111,7 +111,8 @@ fn binary(text: &mut OutBuf, fields: Fields, Location { address, loaded_image }:
 /// The `brstack` column of a sample of trace, which knows none of a branch's flags.
 pub fn branch_history(text: &mut OutBuf, fields: Fields, history: &BranchHistory<'_>) {
     for branch in history.newest_first() {
-        stack_entry(text, fields, branch.from.into(), branch.to.into());
+        let [from, to] = [branch.from, branch.to].map(|end| end.map_or(Location::NOWHERE, Location::from));
+        stack_entry(text, fields, from, to);
         text.push("/-/-/-/0//- ");
     }
 }

@@ -2,6 +2,7 @@
 
 use capstone::arch::{BuildsCapstone, arm, arm64};
 use capstone::{Capstone, CsResult};
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
 
 use super::view::SampleView;
 use crate::base::Address;
@@ -30,6 +31,8 @@ fn disassemble(site: &InstructionRef<'_>) -> String {
         Isa::A64 => A64.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::T32 => T32.with(|engine| last_of(engine.as_ref().ok()?, site, governing_it(site).unwrap_or(site.offset))),
+        Isa::X86_64 => x86(64, site.bytes(), site.address()),
+        Isa::X86_32 => x86(32, site.bytes(), site.address()),
     };
     text.unwrap_or_else(|| as_bytes(site.bytes()))
 }
@@ -37,6 +40,21 @@ fn disassemble(site: &InstructionRef<'_>) -> String {
 /// Disassembles an instruction that no trace led to.
 fn disassemble_a64(opcode: &[u8], address: Address) -> String {
     A64.with(|engine| last_in(engine.as_ref().ok()?, opcode, address, address)).unwrap_or_else(|| as_bytes(opcode))
+}
+
+/// In AT&T's syntax, like perf.
+fn x86(bits: u32, opcode: &[u8], address: Address) -> Option<String> {
+    let instruction = Decoder::with_ip(bits, opcode, address.0, DecoderOptions::NO_INVALID_CHECK).decode();
+    let mut formatter = GasFormatter::new();
+    let options = formatter.options_mut();
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_rip_relative_addresses(true);
+    options.set_space_after_operand_separator(true);
+    options.set_gas_show_mnemonic_size_suffix(true);
+    let mut text = String::new();
+    formatter.format(&instruction, &mut text);
+    (!instruction.is_invalid()).then_some(text)
 }
 
 fn as_bytes(opcode: &[u8]) -> String {

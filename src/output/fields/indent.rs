@@ -27,7 +27,7 @@ pub fn depth(sample: &BranchSample<'_>, open_calls: usize) -> usize {
 }
 
 /// The end of a branch that lies in the function that it enters or leaves.
-pub fn named<'p>(&BranchSample { from, to, flags }: &BranchSample<'p>) -> Option<InstructionRef<'p>> {
+pub fn named<'p>(&BranchSample { from, to, flags, .. }: &BranchSample<'p>) -> Option<InstructionRef<'p>> {
     if flags.edge == TraceEdge::Start || is_among(BranchFilter::Calls, flags) {
         to
     } else {

@@ -169,8 +169,11 @@ pub fn branch_stack(out: &mut OutBuf, view: &SampleView<'_>, state: &mut ColumnS
             for branch in sample.history.newest_first() {
                 json::element(out);
                 json::object(out, |out| {
-                    branch_end(out, fields, state, "from", &branch.from);
-                    branch_end(out, fields, state, "to", &branch.to);
+                    for (key, end) in [("from", &branch.from), ("to", &branch.to)] {
+                        if let Some(end) = end {
+                            branch_end(out, fields, state, key, end);
+                        }
+                    }
                 });
             }
         } else if let Some(sample) = view.ordinary() {
@@ -193,6 +196,11 @@ pub fn addr(out: &mut OutBuf, view: &SampleView<'_>, state: &mut ColumnState) {
         && let Some(to) = &sample.to
     {
         branch_end(out, view.style.fields, state, "to", to);
+    } else if let Subject::Branch(sample) = view.subject
+        && let Some(to) = sample.unread_to
+    {
+        json::key(out, "to");
+        place_object(out, view.style.fields, to);
     } else if let Some(sample) = view.ordinary() {
         if let Some(target) = sample.target().filter(|target| target.address.0 != 0) {
             json::key(out, "to");

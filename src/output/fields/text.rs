@@ -82,7 +82,7 @@ pub fn target(out: &mut OutBuf, view: &SampleView<'_>, state: &mut ColumnState) 
     if let Subject::Branch(sample) = view.subject {
         match &sample.to {
             Some(to) => state.branch_ends.write(out, to, |text| write(text, (*to).into())),
-            None => write(out, Location::NOWHERE),
+            None => write(out, sample.unread_to.unwrap_or(Location::NOWHERE)),
         }
     } else if let Some(target) = view.ordinary().and_then(|sample| sample.target()) {
         write(out, target);

@@ -106,7 +106,10 @@ impl<'a> SampleView<'a> {
 
     /// Where `ip` is. The start of trace has no such place.
     pub(super) fn location(&self) -> Option<Location<'a>> {
-        self.instruction().map(|site| (*site).into()).or_else(|| Some(self.ordinary()?.location()))
+        match self.subject {
+            Subject::Branch(sample) => sample.source(),
+            _ => self.instruction().map(|site| (*site).into()).or_else(|| Some(self.ordinary()?.location())),
+        }
     }
 
     #[inline]

@@ -165,8 +165,8 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
         let depth = sample.history.newest_first().len();
         self.set_has_branch_stack(depth > 0);
         for branch in sample.history.newest_first() {
-            self.note(Some(branch.from.view));
-            self.note(Some(branch.to.view));
+            self.note(branch.from.map(|from| from.view));
+            self.note(branch.to.map(|to| to.view));
         }
         let branches = sample.history.newest_first();
         let record = NewSample {
@@ -177,8 +177,8 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
             period: sample.period,
             call_chain: &self.call_chain,
             branches: branches.map(|branch| SampledBranch {
-                from: branch.from.address(),
-                to: branch.to.address(),
+                from: address(branch.from),
+                to: address(branch.to),
                 flags: 0,
             }),
         };
@@ -192,8 +192,8 @@ impl<'p> SampleConsumer<'p> for SampleEncoder<'p> {
         let record = NewSample {
             mode: self.start_sample(sample.from),
             origin: RecordOrigin::of(&self.context, self.time),
-            ip: address(sample.from),
-            address: address(sample.to),
+            ip: sample.source().map_or(Address(0), |source| source.address),
+            address: sample.target().map_or(Address(0), |target| target.address),
             period: 1,
             call_chain: &[],
             branches: std::iter::empty(),

@@ -43,18 +43,18 @@ impl<'p> Lines<'p> {
     }
 
     #[inline(always)]
-    fn location(&mut self, site: Option<&InstructionRef<'p>>) {
+    fn location(&mut self, site: Option<&InstructionRef<'p>>, unread: Option<Location<'p>>) {
         match site {
             Some(site) => self.locations.write(&mut self.text, self.layout.style.fields, site.view, site.offset),
-            None => self.nowhere(),
+            None => self.without_code(unread.unwrap_or(Location::NOWHERE)),
         }
     }
 
     #[cold]
-    fn nowhere(&mut self) {
+    fn without_code(&mut self, location: Location<'p>) {
         self.text.push(" ");
-        self.text.push_hex_column(0);
-        columns::description(&mut self.text, self.layout.style.fields, Location::NOWHERE);
+        self.text.push_hex_column(location.address.0);
+        columns::description(&mut self.text, self.layout.style.fields, location);
     }
 
     #[inline(never)]
@@ -95,7 +95,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
             columns::flags(&mut self.text, sample.flags());
         }
         if fields.has(Field::Ip) {
-            self.location(Some(&sample.site));
+            self.location(Some(&sample.site), None);
         }
         if fields.has_any(Fields::BRANCH_STACKS.with(OPCODES)) {
             self.rare_columns(sample);
@@ -112,11 +112,11 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
             columns::flags(&mut self.text, Some(sample.flags));
         }
         if fields.has(Field::Ip) {
-            self.location(sample.from.as_ref());
+            self.location(sample.from.as_ref(), sample.unread_from);
         }
         if fields.has(Field::Addr) {
             self.text.push(" =>");
-            self.location(sample.to.as_ref());
+            self.location(sample.to.as_ref(), sample.unread_to);
         }
         if fields.has_any(OPCODES) {
             columns::opcode(&mut self.text, fields, sample.from.map_or(&[], |from| from.bytes()));
