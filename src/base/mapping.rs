@@ -32,6 +32,11 @@ pub enum MappingKind {
     Generated,
     /// A snapshot's memory dump, or `None` if its file could not be read.
     Dump(Option<SharedBytes>),
+    /// Memory of a bare-metal core that an ELF file describes. The code is the file's own, or a dump of what ran.
+    Firmware {
+        elf: SharedBytes,
+        code: SharedBytes,
+    },
 }
 
 impl Mapping {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
 
-use super::input::{InputArgs, cpu_range, open_recording};
+use super::input::{InputArgs, cpu_range};
 use super::outcome::{announce, conclude, require_trace};
 use super::search::SearchArgs;
 use crate::base::TraceId;
@@ -43,7 +43,7 @@ fn cpus(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let recording = open_recording(&args.input.input)?;
+    let recording = args.input.open()?;
     let selection = select(&recording, &args.trace_id, &args.cpu)?;
     if !args.decoded {
         return list(&recording, &selection, args.input.run.strict);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::input::{InputArgs, open_recording};
+use super::input::InputArgs;
 use super::outcome::announce;
 use super::search::SearchArgs;
 use crate::diagnostics::Conclusion;
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let session = args.input.run.session(open_recording(&args.input.input)?, search);
+    let session = args.input.run.session(args.input.open()?, search);
     let (stats, outcome) = session.code_stats();
     let info = Info::new(&stats, &outcome);
     Destination::print(if args.json { serde_json::to_string_pretty(&info)? + "\n" } else { info.to_string() })?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::choices::{asks_for_choices, print_choices};
-use super::input::{SessionArgs, open_recording};
+use super::input::SessionArgs;
 use super::itrace::{self, Itrace};
 use super::outcome::{Usage, conclude, note, require_trace};
 use super::overwrite::refuse_to_overwrite;
@@ -45,7 +45,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         bail!(Usage("a perf.data is not written to a terminal; name a file with -o".into()));
     }
     refuse_to_overwrite(args.session.path(), &args.output)?;
-    let recording = open_recording(args.session.path())?;
+    let recording = args.session.input.open()?;
     require_trace(&recording)?;
     let SessionArgs { input, filters } = &args.session;
     let trace = input.run.decode_input(recording, search, itrace.trusts_timestamps);

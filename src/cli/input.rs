@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::capture::CaptureArgs;
 use super::filters::FilterArgs;
 use super::outcome::require_trace;
 use super::progress;
@@ -13,7 +14,7 @@ use super::search::SearchArgs;
 use crate::base::Escaped;
 use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
-use crate::input::{self, Recording};
+use crate::input::Recording;
 use crate::session::Session;
 
 /// More threads than this only cost memory.
@@ -21,7 +22,7 @@ const MOST_JOBS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// A perf.data file, a snapshot or --kcore folder, or - for standard input
+    /// A perf.data file, a snapshot or --kcore folder, a capture with --raw, or - for standard input
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     pub input: PathBuf,
 
@@ -50,6 +51,9 @@ pub struct RunArgs {
     /// How many bytes of trace one job decodes
     #[arg(long, value_name = "BYTES", hide = true)]
     piece_size: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    pub capture: CaptureArgs,
 }
 
 /// `2` or `0-3`.
@@ -62,17 +66,24 @@ pub fn shown(path: &Path) -> Escaped<'_> {
     Escaped(path.as_os_str().as_encoded_bytes())
 }
 
-pub fn open_recording(path: &Path) -> Result<Recording> {
-    input::open(path).with_context(|| shown(path).to_string())
+impl InputArgs {
+    pub fn open(&self) -> Result<Recording> {
+        self.run.open(&self.input)
+    }
 }
 
 impl RunArgs {
+    pub fn open(&self, path: &Path) -> Result<Recording> {
+        self.capture.open(path).with_context(|| shown(path).to_string())
+    }
+
     pub fn jobs(&self) -> NonZeroUsize {
         self.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN).min(MOST_JOBS)
     }
 
     /// Makes a recording ready to decode.
-    pub fn decode_input(&self, recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> DecodeInput {
+    pub fn decode_input(&self, mut recording: Recording, search: &SearchArgs, trust_timestamps: bool) -> DecodeInput {
+        self.capture.firmware().add_to(&mut recording, &search.options());
         let program = Program::new(&recording, search.options());
         let trust_timestamps = trust_timestamps || self.trust_timestamps;
         DecodeInput::new(recording, program, DecodeOptions { trust_timestamps, piece_size: self.piece_size })
@@ -109,7 +120,7 @@ impl SessionArgs {
 
     /// Opens the recording, which must have trace.
     pub fn open(&self, search: &SearchArgs) -> Result<Session> {
-        self.session(open_recording(self.path())?, search)
+        self.session(self.input.open()?, search)
     }
 
     /// Fails if the recording has no trace.

@@ -1,5 +1,6 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod capture;
 mod choices;
 mod dump;
 mod export;

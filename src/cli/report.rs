@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::builder::PossibleValue;
 
-use super::input::{SessionArgs, open_recording};
+use super::input::SessionArgs;
 use super::outcome::{Usage, conclude};
 use super::report_events::ReportEventArgs;
 use super::search::SearchArgs;
@@ -43,7 +43,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
         bail!(Usage(format!("--sort names {} twice", key.name())));
     }
-    let recording = open_recording(args.session.path())?;
+    let recording = args.session.input.open()?;
     if args.events.apply_to(&recording) {
         if !args.sort.is_empty() || args.order.is_some() {
             bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 use crate::base::RecordTime;
 use crate::code::Program;
-use crate::input::{Recorder, Recording, UnitId};
+use crate::input::{Recording, UnitId};
 use crate::process::Interval;
 use crate::queue::{Order, PacketPool};
 
@@ -73,7 +73,7 @@ impl DecodeInput {
     /// The truest order that the trace allows. A thread's ring is in order as it is.
     pub fn natural_order(&self) -> Order {
         let is_per_thread = self.recording.fragments.iter().any(|fragment| fragment.per_thread);
-        let by_time = self.has_timestamps && !is_per_thread && self.recording.recorder != Recorder::Snapshot;
+        let by_time = self.has_timestamps && !is_per_thread && !self.recording.recorder.is_bare_metal();
         if by_time { Order::Time } else { Order::Fragments }
     }
 
@@ -85,9 +85,7 @@ impl DecodeInput {
         // The registers can promise thread IDs that never come: in a PID namespace the driver leaves them off.
         let assumed = tid.filter(|_| fragment.per_thread || !self.program.history.has_switches());
         let threads = match assumed {
-            _ if protocol.has_thread_in_vmid() && recording.recorder != Recorder::Snapshot => {
-                ThreadSource::Vmid(assumed)
-            }
+            _ if protocol.has_thread_in_vmid() && !recording.recorder.is_bare_metal() => ThreadSource::Vmid(assumed),
             _ if protocol.has_context_id() => ThreadSource::ContextId(assumed),
             Some(tid) => ThreadSource::Fixed(tid),
             None => ThreadSource::Switches,
@@ -109,11 +107,7 @@ impl DecodeInput {
             interval: Interval { first: self.fragment_starts[fragment_index], last: fragment.moment },
             threads,
             ring_owner: tid.filter(|_| fragment.per_thread),
-            code_source: if recording.recorder == Recorder::Snapshot {
-                CodeSource::Dumps
-            } else {
-                CodeSource::Mappings
-            },
+            code_source: if recording.recorder.is_bare_metal() { CodeSource::Dumps } else { CodeSource::Mappings },
         }
     }
 }

@@ -14,7 +14,11 @@ pub fn general_advice(cause: LossCause, recording: &Recording) -> Option<&'stati
             "record with a larger --user-buffer-size, and if that is not enough a larger --aux-buffer-size"
         }
         (LossCause::Truncated, Recorder::Simpleperf) => "record with a larger buffer, as with --aux-buffer-size 16M",
-        (LossCause::Unmapped, Recorder::Snapshot) => "add a memory dump of that code to the snapshot",
+        (LossCause::Unmapped, Recorder::Snapshot) => "give that code with --elf FILE, or add a memory dump of it",
+        (LossCause::Unmapped, Recorder::Capture) => {
+            "give that code with --elf FILE, --elf FILE@OFFSET if it was moved, or --memory FILE@ADDRESS; \
+             a kernel needs -k and --kallsyms"
+        }
         (LossCause::Unmapped, _) => {
             "record as root to get the kernel's mapping; code that is generated at run time has none"
         }
@@ -46,6 +50,7 @@ pub fn advice_on_defect(defect: &Defect, recording: &Recording) -> Option<&'stat
         Defect::MissingTrace { .. } if is_simpleperf && !recording.is_cut() => {
             "simpleperf dropped them for lack of room, so record with a larger --user-buffer-size"
         }
+        Defect::BrokenFrames { .. } => "the capture dropped bytes, or was cut",
         Defect::TraceIdsWithoutCpu { .. } => "record with --sample-cpu, or with perf 6.4 or later",
         _ => return None,
     })

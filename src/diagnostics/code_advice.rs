@@ -4,6 +4,7 @@
 use crate::base::{Escaped, MappingKind};
 use crate::code::Program;
 use crate::image::{LoadedImage, Missing};
+use crate::input::Recorder;
 use crate::perf_data::Feature;
 
 /// The remedies that apply, as alternatives. `otherwise` is for when none does.
@@ -68,6 +69,7 @@ pub fn advice_on_missing_code(missing: &Missing, binary: &LoadedImage) -> String
             any_of(&[remedy.filter(|_| mapping.path.starts_with(b"bpf_prog_")), kcore], "such code cannot be decoded")
         }
         MappingKind::Dump(_) => "put the memory dump where the snapshot's .ini file says".into(),
+        MappingKind::Firmware { .. } => "give the whole file with --elf".into(),
         MappingKind::User if &*mapping.path == b"[vdso]" => supply_vdso(binary).into(),
         MappingKind::User if mapping.path.starts_with(b"[") => {
             "the kernel supplies such code, and no recorder saves it".into()
@@ -100,7 +102,7 @@ pub fn why_code_is_partial(binary: &LoadedImage) -> &'static str {
 }
 
 /// What to check when the code that was found does not fit the trace, or lacks a part.
-pub fn advice_on_wrong_code(binary: &LoadedImage) -> String {
+pub fn advice_on_wrong_code(binary: &LoadedImage, recorder: Recorder) -> String {
     const GIVE_VMLINUX: &str = "give -k VMLINUX too, so that static keys that flipped can be followed";
     const PATCHED: &str =
         "see `csdecode info` for the patches that were worked out; kprobes and live patches need `perf record --kcore`";
@@ -108,13 +110,20 @@ pub fn advice_on_wrong_code(binary: &LoadedImage) -> String {
         "the kernel changed this code while it ran; keep ftrace and kprobes as they are while recording";
     let kcore = record_kcore(binary);
     match binary.mapping().kind {
+        MappingKind::Kernel if recorder.is_bare_metal() => {
+            "check that it is the build that ran, or give a dump of the running kernel with --memory FILE@ADDRESS"
+                .into()
+        }
         MappingKind::Kernel if binary.is_in_kcore() && binary.kernel_binary().is_none() => {
             any_of(&[binary.search_options().vmlinux.is_none().then_some(GIVE_VMLINUX)], CHANGED)
         }
         MappingKind::Kernel | MappingKind::Module | MappingKind::Generated if binary.is_in_kcore() => CHANGED.into(),
         MappingKind::Kernel | MappingKind::Generated => any_of(&[kcore.map(|_| PATCHED)], CHANGED),
         MappingKind::Module => any_of(&[give_kallsyms(binary), kcore], CHANGED),
-        MappingKind::Dump(_) => "check that the dump holds the code that ran, at the address in its .ini file".into(),
+        MappingKind::Dump(_) => "check that the dump holds the code that ran, and has the right address".into(),
+        MappingKind::Firmware { .. } => {
+            "check that it is the build that ran, and that it ran at these addresses".into()
+        }
         MappingKind::User => "check that it is the file that ran".into(),
     }
 }

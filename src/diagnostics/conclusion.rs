@@ -2,7 +2,7 @@
 
 use super::settings::doubtful_settings;
 use super::{Finding, findings, input_findings};
-use crate::input::Recording;
+use crate::input::{Recorder, Recording};
 use crate::queue::DecodeTotals;
 use crate::session::Outcome;
 
@@ -45,8 +45,7 @@ impl Conclusion {
 
     /// Sums up a listing of packets, which marked `holes` places of lost trace.
     pub fn of_listing(recording: &Recording, holes: u64) -> Self {
-        let doubt = if holes > 0 { doubtful_settings(recording) } else { None };
-        let findings: Vec<_> = doubt.into_iter().chain(input_findings(recording)).collect();
+        let findings: Vec<_> = doubtful_settings(recording).into_iter().chain(input_findings(recording)).collect();
         let mut notes = summary(&findings, &DecodeTotals::default());
         notes.extend(recording.foreign_trace.map(|foreign| foreign.to_string()));
         if holes > 0 {
@@ -115,6 +114,8 @@ pub fn why_nothing_decoded(Outcome { input, totals, .. }: &Outcome<'_>) -> Optio
     let has_declared_bytes = totals.bytes.iter().any(|(&(_, id), &bytes)| is_declared(id) && bytes > 0);
     if totals.instructions > 0 {
         None
+    } else if input.recording.recorder == Recorder::Capture && totals.synced_sources == 0 {
+        Some("the capture has no sync point (A-sync) to start from; check --raw, --framing and the trace ID")
     } else if !has_declared_bytes {
         Some("the frames hold no bytes under the trace ID of any CPU")
     } else if totals.lost_atoms() > 0 {

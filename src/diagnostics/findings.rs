@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use super::advice::{advice_on_defect, advice_on_unsure_threads, general_advice};
 use super::code_advice::{advice_on_missing_code, advice_on_unmapped_code, advice_on_wrong_code, why_code_is_partial};
 use super::profile::list_some;
-use super::settings::doubtful_settings;
+use super::settings::{doubtful_registers, doubtful_settings};
 use crate::base::TraceId;
 use crate::decode::DecodeInput;
-use crate::input::{Defect, Recording, SinkId, UnitId};
+use crate::input::{Defect, Recorder, Recording, SinkId, UnitId};
 use crate::process::MappingId;
 use crate::queue::{DecodeTotals, LossAmount, LossCause};
 use crate::session::Outcome;
@@ -50,7 +50,7 @@ pub fn findings(Outcome { input, totals, .. }: &Outcome<'_>) -> Vec<Finding> {
     findings.extend(followed_losses(input, totals));
     if !findings.is_empty() || totals.instructions == 0 {
         // A wrong setting would be the cause of all the rest.
-        findings.splice(..0, doubtful_settings(recording));
+        findings.splice(..0, doubtful_settings(recording).or_else(|| doubtful_registers(recording, totals)));
     }
     findings
 }
@@ -108,7 +108,12 @@ fn undeclared_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Findin
     let ids: Vec<_> = undeclared.iter().take(4).map(|((_, id), _)| format!("{:#x}", id.0)).collect();
     let more = if undeclared.len() > ids.len() { ", ..." } else { "" };
     let what = format!("{bytes} bytes have trace IDs that no CPU declared ({}{more})", ids.join(", "));
-    Some(Finding::of_input("undeclared-id", what, Some("another source shared the sink, or frames are damaged")))
+    let advice = if recording.recorder == Recorder::Capture {
+        "those IDs have no sync point of instruction trace, or a trace ID in --registers leaves them out"
+    } else {
+        "another source shared the sink, or frames are damaged"
+    };
+    Some(Finding::of_input("undeclared-id", what, Some(advice)))
 }
 
 /// What was lost while following the trace, the largest first.
@@ -173,7 +178,7 @@ fn explain(
                 if cause == LossCause::MissingCode {
                     what = format!("{what}: {}", why_code_is_partial(loaded_image));
                 }
-                advice = advice.or_else(|| Some(advice_on_wrong_code(loaded_image)));
+                advice = advice.or_else(|| Some(advice_on_wrong_code(loaded_image, recording.recorder)));
             }
         }
     }

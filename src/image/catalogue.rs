@@ -130,7 +130,7 @@ impl Catalogue {
         file.elf.is_some().then(|| self.images.get(file.path.clone(), || self.unshared_image(file, recorded_path)))
     }
 
-    fn image(&self, file: OpenedFile, mapping: &Mapping) -> Arc<Image> {
+    pub fn image(&self, file: OpenedFile, mapping: &Mapping) -> Arc<Image> {
         let identity = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
         self.images.get(identity, || self.unshared_image(file, &mapping.path))
     }

@@ -127,7 +127,10 @@ impl LoadedImage {
         let code = match layout {
             AddressLayout::File => from(self.mapping.file_offset),
             AddressLayout::Member { offset, .. } => from(*offset),
-            AddressLayout::Dump => from(0),
+            AddressLayout::Dump(_) => from(0),
+            AddressLayout::Firmware(bytes, _) => {
+                Code { start: self.mapping.start, bytes: bytes.clone() }.holding(address)
+            }
             AddressLayout::Kernel(kernel) => kernel.code_at(address),
             AddressLayout::Module(kernel, module) => kernel
                 .running_code(address)
@@ -146,7 +149,10 @@ impl LoadedImage {
         let is_own = |symbol: &Symbol| mapping.contains(symbol.start);
         let symbol = match layout {
             AddressLayout::File | AddressLayout::Member { .. } => in_file(SymbolOwner::User),
-            AddressLayout::Dump => None,
+            AddressLayout::Dump(kernel) => kernel.kallsyms.symbol(address),
+            AddressLayout::Firmware(_, kernel) => {
+                in_file(SymbolOwner::User).or_else(|| kernel.kallsyms.symbol(address))
+            }
             AddressLayout::Kernel(kernel) => kernel.symbol(address),
             AddressLayout::Module(kernel, _) => {
                 in_file(SymbolOwner::Kernel).or_else(|| kernel.kallsyms.symbol(address).filter(is_own))
@@ -184,9 +190,13 @@ impl LoadedImage {
     fn file_offset(&self, address: Address) -> Option<u64> {
         let into_mapping = address.offset_from(self.mapping.start);
         match &self.resolved().layout {
-            AddressLayout::File => Some(into_mapping.wrapping_add(self.mapping.file_offset)),
+            AddressLayout::File | AddressLayout::Firmware(..) => {
+                Some(into_mapping.wrapping_add(self.mapping.file_offset))
+            }
             AddressLayout::Member { offset, .. } => Some(into_mapping.wrapping_add(*offset)),
-            AddressLayout::Dump | AddressLayout::Generated(..) | AddressLayout::Module(_, None) => Some(into_mapping),
+            AddressLayout::Dump(_) | AddressLayout::Generated(..) | AddressLayout::Module(_, None) => {
+                Some(into_mapping)
+            }
             AddressLayout::Kernel(kernel) => kernel.file_offset(address),
             AddressLayout::Module(_, Some(module)) => module.file_offset(address),
             AddressLayout::Anonymous(_) => None,

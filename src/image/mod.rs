@@ -7,6 +7,7 @@ mod catalogue;
 mod code;
 mod elf;
 mod file;
+mod firmware;
 #[allow(dead_code)]
 mod functions;
 mod images;
@@ -28,6 +29,7 @@ mod tests;
 pub use code::Code;
 pub use elf::Segment;
 pub use file::Image;
+pub use firmware::{Firmware, FirmwareElf, MemoryImage};
 pub use images::Images;
 pub use jitdump::{JitDump, JitFunction, announces_jitdump};
 pub use kernel::check_kallsyms;

@@ -21,8 +21,10 @@ pub enum AddressLayout {
         path: Arc<[u8]>,
         offset: u64,
     },
-    /// A snapshot's dump, whose bytes are those of the mapping.
-    Dump,
+    /// A dump, whose bytes are those of the mapping. Only kallsyms can name its code.
+    Dump(Arc<Kernel>),
+    /// These bytes, which the file describes from the mapping's offset on. kallsyms names what the file does not.
+    Firmware(SharedBytes, Arc<Kernel>),
     Kernel(Arc<Kernel>),
     Module(Arc<Kernel>, Option<Module>),
     /// Code that the kernel made, from the recording or else from kcore.
@@ -61,7 +63,14 @@ impl Resolved {
                 let finding = catalogue.find(mapping);
                 member(&finding, mapping, catalogue).unwrap_or((finding, AddressLayout::File))
             }
-            MappingKind::Dump(bytes) => (in_memory(bytes.clone(), Missing::NotFound), AddressLayout::Dump),
+            MappingKind::Dump(bytes) => {
+                (in_memory(bytes.clone(), Missing::NotFound), AddressLayout::Dump(traced_kernel()))
+            }
+            MappingKind::Firmware { elf, code } => {
+                let file = OpenedFile::new(platform::recorded_path(&mapping.path), elf.clone());
+                let finding = MappingFiles::of(Ok(catalogue.image(file, mapping)));
+                (finding, AddressLayout::Firmware(code.clone(), traced_kernel()))
+            }
             MappingKind::Kernel => {
                 let kernel = catalogue.kernel(Some(mapping));
                 (kernel.vmlinux.clone(), AddressLayout::Kernel(kernel))

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Dump, Fragment, Framing, MemorySpace, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Address, Cpu, Mapping, MappingKind, Protocol, RecordTime, SharedBytes, TraceId};
+use super::{Dump, Fragment, Framing, MemorySpace, Recorder, Recording, Sink, SinkId, TraceUnit, UnitId};
+use crate::base::{Address, Cpu, Mapping, MappingKind, Protocol, SharedBytes, TraceId};
 
 impl Recording {
     /// The units are CPUs from 0. Each has one dump, without bytes, that spans all memory.
@@ -25,23 +25,14 @@ impl Recording {
             kind: MappingKind::Dump(Some(SharedBytes::new([]))),
         });
         let space = MemorySpace::ALL;
-        let fragment = Fragment {
-            ring: RingId(0),
-            sink: SinkId(0),
-            framing,
-            parts: [trace].into(),
-            offset: 0,
-            moment: RecordTime(0),
-            thread: None,
-            per_thread: false,
-            gap_before: false,
-            gap_after: false,
-        };
         Self {
             recorder: Recorder::Snapshot,
             sinks: vec![Sink { units: (0..units.len() as u32).map(UnitId).collect(), ..Sink::default() }],
-            fragments: vec![fragment],
-            dumps: units.iter().map(|unit| Dump { cpu: unit.cpu, space, mapping: Arc::clone(&mapping) }).collect(),
+            fragments: vec![Fragment::of_buffer(SinkId(0), framing, trace)],
+            dumps: units
+                .iter()
+                .map(|unit| Dump { cpu: unit.cpu, space, mapping: Arc::clone(&mapping), elf: None })
+                .collect(),
             units,
             ..Self::default()
         }

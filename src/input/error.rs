@@ -26,11 +26,14 @@ pub enum InputError {
     Terminal,
     #[error(transparent)]
     Snapshot(FileProblem),
+    /// A raw capture does not fit what was said of it.
+    #[error("{0}")]
+    Capture(String),
     #[error("cannot keep the input in a temporary file (TMPDIR chooses the folder): {0}")]
     Spool(io::Error),
 }
 
-/// What is wrong with one file of an Arm snapshot.
+/// What is wrong with one file of an Arm snapshot, or with one that goes with a raw capture.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct FileProblem(String);
@@ -38,6 +41,11 @@ pub struct FileProblem(String);
 impl FileProblem {
     pub(super) fn new(file: &str, problem: &str) -> Self {
         Self(format!("{}: {}", Escaped(file.as_bytes()), Escaped(problem.as_bytes())))
+    }
+
+    /// A problem whose text names its files.
+    pub(crate) fn whole(text: &str) -> Self {
+        Self(Escaped(text.as_bytes()).to_string())
     }
 }
 
@@ -68,6 +76,8 @@ pub enum Defect {
     NotEnabled { count: u64 },
     #[error(transparent)]
     Snapshot(FileProblem),
+    #[error("{bytes} bytes of the capture are in frames that are broken off")]
+    BrokenFrames { bytes: u64 },
     #[error("the snapshot's files have {count} more problems")]
     MoreSnapshotProblems { count: u64 },
 }

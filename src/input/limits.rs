@@ -11,3 +11,6 @@ pub const MAX_INI_SIZE: usize = 16 << 20;
 
 /// Bytes of records that wait on a live pipe for older ones. Past it, the oldest stops waiting.
 pub const MAX_HELD_SIZE: usize = 256 << 20;
+
+/// Bytes of a raw capture that comes from a pipe or a device, either of which may never end.
+pub const MAX_STREAMED_CAPTURE: u64 = 4 << 30;

@@ -1,6 +1,8 @@
 //! Reads perf.data files and snapshots into one [`Recording`].
 
 mod bare;
+#[cfg(feature = "files")]
+pub mod cores;
 mod error;
 #[cfg(feature = "files")]
 pub mod framing;
@@ -9,13 +11,15 @@ mod limits;
 mod open;
 #[cfg(feature = "files")]
 mod perf;
+#[cfg(feature = "files")]
+pub mod raw;
 mod recording;
 #[cfg(feature = "files")]
 mod snapshot;
 #[cfg(feature = "files")]
 mod spool;
 
-pub use error::{Defect, InputError};
+pub use error::{Defect, FileProblem, InputError};
 #[cfg(feature = "files")]
 pub use open::{open, open_live};
 #[cfg(feature = "files")]

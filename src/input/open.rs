@@ -34,6 +34,7 @@ enum Opened {
 
 impl Opened {
     fn at(path: &Path) -> Result<Self, InputError> {
+        let path = snapshot::folder_of(path).unwrap_or(path);
         let whole = |recording| Self::Whole(Recording { folder: path.parent().map(Into::into), ..recording }.into());
         let is_stdin = path == Path::new("-");
         if !is_stdin && path.is_dir() {

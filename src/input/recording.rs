@@ -28,7 +28,7 @@ pub struct Recording {
     /// The letters after the colon in the trace event's name as perf derives them from its
     /// attribute, such as `u` or `uH`.
     pub trace_modifiers: String,
-    /// For a snapshot, each core's memory dumps. Later ones cover earlier ones.
+    /// For a snapshot or a raw capture, each core's memory dumps. Later ones cover earlier ones.
     pub dumps: Vec<Dump>,
     /// The folder that holds the recording, where a recorder may have saved the vDSO.
     pub folder: Option<PathBuf>,
@@ -76,6 +76,7 @@ impl Recording {
         Some(match self.foreign_trace {
             _ if self.has_trace() => return None,
             Some(foreign) => format!("no CoreSight trace: {foreign}"),
+            None if self.recorder == Recorder::Capture => "no trace: the capture is shorter than a frame".into(),
             None if self.perf.is_none() => "no trace: the snapshot has no buffer that a core's trace unit feeds".into(),
             None if self.has_branch_lists() => "no trace: `simpleperf record --decode-etm` kept only branch lists, \
                 which `csdecode profile` reads; record without --decode-etm to keep the trace"
@@ -121,6 +122,15 @@ pub enum Recorder {
     Perf,
     Simpleperf,
     Snapshot,
+    /// A probe or a debugger, which saved nothing but the trace.
+    Capture,
+}
+
+impl Recorder {
+    /// Whether the code is in [`Recording::dumps`], since no record tells of mappings or threads.
+    pub fn is_bare_metal(self) -> bool {
+        matches!(self, Self::Snapshot | Self::Capture)
+    }
 }
 
 /// The trace unit of one CPU.
@@ -183,6 +193,22 @@ pub struct Fragment {
 }
 
 impl Fragment {
+    /// All that a sink's buffer holds, where no record says more about it.
+    pub fn of_buffer(sink: SinkId, framing: Framing, trace: SharedBytes) -> Self {
+        Self {
+            ring: RingId(sink.0),
+            sink,
+            framing,
+            parts: [trace].into(),
+            offset: 0,
+            moment: RecordTime(sink.0.into()),
+            thread: None,
+            per_thread: false,
+            gap_before: false,
+            gap_after: false,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.parts.iter().map(|part| part.len()).sum()
     }
@@ -235,12 +261,22 @@ pub enum Change {
     },
 }
 
-/// Memory that a snapshot holds for one core.
+/// Memory that a snapshot, or the user, gives for one core.
 #[derive(Clone, Debug)]
 pub struct Dump {
     pub cpu: Cpu,
     pub space: MemorySpace,
     pub mapping: Arc<Mapping>,
+    pub elf: Option<DumpedElf>,
+}
+
+/// The file of a dump, where it starts as an ELF file does.
+#[derive(Clone, Debug)]
+pub struct DumpedElf {
+    pub path: PathBuf,
+    pub file: SharedBytes,
+    /// Where the dump starts in it, if the snapshot says.
+    pub offset: Option<u64>,
 }
 
 /// The exception levels and security states that see a dump.

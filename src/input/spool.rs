@@ -22,6 +22,13 @@ impl Spool {
         Self { file: BufWriter::with_capacity(1 << 18, SpooledTempFile::new(MOST_IN_MEMORY)), len: 0 }
     }
 
+    /// The bytes of `parts`, one after another.
+    pub fn join(parts: &[&[u8]]) -> Result<SharedBytes, InputError> {
+        let mut spool = Self::new();
+        parts.iter().try_for_each(|part| spool.append(part))?;
+        spool.into_bytes()
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), InputError> {
         self.len += bytes.len() as u64;
         self.file.write_all(bytes).map_err(InputError::Spool)

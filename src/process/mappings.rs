@@ -28,7 +28,7 @@ pub(super) struct Mappings {
     /// Each with the first that is like it.
     all: Vec<(Arc<Mapping>, MappingId)>,
     firsts: FxHashMap<Likeness, MappingId>,
-    dumps: Vec<(Cpu, MemorySpace, MappingId)>,
+    dumps: FxHashMap<Cpu, Vec<(MemorySpace, MappingId)>>,
 }
 
 impl Mappings {
@@ -46,7 +46,7 @@ impl Mappings {
 
     pub fn add_dump(&mut self, dump: &Dump) {
         let id = self.add(&dump.mapping);
-        self.dumps.push((dump.cpu, dump.space, id));
+        self.dumps.entry(dump.cpu).or_default().push((dump.space, id));
     }
 
     pub fn get(&self, id: MappingId) -> &Arc<Mapping> {
@@ -63,7 +63,7 @@ impl Mappings {
 
     pub fn dump_region(&self, cpu: Cpu, address: Address, sees: impl Fn(MemorySpace) -> bool) -> Option<Region> {
         let mut uncovered = Address(0)..Address(u64::MAX);
-        for &(_, _, id) in self.dumps.iter().rev().filter(|dump| dump.0 == cpu && sees(dump.1)) {
+        for &(_, id) in self.dumps.get(&cpu)?.iter().rev().filter(|&&(space, _)| sees(space)) {
             let held = self.get(id).addresses();
             if address < held.start {
                 uncovered.end = uncovered.end.min(held.start);

@@ -95,8 +95,12 @@ fn a_mapping_over_very_many_others_hides_them_all() {
 #[test]
 fn a_later_dump_covers_part_of_an_earlier_one() {
     let space = MemorySpace::ALL;
-    let dumps =
-        [10..50, 30..40].map(|held| Dump { cpu: Cpu(0), space, mapping: mapping(held, MappingKind::Dump(None)) });
+    let dumps = [10..50, 30..40].map(|held| Dump {
+        cpu: Cpu(0),
+        space,
+        mapping: mapping(held, MappingKind::Dump(None)),
+        elf: None,
+    });
     let history = History::new(&Recording { dumps: dumps.into(), ..Recording::default() });
     let regions = [15, 35, 45].map(|address| {
         let region = history.dump_region(Cpu(0), Address(address), |_| true).unwrap();

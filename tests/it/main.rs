@@ -16,6 +16,7 @@ mod export;
 mod failure;
 mod field_faults;
 mod filters;
+mod firmware;
 mod function_names;
 mod golden;
 mod hard_conditions;

@@ -43,6 +43,7 @@ fn units(protocols: &'static [Protocol]) -> impl Strategy<Value = Unit> {
                 return_stack,
                 branch_broadcast,
                 exceptions_give_targets,
+                exits_before_target: false,
             }
         },
     )

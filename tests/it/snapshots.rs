@@ -8,7 +8,7 @@ use crate::support::story::Story;
 use crate::support::trace::{Protocol, Unit};
 
 /// A snapshot of one core that ran two rounds of [`caller`], and the addresses that ran.
-fn snapshot(unit: Unit) -> (Recorded, Vec<String>) {
+pub fn snapshot(unit: Unit) -> (Recorded, Vec<String>) {
     let app = caller();
     let (steps, mut story) = (app.start("main").blocks(6), Story::with(unit));
     story.cpu(0).run(&steps);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Recording;
 use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
-use crate::image::SearchOptions;
+use crate::image::{Firmware, SearchOptions};
 use crate::input::{self, InputError};
 use crate::session::Session;
 
@@ -63,10 +63,11 @@ impl OpenOptions {
     ///
     /// As for [`Recording::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Recording, OpenError> {
-        let recording = input::open(path.as_ref()).map_err(|error| OpenError(OpenFailure::Unreadable(error)))?;
+        let mut recording = input::open(path.as_ref()).map_err(|error| OpenError(OpenFailure::Unreadable(error)))?;
         if let Some(reason) = recording.why_no_trace() {
             return Err(OpenError(OpenFailure::NoTrace(reason)));
         }
+        Firmware::default().add_to(&mut recording, &self.0);
         let program = Program::new(&recording, self.0.clone());
         Ok(Recording(Session::new(DecodeInput::new(recording, program, DecodeOptions::default()))))
     }

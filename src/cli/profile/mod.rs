@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use self::output::OutputArgs;
 use super::filters::FilterArgs;
-use super::input::{RunArgs, open_recording, shown};
+use super::input::{RunArgs, shown};
 use super::lists::{Skipped, expand_lists};
 use super::outcome::{Usage, announce, note};
 use super::search::SearchArgs;
@@ -18,7 +18,7 @@ use crate::analysis::profile::{
     AddressOrigin, BinaryId, BinaryUsage, Profile, ProfileFormat, ProfileSet, build_profiles,
 };
 use crate::diagnostics::{self, Conclusion};
-use crate::input::{self, Recording};
+use crate::input::Recording;
 use crate::session::{Session, for_each_recording};
 
 /// Count every range and taken branch, as a profile for a compiler or BOLT
@@ -65,10 +65,10 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 
     let mut sum = ProfileSum::default();
     if let [only] = &inputs[..] {
-        sum.add(args.count(open_recording(only)?, search, format, args.run.jobs())?, args.run.strict)?;
+        sum.add(args.count(args.run.open(only)?, search, format, args.run.jobs())?, args.run.strict)?;
     } else {
         let mut skipped = Skipped::new(args.run.strict);
-        let count = |path: &Path, jobs| args.count(input::open(path)?, search, format, jobs);
+        let count = |path: &Path, jobs| args.count(args.run.capture.open(path)?, search, format, jobs);
         for_each_recording(&inputs, args.run.jobs(), count, |path, counted| {
             if counted.as_ref().is_ok_and(|counted| counted.conclusion.has_losses()) {
                 note(format_args!("in {}:", shown(path)));

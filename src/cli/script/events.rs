@@ -1,11 +1,10 @@
 //! `csdecode script` with no trace to decode: the recording's own events, from a file or live.
 
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::input::shown;
+use crate::cli::input::{InputArgs, shown};
 use crate::cli::outcome::{conclude_input, note, require_trace};
 use crate::cli::search::SearchArgs;
 use crate::code::Program;
@@ -64,8 +63,8 @@ impl OtherEventArgs {
 }
 
 /// Opens a recording, without waiting for the end of a pipe that has no trace.
-pub fn open_input(path: &Path) -> Result<Input> {
-    open_live(path).with_context(|| shown(path).to_string())
+pub fn open_input(args: &InputArgs) -> Result<Input> {
+    args.run.capture.open_with(&args.input, open_live).with_context(|| shown(&args.input).to_string())
 }
 
 /// What the command line asks for, where there is no trace to decode.

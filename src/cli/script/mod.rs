@@ -10,7 +10,7 @@ use self::events::{EventRequest, OtherEventArgs, open_input};
 use super::choices::print_choices;
 use super::dump;
 use super::filters::{FilterArgs, time_span};
-use super::input::{InputArgs, open_recording, shown};
+use super::input::{InputArgs, shown};
 use super::itrace::Itrace;
 use super::outcome::{Usage, announce, note, require_trace};
 use super::search::SearchArgs;
@@ -70,10 +70,10 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let (content, strict) = (args.content.content()?, args.input.run.strict);
     if args.dump_raw_trace {
         let cpus = args.filters.cpus()?;
-        let recording = open_recording(&args.input.input)?;
+        let recording = args.input.open()?;
         return dump::list(&recording, &dump::select(&recording, &[], &cpus)?, strict);
     }
-    let input = open_input(&args.input.input)?;
+    let input = open_input(&args.input)?;
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
     let options = EventOptions {
         fields: content.fields.clone(),

@@ -145,6 +145,7 @@ fn provenance(recording: &Recording) -> Provenance {
             Recorder::Perf => "perf",
             Recorder::Simpleperf => "simpleperf",
             Recorder::Snapshot => "Arm snapshot",
+            Recorder::Capture => "raw capture",
         },
         version: perf.and_then(|perf| perf.features.recorder_version()).map(string),
         host: text(Feature::HOSTNAME),

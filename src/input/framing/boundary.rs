@@ -4,21 +4,12 @@
 //! write, and breaks most of the sync sequences in the sources' streams. Both signs are needed: frames that are read an
 //! even number of bytes off have the right trace IDs, and those of a single source break hardly any rule.
 
-use memchr::memmem;
-
 use super::frames::{BARRIER, Deformatter, UNNAMED};
-use super::port;
+use super::{SyncCounts, port};
 use crate::base::{FRAME_LEN, TraceId};
 
 /// How many bytes are looked at. Trace units send a sync sequence every few kilobytes.
 const SAMPLE_LEN: usize = 1 << 16;
-
-/// The end of every protocol's A-sync.
-const SHORT_SYNC: &[u8] = &[0, 0, 0, 0, 0, 0x80];
-/// An A-sync of ETMv3 or PTM, and the header of an I-sync.
-const ETM3_START: &[u8] = &[0, 0, 0, 0, 0, 0x80, 0x08];
-/// An A-sync of ETMv4 or ETE, and the header of a Trace Info.
-const ETM4_START: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80, 0x01];
 
 /// The ID of padding, whose bytes are 0.
 const NULL_ID: TraceId = TraceId(0);
@@ -39,10 +30,6 @@ struct FrameEvidence {
     leading_ids: usize,
 }
 
-fn count_syncs(stream: &[u8]) -> usize {
-    [SHORT_SYNC, ETM3_START, ETM4_START].iter().map(|sequence| memmem::find_iter(stream, sequence).count()).sum()
-}
-
 impl FrameEvidence {
     fn at(capture: &[u8], start: usize) -> Self {
         let bytes: Vec<u8> = port::pairs(&capture[start..]).take(SAMPLE_LEN / 2).flat_map(|(_, &pair)| pair).collect();
@@ -60,7 +47,7 @@ impl FrameEvidence {
         deformatter.split(&bytes, UNNAMED);
         evidence.faults += deformatter.of(NULL_ID).iter().filter(|&&byte| byte != 0).count();
         let sources = deformatter.iter().filter(|(id, _)| id.can_be_a_source());
-        evidence.syncs = sources.map(|(_, stream)| count_syncs(stream)).sum();
+        evidence.syncs = sources.map(|(_, stream)| SyncCounts::of(stream).weight()).sum();
         evidence
     }
 
@@ -100,7 +87,7 @@ pub fn misalignment(capture: &[u8]) -> Option<usize> {
 pub fn looks_framed(capture: &[u8]) -> Option<bool> {
     let capture = &capture[end_of_idle_time(capture)..];
     let framed = best_boundary(capture);
-    let bare_syncs = count_syncs(&capture[..capture.len().min(SAMPLE_LEN)]);
+    let bare_syncs = SyncCounts::of(&capture[..capture.len().min(SAMPLE_LEN)]).weight();
     if framed.is_plausible() && framed.syncs >= bare_syncs {
         Some(true)
     } else {

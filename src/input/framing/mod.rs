@@ -3,6 +3,8 @@
 mod boundary;
 pub mod frames;
 pub(super) mod port;
+mod sources;
 
 pub use boundary::looks_framed;
 pub(super) use boundary::misalignment;
+pub use sources::{SyncCounts, sources_in};

@@ -24,12 +24,22 @@ pub fn without_dstream_footers(capture: &[u8]) -> Result<SharedBytes, InputError
 /// Whether a capture came from a port. In memory, syncs only come as whole aligned frames; one
 /// stray sync is more likely damage, unless it opens the capture.
 pub fn has_port_syncs(capture: &[u8]) -> bool {
+    let mut stray = stray_syncs(capture);
+    stray.next().is_some_and(|first| first < FRAME_LEN || stray.next().is_some())
+}
+
+/// Whether a capture that is known to be a port's has a sync to go by.
+pub fn has_one_sync(capture: &[u8]) -> bool {
+    stray_syncs(capture).next().is_some()
+}
+
+/// The offsets of the syncs that are no part of a barrier.
+fn stray_syncs(capture: &[u8]) -> impl Iterator<Item = usize> {
     let fills_a_frame = |at: usize| {
         let frame = capture[at - at % FRAME_LEN..].first_chunk::<FRAME_LEN>();
         frame.is_some_and(|frame| frame.as_chunks().0 == [FULL_SYNC; 4])
     };
-    let mut stray = memmem::find_iter(capture, &FULL_SYNC).filter(|&at| !fills_a_frame(at));
-    stray.next().is_some_and(|first| first < FRAME_LEN || stray.next().is_some())
+    memmem::find_iter(capture, &FULL_SYNC).filter(move |&at| !fills_a_frame(at))
 }
 
 /// Aligned frames, and how many bytes after the first sync were in frames that another sync broke.
@@ -45,6 +55,14 @@ pub fn frames(capture: &[u8]) -> Result<(SharedBytes, usize), InputError> {
         }
     }
     Ok((spool.into_bytes()?, broken))
+}
+
+/// The whole frames before the first sync, which marks the end of the last one.
+pub fn frames_before_sync(capture: &[u8]) -> Result<SharedBytes, InputError> {
+    let end = memmem::find(capture, &FULL_SYNC).unwrap_or(0);
+    let before = &capture[end % 2..end];
+    let spare_pairs = pairs(before).count() % (FRAME_LEN / 2);
+    frames_without_syncs(pairs(before).nth(spare_pairs).map_or(&[], |(start, _)| &before[start..]))
 }
 
 /// The whole frames of a capture that starts with one, and has no full sync.

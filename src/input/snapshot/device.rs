@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::folder::Folder;
 use super::ini::{Ini, IniSection};
 use crate::base::{Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, Mapping, MappingKind, Protocol, TraceId};
-use crate::input::{Dump, MemorySpace};
+use crate::input::{Dump, DumpedElf, MemorySpace, cores};
 
 /// How far a dump is taken to reach if neither its file nor its length is there.
 const UNKNOWN_DUMP_LEN: u64 = 1 << 28;
@@ -30,15 +30,7 @@ impl Device {
     }
 
     pub fn profile(&self) -> CoreProfile {
-        // An architecture is named as in `ARMv8.1-M`.
-        let is_m_architecture = self.model.starts_with("ARM") && self.model.contains("-M");
-        if is_m_architecture
-            || ["CORTEX-M", "SC000", "SC300", "STAR-MC"].iter().any(|name| self.model.starts_with(name))
-        {
-            CoreProfile::Microcontroller
-        } else {
-            CoreProfile::Application
-        }
+        cores::profile_of(&self.model).unwrap_or_default()
     }
 
     fn is_a(&self, models: &[&str]) -> bool {
@@ -89,10 +81,17 @@ impl Device {
 
 fn dump(section: &IniSection, cpu: Cpu, folder: &mut Folder) -> Result<Dump, String> {
     let file = section.get("file").ok_or_else(|| format!("[{}] has no file", section.name))?;
-    let start = Address(section.required_number("address")?);
-    let offset = section.number("offset")?.unwrap_or(0);
+    let stated_offset = section.number("offset")?;
+    let offset = stated_offset.unwrap_or(0);
     let length = section.number("length")?.filter(|&length| length > 0);
     let whole = folder.map(file).ok();
+    let elf = whole.clone().filter(|whole| whole.starts_with(b"\x7fELF"));
+    let elf = elf.zip(folder.find(file)).map(|(file, path)| DumpedElf { file, path, offset: stated_offset });
+    // An ELF file has addresses of its own.
+    let start = Address(match elf {
+        Some(DumpedElf { offset: None, .. }) => section.number("address")?.unwrap_or(0),
+        _ => section.required_number("address")?,
+    });
     let bytes =
         whole.and_then(|whole| whole.at_most(offset, length.unwrap_or(u64::MAX))).filter(|part| !part.is_empty());
     let len = bytes.as_ref().map_or(length.unwrap_or(UNKNOWN_DUMP_LEN), |bytes| bytes.len() as u64);
@@ -106,7 +105,7 @@ fn dump(section: &IniSection, cpu: Cpu, folder: &mut Folder) -> Result<Dump, Str
         executable: true,
         kind: MappingKind::Dump(bytes),
     };
-    Ok(Dump { cpu, space: memory_space(section.get("space").unwrap_or_default()), mapping: Arc::new(mapping) })
+    Ok(Dump { cpu, space: memory_space(section.get("space").unwrap_or_default()), mapping: Arc::new(mapping), elf })
 }
 
 /// A name that is not known, like none, stands for every space.

@@ -30,7 +30,7 @@ fn unquote(text: &str) -> &str {
 }
 
 /// A `#` inside a word, as in a file's name, starts no comment.
-fn without_comment(line: &str) -> &str {
+pub fn without_comment(line: &str) -> &str {
     let starts_word = |at: usize| line[..at].chars().next_back().is_none_or(char::is_whitespace);
     let start = line.match_indices([';', '#']).find(|&(at, mark)| mark == ";" || starts_word(at));
     trim(start.map_or(line, |(at, _)| &line[..at]))
@@ -68,9 +68,7 @@ impl IniSection {
     /// A decimal or `0x` number. The error says which value is wrong.
     pub fn number(&self, key: &str) -> Result<Option<u64>, String> {
         let Some(text) = self.get(key) else { return Ok(None) };
-        let digits = text.to_ascii_lowercase().replace('_', "");
-        let number = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
-        number.map(Some).map_err(|_| format!("{key}={text} in [{}] is not a number", self.name))
+        text_file::number(text).map(Some).ok_or_else(|| format!("{key}={text} in [{}] is not a number", self.name))
     }
 
     pub fn required_number(&self, key: &str) -> Result<u64, String> {

@@ -2,14 +2,13 @@
 
 mod device;
 mod folder;
-mod ini;
+pub(super) mod ini;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
 use self::device::Device;
 use self::folder::Folder;
@@ -19,11 +18,17 @@ use super::framing::{self, port};
 use super::limits::{MAX_CPUS, MAX_SNAPSHOT_DEVICES};
 use super::spool::Spool;
 use super::{Defect, Fragment, Framing, InputError, Recorder, Recording, RingId, Sink, SinkId, TraceUnit, UnitId};
-use crate::base::{Cpu, Escaped, FRAME_LEN, MappingKind, RecordTime, SharedBytes};
+use crate::base::{Cpu, Escaped, FRAME_LEN, MappingKind, SharedBytes};
 
 const INDEX: &str = "snapshot.ini";
 /// Further problems with a snapshot's files are only counted.
 const LISTED_PROBLEMS: usize = 8;
+
+/// The folder of the snapshot whose list of devices `path` is.
+pub fn folder_of(path: &Path) -> Option<&Path> {
+    let folder = path.parent().filter(|_| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(INDEX)))?;
+    path.is_file().then_some(if folder.as_os_str().is_empty() { Path::new(".") } else { folder })
+}
 
 pub fn is_snapshot(path: &Path) -> bool {
     Folder::new(path).find(INDEX).is_some()
@@ -171,9 +176,7 @@ impl SnapshotReader<'_> {
         if parts.len() < 2 {
             return Ok(parts.pop());
         }
-        let mut spool = Spool::new();
-        parts.iter().try_for_each(|part| spool.append(part))?;
-        spool.into_bytes().map(Some)
+        Spool::join(&parts.iter().map(|part| &**part).collect::<Vec<_>>()).map(Some)
     }
 
     fn sink(&self, feeders: &[&TraceSource<'_>]) -> Sink {
@@ -229,15 +232,7 @@ impl SnapshotReader<'_> {
         }
         let fragment = bytes.part(0..bytes.len() - spare).filter(|bytes| !bytes.is_empty()).map(|bytes| Fragment {
             ring: RingId(self.recording.fragments.len() as u32),
-            sink: SinkId(number),
-            framing,
-            parts: SmallVec::from_buf([bytes]),
-            offset: 0,
-            moment: RecordTime(number.into()),
-            thread: None,
-            per_thread: false,
-            gap_before: false,
-            gap_after: false,
+            ..Fragment::of_buffer(SinkId(number), framing, bytes)
         });
         self.recording.fragments.extend(fragment);
         Ok(())

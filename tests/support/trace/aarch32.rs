@@ -12,7 +12,7 @@ pub const EXCEPTION_RETURN: u8 = 0x76;
 pub fn vector(exception: Exception) -> Location {
     let address = match exception {
         Exception::SystemCall => 0xffff_0008,
-        Exception::Interrupt => 0xffff_0018,
+        Exception::Interrupt | Exception::Numbered(_) => 0xffff_0018,
     };
     Location { address, isa: Isa::A32 }
 }
@@ -80,7 +80,11 @@ impl Fields {
         if let Some(exception) = exception {
             const NON_SECURE: u8 = 1;
             packet[length - 1] |= 0x40;
-            packet.push(if exception == Exception::SystemCall { 10 << 1 } else { 14 << 1 } | NON_SECURE);
+            packet.push(match exception {
+                Exception::SystemCall => 10 << 1 | NON_SECURE,
+                Exception::Interrupt => 14 << 1 | NON_SECURE,
+                Exception::Numbered(number) => number << 1,
+            });
         }
         packet
     }

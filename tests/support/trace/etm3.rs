@@ -63,10 +63,13 @@ impl Encoder for Etm3 {
     fn step(&mut self, step: &Step) {
         self.atoms.push(step.passed);
         let needs_address = step.kind.is_indirect() || step.next.isa != step.at.isa || self.unit.branch_broadcast;
+        if step.kind == Kind::ExceptionReturn && self.unit.exits_before_target {
+            self.push(&[aarch32::EXCEPTION_RETURN]);
+        }
         if step.is_taken_branch() && needs_address {
             self.branch(step.at.isa, step.next, None);
         }
-        if step.kind == Kind::ExceptionReturn {
+        if step.kind == Kind::ExceptionReturn && !self.unit.exits_before_target {
             self.push(&[aarch32::EXCEPTION_RETURN]);
         }
         if self.atoms.len() == 64 {

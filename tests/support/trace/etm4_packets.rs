@@ -76,6 +76,7 @@ impl Packets {
         let number = match exception {
             Exception::SystemCall => 0x02,
             Exception::Interrupt => 0x0e,
+            Exception::Numbered(number) => number,
         };
         self.push(&[0x06, number << 1 | if is_branch_target { 0x40 } else { 0x01 }]);
         self.address(return_to);

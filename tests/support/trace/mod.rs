@@ -30,6 +30,8 @@ pub struct Context {
 pub enum Exception {
     SystemCall,
     Interrupt,
+    /// One of a microcontroller's own, by its number in the protocol, which is below 16.
+    Numbered(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +135,12 @@ impl Tracer {
     pub fn exception(&mut self) -> &mut Self {
         let State::Running { last, .. } = self.state else { panic!("an exception needs an instruction before it") };
         let exception = if last.kind == Kind::SystemCall { Exception::SystemCall } else { Exception::Interrupt };
+        self.take(exception)
+    }
+
+    /// Takes this exception, whose handler is traced.
+    pub fn take(&mut self, exception: Exception) -> &mut Self {
+        let State::Running { last, .. } = self.state else { panic!("an exception needs an instruction before it") };
         self.encoder.exception(exception, &last);
         self.state = State::TakingException;
         self

@@ -46,6 +46,8 @@ pub struct Unit {
     pub branch_broadcast: bool,
     /// Whether an exception packet stands in for the address of an indirect branch just before it.
     pub exceptions_give_targets: bool,
+    /// Whether ETMv3 marks a return from an exception before it gives the target, as on an M-profile core.
+    pub exits_before_target: bool,
 }
 
 impl Unit {
