@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long)]
     clock: Option<TimeAxis>,
 
+    /// Give inlined functions frames of their own
+    #[arg(long)]
+    inline: bool,
+
     #[command(flatten)]
     session: SessionArgs,
 }
@@ -63,7 +67,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let outcome = match args.format {
         ExportFormat::Perfetto => write_timeline(&session, args.clock, &mut out)?,
         ExportFormat::Flamegraph | ExportFormat::Folded => {
-            let mut flames = Flames::new(session.program());
+            let mut flames = Flames::new(session.program(), args.inline);
             let outcome = session.replay(&mut flames.tree);
             if args.format == ExportFormat::Folded {
                 flames.write_folded(&mut out)

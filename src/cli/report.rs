@@ -7,8 +7,9 @@ use super::input::SessionArgs;
 use super::outcome::{Usage, conclude};
 use super::report_events::ReportEventArgs;
 use super::search::SearchArgs;
-use crate::analysis::report::{Report, RowOrder, SortKey};
+use crate::analysis::report::{Report, ReportRequest, RowOrder, SortKey};
 use crate::output::Destination;
+use crate::output::report::ReportForm;
 
 const DEFAULT_KEYS: &[SortKey] = &[SortKey::Comm, SortKey::Dso, SortKey::Sym];
 
@@ -23,6 +24,14 @@ pub struct Args {
     /// Which count of instructions puts the rows in order [default: self]
     #[arg(long, value_name = "COUNT")]
     order: Option<RowOrder>,
+
+    /// Give inlined functions rows of their own
+    #[arg(long)]
+    inline: bool,
+
+    /// Show only three counts before the keys: self%, incl% and called
+    #[arg(long, conflicts_with = "json")]
+    short: bool,
 
     /// Print a JSON object for each row, one a line
     #[arg(long)]
@@ -48,16 +57,19 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         if !args.sort.is_empty() || args.order.is_some() {
             bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");
         }
+        if args.inline || args.short {
+            bail!("--inline and --short are for trace, and the recording has none; leave them out to count its events");
+        }
         return args.events.report(&recording, &args.session, search, args.json);
     }
-    let session = args.session.session(recording, search)?;
+    let session = args.session.session(recording, search)?.without_sample_times();
     let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
-    let mut tree = Report::tree(session.program(), keys);
-    let outcome = session.replay(&mut tree);
+    let (counter, outcome) = session.count_report(ReportRequest { keys, shows_inlining: args.inline });
     if outcome.totals.instructions > 0 {
-        let report = Report::new(tree, keys, args.order.unwrap_or(RowOrder::Own));
+        let report = Report::new(counter, keys, args.order.unwrap_or(RowOrder::Own));
         let mut out = Destination::stdout()?;
-        if args.json { report.write_json(&mut out) } else { report.write_table(&mut out) }?;
+        let form = if args.short { ReportForm::Short } else { ReportForm::Full };
+        if args.json { report.write_json(&mut out) } else { report.write_table(form, &mut out) }?;
         out.finish()?;
     }
     conclude(&outcome, args.session.strict())

@@ -1,7 +1,7 @@
 //! What a decode lost, why, and what to do about it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::advice::{advice_on_defect, advice_on_unsure_threads, general_advice};
 use super::code_advice::{advice_on_missing_code, advice_on_unmapped_code, advice_on_wrong_code, why_code_is_partial};
@@ -120,16 +120,26 @@ fn undeclared_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Findin
 fn followed_losses(input: &DecodeInput, totals: &DecodeTotals) -> Vec<Finding> {
     // One binary is mapped by many processes, and is reported once.
     let mut grouped = BTreeMap::new();
+    let mut hidden_callers = BTreeMap::<_, BTreeSet<_>>::new();
     for (&(cause, mapping), amount) in &totals.losses {
         let mut finding = explain(input, cause, mapping);
         if cause == LossCause::Unmapped && input.recording.perf.is_none() {
             finding.what = format!("there is no code for {}", unmapped_addresses(totals));
         }
+        let callers =
+            totals.hidden_callers.range(((cause, mapping), MappingId(0))..=((cause, mapping), MappingId(u32::MAX)));
+        let names = callers.map(|&(_, caller)| input.program.loaded_image(caller).name());
+        hidden_callers.entry(finding.what.clone()).or_default().extend(names);
         let sum = grouped.entry(finding.what.clone()).or_insert(finding).amount.get_or_insert_default();
         sum.times += amount.times;
         sum.atoms += amount.atoms;
     }
     let mut followed: Vec<_> = grouped.into_values().collect();
+    for (finding, callers) in followed.iter_mut().zip(hidden_callers.into_values()).filter(|(_, it)| !it.is_empty()) {
+        let more = if callers.len() > 3 { " and others" } else { "" };
+        let names = Vec::from_iter(callers.into_iter().take(3)).join(", ");
+        finding.what += &format!("; with the return stack on, the loss may include code of {names}{more}");
+    }
     followed.sort_by_key(|finding| Reverse(finding.amount.map(|amount| (amount.atoms, amount.times))));
     followed
 }

@@ -105,10 +105,12 @@ pub struct SampleExtras<'a, 'p> {
     pub ipc: Option<Ipc>,
     /// When the sample's fragment was recorded.
     pub recorded: RecordTime,
+    /// The number of its queue's latest packet of ranges, among those of all queues.
+    pub packet: u64,
 }
 
 impl SampleExtras<'_, '_> {
-    pub const NONE: Self = Self { callers: &[], depth: 0, ipc: None, recorded: RecordTime(0) };
+    pub const NONE: Self = Self { callers: &[], depth: 0, ipc: None, recorded: RecordTime(0), packet: 0 };
 }
 
 /// Takes samples. Only the first four methods are needed; the others offer more detail or more speed.

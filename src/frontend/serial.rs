@@ -20,6 +20,8 @@ pub struct SerialSampler<'p> {
     counts: ParkedCounts,
     /// A path needs no samples if its thread is known to run this many more instructions after it.
     horizon: Option<u64>,
+    /// How many packets of ranges it has taken.
+    packets: u64,
 }
 
 struct SerialQueue<'p> {
@@ -29,6 +31,8 @@ struct SerialQueue<'p> {
     ipc_counter: IpcCounter,
     /// See [`Self::following`]. It is 0 until it has been counted.
     following: u64,
+    /// See [`SampleExtras::packet`].
+    packet: u64,
 }
 
 /// Makes the samples of one packet while the stacks take it, so that each gets the frames of its own range.
@@ -44,13 +48,22 @@ struct AddExtras<'a, 'p, C> {
     frames: &'a [Frame<'p>],
     ipc_counter: &'a mut IpcCounter,
     recorded: RecordTime,
+    packet: u64,
 }
 
 impl<'p> SerialSampler<'p> {
     /// Without `keeps_stacks`, samples have no frames.
     pub fn new(program: &'p Program, sampling: Sampling, keeps_stacks: bool) -> Self {
         let stacks = keeps_stacks.then(|| StackReplay::new(program));
-        Self { program, sampling, stacks, queues: Vec::new(), counts: ParkedCounts::default(), horizon: None }
+        Self {
+            program,
+            sampling,
+            stacks,
+            queues: Vec::new(),
+            counts: ParkedCounts::default(),
+            horizon: None,
+            packets: 0,
+        }
     }
 
     /// For a consumer that keeps only each thread's last `count` samples, and takes them whatever
@@ -77,9 +90,9 @@ impl<'p> SerialSampler<'p> {
     }
 
     pub fn finish(mut self, consumer: &mut impl SampleConsumer<'p>) {
-        for (id, SerialQueue { sampler, ipc_counter, recorded, .. }) in (0..).zip(&mut self.queues) {
+        for (id, SerialQueue { sampler, ipc_counter, recorded, packet, .. }) in (0..).zip(&mut self.queues) {
             let frames = self.stacks.as_ref().map_or(&[][..], |stacks| stacks.frames(QueueId(id)));
-            sampler.finish(&mut AddExtras { consumer, frames, ipc_counter, recorded: *recorded });
+            sampler.finish(&mut AddExtras { consumer, frames, ipc_counter, recorded: *recorded, packet: *packet });
         }
     }
 
@@ -87,7 +100,14 @@ impl<'p> SerialSampler<'p> {
         let (ring, recorded) = (chunk.ring, chunk.recorded);
         while self.queues.len() <= chunk.queue.index() {
             let sampler = Sampler::new(self.program, self.sampling);
-            self.queues.push(SerialQueue { sampler, ring, recorded, ipc_counter: IpcCounter::default(), following: 0 });
+            self.queues.push(SerialQueue {
+                sampler,
+                ring,
+                recorded,
+                ipc_counter: IpcCounter::default(),
+                following: 0,
+                packet: 0,
+            });
         }
         let queue = &mut self.queues[chunk.queue.index()];
         queue.recorded = recorded;
@@ -98,6 +118,10 @@ impl<'p> SerialSampler<'p> {
     fn take_packet(&mut self, chunk: &Chunk, packet: &Packet, is_wanted: bool, consumer: &mut impl SampleConsumer<'p>) {
         let queue = &mut self.queues[chunk.queue.index()];
         queue.measure(packet);
+        if matches!(packet, Packet::Path(_) | Packet::Partial(_)) {
+            self.packets += 1;
+            queue.packet = self.packets;
+        }
         match (packet, &mut self.stacks) {
             (Packet::Path(path), stacks) if !is_wanted || !queue.has_samples_in(path, &self.sampling) => {
                 if let Some(stacks) = stacks {
@@ -169,7 +193,13 @@ impl<'p> SerialQueue<'p> {
     fn take_packet(&mut self, packet: &Packet, frames: &[Frame<'p>], consumer: &mut impl SampleConsumer<'p>) {
         self.sampler.take_packet(
             packet,
-            &mut AddExtras { consumer, frames, ipc_counter: &mut self.ipc_counter, recorded: self.recorded },
+            &mut AddExtras {
+                consumer,
+                frames,
+                ipc_counter: &mut self.ipc_counter,
+                recorded: self.recorded,
+                packet: self.packet,
+            },
         );
     }
 }
@@ -177,7 +207,13 @@ impl<'p> SerialQueue<'p> {
 impl<'p, C: SampleConsumer<'p>> AddExtras<'_, 'p, C> {
     #[inline]
     fn pass(&mut self, sample: TraceSample<'_, 'p>, ipc: Option<Ipc>) {
-        let extras = SampleExtras { callers: self.frames, depth: self.frames.len(), ipc, recorded: self.recorded };
+        let extras = SampleExtras {
+            callers: self.frames,
+            depth: self.frames.len(),
+            ipc,
+            recorded: self.recorded,
+            packet: self.packet,
+        };
         self.consumer.sample_with_extras(sample, &extras);
     }
 }

@@ -25,7 +25,7 @@ pub struct Image {
     line_file: OnceLock<Option<Arc<Elf>>>,
     lines: OnceLock<LineTable>,
     members: OnceLock<Vec<StoredMember>>,
-    pub(super) functions: OnceLock<FunctionTable>,
+    pub(super) functions: FunctionTable,
 }
 
 impl Image {
@@ -39,7 +39,7 @@ impl Image {
             line_file: OnceLock::new(),
             lines: OnceLock::new(),
             members: OnceLock::new(),
-            functions: OnceLock::new(),
+            functions: FunctionTable::default(),
         }
     }
 

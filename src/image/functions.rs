@@ -1,21 +1,27 @@
-//! What a binary says of its functions without any symbol: where they lie, and where they catch exceptions.
+//! What a binary says of its functions beside their symbols: where they lie, where they catch exceptions, and where
+//! they were inlined.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, Pointer, Reader, RunTimeEndian, UnwindSection};
 use object::elf::{EM_AARCH64, EM_ARM};
+use rustc_hash::FxHashMap;
 
-use super::LoadedImage;
 use super::elf::Elf;
+use super::{LoadedImage, SourceLine};
 use crate::base::Address;
 use crate::isa::{self, Isa, Kind, Waypoints};
 
 /// The functions of one ELF file, by ELF address.
+#[derive(Default)]
 pub struct FunctionTable {
     /// From `.eh_frame`, in order.
-    unwound: Vec<UnwindEntry>,
+    unwound: OnceLock<Vec<UnwindEntry>>,
     /// For code that `.eh_frame` leaves out, the addresses at which a function is known to start, in order.
     starts: OnceLock<Vec<u64>>,
+    /// The names of the inlined functions that were asked for, which live as long as those of symbols.
+    inlined_names: boxcar::Vec<String>,
+    inlined_name_places: Mutex<FxHashMap<String, usize>>,
 }
 
 struct UnwindEntry {
@@ -33,12 +39,31 @@ pub struct NamelessFunction {
     pub end: Option<Address>,
 }
 
+/// A call that the compiler replaced with the callee's code.
+pub struct InlinedCall<'a> {
+    /// The callee, demangled and escaped.
+    pub function: &'a str,
+    /// The line of the call.
+    pub line: Option<SourceLine>,
+}
+
 impl LoadedImage {
+    /// The inlined calls that the code at an address lies in, outermost first.
+    pub fn inlined_calls(&self, address: Address) -> Vec<InlinedCall<'_>> {
+        let (Ok(image), Some(at)) = (self.image(), self.elf_address(address)) else { return Vec::new() };
+        let frames = image.source_frames(at);
+        let calls = frames.windows(2).rev().map(|pair| InlinedCall {
+            function: pair[0].function.clone().map_or("??", |name| image.functions.keep_name(name)),
+            line: pair[1].line.clone(),
+        });
+        calls.collect()
+    }
+
     /// The function around an address that no symbol covers.
     pub fn nameless_function(&self, address: Address) -> Option<NamelessFunction> {
         let (file, table, at) = self.function_table(address)?;
         let loaded = |elf_address: u64| address.plus(elf_address.wrapping_sub(at));
-        let before = table.last_entry_up_to(at);
+        let before = table.last_entry_up_to(file, at);
         if let Some(entry) = before.filter(|entry| at < entry.end) {
             return Some(NamelessFunction { start: loaded(entry.start), end: Some(loaded(entry.end)) });
         }
@@ -51,7 +76,7 @@ impl LoadedImage {
     /// Where the unwinder resumes a function if an exception is thrown under its call at `call`.
     pub fn landing_pad(&self, call: Address) -> Option<Address> {
         let (file, table, at) = self.function_table(call)?;
-        let entry = table.last_entry_up_to(at).filter(|entry| at < entry.end)?;
+        let entry = table.last_entry_up_to(file, at).filter(|entry| at < entry.end)?;
         let call_sites = entry.call_sites?;
         let segment = file.segments.iter().find(|segment| segment.holds_address(call_sites))?;
         let bytes = file.bytes.get(usize::try_from(segment.offset_of(call_sites)).ok()?..)?;
@@ -63,14 +88,19 @@ impl LoadedImage {
     fn function_table(&self, address: Address) -> Option<(&Elf, &FunctionTable, u64)> {
         let image = self.image().ok()?;
         let file = image.elf().filter(|file| !file.is_relocatable)?;
-        let read = || FunctionTable { unwound: unwind_entries(file).unwrap_or_default(), starts: OnceLock::new() };
-        Some((file, image.functions.get_or_init(read), self.elf_address(address)?))
+        Some((file, &image.functions, self.elf_address(address)?))
     }
 }
 
 impl FunctionTable {
-    fn last_entry_up_to(&self, address: u64) -> Option<&UnwindEntry> {
-        self.unwound[..self.unwound.partition_point(|entry| entry.start <= address)].last()
+    fn last_entry_up_to(&self, file: &Elf, address: u64) -> Option<&UnwindEntry> {
+        let entries = self.unwound.get_or_init(|| unwind_entries(file).unwrap_or_default());
+        entries[..entries.partition_point(|entry| entry.start <= address)].last()
+    }
+
+    fn keep_name(&self, name: String) -> &str {
+        let mut places = self.inlined_name_places.lock().unwrap_or_else(PoisonError::into_inner);
+        &self.inlined_names[*places.entry(name).or_insert_with_key(|name| self.inlined_names.push(name.clone()))]
     }
 }
 

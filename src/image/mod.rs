@@ -8,7 +8,6 @@ mod code;
 mod elf;
 mod file;
 mod firmware;
-#[allow(dead_code)]
 mod functions;
 mod images;
 mod jitdump;
@@ -38,4 +37,3 @@ pub use loaded_image::LoadedImage;
 pub use missing::Missing;
 pub use options::{RecordedHints, SearchOptions};
 pub use search::SharedSymdirIndex;
-pub use symbols::Symbol;

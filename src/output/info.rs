@@ -80,6 +80,13 @@ impl Info {
                 ("Time", time.into()),
                 ("Decoded", format!("{} instructions, {} branches taken or not", trace.instructions, trace.branches)),
             ]);
+            if trace.gaps > 0 {
+                let gaps = trace.gaps;
+                facts.push((
+                    "Gaps",
+                    format!("{gaps}, where trace was off while a thread ran on; its stack starts afresh"),
+                ));
+            }
         }
         facts
     }

@@ -11,22 +11,40 @@ use crate::output::table::column_widths;
 const HEADINGS: [&str; 10] =
     ["self%", "self", "incl%", "incl", "branches", "incl-br", "calls", "incl-calls", "called", "jumped-to"];
 
+/// Which of the counts a table shows.
+#[derive(Clone, Copy)]
+pub enum ReportForm {
+    Full,
+    /// Only the shares of instructions, and how often each row was called.
+    Short,
+}
+
+impl ReportForm {
+    /// Places in [`HEADINGS`].
+    fn columns(self) -> &'static [usize] {
+        match self {
+            Self::Full => &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9],
+            Self::Short => &[0, 2, 8],
+        }
+    }
+}
+
 impl ReportRow {
     fn counts(&self) -> [(&'static str, u64); 8] {
         let Self { own, inclusive, .. } = self;
         [
-            ("instructions", own.instructions),
+            ("instructions", own.run.instructions),
             ("inclusive_instructions", inclusive.instructions),
-            ("branches", own.branches),
+            ("branches", own.run.branches),
             ("inclusive_branches", inclusive.branches),
-            ("calls", own.calls),
+            ("calls", own.run.calls),
             ("inclusive_calls", inclusive.calls),
             ("called", own.called),
             ("jumped_to", own.jumped_to),
         ]
     }
 
-    fn cells(&self, all_instructions: u64) -> Vec<String> {
+    fn cells(&self, all_instructions: u64, form: ReportForm) -> Vec<String> {
         let mut cells = Vec::new();
         for (index, (_, count)) in self.counts().into_iter().enumerate() {
             if index < 2 {
@@ -34,27 +52,33 @@ impl ReportRow {
             }
             cells.push(count.to_string());
         }
-        cells.extend(self.values.iter().map(ToString::to_string));
-        cells
+        let counts = form.columns().iter().map(|&column| std::mem::take(&mut cells[column]));
+        counts.chain(self.values.iter().map(ToString::to_string)).collect()
     }
 }
 
 impl Report {
     /// Lines that are not rows start with `#`.
-    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_table(&self, form: ReportForm, out: &mut impl Write) -> io::Result<()> {
         let total = |count: fn(&ReportRow) -> u64| self.rows.iter().map(count).sum::<u64>();
-        let instructions = total(|row| row.own.instructions);
-        let (branches, calls) = (total(|row| row.own.branches), total(|row| row.own.calls));
+        let instructions = total(|row| row.own.run.instructions);
+        let (branches, calls) = (total(|row| row.own.run.branches), total(|row| row.own.run.calls));
         writeln!(out, "# {instructions} instructions, {branches} taken branches, {calls} calls")?;
 
-        let headings = HEADINGS.into_iter().chain(self.keys.iter().map(|key| key.name())).map(str::to_owned).collect();
+        let headings = form
+            .columns()
+            .iter()
+            .map(|&column| HEADINGS[column])
+            .chain(self.keys.iter().map(|key| key.name()))
+            .map(str::to_owned)
+            .collect();
         let lines: Vec<Vec<String>> =
-            std::iter::once(headings).chain(self.rows.iter().map(|row| row.cells(instructions))).collect();
+            std::iter::once(headings).chain(self.rows.iter().map(|row| row.cells(instructions, form))).collect();
         let widths = column_widths(&lines);
         for (index, cells) in lines.iter().enumerate() {
             out.write_all(if index == 0 { b"#" } else { b" " })?;
             for (column, (cell, &width)) in cells.iter().zip(&widths).enumerate() {
-                if column < HEADINGS.len() {
+                if column < form.columns().len() {
                     write!(out, " {cell:>width$}")?;
                 } else if column + 1 < cells.len() {
                     write!(out, "  {cell:width$}")?;

@@ -1,6 +1,6 @@
 //! What was lost, why, and how much.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{Address, TraceId};
 use crate::input::SinkId;
@@ -115,6 +115,8 @@ pub struct DecodeTotals {
     /// Whether some trace came without the thread ID that its unit's registers promise.
     pub lacks_thread_ids: bool,
     pub unmapped: UnmappedAddresses,
+    /// For a loss that emptied the return stack, the mappings that were running. Returns into them have no address.
+    pub hidden_callers: BTreeSet<(LossKey, MappingId)>,
 }
 
 impl DecodeTotals {
@@ -128,6 +130,7 @@ impl DecodeTotals {
         self.unsynced_bytes += other.unsynced_bytes;
         self.synced_sources += other.synced_sources;
         self.lacks_thread_ids |= other.lacks_thread_ids;
+        self.hidden_callers.extend(&other.hidden_callers);
         other.unmapped.spans().for_each(|span| self.unmapped.add_span(span));
         for (key, amount) in &other.losses {
             let sum = self.losses.entry(*key).or_default();

@@ -1,5 +1,6 @@
 //! Keeps each thread's last few samples until the trace has ended.
 
+use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 
 use rustc_hash::FxHashMap;
@@ -43,15 +44,9 @@ impl<'p> KeptSample<'p> {
 /// The last samples of every thread.
 pub struct LastSamples<'p> {
     count: NonZeroUsize,
-    threads: FxHashMap<ThreadKey, SampleRing<'p>>,
+    /// The oldest first.
+    threads: FxHashMap<ThreadKey, VecDeque<KeptSample<'p>>>,
     serial: u64,
-}
-
-#[derive(Default)]
-struct SampleRing<'p> {
-    samples: Vec<KeptSample<'p>>,
-    /// The place of the oldest sample, once the ring is full.
-    oldest: usize,
 }
 
 impl<'p> LastSamples<'p> {
@@ -68,31 +63,33 @@ impl<'p> LastSamples<'p> {
             TraceSample::Branch(sample) => OwnedSample::Branch(*sample),
             TraceSample::Loss(loss) => OwnedSample::Loss(*loss),
         };
-        let SampleExtras { callers, depth, ipc, recorded } = *extras;
-        let extras = SampleExtras { callers: &[], depth, ipc, recorded };
-        self.serial += 1;
-        let ring = self.threads.entry(context.thread_key()).or_default();
-        if ring.samples.len() < self.count.get() {
-            let callers = callers.to_vec();
-            ring.samples.push(KeptSample { serial: self.serial, context: *context, time, sample, callers, extras });
+        let samples = self.threads.entry(context.thread_key()).or_default();
+        let SampleExtras { depth, ipc, recorded, packet, .. } = *extras;
+        let mut kept_extras = SampleExtras { callers: &[], depth, ipc, recorded, packet };
+        if let (OwnedSample::Loss(_), Some(newest)) = (&sample, samples.back()) {
+            // The first of a run of losses stands for all, so that they do not push out what ran.
+            if matches!(newest.sample, OwnedSample::Loss(_)) && extras.packet <= newest.extras.packet {
+                return;
+            }
+            kept_extras.packet = extras.packet.max(newest.extras.packet);
+        }
+        // A queue ends a thread's last range only at its next pause, by when the thread may have run on in another.
+        let later = samples.iter().rev().take_while(|kept| kept.extras.packet > kept_extras.packet).count();
+        if later == self.count.get() {
             return;
         }
-        let kept = &mut ring.samples[ring.oldest];
-        ring.oldest = if ring.oldest + 1 == self.count.get() { 0 } else { ring.oldest + 1 };
-        kept.serial = self.serial;
-        kept.context = *context;
-        kept.time = time;
-        kept.sample = sample;
-        kept.extras = extras;
-        kept.callers.clear();
-        if !callers.is_empty() {
-            kept.callers.extend_from_slice(callers);
-        }
+        let oldest = if samples.len() == self.count.get() { samples.pop_front() } else { None };
+        let mut callers = oldest.map(|oldest| oldest.callers).unwrap_or_default();
+        extras.callers.clone_into(&mut callers);
+        self.serial += 1;
+        let place = samples.len() - later;
+        let serial = samples.get(place).map_or(self.serial, |next| next.serial);
+        samples.insert(place, KeptSample { serial, context: *context, time, sample, callers, extras: kept_extras });
     }
 
     /// All that is kept, in the order in which it came.
     pub fn into_samples(self) -> Vec<KeptSample<'p>> {
-        let mut all: Vec<_> = self.threads.into_values().flat_map(|ring| ring.samples).collect();
+        let mut all: Vec<_> = self.threads.into_values().flatten().collect();
         all.sort_by_key(|kept| kept.serial);
         all
     }

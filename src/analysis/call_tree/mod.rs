@@ -1,7 +1,15 @@
 //! What reports and exports share: code named by place, and its counts under each chain of callers.
 
+mod counts;
+mod owners;
+mod place;
+mod stretches;
 mod symbolizer;
 mod tree;
 
-pub use symbolizer::{Place, PlaceDetail, PlaceId, RangeSymbols, Symbolizer};
-pub use tree::{CallTree, FlowCounts, Visit};
+pub use counts::{FlowCounts, RunCounts};
+pub use owners::{OwnerId, Owners};
+pub use place::{Place, PlaceDetail, PlaceId};
+pub use stretches::{Piece, PlaceCounts, Stretch, StretchSource, with_packets};
+pub use symbolizer::{RangeSymbols, Symbolizer};
+pub use tree::{CallTree, Visit};

@@ -1,42 +1,16 @@
 //! Names code by binary, symbol and source line, looking each instruction up once.
 
-use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Place, PlaceDetail, PlaceId, RunCounts};
 use crate::analysis::stacks::{BranchTarget, Frame, FrameKind};
 use crate::base::Address;
 use crate::code::{BlockMap, InstructionRef, Program};
-use crate::image::{LoadedImage, SourceLine};
+use crate::image::LoadedImage;
 use crate::queue::Range;
-
-/// What tells places apart.
-#[derive(Clone, Copy)]
-pub enum PlaceDetail {
-    Chosen {
-        binary: bool,
-        symbol: bool,
-        line: bool,
-    },
-    /// The symbol, or the binary where there is none.
-    Function,
-}
-
-/// A binary, a function or a line of source. What is not asked for, or not known, is `None`.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Place<'p> {
-    pub binary: Option<&'p str>,
-    pub symbol: Option<&'p str>,
-    pub line: Option<SourceLine>,
-}
-
-/// A place's number in its [`Symbolizer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PlaceId(u32);
-
-impl PlaceId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 /// Where a range's instructions lie.
 pub enum RangeSymbols {
@@ -64,38 +38,97 @@ struct BlockPlaces {
 /// distance at which it starts. All blocks that end at the waypoint share it.
 type PlacesToWaypoint = Vec<(PlaceId, u32)>;
 
+/// The places that have a number.
+#[derive(Default)]
+struct PlaceList<'p> {
+    places: Vec<Place<'p>>,
+    ids: FxHashMap<Place<'p>, PlaceId>,
+}
+
 /// Finds the place of each range, frame and branch target, and numbers the places.
 pub struct Symbolizer<'p> {
     program: &'p Program,
     detail: PlaceDetail,
+    tells_functions_apart: bool,
+    shows_inlining: bool,
+    /// It is shared with the symbolizers of other threads.
+    list: Arc<Mutex<PlaceList<'p>>>,
+    /// A copy of the start of that list.
     places: Vec<Place<'p>>,
-    ids: FxHashMap<Place<'p>, PlaceId>,
+    /// For each of those, see [`Self::nesting`].
+    nestings: Vec<SmallVec<[PlaceId; 4]>>,
+    /// The place that was last looked up, which is mostly the next to be.
+    recent: PlaceId,
     blocks: BlockMap<Option<BlockPlaces>>,
     tails: Vec<PlacesToWaypoint>,
     /// By family of views and offset of the waypoint.
     tail_ids: FxHashMap<(usize, u32), u32>,
 }
 
-impl Place<'_> {
-    /// For [`PlaceDetail::Function`]: the symbol, or the binary's file name in brackets.
-    pub fn function_name(&self) -> String {
-        match (self.symbol, self.binary) {
-            (Some(symbol), _) => symbol.to_owned(),
-            (None, Some(binary)) if binary.starts_with('[') => binary.to_owned(),
-            (None, binary) => format!("[{}]", binary.and_then(|path| path.rsplit('/').next()).unwrap_or("unknown")),
-        }
-    }
-}
-
 impl<'p> Symbolizer<'p> {
     pub fn new(program: &'p Program, detail: PlaceDetail) -> Self {
-        let (ids, blocks, tail_ids) = Default::default();
-        Self { program, detail, places: Vec::new(), ids, blocks, tails: Vec::new(), tail_ids }
+        Self {
+            program,
+            detail,
+            tells_functions_apart: matches!(detail, PlaceDetail::Function),
+            shows_inlining: false,
+            list: Arc::default(),
+            places: Vec::new(),
+            nestings: Vec::new(),
+            recent: PlaceId::default(),
+            blocks: BlockMap::default(),
+            tails: Vec::new(),
+            tail_ids: FxHashMap::default(),
+        }
+    }
+
+    /// Gives functions without a name, and those that share one, a place each. [`PlaceDetail::Function`] always does.
+    #[must_use]
+    pub fn with_functions_apart(self) -> Self {
+        Self { tells_functions_apart: true, ..self }
+    }
+
+    /// Says whether an inlined function is a place of its own, within the one that it was inlined at.
+    #[must_use]
+    pub fn with_inlining(self, shows_inlining: bool) -> Self {
+        Self { shows_inlining, ..self }
+    }
+
+    /// Another that gives each place the same number, for another thread.
+    pub fn fork(&self) -> Self {
+        let Self { tells_functions_apart, shows_inlining, .. } = *self;
+        Self {
+            tells_functions_apart,
+            shows_inlining,
+            list: Arc::clone(&self.list),
+            ..Self::new(self.program, self.detail)
+        }
+    }
+
+    /// Learns the places that its forks have numbered.
+    pub fn catch_up(&mut self) {
+        let list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
+        for place in &list.places[self.places.len()..] {
+            let mut nesting = smallvec![PlaceId(self.places.len() as u32)];
+            if let Some(outer) = place.inlined_at {
+                nesting.clone_from(&self.nestings[outer.index()]);
+                nesting.push(list.ids[&Place { inlined_at: None, ..place.clone() }]);
+            }
+            self.nestings.push(nesting);
+            self.places.push(place.clone());
+        }
     }
 
     /// By [`PlaceId::index`].
     pub fn all(&self) -> &[Place<'p>] {
         &self.places
+    }
+
+    /// The frames that a place stands for, outermost first: itself, unless it is inlined. An inlined function has the
+    /// same number among them wherever it is inlined.
+    #[inline]
+    pub fn nesting(&self, place: PlaceId) -> &[PlaceId] {
+        &self.nestings[place.index()]
     }
 
     #[inline]
@@ -118,6 +151,17 @@ impl<'p> Symbolizer<'p> {
         (0..=tail.partition_point(|&(_, from)| from < start)).rev().map_while(move |index| {
             let ((place, from), to) = (tail[index], index.checked_sub(1).map_or(0, |nearer| tail[nearer].1));
             (from > end).then(|| (place, from.min(start) - to.max(end)))
+        })
+    }
+
+    /// The places of a range that lies in several, each with its share of the range's counts.
+    pub fn shares(&self, span: BlockSpan, counts: RunCounts) -> impl Iterator<Item = (PlaceId, RunCounts)> {
+        let times = counts.instructions / u64::from(span.len);
+        let mut left = span.len;
+        self.stretches(span).map(move |(place, len)| {
+            left -= len;
+            // Only the last instruction can be a branch.
+            (place, RunCounts { instructions: times * u64::from(len), ..counts.only_if(left == 0) })
         })
     }
 
@@ -155,6 +199,14 @@ impl<'p> Symbolizer<'p> {
     #[cold]
     fn survey(&mut self, InstructionRef { view, block: id, .. }: InstructionRef<'p>) -> BlockPlaces {
         let block = view.table.block(id);
+        // Only a function's end can lie between two instructions of a block, unless lines or inlining count.
+        if !self.detail.has_line() && !self.shows_inlining {
+            let [first, last] = [block.offset(), block.last_offset()]
+                .map(|offset| self.look_up(Some(&view.loaded_image), view.address(offset)));
+            if first == last {
+                return *self.blocks.entry(view, id).insert(BlockPlaces { first, last, tail: 0, is_uniform: true });
+            }
+        }
         let tail_id = *self.tail_ids.entry((view.code_id.index(), block.last_offset())).or_insert_with(|| {
             self.tails.push(PlacesToWaypoint::new());
             self.tails.len() as u32 - 1
@@ -175,28 +227,40 @@ impl<'p> Symbolizer<'p> {
     }
 
     fn look_up(&mut self, loaded_image: Option<&'p LoadedImage>, address: Address) -> PlaceId {
-        let place = loaded_image.map(|loaded_image| self.detail.describe(loaded_image, address)).unwrap_or_default();
+        let Some(loaded_image) = loaded_image else { return self.number(Place::default()) };
+        let mut place = Place::at(loaded_image, address, self.detail, self.tells_functions_apart);
+        let calls = if self.shows_inlining { loaded_image.inlined_calls(address) } else { Vec::new() };
+        let own_line = place.line.take();
+        for call in calls {
+            let binary = place.binary.filter(|_| matches!(self.detail, PlaceDetail::Chosen { .. }));
+            let outer = self.number(Place { line: call.line.filter(|_| self.detail.has_line()), ..place });
+            place = Place { binary, symbol: self.detail.has_symbol().then_some(call.function), ..Place::default() };
+            place.inlined_at = Some(outer);
+        }
+        self.number(Place { line: own_line, ..place })
+    }
+
+    fn number(&mut self, place: Place<'p>) -> PlaceId {
+        if self.places.get(self.recent.index()) != Some(&place) {
+            let mut list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
+            if place.inlined_at.is_some() {
+                list.number(Place { inlined_at: None, ..place.clone() });
+            }
+            self.recent = list.number(place);
+            drop(list);
+            if self.recent.index() >= self.places.len() {
+                self.catch_up();
+            }
+        }
+        self.recent
+    }
+}
+
+impl<'p> PlaceList<'p> {
+    fn number(&mut self, place: Place<'p>) -> PlaceId {
         *self.ids.entry(place).or_insert_with_key(|place| {
             self.places.push(place.clone());
             PlaceId(self.places.len() as u32 - 1)
         })
-    }
-}
-
-impl PlaceDetail {
-    fn describe(self, loaded_image: &LoadedImage, address: Address) -> Place<'_> {
-        let find_symbol = || loaded_image.symbol(address).map(|symbol| symbol.name);
-        let find_line = || loaded_image.image().ok()?.source_line(loaded_image.elf_address(address)?);
-        match self {
-            Self::Chosen { binary, symbol, line } => Place {
-                binary: binary.then(|| loaded_image.name()),
-                symbol: symbol.then(find_symbol).flatten(),
-                line: line.then(find_line).flatten(),
-            },
-            Self::Function => {
-                let symbol = find_symbol();
-                Place { binary: symbol.is_none().then(|| loaded_image.name()), symbol, line: None }
-            }
-        }
     }
 }

@@ -1,41 +1,12 @@
 //! Exact counts for each place under each chain of callers, and for each owner.
 
-use std::collections::BTreeMap;
-use std::ops::AddAssign;
-
 use rustc_hash::FxHashMap;
 
 use super::symbolizer::{BlockSpan, RangeSymbols};
-use super::{PlaceId, Symbolizer};
+use super::{FlowCounts, OwnerId, Owners, PlaceId, RunCounts, Symbolizer};
 use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackId};
 use crate::base::ExceptionLevel;
-use crate::isa::Kind;
 use crate::queue::{Context, Range};
-
-/// How much ran in one place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FlowCounts {
-    pub instructions: u64,
-    /// Those that were taken, calls and returns among them.
-    pub branches: u64,
-    /// Those that were made.
-    pub calls: u64,
-    /// How often a call led here.
-    pub called: u64,
-    /// How often a jump from another function led to the start of this one.
-    pub jumped_to: u64,
-}
-
-impl AddAssign for FlowCounts {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.branches += other.branches;
-        self.calls += other.calls;
-        self.called += other.called;
-        self.jumped_to += other.jumped_to;
-    }
-}
 
 /// A node of one owner's tree. A walk gives each before those below it.
 pub struct Visit {
@@ -50,7 +21,6 @@ pub struct Visit {
 
 /// A node's place in the list. A parent comes before its children.
 type NodeId = u32;
-type OwnerId = u32;
 
 /// The parent of the nodes that have no known caller.
 const ROOT: NodeId = NodeId::MAX;
@@ -74,19 +44,17 @@ struct CallNode {
 /// `Owner` is whatever of a context is to tell counts apart, such as the thread's name.
 pub struct CallTree<'p, Owner> {
     pub symbolizer: Symbolizer<'p>,
-    owner_of: Box<dyn Fn(&Context) -> Owner + 'p>,
-    owners: BTreeMap<Owner, OwnerId>,
-    contexts: FxHashMap<Context, OwnerId>,
+    owners: Owners<'p, Owner>,
     nodes: Vec<CallNode>,
     children: FxHashMap<NodeKey, NodeId>,
     set_aside: FxHashMap<(OwnerId, NodeId), FlowCounts>,
     /// How often each range ran that lies in several places. They are split at the end.
-    straddlers: FxHashMap<(OwnerId, NodeId, ExceptionLevel, BlockSpan), FlowCounts>,
-    /// For each stack, the node of its innermost frame.
-    tops: Vec<NodeId>,
+    straddlers: FxHashMap<(OwnerId, NodeId, ExceptionLevel, BlockSpan), RunCounts>,
+    /// For each stack, the nodes of its frames.
+    frames: Vec<Vec<NodeId>>,
     /// The node that was last used, which is mostly the next to be.
     recent: NodeId,
-    stack: usize,
+    stack: StackId,
     owner: OwnerId,
     level: ExceptionLevel,
 }
@@ -95,16 +63,14 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     pub fn new(symbolizer: Symbolizer<'p>, owner_of: impl Fn(&Context) -> Owner + 'p) -> Self {
         Self {
             symbolizer,
-            owner_of: Box::new(owner_of),
-            owners: BTreeMap::new(),
-            contexts: FxHashMap::default(),
+            owners: Owners::new(owner_of),
             nodes: Vec::new(),
             children: FxHashMap::default(),
             set_aside: FxHashMap::default(),
             straddlers: FxHashMap::default(),
-            tops: Vec::new(),
+            frames: Vec::new(),
             recent: ROOT,
-            stack: 0,
+            stack: StackId::default(),
             owner: 0,
             level: ExceptionLevel::El0,
         }
@@ -113,7 +79,7 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     /// How many instructions it has counted.
     pub fn instructions(&self) -> u64 {
         let counts = self.nodes.iter().map(|node| &node.counts).chain(self.set_aside.values());
-        counts.chain(self.straddlers.values()).map(|counts| counts.instructions).sum()
+        counts.map(|counts| &counts.run).chain(self.straddlers.values()).map(|counts| counts.instructions).sum()
     }
 
     #[inline]
@@ -138,22 +104,29 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
         &mut node.counts
     }
 
+    /// The key of a place under a node, with nodes between them for the functions that it is inlined in.
     #[inline]
-    fn counts_at(&mut self, place: PlaceId) -> &mut FlowCounts {
-        self.counts(NodeKey { parent: self.tops[self.stack], place, level: self.level })
+    fn key(&mut self, parent: NodeId, place: PlaceId, level: ExceptionLevel) -> NodeKey {
+        let mut key = NodeKey { parent, place: self.symbolizer.nesting(place)[0], level };
+        for depth in 1..self.symbolizer.nesting(place).len() {
+            key = NodeKey { parent: self.node(key), place: self.symbolizer.nesting(place)[depth], level };
+        }
+        key
+    }
+
+    #[inline]
+    fn top(&mut self, stack: StackId) -> NodeId {
+        stack.entry(&mut self.frames).last().copied().unwrap_or(ROOT)
     }
 
     fn split_straddlers(&mut self) {
-        let mut stretches = Vec::new();
+        let mut shares = Vec::new();
         for ((owner, parent, level, span), counts) in std::mem::take(&mut self.straddlers) {
             self.owner = owner;
-            stretches.extend(self.symbolizer.stretches(span));
-            let times = counts.instructions / stretches.iter().map(|&(_, len)| u64::from(len)).sum::<u64>();
-            // Only the last instruction can be a branch.
-            let mut ending = FlowCounts { instructions: 0, ..counts };
-            for (place, len) in stretches.drain(..).rev() {
-                let share = FlowCounts { instructions: times * u64::from(len), ..std::mem::take(&mut ending) };
-                *self.counts(NodeKey { parent, place, level }) += share;
+            shares.extend(self.symbolizer.shares(span, counts));
+            for (place, share) in shares.drain(..) {
+                let key = self.key(parent, place, level);
+                self.counts(key).run += share;
             }
         }
     }
@@ -167,7 +140,7 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
     ) -> Result<(), E> {
         self.split_straddlers();
         self.children = FxHashMap::default();
-        let mut by_owner = vec![Vec::new(); self.owners.len()];
+        let mut by_owner = vec![Vec::new(); self.owners.all().len()];
         for (id, node) in (0..).zip(&self.nodes) {
             by_owner[node.owner as usize].push((id, node.counts));
         }
@@ -175,7 +148,7 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
             by_owner[owner as usize].push((id, counts));
         }
         let mut slots = vec![None; self.nodes.len()];
-        for (owner, &id) in &self.owners {
+        for (owner, id) in self.owners.all() {
             take(owner, &self.visits(std::mem::take(&mut by_owner[id as usize]), &rank, &mut slots))?;
         }
         Ok(())
@@ -230,52 +203,45 @@ impl<'p, Owner: Ord> CallTree<'p, Owner> {
 }
 
 impl<'p, Owner: Ord> FlowObserver<'p> for CallTree<'p, Owner> {
-    const WATCHES_JUMPS: bool = true;
-
     #[inline]
     fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
-        let place = self.symbolizer.of_frame(frame);
-        self.tops[stack.index()] = self.node(NodeKey { parent: self.tops[stack.index()], place, level: frame.level });
+        let (parent, place) = (self.top(stack), self.symbolizer.of_frame(frame));
+        let key = self.key(parent, place, frame.level);
+        let node = self.node(key);
+        stack.entry(&mut self.frames).push(node);
     }
 
     #[inline]
     fn pop(&mut self, stack: StackId) {
-        let top = &mut self.tops[stack.index()];
-        self.recent = *top;
-        *top = self.nodes[*top as usize].key.parent;
+        self.recent = stack.entry(&mut self.frames).pop().unwrap_or(ROOT);
     }
 
     #[inline]
-    fn call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
-        let place = self.symbolizer.of_target(callee);
-        self.counts_at(place).called += 1;
+    fn call(&mut self, stack: StackId, callee: &BranchTarget<'p>) {
+        let (parent, place) = (self.top(stack), self.symbolizer.of_target(callee));
+        self.counts(NodeKey { parent, place: self.symbolizer.nesting(place)[0], level: self.level }).called += 1;
     }
 
-    fn tail_call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
-        let place = self.symbolizer.of_target(callee);
-        self.counts_at(place).jumped_to += 1;
+    fn call_from_untraced(&mut self, stack: StackId, callee: &BranchTarget<'p>) {
+        self.call(stack, callee);
     }
 
     fn attribute(&mut self, stack: StackId, context: &Context) {
-        self.tops.resize(self.tops.len().max(stack.index() + 1), ROOT);
-        (self.stack, self.level) = (stack.index(), context.level);
-        self.owner = *self.contexts.entry(*context).or_insert_with(|| {
-            let next = self.owners.len() as OwnerId;
-            *self.owners.entry((self.owner_of)(context)).or_insert(next)
-        });
+        self.stack = stack;
+        self.level = context.level;
+        self.owner = self.owners.id(context);
     }
 
     #[inline]
     fn range(&mut self, range: &Range<'p>, _: &[Frame<'p>]) {
+        let parent = self.top(self.stack);
         let counts = match self.symbolizer.of_range(range) {
-            RangeSymbols::Within(place) => self.counts_at(place),
-            RangeSymbols::Across(span) => {
-                self.straddlers.entry((self.owner, self.tops[self.stack], self.level, span)).or_default()
+            RangeSymbols::Within(place) => {
+                let key = self.key(parent, place, self.level);
+                &mut self.counts(key).run
             }
+            RangeSymbols::Across(span) => self.straddlers.entry((self.owner, parent, self.level, span)).or_default(),
         };
-        let is_call = matches!(range.block.ending().kind, Kind::Call | Kind::IndirectCall);
-        counts.instructions += u64::from(range.instructions);
-        counts.branches += u64::from(range.ends_in_taken_branch());
-        counts.calls += u64::from(range.executed && is_call);
+        *counts += RunCounts::of(range);
     }
 }

@@ -75,7 +75,7 @@ impl SortKey {
             Self::Tid => KeyValue::Number(owner.tid.into()),
             Self::Cpu => KeyValue::Number(owner.cpu.into()),
             Self::Dso => text(place.binary),
-            Self::Sym => text(place.symbol),
+            Self::Sym => place.known_function_name().map_or(KeyValue::Unknown, KeyValue::Text),
             Self::Srcline => place.line.as_ref().map_or(KeyValue::Unknown, |source| KeyValue::Line {
                 path: Escaped(source.path.strip_prefix(".").unwrap_or(&source.path).as_os_str().as_encoded_bytes())
                     .to_string(),

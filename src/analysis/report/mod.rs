@@ -1,17 +1,25 @@
 //! Exact counts of instructions, branches and calls, by the keys that the user picks.
 
+mod counter;
 mod keys;
 
 use std::cmp::Reverse;
-use std::convert::Infallible;
 
-use rustc_hash::FxHashMap;
-
+pub use counter::ReportCounter;
 pub use keys::{KeyValue, SortKey};
 
+use self::counter::RowKey;
 use self::keys::OwnerKeys;
-use crate::analysis::call_tree::{CallTree, FlowCounts, Symbolizer};
+use crate::analysis::call_tree::{FlowCounts, Owners, PlaceCounts, RunCounts, Symbolizer};
 use crate::code::Program;
+
+/// What tells the rows of a report apart.
+#[derive(Clone, Copy)]
+pub struct ReportRequest<'k> {
+    pub keys: &'k [SortKey],
+    /// Whether inlined functions have rows of their own.
+    pub shows_inlining: bool,
+}
 
 /// Which count puts the rows in order.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,59 +41,32 @@ pub struct ReportRow {
     pub values: Vec<KeyValue>,
     pub own: FlowCounts,
     /// With all that ran while it was on the stack, however many times it was there.
-    pub inclusive: FlowCounts,
+    pub inclusive: RunCounts,
 }
 
-/// A row in the making.
-#[derive(Default)]
-struct RowSum {
-    own: FlowCounts,
-    inclusive: FlowCounts,
-    /// Whether the walk is below a node of this row.
-    is_open: bool,
+impl<'p> ReportRequest<'p> {
+    /// A counter that has counted nothing.
+    pub fn counter(self, program: &'p Program) -> ReportCounter<'p> {
+        let Self { keys, shows_inlining } = self;
+        let symbolizer = Symbolizer::new(program, keys::detail(keys)).with_functions_apart();
+        let owners = Owners::new(|context| OwnerKeys::new(keys, &program.history, context));
+        ReportCounter::new(symbolizer.with_inlining(shows_inlining), owners, keys.contains(&SortKey::El))
+    }
 }
 
 impl Report {
-    /// An empty tree that tells apart what `keys` do.
-    pub fn tree<'p>(program: &'p Program, keys: &'p [SortKey]) -> CallTree<'p, OwnerKeys> {
-        CallTree::new(Symbolizer::new(program, keys::detail(keys)), |context| {
-            OwnerKeys::new(keys, &program.history, context)
-        })
-    }
-
-    pub fn new(mut tree: CallTree<'_, OwnerKeys>, keys: &[SortKey], order: RowOrder) -> Self {
-        let by_level = keys.contains(&SortKey::El);
-        let mut all_sums = Vec::new();
-        let Ok(()) = tree.walk::<Infallible>(
-            |place| place.index(),
-            |owner, visits| {
-                let (mut sums, mut open) = (FxHashMap::<_, RowSum>::default(), Vec::new());
-                for visit in visits {
-                    for key in open.drain(visit.depth..).flatten() {
-                        sums.entry(key).or_default().is_open = false;
-                    }
-                    let key = (visit.place, by_level.then_some(visit.level));
-                    let sum = sums.entry(key).or_default();
-                    let is_outermost = !std::mem::replace(&mut sum.is_open, true);
-                    sum.own += visit.own;
-                    if is_outermost {
-                        sum.inclusive += visit.total;
-                    }
-                    open.push(is_outermost.then_some(key));
-                }
-                all_sums.push((owner.clone(), sums));
-                Ok(())
-            },
-        );
-        let mut rows = Vec::new();
-        for (owner, sums) in all_sums {
-            for ((place, level), RowSum { own, inclusive, .. }) in sums {
-                let values = keys.iter().map(|key| key.value(&owner, &tree.symbolizer.all()[place.index()], level));
-                rows.push(ReportRow { values: values.collect(), own, inclusive });
-            }
-        }
+    pub fn new(mut counter: ReportCounter<'_>, keys: &[SortKey], order: RowOrder) -> Self {
+        let sums = counter.finish();
+        let mut owners: Vec<_> = counter.owners.all().collect();
+        owners.sort_unstable_by_key(|&(_, id)| id);
+        let row = |(RowKey { owner, code }, PlaceCounts { own, inclusive })| {
+            let (&(owner, _), place) = (&owners[owner as usize], &counter.symbolizer.all()[code.place.index()]);
+            ReportRow { values: keys.iter().map(|key| key.value(owner, place, code.level)).collect(), own, inclusive }
+        };
+        let mut rows: Vec<_> =
+            sums.into_iter().filter(|(_, counts)| *counts != PlaceCounts::default()).map(row).collect();
         let weight = |row: &ReportRow| {
-            let (own, inclusive) = (row.own.instructions, row.inclusive.instructions);
+            let (own, inclusive) = (row.own.run.instructions, row.inclusive.instructions);
             Reverse(if order == RowOrder::Own { (own, inclusive) } else { (inclusive, own) })
         };
         rows.sort_unstable_by(|a, b| (weight(a), &a.values).cmp(&(weight(b), &b.values)));

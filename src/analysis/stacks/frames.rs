@@ -2,37 +2,45 @@
 
 use rustc_hash::FxHashMap;
 
-use super::target::{Function, Functions};
-use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackId};
-use crate::base::Address;
+use super::functions::{FunctionKey, Functions};
+use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackBreak, StackId};
+use crate::base::{Address, ExceptionLevel};
 
 /// The most frames that a stack holds. One more makes it forget its outer half.
-pub const DEEPEST_STACK: usize = 1 << 16;
+const DEEPEST_STACK: usize = 1 << 16;
 
 pub(super) struct Frames<'p> {
     id: StackId,
     frames: Vec<Frame<'p>>,
-    /// For each frame, a number that no other frame of this stack has had.
-    serials: Vec<u64>,
-    pushes: u64,
-    /// The serial that stands for whatever called the outermost frame.
-    base: u64,
     /// The places of the frames that are not calls.
     interruptions: Vec<usize>,
-    /// By return address, the depth of the latest call and the serial of the frame under it. This
-    /// outlives the call, since `longjmp` returns from `setjmp` a second time.
-    latest_calls: FxHashMap<Address, (usize, u64)>,
+    /// The calls of `setjmp` whose callers are still active, the outermost first.
+    saved_contexts: Vec<SavedContext>,
     /// The innermost frame of each caller, among those in `indexed`.
     innermost: FxHashMap<CallerKey<'p>, usize>,
-    /// For the outer frames, their caller and the frame that they hide in `innermost`. It is filled
-    /// only when a search needs it, so each frame's symbol is looked up once at most.
-    indexed: Vec<(CallerKey<'p>, Option<usize>)>,
+    /// The callers of the outer frames. It is filled only when a search needs it, so each frame's symbol is looked up
+    /// once at most.
+    indexed: Vec<IndexedFrame<'p>>,
+}
+
+/// Where `longjmp` can make `setjmp` return a second time.
+#[derive(PartialEq)]
+struct SavedContext {
+    return_address: Address,
+    /// The depth at which the caller of `setjmp` runs.
+    depth: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum CallerKey<'p> {
-    Named(Function<'p>),
+    Function(FunctionKey<'p>),
     ReturningTo(Address),
+}
+
+struct IndexedFrame<'p> {
+    caller: CallerKey<'p>,
+    /// The next frame outwards that has the same caller.
+    outer: Option<usize>,
 }
 
 impl<'p> Frames<'p> {
@@ -40,11 +48,8 @@ impl<'p> Frames<'p> {
         Self {
             id,
             frames: Vec::new(),
-            serials: Vec::new(),
-            pushes: 0,
-            base: 0,
             interruptions: Vec::new(),
-            latest_calls: FxHashMap::default(),
+            saved_contexts: Vec::new(),
             innermost: FxHashMap::default(),
             indexed: Vec::new(),
         }
@@ -64,28 +69,55 @@ impl<'p> Frames<'p> {
         self.interruptions.last().map(|&place| (place, self.frames[place]))
     }
 
+    /// The frames of user code, if the innermost of them is an exception into the kernel.
+    pub fn below_kernel(&self) -> Option<&[Frame<'p>]> {
+        let place = *self.interruptions.iter().rfind(|&&place| self.frames[place].level == ExceptionLevel::El0)?;
+        (self.frames[place].kind == FrameKind::Exception).then(|| &self.frames[..=place])
+    }
+
     #[inline]
     pub fn push(&mut self, frame: Frame<'p>, observer: &mut impl FlowObserver<'p>) {
-        if self.frames.len() == DEEPEST_STACK {
+        if self.frames.len() >= DEEPEST_STACK {
             self.forget_outer_half(observer);
         }
-        let depth = self.frames.len();
-        if frame.kind == FrameKind::Call {
-            self.latest_calls.insert(frame.return_address, (depth, self.serials.last().copied().unwrap_or(self.base)));
-        } else {
-            self.interruptions.push(depth);
-        }
-        self.pushes += 1;
-        self.serials.push(self.pushes);
-        self.frames.push(frame);
+        self.add(frame);
         observer.push(self.id, &frame);
+    }
+
+    #[inline]
+    fn add(&mut self, frame: Frame<'p>) {
+        if frame.kind != FrameKind::Call {
+            self.interruptions.push(self.frames.len());
+        }
+        self.frames.push(frame);
+    }
+
+    /// Gives an empty stack the frames that turn out to have been on it all along, outermost first.
+    pub fn reveal(&mut self, frames: &[Frame<'p>], observer: &mut impl FlowObserver<'p>) {
+        if !frames.is_empty() {
+            self.saved_contexts.iter_mut().for_each(|saved| saved.depth += frames.len());
+            frames.iter().for_each(|&frame| self.add(frame));
+            observer.reveal(self.id, frames);
+        }
+    }
+
+    /// Notes that the call which is about to be pushed may return again later.
+    pub fn save_context(&mut self, return_address: Address) {
+        let saved = SavedContext { return_address, depth: self.frames.len() };
+        if !self.saved_contexts.iter().rev().take_while(|other| other.depth == saved.depth).any(|other| *other == saved)
+        {
+            self.saved_contexts.push(saved);
+        }
     }
 
     #[cold]
     fn forget_outer_half(&mut self, observer: &mut impl FlowObserver<'p>) {
         let kept = self.frames[DEEPEST_STACK / 2..].to_vec();
-        self.clear(observer);
-        kept.into_iter().for_each(|frame| self.push(frame, observer));
+        self.forget(StackBreak::TooDeep, observer);
+        for frame in kept {
+            self.add(frame);
+            observer.push_unseen(self.id, &frame);
+        }
     }
 
     #[inline]
@@ -94,8 +126,8 @@ impl<'p> Frames<'p> {
             return;
         }
         let depth = self.frames.len();
-        self.serials.pop();
         self.interruptions.pop_if(|&mut place| place == depth);
+        while self.saved_contexts.pop_if(|saved| saved.depth > depth).is_some() {}
         if self.indexed.len() > depth {
             self.unindex_one();
         }
@@ -105,8 +137,8 @@ impl<'p> Frames<'p> {
     #[cold]
     fn unindex_one(&mut self) {
         match self.indexed.pop() {
-            Some((caller, Some(hidden))) => self.innermost.insert(caller, hidden),
-            Some((caller, None)) => self.innermost.remove(&caller),
+            Some(IndexedFrame { caller, outer: Some(outer) }) => self.innermost.insert(caller, outer),
+            Some(IndexedFrame { caller, outer: None }) => self.innermost.remove(&caller),
             None => None,
         };
     }
@@ -117,28 +149,47 @@ impl<'p> Frames<'p> {
         }
     }
 
-    /// Leaves all frames, for a caller that was never seen.
-    pub fn clear(&mut self, observer: &mut impl FlowObserver<'p>) {
-        observer.forget(self.id, super::StackBreak::Gap);
+    /// Ends the episode.
+    pub fn forget(&mut self, cause: StackBreak, observer: &mut impl FlowObserver<'p>) {
+        observer.forget(self.id, cause);
         self.truncate(0, observer);
-        self.pushes += 1;
-        self.base = self.pushes;
+        self.saved_contexts.clear();
     }
 
-    /// The depth at which the code at `target` runs, if it belongs to a function that is active.
-    pub fn depth_of(&mut self, target: &BranchTarget<'p>, functions: &Functions<'p>) -> Option<usize> {
-        let is_live = |&&(depth, under): &&(usize, u64)| {
-            depth.checked_sub(1).map_or(Some(&self.base), |place| self.serials.get(place)) == Some(&under)
-        };
-        if let Some(&(depth, _)) = self.latest_calls.get(&target.address()).filter(is_live) {
-            return Some(depth);
+    /// The depth at which the code at `target` runs, if a `longjmp` or a C++ exception is known to lead there.
+    pub fn depth_of_landing(&mut self, target: &BranchTarget<'p>, functions: &Functions<'p>) -> Option<usize> {
+        let address = target.address();
+        if let Some(saved) = self.saved_contexts.iter().rfind(|saved| saved.return_address == address) {
+            return Some(saved.depth);
         }
+        self.find_caller(target, functions, |frame| {
+            frame.site.view.loaded_image.landing_pad(frame.site.address()) == Some(address)
+        })
+    }
+
+    /// The place of the innermost frame that is in the function around `target`, and that `is_wanted`.
+    pub fn find_caller(
+        &mut self,
+        target: &BranchTarget<'p>,
+        functions: &Functions<'p>,
+        is_wanted: impl Fn(&Frame<'p>) -> bool,
+    ) -> Option<usize> {
+        /// Bounds the time that a jump takes which leaves a deep recursion where it was.
+        const MOST_TRIED: usize = 1 << 10;
         let caller =
-            |within, address| functions.around(&within).map_or(CallerKey::ReturningTo(address), CallerKey::Named);
+            |within, address| functions.around(&within).map_or(CallerKey::ReturningTo(address), CallerKey::Function);
         for (place, frame) in self.frames.iter().enumerate().skip(self.indexed.len()) {
             let caller = caller(BranchTarget::Ran(frame.site), frame.return_address);
-            self.indexed.push((caller, self.innermost.insert(caller, place)));
+            self.indexed.push(IndexedFrame { caller, outer: self.innermost.insert(caller, place) });
         }
-        self.innermost.get(&caller(*target, target.address())).copied()
+        let innermost = self.innermost.get(&caller(*target, target.address())).copied();
+        // A recursion mostly repeats one call, which needs only one look.
+        let mut previous = None;
+        std::iter::successors(innermost, |&place| self.indexed[place].outer)
+            .filter(|&place| {
+                previous.replace(self.frames[place].return_address) != Some(self.frames[place].return_address)
+            })
+            .take(MOST_TRIED)
+            .find(|&place| is_wanted(&self.frames[place]))
     }
 }

@@ -78,6 +78,18 @@ pub trait FlowObserver<'p> {
 
     /// A jump has reached the start of another function, as in a tail call or a PLT stub.
     fn tail_call(&mut self, _stack: StackId, _callee: &BranchTarget<'p>) {}
+
+    // The hooks below are for an observer that learns of unseen callers only afterwards. One that is run with
+    // `Foresight` gets `push_unseen` in their place.
+
+    /// An episode begins, after its thread has run so many instructions.
+    fn begin(&mut self, _stack: StackId, _instructions: u64) {}
+
+    /// A stack that was empty turns out to have had these frames since its episode began. They come outermost first.
+    fn reveal(&mut self, _stack: StackId, _frames: &[Frame<'p>]) {}
+
+    /// What is revealed from now on also lay under the episodes that a [`StackBreak::GapInKernel`] ended.
+    fn rejoin(&mut self, _stack: StackId) {}
 }
 
 impl FlowObserver<'_> for () {}

@@ -21,7 +21,7 @@ pub struct CallTree<'r> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CallTreeNode<'r> {
-    /// How many callers it has. Callers from before the trace started, or before a loss, are unknown.
+    /// How many callers it has. One from before the trace started, or before a loss, counts if a return reveals it.
     pub depth: usize,
     /// The name of its binary, as `csdecode script` prints it.
     pub binary: Option<&'r str>,
@@ -56,8 +56,8 @@ impl<'r> CallTree<'r> {
                     symbol: places[visit.place.index()].symbol,
                     level: visit.level,
                     calls: visit.own.called,
-                    own_instructions: visit.own.instructions,
-                    total_instructions: visit.total.instructions,
+                    own_instructions: visit.own.run.instructions,
+                    total_instructions: visit.total.run.instructions,
                 }));
                 Ok(())
             },

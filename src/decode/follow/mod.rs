@@ -263,6 +263,11 @@ impl Walker<'_, '_> {
         if let (LossCause::Unmapped, Some(address)) = (cause, address) {
             self.output.totals.unmapped.add(address);
         }
+        if let (LossCause::MissingCode | LossCause::Unmapped | LossCause::UnknownReturn, Some(caller)) =
+            (cause, self.views.current().filter(|_| self.config.has_return_stack))
+        {
+            self.output.totals.hidden_callers.insert(((cause, mapping), caller.mapping));
+        }
         self.forget_position(Position::Lost((cause, mapping)));
     }
 

@@ -60,6 +60,8 @@ pub struct TraceInfo {
     pub instructions: u64,
     pub branches: u64,
     pub lost_branches: u64,
+    /// How often trace was off while a thread ran on, as in strobed trace.
+    pub gaps: u64,
     /// What the timestamps count: `kernel`, `counter` or `none`.
     pub time: &'static str,
     /// Trace of another kind than CoreSight's.
@@ -120,6 +122,7 @@ impl Info {
                 instructions: totals.instructions,
                 branches: totals.atoms,
                 lost_branches: totals.lost_atoms(),
+                gaps: stats.gaps(&trace.program),
                 time: match (trace.has_timestamps(), trace.has_kernel_time()) {
                     (false, _) => "none",
                     (true, false) => "counter",

@@ -21,7 +21,6 @@ pub struct Symbol<'a> {
 
 impl Symbol<'_> {
     /// Whether its file has the same name at another address too, as static functions of two source files can.
-    #[allow(dead_code)]
     pub fn has_namesake(&self) -> bool {
         self.table.namesakes.get_or_init(|| self.table.find_namesakes()).contains(&self.key)
     }

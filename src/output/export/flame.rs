@@ -41,8 +41,8 @@ fn as_frame(name: &str) -> String {
 }
 
 impl<'p> Flames<'p> {
-    pub fn new(program: &'p Program) -> Self {
-        let symbolizer = Symbolizer::new(program, PlaceDetail::Function);
+    pub fn new(program: &'p Program, shows_inlining: bool) -> Self {
+        let symbolizer = Symbolizer::new(program, PlaceDetail::Function).with_inlining(shows_inlining);
         Self { tree: CallTree::new(symbolizer, |context| as_frame(&program.history.name(&context.thread))) }
     }
 
@@ -79,7 +79,7 @@ impl<'p> Flames<'p> {
             |place| ranks[place.index()],
             |thread, visits| {
                 let is_shown = |visit: &&Visit| {
-                    visit.depth == 0 || visit.depth < DEEPEST_LINE && visit.total.instructions >= least
+                    visit.depth == 0 || visit.depth < DEEPEST_LINE && visit.total.run.instructions >= least
                 };
                 let shown: Vec<&Visit> = visits.iter().filter(is_shown).collect();
                 let (mut line, mut ends) = (thread.clone(), vec![thread.len()]);
@@ -100,12 +100,12 @@ impl<'p> Flames<'p> {
 
 /// What is left of each node's total once its children among `shown` have had theirs.
 fn weights(shown: &[&Visit]) -> Vec<u64> {
-    let mut weights: Vec<u64> = shown.iter().map(|visit| visit.total.instructions).collect();
+    let mut weights: Vec<u64> = shown.iter().map(|visit| visit.total.run.instructions).collect();
     let mut callers = Vec::new();
     for (index, visit) in shown.iter().enumerate() {
         callers.truncate(visit.depth);
         if let Some(&caller) = callers.last() {
-            weights[caller] -= visit.total.instructions;
+            weights[caller] -= visit.total.run.instructions;
         }
         callers.push(index);
     }

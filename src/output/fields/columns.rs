@@ -151,7 +151,8 @@ pub fn opcode(text: &mut OutBuf, fields: Fields, bytes: &[u8]) {
 /// A whole line, in the layout of perf's own for errors in trace.
 pub fn loss(text: &mut OutBuf, program: &Program, context: &Context, time: Option<u64>, loss: &Loss) {
     text.push(" instruction trace error type 1");
-    if let Some(time) = time {
+    // A queue's time is 0 until its first timestamp.
+    if let Some(time) = time.filter(|&time| time > 0) {
         write!(text, " time {}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
     }
     let (Context { thread, cpu, .. }, Loss { address, cause, .. }) = (context, loss);

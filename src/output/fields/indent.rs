@@ -35,15 +35,32 @@ pub fn named<'p>(&BranchSample { from, to, flags, .. }: &BranchSample<'p>) -> Op
     }
 }
 
+/// What opens the text of a start or an end of trace, and where that is. A start at a function's entry is a call.
+fn edge_within_function<'p>(sample: &BranchSample<'p>) -> Option<(&'static str, InstructionRef<'p>)> {
+    let is_entry = |site: &InstructionRef<'_>| {
+        site.view.loaded_image.symbol(site.address()).is_some_and(|symbol| symbol.start == site.address())
+    };
+    match sample.flags.edge {
+        TraceEdge::Start => Some(("[trace starts in ", sample.to.filter(|site| !is_entry(site))?)),
+        TraceEdge::End => Some(("[trace stops in ", sample.from?)),
+        TraceEdge::None => None,
+    }
+}
+
 impl CallIndent {
-    pub fn write(&mut self, out: &mut OutBuf, sample: &BranchSample<'_>, open_calls: usize) {
+    /// Unless the line `has_flags`, which say so, the start and the end of trace are marked as not being calls.
+    pub fn write(&mut self, out: &mut OutBuf, sample: &BranchSample<'_>, open_calls: usize, has_flags: bool) {
         let start = out.len();
-        if let Some(site) = named(sample) {
-            out.fill(b' ', 4 * depth(sample, open_calls).min(DEEPEST));
+        let edge = edge_within_function(sample).filter(|_| !has_flags);
+        if let Some(site) = edge.map(|(_, site)| site).or(named(sample)) {
+            let depth = if edge.is_some() { open_calls + 1 } else { depth(sample, open_calls) };
+            out.fill(b' ', 4 * depth.min(DEEPEST));
+            out.push(edge.map_or("", |(opening, _)| opening));
             self.names.write(out, &site, |text| match site.view.loaded_image.symbol(site.address()) {
                 Some(symbol) => text.push(symbol.name),
                 None => text.push_hex_column(site.address().0),
             });
+            out.push(edge.map_or("", |_| "]"));
         }
         let len = out.len() - start;
         if len > self.width || (len > 0 && len + 52 < self.width) {

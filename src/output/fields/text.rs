@@ -57,7 +57,7 @@ pub fn callindent(out: &mut OutBuf, view: &SampleView<'_>, state: &mut ColumnSta
         out.push_left(sample.from.map_or("[unknown]", |from| from.view.loaded_image.name()), view.style.dso_width);
         out.push(")\t");
     }
-    state.indent.write(out, sample, view.extras.depth);
+    state.indent.write(out, sample, view.extras.depth, view.has(Field::Flags));
 }
 
 /// Whether `ip` has a column, and is not the first entry of a call chain.

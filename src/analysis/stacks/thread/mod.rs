@@ -1,74 +1,110 @@
 //! What each kind of branch does to one thread's stack.
 
 mod exceptions;
+mod pauses;
+mod returns;
 
+use rustc_hash::FxHashMap;
+
+use super::forks::Forks;
 use super::frames::Frames;
-use super::target::{Functions, SymbolPosition};
-use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackId};
+use super::functions::{FunctionPosition, FunctionRole, Functions};
+use super::gaps::PauseEvidence;
+use super::suspended::{Candidate, SuspendedStacks};
+use super::{BranchTarget, FlowObserver, Frame, FrameKind, StackBreak, StackId, Transfer};
 use crate::base::{Address, ExceptionLevel};
-use crate::code::InstructionRef;
-use crate::isa::{Isa, Kind};
-use crate::process::ProcessId;
-use crate::queue::{Context, Range};
-
-/// A64's `br x30`, with which C libraries end `longjmp`.
-const JUMP_TO_LINK_REGISTER: [u8; 4] = 0xd61f_03c0_u32.to_le_bytes();
+use crate::code::{InstructionRef, Program};
+use crate::process::{ProcessId, Thread};
+use crate::queue::{Context, QueueId, Range};
 
 pub(super) struct ThreadStack<'p> {
     frames: Frames<'p>,
-    process: ProcessId,
+    base: StackBase,
+    thread: Thread,
+    /// The queue that had its last range.
+    queue: QueueId,
+    instructions: u64,
+    /// `None` if no episode is under way.
     last: Option<Range<'p>>,
     /// The level that the thread was last known to be at.
     level: ExceptionLevel,
-    pending: PendingTransfer<'p>,
-    /// Whether the thread may have run unseen since its last range.
-    is_paused: bool,
+    pending: Pending<'p>,
+    /// If the thread may have run unseen since its last range, how many holes the trace had by then.
+    paused_at: Option<u64>,
+    /// Whether its process has been replaced since it last ran user code.
+    has_new_program: bool,
     /// The depth at which a signal handler has returned into the code that calls `sigreturn`.
     leaving_signal_at: Option<usize>,
+    /// The user's frames from before a gap in the kernel.
+    set_aside: Vec<Frame<'p>>,
+}
+
+/// What lies under the outermost frame that is known.
+enum StackBase {
+    /// Callers, which returns will reveal.
+    Unknown,
+    /// Nothing: the stack began with a function that was not called.
+    Empty,
+    /// The rest of a suspended stack: of one of these, or if there are none, of one that is still to be found.
+    Suspended(Vec<Candidate>),
 }
 
 /// What waits for the thread's next address.
 #[derive(Clone, Copy)]
-enum PendingTransfer<'p> {
-    Nothing,
-    Jump,
-    Call,
-    Return,
-    IndirectJump,
-    ExceptionReturn,
+enum Pending<'p> {
+    Branch(Transfer),
     /// The frame is pushed only if a handler turns out to be traced.
     Exception(Frame<'p>),
 }
 
-pub(super) struct StackEnv<'a, 'p, O> {
-    pub context: &'a Context,
-    pub functions: &'a mut Functions<'p>,
-    pub observer: &'a mut O,
+/// What the stacks of all threads share.
+pub(super) struct SharedState<'p> {
+    pub functions: Functions<'p>,
+    /// How many times trace of any thread may have been lost.
+    pub holes: u64,
+    pauses: PauseEvidence,
+    forks: Forks<'p>,
+    /// For user code and for the kernel, in each process that has ever switched stacks there.
+    suspended: FxHashMap<(ProcessId, ExceptionLevel), SuspendedStacks<'p>>,
+    suspensions: u64,
 }
 
-fn address_after(range: &Range<'_>) -> Address {
-    range.site_after(range.last(), 1).address()
-}
-
-/// Where execution goes after a range, if the code alone says so.
-fn successor(range: &Range<'_>) -> Option<Address> {
-    match range.ending().kind {
-        _ if !range.ends_in_taken_branch() => Some(address_after(range)),
-        Kind::Jump | Kind::Call => Some(range.view.branch_target(range.block).address),
-        _ => None,
+impl<'p> SharedState<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        Self {
+            functions: Functions::new(program),
+            holes: 0,
+            pauses: PauseEvidence::default(),
+            forks: Forks::default(),
+            suspended: FxHashMap::default(),
+            suspensions: 0,
+        }
     }
+}
+
+pub(super) struct StackEnv<'a, 'p, O> {
+    pub queue: QueueId,
+    /// The level of the queue's context.
+    pub level: ExceptionLevel,
+    pub shared: &'a mut SharedState<'p>,
+    pub observer: &'a mut O,
 }
 
 impl<'p> ThreadStack<'p> {
     pub fn new(id: StackId, context: &Context) -> Self {
         Self {
             frames: Frames::new(id),
-            process: context.thread.process,
+            base: StackBase::Unknown,
+            thread: context.thread,
+            queue: QueueId(0),
+            instructions: 0,
             last: None,
             level: context.level,
-            pending: PendingTransfer::Nothing,
-            is_paused: false,
+            pending: Pending::Branch(Transfer::None),
+            paused_at: None,
+            has_new_program: false,
             leaving_signal_at: None,
+            set_aside: Vec::new(),
         }
     }
 
@@ -77,50 +113,81 @@ impl<'p> ThreadStack<'p> {
         self.frames.all()
     }
 
-    pub fn pause(&mut self) {
-        self.is_paused = true;
-    }
-
-    pub fn clear(&mut self, observer: &mut impl FlowObserver<'p>) {
-        self.frames.clear(observer);
-        (self.last, self.pending, self.leaving_signal_at) = (None, PendingTransfer::Nothing, None);
-    }
-
-    /// An exec, or another process's thread with the same ID, starts afresh.
-    pub fn belong_to(&mut self, process: ProcessId, observer: &mut impl FlowObserver<'p>) {
-        if std::mem::replace(&mut self.process, process) != process {
-            self.clear(observer);
+    /// Takes note of an exec, or of another process's thread with the same ID.
+    pub fn belong_to(&mut self, thread: Thread, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        let old = std::mem::replace(&mut self.thread, thread);
+        if old.pid != thread.pid && old.is_recorded() {
+            self.end_episode(StackBreak::Exec, env);
+        } else if old.process != thread.process {
+            // The kernel's frames outlast an exec, and the old program's lie under them until it returns.
+            self.has_new_program = true;
         }
     }
 
-    /// A thread that comes out of a hole in the trace ran in it, unless it is where it was left.
-    #[cold]
-    pub fn lose_unless_at(&mut self, address: Address, observer: &mut impl FlowObserver<'p>) {
-        let expected = match self.pending {
-            PendingTransfer::Exception(frame) => Some(frame.return_address),
-            _ => self.last.as_ref().and_then(successor),
-        };
-        if expected != Some(address) {
-            self.clear(observer);
-        }
-    }
-
+    /// Applies what was pending, now that the next instruction is known.
     #[inline]
-    pub fn run<O: FlowObserver<'p>>(&mut self, range: &Range<'p>, env: &mut StackEnv<'_, 'p, O>) {
-        if self.is_paused || !matches!(self.pending, PendingTransfer::Nothing) {
-            self.land(&BranchTarget::Ran(range.first()), env);
+    pub fn arrive<O: FlowObserver<'p>>(&mut self, first: InstructionRef<'p>, env: &mut StackEnv<'_, 'p, O>) {
+        self.move_to_queue(env);
+        let is_idle = match self.pending {
+            Pending::Branch(Transfer::None) => true,
+            Pending::Branch(Transfer::Jump) => !O::WATCHES_JUMPS,
+            _ => false,
+        };
+        if !is_idle || self.paused_at.is_some() || self.last.is_none() {
+            self.land(&BranchTarget::Ran(first), env);
         }
-        (self.last, self.level) = (Some(*range), env.context.level);
-        if range.executed {
-            match range.block.ending().kind {
-                Kind::Jump if O::WATCHES_JUMPS => self.pending = PendingTransfer::Jump,
-                Kind::Plain | Kind::Marker | Kind::Jump => {}
-                Kind::Call | Kind::IndirectCall => self.pending = PendingTransfer::Call,
-                Kind::Return => self.pending = PendingTransfer::Return,
-                Kind::IndirectJump => self.pending = PendingTransfer::IndirectJump,
-                Kind::ExceptionReturn => self.pending = PendingTransfer::ExceptionReturn,
-            }
-        }
+        self.level = env.level;
+    }
+
+    /// Takes the instructions that ran since the thread arrived, of which `last` is the last range.
+    #[inline]
+    pub fn run(&mut self, instructions: u64, last: &Range<'p>) {
+        self.instructions += instructions;
+        self.last = Some(*last);
+        self.pending = Pending::Branch(Transfer::of(last));
+    }
+
+    /// Takes a call that was made since the thread arrived, and that has reached its target.
+    pub fn push_call(&mut self, call: &Range<'p>, observer: &mut impl FlowObserver<'p>) {
+        self.frames.push(Frame::of_call(call, self.level), observer);
+    }
+
+    /// Whether it is in the kernel's `__switch_to`, and trace has not paused there.
+    pub fn is_switching_threads(&self, functions: &mut Functions<'p>) -> bool {
+        let callers = self.frames().iter().rev().take(2).map(|frame| frame.site);
+        let mut sites = self.last.map(|last| last.first()).into_iter().chain(callers);
+        self.level > ExceptionLevel::El0
+            && self.paused_at.is_none()
+            && sites.any(|site| functions.role(site) == FunctionRole::SwitchesThreads)
+    }
+
+    /// Whether its last instruction was the return that ends a switch of threads.
+    pub fn has_switched_threads(&self, functions: &mut Functions<'p>) -> bool {
+        let is_switch = |role| matches!(role, FunctionRole::SwitchesStacks | FunctionRole::SwitchesThreads);
+        matches!(self.pending, Pending::Branch(Transfer::Return))
+            && self.last.is_none_or(|last| is_switch(functions.role(last.first())))
+    }
+
+    /// Forgets the stack. The next episode begins with the thread's next range.
+    pub fn end_episode(&mut self, cause: StackBreak, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        self.doubt_suspended_stacks(env);
+        self.frames.forget(cause, env.observer);
+        self.last = None;
+        self.pending = Pending::Branch(Transfer::None);
+        self.set_aside.clear();
+    }
+
+    /// Forgets the stack, and begins the next episode at once.
+    fn restart(&mut self, cause: StackBreak, base: StackBase, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        self.frames.forget(cause, env.observer);
+        self.begin_episode(base, env);
+    }
+
+    fn begin_episode(&mut self, base: StackBase, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        self.base = base;
+        self.leaving_signal_at = None;
+        self.has_new_program &= env.level > ExceptionLevel::El0;
+        env.observer.begin(self.frames.id(), self.instructions);
     }
 
     fn is_in_call(&self) -> bool {
@@ -132,117 +199,68 @@ impl<'p> ThreadStack<'p> {
         self.frames().last().is_some_and(|top| top.return_address == address && top.kind == FrameKind::Call)
     }
 
-    #[inline]
-    fn call_frame(&self, call: &Range<'p>) -> Frame<'p> {
-        self.frame(FrameKind::Call, call.last(), call.view.address(call.block.end_offset()))
-    }
-
-    #[inline]
-    fn frame(&self, kind: FrameKind, site: InstructionRef<'p>, return_address: Address) -> Frame<'p> {
-        Frame { kind, site, return_address, return_mapping: Some(site.view.mapping), level: self.level }
-    }
-
-    /// Applies what was pending, now that its target is known.
     fn land<O: FlowObserver<'p>>(&mut self, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, O>) {
-        let pending = std::mem::replace(&mut self.pending, PendingTransfer::Nothing);
-        let was_paused = std::mem::take(&mut self.is_paused);
-        let Some(last) = self.last else { return };
+        let pending = std::mem::replace(&mut self.pending, Pending::Branch(Transfer::None));
+        let paused_at = self.paused_at.take();
+        let Some(last) = self.last else { return self.land_first(to, env) };
+        if let Some(holes) = paused_at {
+            self.land_after_pause(&last, pending, to, holes != env.shared.holes, env);
+        } else {
+            match pending {
+                Pending::Branch(transfer) => self.branch(&last, transfer, to, env),
+                Pending::Exception(frame) if self.is_handler(&frame, to, env.level) => {
+                    self.frames.push(frame, env.observer)
+                }
+                Pending::Exception(frame) => self.resume(frame, to, env),
+            }
+        }
+    }
+
+    #[cold]
+    fn land_first(&mut self, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        self.begin_episode(StackBase::Unknown, env);
+        if self.instructions == 0 {
+            self.frames.reveal(&env.shared.forks.inherit(to.address()), env.observer);
+        }
+    }
+
+    #[inline]
+    fn branch<O: FlowObserver<'p>>(
+        &mut self,
+        last: &Range<'p>,
+        transfer: Transfer,
+        to: &BranchTarget<'p>,
+        env: &mut StackEnv<'_, 'p, O>,
+    ) {
         if O::WATCHES_JUMPS
-            && matches!(pending, PendingTransfer::Jump | PendingTransfer::IndirectJump)
-            && env.functions.is_tail_call(last.last(), to)
+            && matches!(transfer, Transfer::Jump | Transfer::IndirectJump)
+            && env.shared.functions.is_tail_call(last.last(), to)
         {
             env.observer.tail_call(self.frames.id(), to);
         }
-        match pending {
-            PendingTransfer::Call => {
-                let frame = self.call_frame(&last);
-                // Either the callee was not traced, or the call only reads the program counter.
-                if to.address() != frame.return_address || env.functions.position(to) == SymbolPosition::Entry {
-                    self.frames.push(frame, env.observer);
-                    env.observer.call(self.frames.id(), to);
-                }
-            }
-            PendingTransfer::Return if self.is_return_address(to.address()) => self.frames.pop(env.observer),
-            PendingTransfer::Return => self.return_elsewhere(to, was_paused, env),
-            PendingTransfer::IndirectJump => self.jump(last.last(), to, was_paused, env),
-            PendingTransfer::ExceptionReturn => self.leave_exception(to, env),
-            PendingTransfer::Exception(frame) => {
-                let is_handler = match to {
-                    BranchTarget::Ran(_) if env.context.level != frame.level => env.context.level > frame.level,
-                    _ => !was_paused && to.address() != frame.return_address,
-                };
-                if is_handler { self.frames.push(frame, env.observer) } else { self.resume(frame, to, env) }
-            }
-            PendingTransfer::Nothing | PendingTransfer::Jump
-                if !was_paused || successor(&last) == Some(to.address()) => {}
-            PendingTransfer::Nothing | PendingTransfer::Jump if last.ends_in_taken_branch() => {
-                self.jump(last.last(), to, was_paused, env)
-            }
-            PendingTransfer::Nothing | PendingTransfer::Jump => {
-                let frame = self.frame(FrameKind::Exception, last.last(), address_after(&last));
-                if env.context.level > self.level {
-                    self.frames.push(frame, env.observer);
-                } else if env.functions.position(to) == SymbolPosition::Unnamed && !self.is_leaving_signal() {
-                    self.unwind_to(to, env);
-                } else {
-                    self.resume(frame, to, env);
-                }
-            }
+        match transfer {
+            Transfer::None | Transfer::Jump => {}
+            Transfer::Call => self.call(last, to, env),
+            Transfer::Return if self.is_return_address(to.address()) => self.frames.pop(env.observer),
+            Transfer::Return => self.return_elsewhere(last.last(), to, env),
+            Transfer::IndirectJump if env.shared.functions.is_plain_jump(last.last(), to) => {}
+            Transfer::IndirectJump => self.jump_out(last.last(), to, env),
+            Transfer::ExceptionReturn => self.leave_exception(to, env),
         }
     }
 
-    /// Leaves the frames above the function that `to` lies in. Tells whether that is active.
-    fn unwind_to(&mut self, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) -> bool {
-        let depth = self.frames.depth_of(to, env.functions);
-        depth.inspect(|&depth| self.frames.truncate(depth, env.observer)).is_some()
-    }
-
-    /// Tail calls, PLT stubs and switches leave the stack alone; `longjmp` and unwinders do not.
     #[inline]
-    fn jump(
-        &mut self,
-        from: InstructionRef<'p>,
-        to: &BranchTarget<'p>,
-        was_paused: bool,
-        env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>,
-    ) {
-        if env.functions.is_plain_jump(from, to) {
+    fn call(&mut self, last: &Range<'p>, to: &BranchTarget<'p>, env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>) {
+        let frame = Frame::of_call(last, self.level);
+        let callee = env.shared.functions.extent(to);
+        // Either the callee was not traced, or the call only reads the program counter.
+        if to.address() == frame.return_address && callee.position != FunctionPosition::Entry {
             return;
         }
-        let uses_link_register = from.view.table.isa() == Isa::A64 && from.bytes() == JUMP_TO_LINK_REGISTER;
-        if self.is_return_address(to.address()) {
-            self.frames.pop(env.observer);
-        } else if uses_link_register {
-            self.return_elsewhere(to, was_paused, env);
-        } else if was_paused || env.functions.position(to) == SymbolPosition::Inside {
-            self.unwind_to(to, env);
+        if callee.role == FunctionRole::SavesContext {
+            self.frames.save_context(frame.return_address);
         }
-    }
-
-    /// Follows a return that does not go to the innermost caller.
-    #[inline(never)]
-    fn return_elsewhere(
-        &mut self,
-        to: &BranchTarget<'p>,
-        was_paused: bool,
-        env: &mut StackEnv<'_, 'p, impl FlowObserver<'p>>,
-    ) {
-        let (position, depth) = (env.functions.position(to), self.frames().len());
-        if depth == 0 {
-            self.frames.clear(env.observer);
-        } else if position != SymbolPosition::Entry && self.unwind_to(to, env) {
-            // A `longjmp`, or the landing pad of a C++ exception.
-        } else if !self.is_in_call() {
-            self.leaving_signal_at = Some(depth);
-        } else if position == SymbolPosition::Inside {
-            // None of the calls can have come from there: it is above the start of trace, or on another stack.
-            match self.frames.interruption() {
-                Some((place, _)) => self.frames.truncate(place + 1, env.observer),
-                None => self.frames.clear(env.observer),
-            }
-        } else if !(was_paused && position == SymbolPosition::Entry) {
-            // That excepts a callback that returned to untraced code, and is called again.
-            self.frames.pop(env.observer);
-        }
+        self.frames.push(frame, env.observer);
+        env.observer.call(self.frames.id(), to);
     }
 }
