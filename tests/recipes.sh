@@ -2,7 +2,7 @@
 # usage: tests/recipes.sh CSDECODE
 # Follows docs/profiles.md with the real tools on the emulated fixtures: makes each profile, checks in the
 # consumer's own output how often a function was entered, builds or rewrites the program with it, and runs that.
-# The Debian packages that it needs are listed in .ci/run.
+# The Debian packages that it needs are listed in .ci/recipes. NEWER_BOLT names the folder of a BOLT that reads traces.
 set -euo pipefail
 
 csdecode=$(realpath "${1:?usage: tests/recipes.sh CSDECODE}")
@@ -13,6 +13,7 @@ cd "$work"
 export HOME=$work
 # BOLT's tools are one program that goes by the name it is called by, which Debian's -19 hides.
 PATH=/usr/lib/llvm-19/bin:$PATH
+newer_bolt=${NEWER_BOLT:-/usr/lib/llvm-22/bin}
 
 fail() {
     echo "FAILED: $*" >&2
@@ -79,15 +80,52 @@ llvm_profgen() {
     expect llvm-profgen "$(llvm_entries app.prof)" -eq "$entries"
 }
 
+# Our own profile for clang must agree with the one that llvm-profgen has just made.
+clang_profile() {
+    "$csdecode" profile "${recording[@]}" --format clang --binary-file "$binary" -o ours.prof
+    expect "--format clang" "$(llvm_entries ours.prof)" -eq "$entries"
+    quietly llvm-profdata overlap --sample app.prof ours.prof
+    awk '/Whole program profile similarity/ { found = $NF + 0 >= 99 } END { exit !found }' log ||
+        { cat log >&2 && fail "the profile of $name differs from llvm-profgen's"; }
+}
+
 # usage: clang_rebuild SOURCE
 clang_rebuild() {
-    local use=-fprofile-sample-use=$work/app.prof source=$1
+    local use=-fprofile-sample-use=$work/ours.prof source=$1
     (cd "$fixtures/.." && clang --target=aarch64-linux-gnu -O2 -g -ffreestanding -fdebug-info-for-profiling "$use" \
-        -S -emit-llvm -o "$work/app.ll" "fixtures/programs/$source")
+        -Rpass-analysis=sample-profile -S -emit-llvm -o "$work/app.ll" "fixtures/programs/$source") 2>remarks
+    grep -q "remark: Applied $entries samples from profile" remarks || fail "clang applied no count of $function"
     # LLVM adds 1 to every count, to tell a cold function from one without a profile.
     grep -q "\"function_entry_count\", i64 $((entries + 1))[,}]" app.ll || fail "clang did not use the profile of $name"
     "$fixtures/programs/build.sh" "$fixture" "$work/new" "$use"
     expect_same_output clang new
+}
+
+# usage: other_debug_information FORMAT FLAGS...
+# Each set of flags changes the debug information but not the code, so the profile must stay as it is.
+other_debug_information() {
+    local format=$1 flags
+    shift
+    profile --format "$format" -o usual.prof
+    for flags; do
+        # shellcheck disable=SC2086
+        "$fixtures/programs/build.sh" "$fixture" "$work/other" $flags
+        same_profile "$flags" --symfs other --ignore-build-ids --binary "^$path\$"
+        rm -r other
+    done
+    mkdir -p stripped debug
+    cp -r "$sysroot/usr" stripped
+    llvm-objcopy --only-keep-debug "$binary" debug/file
+    llvm-objcopy --strip-all "stripped$path"
+    same_profile "a separate debug file" --symfs stripped --binary-file debug/file
+    rm -r stripped debug
+}
+
+# usage: same_profile WHAT OPTION...
+same_profile() {
+    "$csdecode" profile -i "$fixtures/$fixture/perf.data" --format "$format" -o other.prof "${@:2}"
+    cmp usual.prof other.prof || fail "with $1, the $format profile of $name is another"
+    echo "ok: --format $format with $1"
 }
 
 # AutoFDO 0.19 reads no DWARF 5. The version of the debug information does not change the code.
@@ -102,30 +140,51 @@ with_dwarf_4() {
 }
 
 create_llvm_prof_from_text() {
-    profile --format autofdo --legacy-addresses -o app.autofdo
+    profile --format autofdo --legacy-addresses -o app.autofdo 2>log
     quietly create_llvm_prof --binary "$(with_dwarf_4)" --profiler text --profile app.autofdo --format text --out auto.prof
     # AutoFDO counts no entries from the PLT or another binary, so this is the count of the function's first line.
     expect create_llvm_prof "$(first_line_count auto.prof)" -eq "$entries"
 }
 
-gcc_rebuild() {
+create_gcov_from_text() {
     quietly create_gcov --binary "$binary" --profiler text --profile app.autofdo --gcov app.gcov --gcov_version 2
     quietly dump_gcov --gcov_version 2 app.gcov
     expect create_gcov "$(grep -a "^$function total:" log | sed 's/.*head://')" -eq "$entries"
-    perl "$fixtures/../docs/gcov-for-gcc12.pl" <app.gcov >gcc12.gcov
-    "$fixtures/programs/build.sh" "$fixture" "$work/new" -fauto-profile="$work/gcc12.gcov" \
-        -fdump-tree-optimized="$work/gcc.dump"
-    grep -q "^;; Function $function .*(hot)" gcc.dump || fail "GCC did not find $function hot"
-    expect_same_output gcc new
 }
 
+# With the usual cross compiler, and with each other version that is installed beside it.
+gcc_rebuild() {
+    local compiler version
+    for compiler in $(type -P aarch64-linux-gnu-gcc{,-12,-13,-14,-15} | xargs realpath | sort -u); do
+        version=$("$compiler" -dumpversion | cut -d. -f1)
+        "$csdecode" profile "${recording[@]}" --format gcc --gcc-version "$version" --binary-file "$binary" -o ours.gcov
+        mkdir -p compiler && ln -sf "$compiler" compiler/aarch64-linux-gnu-gcc
+        PATH=$work/compiler:$PATH "$fixtures/programs/build.sh" "$fixture" "$work/new" -fauto-profile="$work/ours.gcov" \
+            -fdump-ipa-afdo-blocks="$work/afdo.dump" -fdump-tree-optimized="$work/gcc.dump"
+        # The first block of the function, as the pass that reads the profile left it.
+        expect "GCC $version" "$(awk -v f="$function" '/^[a-z]/ { inside = index($0, " " f " (") }
+            inside && /basic block 2,/ { sub(/.*count /, ""); print $1 + 0; exit }' afdo.dump)" -eq "$entries"
+        grep -q "^;; Function $function .*(hot)" gcc.dump || fail "GCC $version did not find $function hot"
+        expect_same_output "GCC $version" new
+    done
+}
+
+# usage: bolt [FORMAT]
 bolt() {
-    profile --format bolt -o app.bolt
+    profile --format "${1:-bolt}" -o app.bolt
     quietly perf2bolt --pa -p app.bolt -o app.fdata "$binary"
-    expect perf2bolt "$(bolt_entries app.fdata)" -eq "$entries"
+    expect "perf2bolt, ${1:-bolt}" "$(bolt_entries app.fdata)" -eq "$entries"
     cp -r "$sysroot" new && rm "new$path"
     quietly llvm-bolt "$binary" -o "new$path" --data app.fdata --reorder-blocks ext-tsp --reorder-functions cdsort
     expect_same_output llvm-bolt new
+}
+
+bolt_trace() {
+    if [[ -x $newer_bolt/perf2bolt ]]; then
+        PATH=$newer_bolt:$PATH bolt bolt-trace
+    else
+        echo "skipped: --format bolt-trace needs BOLT 21 or later in $newer_bolt"
+    fi
 }
 
 # Samples give estimates, so these only check that the function is there.
@@ -159,30 +218,43 @@ fleet() {
     diff -r merged whole || fail "merged shards differ from one run"
     quietly llvm-profgen --binary "$binary" --unsymbolized-profile merged/"$name".*.llvm --format text -o fleet.prof
     expect "parallel, merge" "$(llvm_entries fleet.prof)" -eq $((5 * entries))
+    "$csdecode" merge shards/ --format clang --binary-file "$binary" -o fleet.prof
+    expect "merge --format clang" "$(llvm_entries fleet.prof)" -eq $((5 * entries))
+    "$csdecode" profile --symfs "$sysroot" --format branch-list -z -o fleet.lists -i recordings/*.data
+    "$csdecode" merge fleet.lists --format clang --binary-file "$binary" -o fleet.prof
+    expect "branch lists" "$(llvm_entries fleet.prof)" -eq $((5 * entries))
 }
 
 echo "A static program from GCC and GNU ld"
 choose sort /usr/bin/sort partition
+gcc_rebuild
+other_debug_information gcc -gdwarf-5 "-gdwarf-4 -gsplit-dwarf" "-gdwarf-5 -gsplit-dwarf"
 llvm_profgen
 create_llvm_prof_from_text
-gcc_rebuild
+create_gcov_from_text
 bolt
+bolt_trace
 inject
 inject_for_gnu_ld
 
 echo "A PIE from clang and lld, whose function is called from the library"
 choose checksum /usr/bin/checksum count_vowel
 llvm_profgen
+clang_profile
 clang_rebuild checksum.c
+other_debug_information clang -gdwarf-4 "-gdwarf-4 -gsplit-dwarf" -gsplit-dwarf -gz
 bolt
+bolt_trace
 create_llvm_prof_from_text
 inject
 
 echo "A shared library from clang and lld"
 choose checksum /usr/lib/libdigest.so crc_byte
 llvm_profgen
+clang_profile
 clang_rebuild digest.c
 create_llvm_prof_from_text
 bolt
+bolt_trace
 inject
 fleet

@@ -52,7 +52,7 @@ enum Command {
     Report(WithSearch<report::Args>),
     Export(WithSearch<export::Args>),
     Profile(WithSearch<profile::Args>),
-    Merge(profile::merge::Args),
+    Merge(WithSearch<profile::merge::Args>),
     Inject(WithSearch<inject::Args>),
     Dump(WithSearch<dump::Args>),
     Generate(generate::Args),
@@ -87,7 +87,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     outcome::exit_code(match command {
         Command::Inject(command) => command.run(search, inject::run),
         Command::Script(command) => command.run(search, script::run),
-        Command::Merge(args) => profile::merge::run(&args),
+        Command::Merge(command) => command.run(search, profile::merge::run),
         Command::Profile(command) => command.run(search, profile::run),
         Command::Report(command) => command.run(search, report::run),
         Command::Info(command) => command.run(search, info::run),

@@ -12,7 +12,7 @@ use crate::image::{SearchOptions, SharedSymdirIndex, check_kallsyms};
 
 // These are not clap's global options, which would keep only the last `--symdir` around a command's
 // name, and would be offered by commands that need no binaries.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Finding binaries")]
 pub struct SearchArgs {
     /// Look for binaries under this copy of the traced machine's root
@@ -78,6 +78,12 @@ impl SearchArgs {
             demangle: self.demangle,
             symdir_index: SharedSymdirIndex::default(),
         }
+    }
+
+    /// Has one more binary found by its build ID or its name, before those in any `--symdir`.
+    pub fn with_binary(mut self, path: &Path) -> Self {
+        self.symdir.insert(0, path.to_owned());
+        self
     }
 
     /// A mistyped folder would otherwise show only as advice to give the very option that was given.

@@ -99,11 +99,11 @@ impl Image {
         self.lines().map(|lines| lines.frames(elf_address, self.search.demangling())).unwrap_or_default()
     }
 
-    fn line_file(&self) -> Option<&Elf> {
+    pub(super) fn line_file(&self) -> Option<&Elf> {
         self.line_file.get_or_init(|| self.self_or_debug_file(LineTable::is_in)).as_deref()
     }
 
-    fn lines(&self) -> Option<&LineTable> {
+    pub(super) fn lines(&self) -> Option<&LineTable> {
         let others = || DwarfFiles::new(Arc::clone(&self.search), self.file.clone(), Arc::clone(&self.recorded_path));
         self.line_file().map(|file| self.lines.get_or_init(|| LineTable::new(file, others())))
     }

@@ -1,11 +1,15 @@
 //! Source locations, from DWARF.
 
+mod compiled;
+mod declarations;
+
 use std::cell::OnceCell;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::SplitDwarfLoad;
+pub use compiled::{CompiledFunction, FunctionBody, LinePosition};
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
 
@@ -42,6 +46,7 @@ struct LoadedSections {
 
 /// A binary's DWARF, ready to be searched by address.
 struct Lookup<'a> {
+    dwarf: Arc<Dwarf<Reader<'a>>>,
     context: addr2line::Context<Reader<'a>>,
     /// The binary's `.dwp` file, once it has been looked for.
     package: OnceCell<Option<DwarfPackage<Reader<'a>>>>,
@@ -78,7 +83,9 @@ impl LineTable {
             if let Some(shared) = files.supplement(file) {
                 dwarf.set_sup(sections.dwarf(&shared, |id| Some(id.name())));
             }
-            Some(Lookup { context: addr2line::Context::from_dwarf(dwarf).ok()?, package: OnceCell::new() })
+            let dwarf = Arc::new(dwarf);
+            let context = addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()?;
+            Some(Lookup { dwarf, context, package: OnceCell::new() })
         });
         Self { parsed: Mutex::new(parsed), files }
     }

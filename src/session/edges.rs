@@ -2,18 +2,31 @@
 
 use std::convert::Infallible;
 
+use super::exclusions::{ExcludedProcesses, ProcessTest};
 use super::range_filter::{QueueFilter, judge_code};
 use super::{Outcome, Session};
-use crate::analysis::edges::{BinaryCounts, EdgeCounts, EdgeJoiner, ParallelCounter, SimpleperfCounter, by_binary};
+use crate::analysis::edges::{
+    BinaryCounts, EdgeCounts, EdgeJoiner, OriginDetail, ParallelCounter, SimpleperfCounter, by_binary,
+};
+use crate::analysis::profile::{BranchListCollector, BranchLists};
 use crate::queue::{Chunk, ChunkSet, ChunkSource, Merger, Order, Packet};
 
 impl Session {
     /// How often each range and each taken branch that passes the filter ran, in each binary.
     pub fn count_edges(&self) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
+        self.count_edges_with(OriginDetail::Ignored, None)
+    }
+
+    /// Like [`Self::count_edges`], with what led into the ranges, and without the processes that `excludes` names.
+    pub fn count_edges_with(
+        &self,
+        detail: OriginDetail,
+        excludes: Option<ProcessTest<'_>>,
+    ) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
         let Ok((counts, outcome)) = self.run::<_, Infallible>(self.order, |workers, chunks| {
-            let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks));
+            let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks, excludes), detail);
             let mut merger = Merger::new(counter, self.order);
-            let mut joiner = EdgeJoiner::new(self.program());
+            let mut joiner = EdgeJoiner::new(self.program(), detail);
             while merger.next_slice(|slice| joiner.take_slice(slice)).is_some() {}
             Ok(vec![merger.into_source().finish(), joiner.finish()])
         });
@@ -21,9 +34,12 @@ impl Session {
     }
 
     /// Like [`Self::count_edges`], but with the ranges and branches of `simpleperf inject`.
-    pub fn count_edges_like_simpleperf(&self) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
+    pub fn count_edges_like_simpleperf(
+        &self,
+        excludes: Option<ProcessTest<'_>>,
+    ) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
         let Ok((counts, outcome)) = self.run::<_, Infallible>(Order::Fragments, |_, chunks| {
-            let mut merger = Merger::new(self.filter_chunks(chunks), Order::Fragments);
+            let mut merger = Merger::new(self.filter_chunks(chunks, excludes), Order::Fragments);
             let mut counter = SimpleperfCounter::new(self.program());
             while merger.next_slice(|slice| counter.take_slice(slice)).is_some() {}
             Ok(vec![counter.finish()])
@@ -33,9 +49,21 @@ impl Session {
         (binaries, outcome)
     }
 
-    fn filter_chunks<S>(&self, source: S) -> FilteredChunks<'_, S> {
+    /// simpleperf's branch lists of what passes the filter's threads, CPUs and times.
+    pub fn collect_branch_lists(&self, excludes: Option<ProcessTest<'_>>) -> (BranchLists, Outcome<'_>) {
+        let Ok(collected) = self.run::<_, Infallible>(self.order, |_, chunks| {
+            let mut merger = Merger::new(self.filter_chunks(chunks, excludes), self.order);
+            let mut collector = BranchListCollector::new(self.program());
+            while merger.next_slice(|slice| collector.take_slice(slice)).is_some() {}
+            Ok(collector.finish())
+        });
+        collected
+    }
+
+    fn filter_chunks<'t, S>(&self, source: S, excludes: Option<ProcessTest<'t>>) -> FilteredChunks<'_, 't, S> {
         let queues = (!self.filter.is_open()).then(|| QueueFilter::new(self.program(), &self.filter));
-        FilteredChunks { source, queues }
+        let excluded = excludes.map(|test| ExcludedProcesses::new(&self.program().history, test));
+        FilteredChunks { source, queues, excluded }
     }
 
     /// Binaries and symbols are filtered after counting, so that the branches into and out of them are kept.
@@ -57,18 +85,22 @@ impl Session {
 }
 
 /// Chunks in which a pause stands for what ran in the threads, on the CPUs and at the times that do not pass.
-struct FilteredChunks<'s, S> {
+struct FilteredChunks<'s, 't, S> {
     source: S,
     queues: Option<QueueFilter<'s>>,
+    excluded: Option<ExcludedProcesses<'s, 't>>,
 }
 
-impl<S: ChunkSource> ChunkSource for FilteredChunks<'_, S> {
+impl<S: ChunkSource> ChunkSource for FilteredChunks<'_, '_, S> {
     fn sink_groups(&self) -> Vec<usize> {
         self.source.sink_groups()
     }
 
     fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet>> {
         let mut sets = self.source.pull(group)?;
+        if let Some(excluded) = &mut self.excluded {
+            sets.iter_mut().flat_map(|set| &mut set.chunks).for_each(|(_, chunk)| excluded.remove_from(chunk));
+        }
         if let Some(queues) = &mut self.queues {
             sets.iter_mut().flat_map(|set| &mut set.chunks).for_each(|(_, chunk)| filter_chunk(queues, chunk));
         }

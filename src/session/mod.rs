@@ -5,6 +5,7 @@
 //! one kind of consumer, and gives an [`Outcome`].
 
 mod edges;
+mod exclusions;
 mod filter;
 mod flow;
 mod last_samples;
@@ -19,6 +20,7 @@ mod serial_samples;
 
 use std::num::NonZeroUsize;
 
+pub use exclusions::ProcessTest;
 pub use filter::{Criteria, Filter};
 pub use live::{LiveEvent, follow_pipe};
 pub use many::for_each_recording;

@@ -33,12 +33,69 @@ fn true_profile(program: &Program, paths: &[Vec<Step>]) -> Vec<String> {
     ranges.chain(branches.iter().map(|((from, to), count)| format!("B {from:x} {to:x} {count} 0"))).collect()
 }
 
+/// The taken branch before each range of `paths` that lies in `program`, with that range.
+fn entered_ranges<'p>(program: &Program, paths: &'p [Vec<Step>]) -> Vec<(Step, &'p [Step])> {
+    let addresses = program.base..program.base + program.code().len() as u64;
+    let mut entered = Vec::new();
+    for path in paths {
+        let ranges: Vec<_> = path.split_inclusive(Step::is_taken_branch).collect();
+        let pairs = ranges.windows(2).map(|pair| (pair[0][pair[0].len() - 1], pair[1]));
+        entered.extend(pairs.filter(|(_, range)| addresses.contains(&range[0].at.address)));
+    }
+    entered
+}
+
+fn bounds(range: &[Step]) -> String {
+    format!("{:x} {:x}", range[0].at.address, range[range.len() - 1].at.address)
+}
+
+/// BOLT's text with its `f` records added to the `F` records, once each is known to count the returns into its range.
+fn with_one_kind_of_range(lines: Vec<String>, entered: &[(Step, &[Step])]) -> Vec<String> {
+    let mut returns = BTreeMap::new();
+    for (_, range) in entered.iter().filter(|(branch, _)| branch.kind == Kind::Return) {
+        *returns.entry(bounds(range)).or_insert(0) += 1;
+    }
+    let (mut ranges, mut branches) = (BTreeMap::new(), Vec::new());
+    for line in lines {
+        let fields: Vec<_> = line.split(' ').collect();
+        let [kind @ ("F" | "f"), first, last, count] = fields[..] else {
+            branches.push(line);
+            continue;
+        };
+        let count: u64 = count.parse().unwrap();
+        assert!(kind == "F" || returns.get(&format!("{first} {last}")) == Some(&count), "{line}");
+        *ranges.entry([first, last].map(|hex| u64::from_str_radix(hex, 16).unwrap())).or_insert(0) += count;
+    }
+    ranges.iter().map(|([first, last], count)| format!("F {first:x} {last:x} {count}")).chain(branches).collect()
+}
+
+/// Every range but a path's first is tied to the branch before it.
+#[track_caller]
+fn assert_traces(recorded: &Recorded, binary: &str, program: &Program, paths: &[Vec<Step>]) {
+    let mut expected = BTreeMap::new();
+    for (branch, range) in entered_ranges(program, paths) {
+        *expected.entry(format!("{:x} {}", branch.at.address, bounds(range))).or_insert(0) += 1;
+    }
+    let mut expected: Vec<_> = expected.iter().map(|(trace, count)| format!("{trace} {count}")).collect();
+    expected.sort();
+    for cut in ["-j1", "-j3 --piece-size 700"] {
+        let command = format!("profile --symfs sysroot --format bolt-trace --binary {binary} {cut}");
+        let lines = recorded.run(&command).exits(0).lines();
+        let mut traces: Vec<_> =
+            lines.iter().filter(|line| line.starts_with(['T', 'R'])).map(|line| line[2..].to_owned()).collect();
+        traces.sort();
+        assert_same_lines(&traces, &expected, &command);
+        assert_eq!(lines.iter().filter(|line| line.starts_with('F')).count(), 1, "{command}");
+    }
+}
+
 #[track_caller]
 fn assert_counts(recorded: &Recorded, binary: &str, program: &Program, paths: &[Vec<Step>]) {
-    let expected = true_profile(program, paths);
+    let (expected, entered) = (true_profile(program, paths), entered_ranges(program, paths));
     for cut in ["-j1", "-j3 --piece-size 700"] {
         let command = format!("profile --symfs sysroot --format bolt --binary {binary} {cut}");
-        assert_same_lines(&recorded.run(&command).exits(0).lines(), &expected, &command);
+        let lines = with_one_kind_of_range(recorded.run(&command).exits(0).lines(), &entered);
+        assert_same_lines(&lines, &expected, &command);
     }
 }
 
@@ -47,7 +104,10 @@ fn assert_workload_is_counted(setup: Setup, workload: Workload) {
     let mut story = workload.record(setup, |_, Turn { tid, steps }| paths.entry(tid).or_default().extend(steps));
     let (recorded, programs) = (story.record(), workload.programs());
     for (tid, path) in paths {
-        assert_counts(&recorded, &format!("random{tid}"), &programs[(tid - Workload::FIRST_PID) as usize], &[path]);
+        let (binary, program, paths) =
+            (format!("random{tid}"), &programs[(tid - Workload::FIRST_PID) as usize], [path]);
+        assert_counts(&recorded, &binary, program, &paths);
+        assert_traces(&recorded, &binary, program, &paths);
     }
 }
 
@@ -88,8 +148,30 @@ fn ranges_are_joined_across_traced_handlers_even_within_the_kernel() {
 
         let recorded = story.record();
         assert_counts(&recorded, "app", &app, std::slice::from_ref(&path));
+        assert_traces(&recorded, "app", &app, std::slice::from_ref(&path));
         assert_counts(&recorded, "vmlinux", &kernel, &vec![handler; 2 * (turns.len() - 1)]);
     }
+}
+
+#[test]
+fn bolt_is_told_of_returns_to_where_a_jump_also_leads() {
+    let app = Program::at(APP).function("main").jump_if("after").call("work").label("after").jump_if("main");
+    let app = app.call("work").jump("main").function("work").ret();
+    // `after` is reached by a return and left at its first branch, then the same by a jump, then by a return and passed.
+    let path = app.start("main").deciding(&"NEEENN".repeat(20)).blocks(20 * 13);
+    let mut story = Story::default();
+    let tracer = story.launch(1, "app", &app).cpu(0).thread(1);
+    path.chunks(31).for_each(|turn| _ = tracer.run(turn).leave());
+    let recorded = story.record();
+    let text = recorded.run("profile --symfs sysroot --format bolt").clean();
+    let continuations: Vec<_> = text
+        .lines()
+        .into_iter()
+        .filter(|line| ["400008", "400010"].contains(&&line[2..8]) && !line.starts_with('B'))
+        .collect();
+    assert_eq!(continuations, ["F 400008 400008 20", "F 400010 400010 20", "f 400008 400008 20", "f 400008 40000c 20"]);
+    let doubled = recorded.put("once", text.stdout.as_bytes()).run("merge once once").clean().lines();
+    assert!(["F 400008 400008 40", "f 400008 400008 40"].iter().all(|line| doubled.iter().any(|other| other == line)));
 }
 
 /// Thread 1 runs `path`, through `/bin/app` and `/lib/lib.so`.

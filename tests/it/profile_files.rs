@@ -67,7 +67,7 @@ fn how_a_list_was_saved_changes_nothing() {
 
 #[test]
 fn merged_shards_equal_one_run() {
-    for format in ["autofdo", "autofdo --legacy-addresses", "llvm", "bolt"] {
+    for format in ["autofdo", "autofdo --legacy-addresses", "llvm", "bolt", "bolt-trace"] {
         let recorded = fleet();
         profile(&recorded, &format!("--format {format} -i 1.data 2.data 3.data -o whole/")).exits(0);
         for shard in 1..=3 {
@@ -121,6 +121,45 @@ fn one_file_takes_one_binary_and_none_is_an_error() {
     profile(&recorded, "--format llvm -i 3.data -o 3.data").exits(2).mentions("overwrite");
     profile(&recorded, "--format bolt --legacy-addresses").exits(2);
     profile(&recorded, "--format llvm --like-simpleperf").exits(2);
+}
+
+#[test]
+fn a_file_chooses_its_build_and_a_refusal_names_the_builds() {
+    let (recorded, new) = (fleet(), spinner(LIBRARY, "spin", 5));
+    let digits = |program: &Program| program.build_id().map(|byte| format!("{byte:02x}")).concat();
+    let (old_id, new_id) = (digits(&spinner(LIBRARY, "spin", 4)), digits(&new));
+    let expected = profile(&recorded, "--format bolt -i 2.data --binary lib").clean().stdout;
+    profile(&recorded, "--format bolt -i 1.data 2.data -o shards/").clean();
+    profile(&recorded, "--format bolt -i 1.data 2.data --binary lib").exits(1).mentions(&old_id).mentions(&new_id);
+    recorded.run("merge shards --binary lib").exits(1).mentions(&old_id).mentions(&new_id);
+
+    // The file supplies the code, under whatever name.
+    fs::rename(recorded.folder().join("sysroot/new/lib.so"), recorded.folder().join("kept")).unwrap();
+    assert_eq!(profile(&recorded, "--format bolt -i 1.data 2.data --binary-file kept").clean().stdout, expected);
+    assert_eq!(recorded.run("merge shards --binary-file kept").clean().stdout, expected);
+    let never_ran = profile(&recorded, "--format bolt -i 1.data --binary-file kept").exits(1);
+    assert_eq!(never_ran.mentions("never ran").mentions(&old_id).mentions(&new_id).stdout, "");
+    profile(&recorded, "--format bolt -i 1.data --binary-file 2.data").exits(1).mentions("not an ELF file");
+    profile(&recorded, "--format bolt -i 2.data --binary-file kept -o kept").mentions("kept");
+    assert_eq!(fs::read(recorded.folder().join("kept")).unwrap(), new.elf());
+}
+
+#[test]
+fn a_process_is_excluded_with_all_its_threads() {
+    let (app, mut story) = (spinner(APP, "spin", 3), Story::with(kernel_time()));
+    story.launch(1, "app", &app).fork(1, 2, 2).rename(2, "perf").fork(1, 3, 3).rename(3, "helper");
+    story.fork(3, 3, 4).rename(4, "worker");
+    for (tid, rounds) in [(1, 1), (2, 2), (3, 4), (4, 8)] {
+        story.cpu(0).thread(tid).run(&app.start("spin").blocks(rounds)).leave();
+    }
+    let recorded = story.record();
+    for (options, rounds) in
+        [("--exclude-perf", 13), ("--exclude-process-name ^help", 3), ("--exclude-process-name worker", 15)]
+    {
+        let lines = profile(&recorded, &format!("--format bolt {options}")).clean().lines();
+        assert_eq!(lines[0], format!("F 400000 400008 {rounds}"), "{options}");
+    }
+    profile(&recorded, "--format bolt --exclude-process-name .").exits(1).mentions("excluded");
 }
 
 #[test]

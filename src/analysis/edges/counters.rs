@@ -7,6 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use super::counts::{EdgeCounts, direct_successor};
+use super::origin::{EnteredRange, Origin};
 use crate::code::{BlockId, CodeView};
 use crate::isa::Kind;
 use crate::queue::AtomString;
@@ -32,10 +33,23 @@ const ELSEWHERE: u32 = u32::MAX - 1;
 pub struct OpenRange {
     /// The index of its first block.
     pub start: u32,
+    /// How many waypoints it has passed, and [`Self::AFTER_RETURN`].
     pub passed: u32,
 }
 
 impl OpenRange {
+    /// Marks a range whose origin is [`Origin::SharedReturn`]. That also keeps it out of the array of counters.
+    const AFTER_RETURN: u32 = 1 << 30;
+
+    #[must_use]
+    pub fn after_return(self) -> Self {
+        Self { passed: self.passed | Self::AFTER_RETURN, ..self }
+    }
+
+    pub fn is_after_return(self) -> bool {
+        self.passed & Self::AFTER_RETURN != 0
+    }
+
     pub fn at(block: BlockId) -> Self {
         Self { start: block.index() as u32, passed: 0 }
     }
@@ -229,6 +243,11 @@ impl<'p> EdgeCounters<'p> {
                 (counts.code_offset(view, table.block(first).offset()), table.block(last).last_offset());
             let count = u64::from(count);
             counts.ranges.push((first, last, count));
+            if open.is_after_return() {
+                counts
+                    .entered
+                    .push((EnteredRange { first, last: first.at(last), origin: Origin::SharedReturn }, count));
+            }
             if let Some(target) = BlockId::at(next).filter(|_| next != ELSEWHERE) {
                 counts.branches.push((Some(first.at(last)), Some(first.at(table.block(target).offset())), count));
             }
@@ -240,5 +259,6 @@ fn last_block(view: &CodeView, open: OpenRange) -> Option<BlockId> {
     let table = &view.table;
     let first = BlockId::at(open.start).filter(|_| !open.awaits_target())?;
     let linked = |id: BlockId| table.links()[id.index()].get(false).block();
-    (0..open.passed).try_fold(first, |id, _| linked(id).or_else(|| table.block_at(table.block(id).end_offset())))
+    (0..open.passed & !OpenRange::AFTER_RETURN)
+        .try_fold(first, |id, _| linked(id).or_else(|| table.block_at(table.block(id).end_offset())))
 }

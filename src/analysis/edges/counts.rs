@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::origin::EnteredRange;
 use crate::base::sort_and_sum;
 use crate::code::{Block, BlockId, CodeView, InstructionRef};
 use crate::image::LoadedImage;
@@ -41,6 +42,8 @@ pub struct EdgeCounts<'p> {
     pub ranges: Vec<(CodeOffset, u32, u64)>,
     /// `None` is code that is not known.
     pub branches: Vec<(Option<CodeOffset>, Option<CodeOffset>, u64)>,
+    /// Those of the ranges whose origin was asked for and is known.
+    pub entered: Vec<(EnteredRange<CodeOffset>, u64)>,
 }
 
 impl<'p> EdgeCounts<'p> {
@@ -61,6 +64,13 @@ impl<'p> EdgeCounts<'p> {
             parts(first, last).into_iter().map(move |(start, end)| (first.at(start), end, count))
         });
         self.ranges = clipped.collect();
+        self.entered.retain_mut(|(range, _)| match parts(range.first, range.last.offset).first() {
+            Some(&(start, end)) if start == range.first.offset => {
+                range.last.offset = end;
+                true
+            }
+            _ => false,
+        });
         let passes = |end: Option<CodeOffset>| end.is_some_and(|end| !parts(end, end.offset).is_empty());
         self.branches.retain(|&(from, to, _)| passes(from) || passes(to));
     }
@@ -74,12 +84,25 @@ pub struct BinaryCounts<'p> {
     pub ranges: Vec<((u64, u64), u64)>,
     /// By source and target. `None` is outside the binary.
     pub branches: Vec<(BranchEnds, u64)>,
+    /// Those of the ranges whose origin was asked for and is known.
+    pub entered: Vec<(EnteredRange<u64>, u64)>,
 }
 
 /// The ELF addresses of a branch and of its target. `None` is outside the binary.
 pub type BranchEnds = (Option<u64>, Option<u64>);
 
-impl BinaryCounts<'_> {
+impl<'p> BinaryCounts<'p> {
+    pub fn new(loaded_image: &'p LoadedImage) -> Self {
+        Self { loaded_image, ranges: Vec::new(), branches: Vec::new(), entered: Vec::new() }
+    }
+
+    /// Leaves each range and each branch once, in order.
+    pub fn sort_and_sum(&mut self) {
+        sort_and_sum(&mut self.ranges);
+        sort_and_sum(&mut self.branches);
+        sort_and_sum(&mut self.entered);
+    }
+
     /// Leaves only the branches that the binary's own code took.
     pub fn drop_branches_from_outside(&mut self) {
         self.branches.retain(|((from, _), _)| from.is_some());
@@ -95,7 +118,7 @@ pub fn by_binary(all: Vec<EdgeCounts<'_>>) -> Vec<BinaryCounts<'_>> {
     for view in views {
         let Ok(image) = view.loaded_image.image() else { continue };
         let binary = *by_image.entry(Arc::as_ptr(image)).or_insert_with(|| {
-            binaries.push(BinaryCounts { loaded_image: &view.loaded_image, ranges: Vec::new(), branches: Vec::new() });
+            binaries.push(BinaryCounts::new(&view.loaded_image));
             binaries.len() - 1
         });
         by_code[view.code_id.index()] = Some((binary, view));
@@ -109,6 +132,14 @@ pub fn by_binary(all: Vec<EdgeCounts<'_>>) -> Vec<BinaryCounts<'_>> {
         for &(first, last, count) in &counts.ranges {
             if let Some((binary, start)) = locate(first) {
                 binaries[binary].ranges.push(((start, start.wrapping_add((last - first.offset).into())), count));
+            }
+        }
+        for &(range, count) in &counts.entered {
+            if let Some((binary, first)) = locate(range.first) {
+                let last = first.wrapping_add((range.last.offset - range.first.offset).into());
+                let in_same_binary = |from| locate(from).filter(|from| from.0 == binary).map(|from| from.1);
+                let origin = range.origin.relocated(in_same_binary);
+                binaries[binary].entered.push((EnteredRange { first, last, origin }, count));
             }
         }
         for &(from, to, count) in &counts.branches {
@@ -127,9 +158,6 @@ pub fn by_binary(all: Vec<EdgeCounts<'_>>) -> Vec<BinaryCounts<'_>> {
             }
         }
     }
-    for binary in &mut binaries {
-        sort_and_sum(&mut binary.ranges);
-        sort_and_sum(&mut binary.branches);
-    }
+    binaries.iter_mut().for_each(BinaryCounts::sort_and_sum);
     binaries
 }

@@ -3,10 +3,12 @@
 //! The same path comes again and again in the same situation. A small table counts such repeats,
 //! and a path is taken apart into ranges only when it enters or leaves the table.
 
+use super::continuations::SharedContinuations;
 use super::counters::{EdgeCounters, OpenRange, PathExit};
+use super::origin::OriginDetail;
 use super::totals::WorkerCounts;
 use crate::base::boxed_array;
-use crate::code::{BlockId, Program, ViewId};
+use crate::code::{BlockId, CodeView, Program, ViewId};
 use crate::isa::Kind;
 use crate::queue::{AtomString, BlockPath, Packet};
 
@@ -38,10 +40,10 @@ impl IncomingEdge {
         self.0 & Self::IS_OPEN != 0
     }
 
-    /// The first block of the range, if any of that has run.
-    fn open_range(self) -> Option<BlockId> {
+    /// The range, if any of it has run.
+    fn open_range(self) -> Option<OpenRange> {
         let (passed, start) = self.halves();
-        BlockId::at(start).filter(|_| self.is_range() && passed > 0)
+        (self.is_range() && start > 0 && passed > 0).then_some(OpenRange { start, passed })
     }
 
     #[inline(always)]
@@ -72,8 +74,8 @@ struct RecentPath {
 /// How some paths that were counted end.
 pub struct CountedPaths<'a> {
     pub last: &'a BlockPath,
-    /// The first block of the range that `last` ends in, unless a taken branch has closed that.
-    pub open: Option<BlockId>,
+    /// The range that `last` ends in, unless a taken branch has closed that.
+    pub open: Option<OpenRange>,
     /// The last timestamp among them.
     pub time: Option<&'a Packet>,
     /// The packets after them.
@@ -85,6 +87,8 @@ pub struct InnerCounter<'p> {
     program: &'p Program,
     recent: Box<[RecentPath; 1 << INDEX_BITS]>,
     totals: WorkerCounts<'p>,
+    /// Only with [`OriginDetail::SharedReturns`].
+    continuations: Option<SharedContinuations>,
 }
 
 #[inline(always)]
@@ -111,18 +115,21 @@ fn pass_timing<'a>(packets: &'a [Packet], time: &mut Option<&'a Packet>) -> Opti
 }
 
 impl<'p> InnerCounter<'p> {
-    pub fn new(program: &'p Program) -> Self {
+    pub fn new(program: &'p Program, detail: OriginDetail) -> Self {
         // No string of atoms is 0, so this matches nothing.
         let key = PathKey { incoming: IncomingEdge(0), view: ViewId::FIRST, first: BlockId::FIRST };
         let recent = boxed_array(RecentPath { key, atoms: AtomString(0), repeats: 0, leaves: IncomingEdge(0) });
-        Self { program, recent, totals: WorkerCounts::default() }
+        let continuations = (detail == OriginDetail::SharedReturns).then(SharedContinuations::default);
+        Self { program, recent, totals: WorkerCounts::default(), continuations }
     }
 
-    /// Counts `first`, which starts at a taken branch's target, and the paths in `packets` up to the
-    /// first event. The branch into the first path, and what the last leaves open, are left to the caller.
+    /// Counts `first`, which follows the taken branch that ends `previous`, and the paths in `packets`
+    /// up to the first event. The branch into the first path, and what the last leaves open, are left to the caller.
     #[inline(never)]
-    pub fn count<'a>(&mut self, first: &'a BlockPath, packets: &'a [Packet]) -> CountedPaths<'a> {
-        let (mut path, mut incoming) = (first, IncomingEdge::range(OpenRange::at(first.first)));
+    pub fn count<'a>(&mut self, previous: &BlockPath, first: &'a BlockPath, packets: &'a [Packet]) -> CountedPaths<'a> {
+        let (source, view) = (self.program.view(previous.view), self.program.view(first.view));
+        let open = self.range_after(source, previous.last, view, first.first);
+        let (mut path, mut incoming) = (first, IncomingEdge::range(open));
         let (mut rest, mut time) = (packets, None);
         loop {
             let (key, slot) = (PathKey { incoming, view: path.view, first: path.first }, index(incoming, path));
@@ -199,25 +206,34 @@ impl<'p> InnerCounter<'p> {
         times: u32,
     ) -> (&mut EdgeCounters<'p>, OpenRange) {
         let (view, (high, low)) = (self.program.view(view), incoming.halves());
-        let open = if incoming.is_range() { OpenRange { start: low, passed: high } } else { OpenRange::at(first) };
+        let mut open = OpenRange { start: low, passed: high };
         if let Some(from) = BlockId::at(low).filter(|_| !incoming.is_range()) {
             let source = if ViewId::at(high) == view.id { view } else { self.program.view(ViewId::at(high)) };
             self.totals
                 .code(source)
                 .count_exit(PathExit { from, to_code: view.code_id.index() as u32, to: first }, times);
+            open = self.range_after(source, from, view, first);
         }
         (self.totals.code(view), open)
+    }
+
+    /// The range that starts at `first`, to which the branch that ends `from` led.
+    #[inline(always)]
+    fn range_after(&mut self, source: &CodeView, from: BlockId, view: &CodeView, first: BlockId) -> OpenRange {
+        let is_shared = self.continuations.as_mut().is_some_and(|shared| shared.contains(view, first));
+        if is_shared && source.table.block(from).ending().kind == Kind::Return {
+            OpenRange::at(first).after_return()
+        } else {
+            OpenRange::at(first)
+        }
     }
 
     /// Ends a range that is open where its view ends.
     #[cold]
     fn cross(&mut self, path: &BlockPath, leaves: IncomingEdge, next: &BlockPath) -> IncomingEdge {
-        if let Some(start) = leaves.open_range() {
-            *self
-                .totals
-                .cut_off
-                .entry((self.program.view(path.view).code_id.index(), start, path.last))
-                .or_default() += 1;
+        if let Some(open) = leaves.open_range() {
+            *self.totals.cut_off.entry((self.program.view(path.view).code_id.index(), open, path.last)).or_default() +=
+                1;
         }
         IncomingEdge::range(OpenRange::at(next.first))
     }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use super::counters::OpenRange;
 use super::counts::EdgeCounts;
 use super::inner::{CountedPaths, InnerCounter};
+use super::origin::OriginDetail;
 use super::totals::WorkerCounts;
-use crate::code::{BlockId, Program};
+use super::traces::{TraceCounter, ViewBlock};
+use crate::code::Program;
 use crate::isa::Kind;
 use crate::queue::{BlockPath, Chunk, ChunkSet, ChunkSource, Packet, Timed};
 use crate::workers::{JobWindow, Pending, PerWorker, Priority, Workers};
@@ -13,11 +16,13 @@ use crate::workers::{JobWindow, Pending, PerWorker, Priority, Workers};
 /// What is left of a chunk once its inside is counted.
 pub enum Boundary {
     Packet(Packet),
-    /// Stands for the paths from `first` to `last`, which were counted but for the range that starts at `open`.
+    /// Stands for the paths from `first` to `last`, which were counted but for the range `open`.
     Counted {
         first: BlockPath,
         last: BlockPath,
-        open: Option<BlockId>,
+        open: Option<OpenRange>,
+        /// With [`OriginDetail::Branches`], the block whose branch led into `open`.
+        source: Option<ViewBlock>,
     },
 }
 
@@ -27,30 +32,49 @@ impl Timed for Boundary {
     }
 }
 
+/// What one worker counts with.
+struct ChunkCounter<'p> {
+    ranges: InnerCounter<'p>,
+    traces: Option<TraceCounter<'p>>,
+}
+
+impl<'p> ChunkCounter<'p> {
+    fn new(program: &'p Program, detail: OriginDetail) -> Self {
+        let traces = (detail == OriginDetail::Branches).then(|| TraceCounter::new(program));
+        Self { ranges: InnerCounter::new(program, detail), traces }
+    }
+}
+
 /// A source of chunks that hold only boundaries, since the workers have counted the rest.
 pub struct ParallelCounter<'w, 'p, S> {
     program: &'p Program,
     workers: &'w Workers<'p>,
     source: S,
-    counters: Arc<PerWorker<Option<InnerCounter<'p>>>>,
+    detail: OriginDetail,
+    counters: Arc<PerWorker<Option<ChunkCounter<'p>>>>,
     /// For each sink group.
     windows: Vec<JobWindow<'p, Vec<ChunkSet<Boundary>>>>,
 }
 
 impl<'w, 'p, S: ChunkSource> ParallelCounter<'w, 'p, S> {
-    pub fn new(program: &'p Program, workers: &'w Workers<'p>, source: S) -> Self {
+    pub fn new(program: &'p Program, workers: &'w Workers<'p>, source: S, detail: OriginDetail) -> Self {
         let counters = Arc::new(PerWorker::new(workers.count(), || None));
         let groups = source.sink_groups().len();
         let windows = (0..groups).map(|_| JobWindow::new(workers.backlog().div_ceil(groups))).collect();
-        Self { program, workers, source, counters, windows }
+        Self { program, workers, source, detail, counters, windows }
     }
 
     /// What the workers counted, once all chunks have been pulled.
     pub fn finish(self) -> EdgeCounts<'p> {
-        let settle = |counter: InnerCounter<'p>| self.workers.start(|_| counter.into_totals());
-        let jobs: Vec<_> = self.counters.take_all().flatten().map(settle).collect();
+        let (mut jobs, mut all_traces) = (Vec::new(), Vec::new());
+        for ChunkCounter { ranges, traces } in self.counters.take_all().flatten() {
+            jobs.push(self.workers.start(|_| ranges.into_totals()));
+            all_traces.extend(traces);
+        }
         let sum = jobs.into_iter().map(Pending::wait).reduce(WorkerCounts::plus);
-        sum.unwrap_or_default().into_counts()
+        let mut counts = sum.unwrap_or_default().into_counts();
+        all_traces.into_iter().for_each(|traces| traces.add_to(&mut counts));
+        counts
     }
 }
 
@@ -62,10 +86,10 @@ impl<S: ChunkSource> ChunkSource<Boundary> for ParallelCounter<'_, '_, S> {
     fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet<Boundary>>> {
         self.windows[group].next(|| {
             let sets = self.source.pull(group)?;
-            let (program, counters) = (self.program, Arc::clone(&self.counters));
+            let (program, detail, counters) = (self.program, self.detail, Arc::clone(&self.counters));
             Some(self.workers.start_as(Priority::FollowUp, move |worker| {
                 let mut counter = counters.get(worker);
-                let counter = counter.get_or_insert_with(|| InnerCounter::new(program));
+                let counter = counter.get_or_insert_with(|| ChunkCounter::new(program, detail));
                 let count_set = |ChunkSet { chunks, end, window_end }| {
                     let chunks = chunks.into_iter().map(|(unit, chunk)| (unit, count_inside(program, &chunk, counter)));
                     ChunkSet { chunks: chunks.collect(), end, window_end }
@@ -76,25 +100,32 @@ impl<S: ChunkSource> ChunkSource<Boundary> for ParallelCounter<'_, '_, S> {
     }
 }
 
-fn count_inside(program: &Program, chunk: &Chunk, counter: &mut InnerCounter<'_>) -> Chunk<Boundary> {
-    let (mut boundaries, mut packets, mut starts_a_range) = (Vec::new(), &chunk.packets[..], false);
-    while let Some(packet) = packets.split_off_first() {
-        match packet {
-            Packet::Path(first) if starts_a_range => {
-                let CountedPaths { last, open, time, rest } = counter.count(first, packets);
-                boundaries.push(Boundary::Counted { first: *first, last: *last, open });
+fn count_inside(program: &Program, chunk: &Chunk, counter: &mut ChunkCounter<'_>) -> Chunk<Boundary> {
+    let (mut boundaries, mut packets) = (Vec::new(), &chunk.packets[..]);
+    // The path before, if it ended in a taken branch.
+    let mut previous = None;
+    while let Some((packet, later)) = packets.split_first() {
+        match (packet, previous) {
+            (Packet::Path(first), Some(before)) => {
+                let CountedPaths { last, open, time, rest } = counter.ranges.count(before, first, later);
+                let counted = &packets[..packets.len() - rest.len()];
+                let source = counter.traces.as_mut().and_then(|traces| traces.count(before, counted));
+                boundaries.push(Boundary::Counted { first: *first, last: *last, open, source });
                 boundaries.extend(time.copied().map(Boundary::Packet));
-                (packets, starts_a_range) = (rest, false);
+                packets = rest;
+                previous = None;
                 continue;
             }
-            Packet::Path(path) => {
+            (Packet::Path(path), None) => {
                 let last = path.last_range(program);
-                starts_a_range = last.ends_in_taken_branch() && last.ending().kind != Kind::ExceptionReturn;
+                let starts_a_range = last.ends_in_taken_branch() && last.ending().kind != Kind::ExceptionReturn;
+                previous = starts_a_range.then_some(path);
             }
-            Packet::Timestamp(_) | Packet::Cycles(_) => {}
-            _ => starts_a_range = false,
+            (Packet::Timestamp(_) | Packet::Cycles(_), _) => {}
+            _ => previous = None,
         }
         boundaries.push(Boundary::Packet(*packet));
+        packets = later;
     }
     Chunk {
         queue: chunk.queue,

@@ -2,16 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::counters::{EdgeCounters, PathExit};
+use super::counters::{EdgeCounters, OpenRange, PathExit};
 use super::counts::{EdgeCounts, direct_successor};
+use super::origin::{EnteredRange, Origin};
 use crate::code::{BlockId, CodeView};
 use crate::isa::Kind;
 
 #[derive(Default)]
 pub struct WorkerCounts<'p> {
     by_code: Vec<Option<EdgeCounters<'p>>>,
-    /// Ranges that ran off the end of their view: the family, and the first and last block.
-    pub cut_off: FxHashMap<(usize, BlockId, BlockId), u64>,
+    /// Ranges that ran off the end of their view: the family, the range and its last block.
+    pub cut_off: FxHashMap<(usize, OpenRange, BlockId), u64>,
 }
 
 impl<'p> WorkerCounts<'p> {
@@ -50,10 +51,15 @@ impl<'p> WorkerCounts<'p> {
                 }
             }
         }
-        for (&(code, first, last), &count) in &self.cut_off {
-            if let Some(view) = view_of(code) {
+        for (&(code, open, last), &count) in &self.cut_off {
+            if let Some((view, first)) = view_of(code).zip(BlockId::at(open.start)) {
                 let first = counts.code_offset(view, view.table.block(first).offset());
-                counts.ranges.push((first, view.table.block(last).last_offset(), count));
+                let last = view.table.block(last).last_offset();
+                counts.ranges.push((first, last, count));
+                if open.is_after_return() {
+                    let range = EnteredRange { first, last: first.at(last), origin: Origin::SharedReturn };
+                    counts.entered.push((range, count));
+                }
             }
         }
         counts

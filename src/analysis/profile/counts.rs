@@ -5,11 +5,17 @@ use std::borrow::Cow;
 use crate::base::sort_and_sum;
 
 /// A count for each key. A count stops at the greatest value rather than wrapping.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct CountList<K> {
     entries: Vec<(K, u64)>,
     /// How many entries at the start are sorted, with no key twice.
     settled: usize,
+}
+
+impl<K> Default for CountList<K> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), settled: 0 }
+    }
 }
 
 impl<K: Ord + Copy> CountList<K> {

@@ -23,7 +23,7 @@ impl BinaryLayout {
     /// How `format` writes an ELF address. `None` if it lies outside the code.
     #[inline]
     fn convert(&self, format: ProfileFormat, address: u64) -> Option<u64> {
-        let Some(first) = self.executable_segments.first().filter(|_| format != ProfileFormat::Bolt) else {
+        let Some(first) = self.executable_segments.first().filter(|_| !format.is_bolt()) else {
             return Some(address);
         };
         let segment = self.executable_segments.iter().find(|segment| segment.holds_address(address))?;
@@ -33,6 +33,21 @@ impl BinaryLayout {
             }
             ProfileFormat::Autofdo(AddressOrigin::FirstLoad) => address.checked_sub(self.first_load_address),
             _ => address.checked_sub(first.address & !0xfff),
+        }
+    }
+
+    /// The ELF address that `format` writes as `address`. It is the reverse of [`Self::convert`].
+    pub fn restore(&self, format: ProfileFormat, address: u64) -> Option<u64> {
+        let Some(first) = self.executable_segments.first().filter(|_| !format.is_bolt()) else {
+            return Some(address);
+        };
+        match format {
+            ProfileFormat::Autofdo(AddressOrigin::File) => self.executable_segments.iter().find_map(|segment| {
+                let offset = address.wrapping_sub(segment.file_offset);
+                (offset < segment.file_size).then_some(segment.address.wrapping_add(offset))
+            }),
+            ProfileFormat::Autofdo(AddressOrigin::FirstLoad) => address.checked_add(self.first_load_address),
+            _ => address.checked_add(first.address & !0xfff),
         }
     }
 
@@ -54,8 +69,7 @@ impl BinaryLayout {
         for &((from, to), count) in branches {
             match (from.and_then(convert), to.and_then(convert)) {
                 (None, None) => {}
-                // llvm-profgen would see a call to whatever function starts the executable segment.
-                (_, None) if format == ProfileFormat::Llvm => {}
+                (_, None) if !format.marks_exits() => {}
                 (from, to) => text.branches.add((from.unwrap_or(0), to.unwrap_or(0)), count),
             }
         }

@@ -24,6 +24,8 @@ pub enum ProfileFormat {
     Llvm,
     /// For `perf2bolt --pa`.
     Bolt,
+    /// For `perf2bolt --pa` from BOLT 21 on, with each branch tied to the range after it.
+    BoltTrace,
 }
 
 impl ProfileFormat {
@@ -32,7 +34,19 @@ impl ProfileFormat {
             Self::Autofdo(_) => "autofdo",
             Self::Llvm => "llvm",
             Self::Bolt => "bolt",
+            Self::BoltTrace => "bolt-trace",
         }
+    }
+
+    pub fn is_bolt(self) -> bool {
+        matches!(self, Self::Bolt | Self::BoltTrace)
+    }
+
+    /// Whether a branch out of the binary is written, with the target 0.
+    ///
+    /// llvm-profgen would see a call to whatever function starts the executable segment.
+    pub fn marks_exits(self) -> bool {
+        self != Self::Llvm
     }
 }
 
@@ -43,6 +57,16 @@ impl fmt::Display for ProfileFormat {
     }
 }
 
+/// A taken branch and the range that it leads to: BOLT's record `T`, or `R` for a return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BoltTrace {
+    pub source: u64,
+    pub target: u64,
+    /// The last instruction of the range.
+    pub end: u64,
+    pub is_return: bool,
+}
+
 /// The profile of one binary, with addresses as its format writes them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
@@ -51,6 +75,10 @@ pub struct Profile {
     pub name: Option<String>,
     pub build_id: Option<BuildId>,
     pub ranges: CountList<(u64, u64)>,
+    /// BOLT's `f` records: ranges that were entered from outside their function. They are not among `ranges`.
+    pub returned_ranges: CountList<(u64, u64)>,
+    /// They are among neither `ranges` nor `branches`.
+    pub traces: CountList<BoltTrace>,
     /// AutoFDO's samples of single addresses, which only other tools write.
     pub addresses: CountList<u64>,
     pub branches: CountList<(u64, u64)>,
@@ -74,6 +102,8 @@ impl Profile {
             name: None,
             build_id: None,
             ranges: CountList::default(),
+            returned_ranges: CountList::default(),
+            traces: CountList::default(),
             addresses: CountList::default(),
             branches: CountList::default(),
             mispredictions: CountList::default(),
@@ -81,7 +111,26 @@ impl Profile {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ranges.is_empty() && self.addresses.is_empty() && self.branches.is_empty()
+        self.ranges.is_empty()
+            && self.returned_ranges.is_empty()
+            && self.traces.is_empty()
+            && self.addresses.is_empty()
+            && self.branches.is_empty()
+    }
+
+    /// The ranges of all kinds of record.
+    pub fn all_ranges(&self) -> CountList<(u64, u64)> {
+        let mut ranges = self.ranges.clone();
+        ranges.add_all(self.returned_ranges.clone());
+        self.traces.sums().iter().for_each(|&(trace, count)| ranges.add((trace.target, trace.end), count));
+        ranges
+    }
+
+    /// The branches of all kinds of record.
+    pub fn all_branches(&self) -> CountList<(u64, u64)> {
+        let mut branches = self.branches.clone();
+        self.traces.sums().iter().for_each(|&(trace, count)| branches.add((trace.source, trace.target), count));
+        branches
     }
 
     /// Changes nothing if it fails.
@@ -96,6 +145,8 @@ impl Profile {
         // One build can have many paths. Taking the least keeps the sum the same in any order.
         self.name = self.name.take().into_iter().chain(other.name).min_by_key(|name| (stem(name), name.clone()));
         self.ranges.add_all(other.ranges);
+        self.returned_ranges.add_all(other.returned_ranges);
+        self.traces.add_all(other.traces);
         self.addresses.add_all(other.addresses);
         self.branches.add_all(other.branches);
         self.mispredictions.add_all(other.mispredictions);

@@ -1,19 +1,35 @@
 //! The names of the files in a folder of profiles: `NAME.ID.FORMAT`.
 //!
-//! Two of the formats have no room to say which binary they are of, so the file's name says it.
+//! Most formats have no room to say which binary they are of, so the file's name says it.
 
-use super::{Profile, ProfileFormat};
+use super::Profile;
 use crate::base::BuildId;
 
 /// Leaves room for the rest within the 255 bytes that file systems allow.
 const LONGEST_STEM: usize = 160;
 const PATH_PREFIX: &str = "path-";
 
+/// What recorders call the kernel.
+pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
+
 /// What makes two profiles those of one binary: its build ID, or else a hash of its recorded path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BinaryId(String);
 
 impl BinaryId {
+    pub fn new(build_id: Option<BuildId>, path: &str) -> Self {
+        build_id.map_or_else(|| Self::of_path(path), Self::of_build)
+    }
+
+    /// Its build ID in hexadecimal, if it goes by that.
+    pub fn build_digits(&self) -> Option<&str> {
+        (!self.0.starts_with(PATH_PREFIX)).then_some(&self.0)
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        parse_build_id(self.build_digits()?)?
+    }
+
     /// `None` for a profile that does not say.
     pub fn of(profile: &Profile) -> Option<Self> {
         profile.build_id.map(Self::of_build).or_else(|| profile.name.as_deref().map(Self::of_path))
@@ -38,20 +54,27 @@ impl BinaryId {
         (is_hex && matches!(digits.len(), 16 | 32 | 40)).then(|| Self(text.into()))
     }
 
-    pub fn file_name(&self, path: &str, format: ProfileFormat) -> String {
-        format!("{}.{}.{}", stem(path), self.0, format.extension())
+    pub fn file_name(&self, path: &str, extension: &str) -> String {
+        format!("{}.{}.{extension}", stem(path), self.0)
     }
 
     /// The binary and its stem, if the name is one that [`Self::file_name`] makes.
-    pub fn in_file_name(name: &str, format: ProfileFormat) -> Option<(Self, &str)> {
-        let (stem, id) = name.strip_suffix(format.extension())?.strip_suffix('.')?.rsplit_once('.')?;
+    pub fn in_file_name<'n>(name: &'n str, extension: &str) -> Option<(Self, &'n str)> {
+        let (stem, id) = name.strip_suffix(extension)?.strip_suffix('.')?.rsplit_once('.')?;
         Some((Self::parse(id)?, stem))
     }
 }
 
+/// Reads hexadecimal digits, of which none or all zeros mean no ID. The outer `None` is for other text.
+pub fn parse_build_id(digits: &str) -> Option<Option<BuildId>> {
+    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+    let bytes: Vec<u8> = (0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+    Some(BuildId::new(&bytes))
+}
+
 /// The end of a recorded path, made harmless to a file system and a shell.
 pub fn stem(path: &str) -> String {
-    let name = if path.starts_with("[kernel.kallsyms]") { "vmlinux" } else { path.rsplit('/').next().unwrap_or(path) };
+    let name = if path.starts_with(KERNEL_NAME) { "vmlinux" } else { path.rsplit('/').next().unwrap_or(path) };
     let harmless = |letter: char| if letter.is_ascii_alphanumeric() || "+-.".contains(letter) { letter } else { '_' };
     let name = name.trim_matches(['[', ']']).trim_start_matches(['.', '-']);
     if name.is_empty() { "_".into() } else { name.chars().take(LONGEST_STEM).map(harmless).collect() }

@@ -43,6 +43,10 @@ impl ProfileSet {
         Ok(())
     }
 
+    pub fn into_profiles(self) -> impl Iterator<Item = (Option<BinaryId>, Profile)> {
+        self.by_binary.into_iter()
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Option<&BinaryId>, &Profile)> {
         self.by_binary.iter().map(|(binary, profile)| (binary.as_ref(), profile))
     }

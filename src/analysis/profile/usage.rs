@@ -15,6 +15,8 @@ pub enum Verdict {
     /// Its code ran, but at no address of an ELF file's code.
     NoAddresses,
     Profiled,
+    /// It is for an AutoFDO that cannot read its debug information.
+    ProfiledWithDwarf5,
     ProfiledWithoutLines,
 }
 
@@ -39,6 +41,10 @@ impl BinaryUsage {
         other.0.into_iter().for_each(|(id, binary)| self.count(id, binary.name, binary.instructions, binary.verdict));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn instructions(&self, id: &BinaryId) -> u64 {
         self.0.get(id).map_or(0, |binary| binary.instructions)
     }
@@ -48,33 +54,33 @@ impl BinaryUsage {
         profiled.map(|binary| binary.instructions).fold(0, u64::saturating_add)
     }
 
-    /// Asks about the hot binaries only.
-    pub fn check_line_tables(&mut self, has_line_table: impl Fn(&BinaryId) -> bool) {
+    /// Asks of each hot binary that is profiled whether it deserves a worse verdict.
+    pub fn check_hot(&mut self, obstacle: impl Fn(&BinaryId) -> Option<Verdict>) {
         let hot = self.profiled_instructions() / HOT_ONE_IN;
         for (id, binary) in &mut self.0 {
-            if binary.verdict == Verdict::Profiled && binary.instructions >= hot && !has_line_table(id) {
-                binary.verdict = Verdict::ProfiledWithoutLines;
+            if binary.verdict == Verdict::Profiled && binary.instructions >= hot {
+                binary.verdict = obstacle(id).unwrap_or(Verdict::Profiled);
             }
         }
     }
 
     /// The hottest first.
-    fn with(&self, verdict: Verdict) -> Vec<&UsedBinary> {
-        let mut binaries: Vec<_> = self.0.values().filter(|binary| binary.verdict == verdict).collect();
-        binaries.sort_by_key(|binary| Reverse(binary.instructions));
+    fn with(&self, verdict: Verdict) -> Vec<(&BinaryId, &UsedBinary)> {
+        let mut binaries: Vec<_> = self.0.iter().filter(|(_, binary)| binary.verdict == verdict).collect();
+        binaries.sort_by_key(|(_, binary)| Reverse(binary.instructions));
         binaries
     }
 
-    /// The hot binaries that have no line table, each with its share of the profile.
-    pub fn hot_without_lines(&self) -> impl Iterator<Item = (&str, f64)> {
+    /// The hot binaries with a verdict, each with its share of the profile.
+    pub fn hot(&self, verdict: Verdict) -> impl Iterator<Item = (&str, f64)> {
         let all = self.profiled_instructions();
-        let hot = self.with(Verdict::ProfiledWithoutLines).into_iter();
+        let hot = self.with(verdict).into_iter().map(|(_, binary)| binary);
         let hot = hot.filter(move |binary| binary.instructions >= all / HOT_ONE_IN);
         hot.map(move |binary| (&*binary.name, binary.instructions as f64 / all.max(1) as f64))
     }
 
-    /// The names of the binaries with a verdict, the hottest first.
-    pub fn names(&self, verdict: Verdict) -> Vec<&str> {
-        self.with(verdict).into_iter().map(|binary| &*binary.name).collect()
+    /// The binaries with a verdict and their names, the hottest first.
+    pub fn binaries(&self, verdict: Verdict) -> Vec<(Option<&BinaryId>, &str)> {
+        self.with(verdict).into_iter().map(|(id, binary)| (Some(id), &*binary.name)).collect()
     }
 }

@@ -1,31 +1,37 @@
 //! `csdecode profile` and `csdecode merge`.
 
+mod branch_lists;
+mod choice;
+mod exclusions;
+mod format;
 pub mod merge;
 mod output;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use self::branch_lists::{ReadLists, keep_chosen};
+use self::choice::{BinaryChoice, ChoiceArgs};
+use self::exclusions::ExclusionArgs;
+use self::format::{Consumer, FormatArgs, OutputFormat};
 use self::output::OutputArgs;
 use super::filters::FilterArgs;
 use super::input::{RunArgs, shown};
 use super::lists::{Skipped, expand_lists};
-use super::outcome::{Usage, announce, note};
+use super::outcome::{announce, note};
 use super::search::SearchArgs;
-use crate::analysis::profile::{
-    AddressOrigin, BinaryId, BinaryUsage, Profile, ProfileFormat, ProfileSet, build_profiles,
-};
-use crate::diagnostics::{self, Conclusion};
+use crate::analysis::profile::{BranchLists, ProfileSum};
+use crate::diagnostics::Conclusion;
 use crate::input::Recording;
-use crate::session::{Session, for_each_recording};
+use crate::session::{ProcessTest, Session, for_each_recording};
 
 /// Count every range and taken branch, as a profile for a compiler or BOLT
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  csdecode profile -i perf.data --format llvm --binary /myapp$ -o myapp.llvm")]
+#[command(after_help = "Example:\n  csdecode profile -i perf.data --format clang --binary-file myapp -o myapp.prof")]
 pub struct Args {
-    /// A recording, - for standard input, or @LIST for a file with a path on each line; several are summed
+    /// A recording or simpleperf's branch lists, - for standard input, or @LIST for a file with a path on each line; several are summed
     #[arg(short, long, value_name = "FILE", default_value = "perf.data", num_args = 1..)]
     input: Vec<PathBuf>,
 
@@ -33,12 +39,17 @@ pub struct Args {
     #[arg(long)]
     format: Consumer,
 
-    /// With autofdo, count addresses from the first PT_LOAD, for AutoFDO before 0.20.1
-    #[arg(long)]
-    legacy_addresses: bool,
+    #[command(flatten)]
+    format_options: FormatArgs,
+
+    #[command(flatten)]
+    choice: ChoiceArgs,
 
     #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    exclusions: ExclusionArgs,
 
     #[command(flatten)]
     run: RunArgs,
@@ -47,106 +58,159 @@ pub struct Args {
     filters: FilterArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Consumer {
-    /// create_gcov or create_llvm_prof, with --profiler=text
-    Autofdo,
-    /// llvm-profgen --unsymbolized-profile
-    Llvm,
-    /// perf2bolt --pa
-    Bolt,
-}
-
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let format = args.format()?;
+    args.format_options.check(Some(args.format))?;
+    let format = args.format_options.format(args.format);
     args.output.check(format)?;
     let inputs = expand_lists(&args.input)?;
     inputs.iter().try_for_each(|input| args.output.refuse_to_overwrite(input))?;
+    let choice = args.choice.open(search)?;
 
-    let mut sum = ProfileSum::default();
+    let mut total = Total::default();
     if let [only] = &inputs[..] {
-        sum.add(args.count(args.run.open(only)?, search, format, args.run.jobs())?, args.run.strict)?;
+        let input = args.open(only).with_context(|| shown(only).to_string())?;
+        total.add(args.count(input, format, &choice, args.run.jobs())?, only, args, &choice)?;
     } else {
         let mut skipped = Skipped::new(args.run.strict);
-        let count = |path: &Path, jobs| args.count(args.run.capture.open(path)?, search, format, jobs);
+        let count = |path: &Path, jobs| args.count(args.open(path)?, format, &choice, jobs);
         for_each_recording(&inputs, args.run.jobs(), count, |path, counted| {
             if counted.as_ref().is_ok_and(|counted| counted.conclusion.has_losses()) {
                 note(format_args!("in {}:", shown(path)));
             }
-            let added = counted.and_then(|counted| sum.add(counted, args.run.strict));
+            let added = counted.and_then(|counted| total.add(counted, path, args, &choice));
             skipped.unless_ok(added.with_context(|| shown(path).to_string())).map(drop)
         })?;
         skipped.conclude()?;
     }
 
-    let unmatched = sum.unmatched_filters.unwrap_or_default();
-    if sum.profiles.iter().len() == 0 && !unmatched.is_empty() {
-        bail!("the profile is empty: nothing matched {}", unmatched.join(", "));
-    } else if sum.profiles.iter().len() == 0 {
-        bail!("the profile is empty: {}", diagnostics::profile::why_empty(&sum.usage));
+    let Total { mut sum, lists, unmatched_filters, has_read_lists } = total;
+    if has_read_lists && !args.exclusions.is_empty() {
+        note("branch lists do not say which process ran them, so nothing was excluded from them");
     }
-    args.output.write(&sum.profiles, |binary| sum.usage.instructions(binary))?;
-    diagnostics::profile::warnings(&sum.usage).for_each(note);
-    Ok(())
+    if let OutputFormat::Counts(kind) = format {
+        sum.add(branch_lists::count(&lists, kind, &choice, args.output.like_simpleperf, args.run.strict)?)?;
+    }
+    match (format, unmatched_filters.unwrap_or_default()) {
+        (OutputFormat::Counts(kind), _) if !sum.is_empty() => args.output.write_counts(sum, kind, &choice),
+        (OutputFormat::BranchLists(form), _) if !lists.is_empty() => args.output.write_lists(&lists, form),
+        (_, unmatched) if !unmatched.is_empty() => {
+            bail!("the profile is empty: nothing matched {}", unmatched.join(", "))
+        }
+        _ if sum.usage.is_empty() && !args.exclusions.is_empty() && !has_read_lists => {
+            bail!("the profile is empty: every process whose code was found is excluded")
+        }
+        (OutputFormat::BranchLists(_), _) if sum.usage.is_empty() => {
+            bail!("the profile is empty: branch lists hold only Arm code from ELF files, and none of that ran")
+        }
+        _ => Err(choice.nothing_chosen(&sum.usage)),
+    }
 }
 
-/// What came of one recording.
+/// One input, opened.
+enum ProfileInput {
+    Trace(Box<Recording>),
+    Lists(ReadLists),
+}
+
+/// What came of one input.
 #[derive(Default)]
-struct CountedRecording {
-    profiles: Vec<Profile>,
-    usage: BinaryUsage,
+struct CountedInput {
+    sum: ProfileSum,
+    /// The branch lists that were made of its trace.
+    made_lists: BranchLists,
+    read_lists: Option<ReadLists>,
     conclusion: Conclusion,
     unmatched_filters: Vec<&'static str>,
 }
 
+/// What has come of all inputs so far.
 #[derive(Default)]
-struct ProfileSum {
-    profiles: ProfileSet,
-    usage: BinaryUsage,
+struct Total {
+    sum: ProfileSum,
+    lists: BranchLists,
+    has_read_lists: bool,
     /// Those that nothing matched in any recording, once there has been one.
     unmatched_filters: Option<Vec<&'static str>>,
 }
 
-impl ProfileSum {
-    /// Reports the recording's losses. Adds nothing if they make it fail.
-    fn add(&mut self, counted: CountedRecording, strict: bool) -> Result<()> {
-        announce(counted.conclusion, strict)?;
-        self.usage.add(counted.usage);
+impl Total {
+    /// Reports the input's losses. Adds nothing if they make it fail.
+    fn add(&mut self, counted: CountedInput, path: &Path, args: &Args, choice: &BinaryChoice) -> Result<()> {
+        announce(counted.conclusion, args.run.strict)?;
+        let mut lists = counted.made_lists;
+        if let Some(read) = counted.read_lists {
+            lists = read.accept(path, args.run.strict)?;
+            self.has_read_lists = true;
+        }
+        keep_chosen(&mut lists, choice, &mut self.sum.usage);
+        self.lists.add_all(lists);
         let unmatched = self.unmatched_filters.get_or_insert_with(|| counted.unmatched_filters.clone());
         unmatched.retain(|option| counted.unmatched_filters.contains(option));
-        Ok(counted.profiles.into_iter().try_for_each(|profile| self.profiles.add(BinaryId::of(&profile), profile))?)
+        Ok(self.sum.add(counted.sum)?)
     }
 }
 
 impl Args {
-    fn format(&self) -> Result<ProfileFormat, Usage> {
-        match (self.format, self.legacy_addresses) {
-            (Consumer::Autofdo, false) => Ok(ProfileFormat::Autofdo(AddressOrigin::File)),
-            (Consumer::Autofdo, true) => Ok(ProfileFormat::Autofdo(AddressOrigin::FirstLoad)),
-            (Consumer::Llvm, false) => Ok(ProfileFormat::Llvm),
-            (Consumer::Bolt, false) => Ok(ProfileFormat::Bolt),
-            (_, true) => Err(Usage("--legacy-addresses is only for --format autofdo".into())),
-        }
+    fn open(&self, path: &Path) -> Result<ProfileInput> {
+        let lists = match ReadLists::of_file(path)? {
+            Some(lists) => lists,
+            None => {
+                let recording = self.run.capture.open(path)?;
+                let Some(lists) = ReadLists::of_recording(&recording)? else {
+                    return Ok(ProfileInput::Trace(recording.into()));
+                };
+                lists
+            }
+        };
+        ensure!(
+            self.filters.time.is_none() && self.filters.filter(|| None)?.is_open(),
+            "it holds branch lists rather than trace, and the filters cannot be applied to those"
+        );
+        Ok(ProfileInput::Lists(lists))
     }
 
     fn count(
         &self,
-        recording: Recording,
-        search: &SearchArgs,
-        format: ProfileFormat,
+        input: ProfileInput,
+        format: OutputFormat,
+        choice: &BinaryChoice,
         jobs: NonZeroUsize,
-    ) -> Result<CountedRecording> {
+    ) -> Result<CountedInput> {
+        let mut counted = CountedInput::default();
+        let recording = match input {
+            ProfileInput::Lists(lists) => return Ok(CountedInput { read_lists: Some(lists), ..counted }),
+            ProfileInput::Trace(recording) => *recording,
+        };
         if let Some(conclusion) = Conclusion::of_missing_trace(&recording) {
-            return Ok(CountedRecording { conclusion, ..CountedRecording::default() });
+            return Ok(CountedInput { conclusion, ..counted });
         }
-        let input = self.run.decode_input(recording, search, false);
+        let is_excluded = self.exclusions.test(&recording);
+        let excludes = (!self.exclusions.is_empty()).then_some::<ProcessTest<'_>>(&is_excluded);
+        let input = self.run.decode_input(recording, &choice.search, false);
         // Recordings that are counted side by side would fight over the progress bar.
         let session = if jobs == self.run.jobs() { self.run.session_of(input) } else { Session::new(input) };
         let session = self.filters.apply_to(session)?.without_sample_times();
-        let (binaries, outcome) =
-            if self.output.like_simpleperf { session.count_edges_like_simpleperf() } else { session.count_edges() };
-        let (profiles, usage) = build_profiles(&binaries, format, |name| self.output.chooses(name));
+        let outcome = match format {
+            OutputFormat::Counts(kind) => {
+                let (binaries, outcome) = if self.output.like_simpleperf {
+                    session.count_edges_like_simpleperf(excludes)
+                } else {
+                    session.count_edges_with(kind.origin_detail(), excludes)
+                };
+                counted.sum = ProfileSum::of_counts(&binaries, kind, |name, id| choice.chooses(name, id))?;
+                outcome
+            }
+            OutputFormat::BranchLists(_) => {
+                ensure!(
+                    !session.filter().tests_locations(),
+                    "branch lists are of whole binaries; choose those with --binary, not with --dsos or --symbols"
+                );
+                let (lists, outcome) = session.collect_branch_lists(excludes);
+                counted.made_lists = lists;
+                outcome
+            }
+        };
         let conclusion = Conclusion::of_decode(&outcome);
-        Ok(CountedRecording { profiles, usage, conclusion, unmatched_filters: outcome.unmatched_filters })
+        Ok(CountedInput { conclusion, unmatched_filters: outcome.unmatched_filters, ..counted })
     }
 }

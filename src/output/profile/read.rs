@@ -3,8 +3,8 @@
 use std::iter::Peekable;
 
 use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE};
-use crate::analysis::profile::{AddressOrigin, Profile, ProfileFormat};
-use crate::base::{BuildId, Escaped};
+use crate::analysis::profile::{AddressOrigin, BoltTrace, Profile, ProfileFormat, parse_build_id};
+use crate::base::Escaped;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -15,6 +15,8 @@ pub enum ReadError {
     #[error("it is cut short: expected {expected} after line {line}")]
     Cut { line: usize, expected: &'static str },
 }
+
+const BOLT_RECORDS: &str = "`F|f START END COUNT`, `B FROM TO COUNT MISPREDICTED` or `T|R FROM TO END COUNT`";
 
 /// How much of a bad line an error quotes.
 const QUOTED_BYTES: usize = 40;
@@ -35,7 +37,7 @@ pub fn read_profiles(text: &[u8]) -> Result<Vec<Profile>, ReadError> {
 }
 
 fn is_bolt(line: &[u8]) -> bool {
-    matches!(line, [b'F' | b'B', b' ' | b'\t', ..])
+    matches!(line, [b'F' | b'f' | b'B' | b'T' | b'R', b' ' | b'\t', ..])
 }
 
 fn hex(field: &str) -> Option<u64> {
@@ -47,11 +49,6 @@ fn counted_pair(line: &str, separator: &str) -> Option<((u64, u64), u64)> {
     let (pair, count) = line.split_once(':')?;
     let (first, second) = pair.split_once(separator)?;
     Some(((hex(first)?, hex(second)?), count.parse().ok()?))
-}
-
-fn build_id_bytes(digits: &str) -> Option<Vec<u8>> {
-    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
-    (0..digits.len()).step_by(2).map(byte).collect()
 }
 
 struct ProfileReader<I: Iterator> {
@@ -89,11 +86,17 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> ProfileReader<I> {
     fn bolt(&mut self) -> Result<Profile, ReadError> {
         let mut profile = Profile::new(ProfileFormat::Bolt);
         while self.peek().is_some_and(|line| !line.starts_with(b"//")) {
-            self.take("`F START END COUNT` or `B FROM TO COUNT MISPREDICTED`", |line| {
+            self.take(BOLT_RECORDS, |line| {
                 let fields: Vec<_> = line.split_ascii_whitespace().take(6).collect();
                 let key = (hex(fields.get(1)?)?, hex(fields.get(2)?)?);
                 match fields[..] {
                     ["F", _, _, count] => profile.ranges.add(key, count.parse().ok()?),
+                    ["f", _, _, count] => profile.returned_ranges.add(key, count.parse().ok()?),
+                    [kind @ ("T" | "R"), _, _, end, count] => {
+                        let trace = BoltTrace { source: key.0, target: key.1, end: hex(end)?, is_return: kind == "R" };
+                        profile.traces.add(trace, count.parse().ok()?);
+                        profile.format = ProfileFormat::BoltTrace;
+                    }
                     ["B", _, _, count, mispredicted] => {
                         profile.branches.add(key, count.parse().ok()?);
                         if let mispredicted @ 1.. = mispredicted.parse().ok()? {
@@ -142,9 +145,8 @@ impl<'a, I: Iterator<Item = (usize, &'a [u8])>> ProfileReader<I> {
         let build_id_prefix = format!("// {BUILD_ID_NOTE}");
         while let Some(line) = self.peek().filter(|line| line.starts_with(b"//")) {
             if line.starts_with(build_id_prefix.as_bytes()) {
-                let bytes =
-                    self.take("a build ID in hexadecimal", |line| build_id_bytes(&line[build_id_prefix.len()..]))?;
-                profile.build_id = BuildId::new(&bytes);
+                profile.build_id =
+                    self.take("a build ID in hexadecimal", |line| parse_build_id(&line[build_id_prefix.len()..]))?;
                 profile.name = self.comment().map(|path| Escaped(path).to_string());
             } else if self.comment() == Some(FIRST_LOAD_NOTE.as_bytes())
                 && matches!(profile.format, ProfileFormat::Autofdo(_))

@@ -120,8 +120,9 @@ fn errors_name_the_line() {
         ("2\n4-8:1\n\n4-8\n", "line 4: expected a range, `START-END:COUNT`, found `4-8`"),
         ("99999999999\n4-8:1\n", "it is cut short: expected a range, `START-END:COUNT` after line 2"),
         (
-            "F 4 8 1\nT 4 8 c 1\n",
-            "line 2: expected `F START END COUNT` or `B FROM TO COUNT MISPREDICTED`, found `T 4 8 c 1`",
+            "F 4 8 1\nT 4 8 1\n",
+            "line 2: expected `F|f START END COUNT`, `B FROM TO COUNT MISPREDICTED` or `T|R FROM TO END COUNT`, \
+             found `T 4 8 1`",
         ),
         ("0\n0\n0\n// build_id: 0xg\n", "line 4: expected a build ID in hexadecimal, found `// build_id: 0xg`"),
     ] {
@@ -142,12 +143,9 @@ fn a_file_name_is_harmless_and_says_which_binary_it_is_of() {
     ] {
         let profile = Profile { name: Some(path.into()), build_id: None, ..looping().to_text(ProfileFormat::Bolt) };
         let id = BinaryId::of(&profile).unwrap();
-        assert_eq!(
-            BinaryId::in_file_name(&id.file_name(path, ProfileFormat::Bolt), ProfileFormat::Bolt),
-            Some((id, stem))
-        );
+        assert_eq!(BinaryId::in_file_name(&id.file_name(path, "bolt"), "bolt"), Some((id, stem)));
     }
-    assert_eq!(BinaryId::in_file_name("shard.12.bolt", ProfileFormat::Bolt), None);
+    assert_eq!(BinaryId::in_file_name("shard.12.bolt", "bolt"), None);
 }
 
 fn any_profile() -> impl Strategy<Value = Ran> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::profile::{AddressOrigin, Profile, ProfileFormat};
+use crate::analysis::profile::{AddressOrigin, BoltTrace, Profile, ProfileFormat};
 use crate::output::OutBuf;
 
 /// The comment that marks [`AddressOrigin::FirstLoad`].
@@ -23,9 +23,15 @@ impl Profile {
 
     fn print_counts(&self, printer: &mut ProfilePrinter<'_, impl Write>) -> io::Result<()> {
         let (ranges, branches) = (self.ranges.sums(), self.branches.sums());
-        if self.format == ProfileFormat::Bolt {
+        if self.format.is_bolt() {
             let mispredictions = self.mispredictions.sums();
+            for &(BoltTrace { source, target, end, is_return }, count) in self.traces.sums().iter() {
+                printer.text.push(if is_return { "R " } else { "T " });
+                printer.text.push_hex(source);
+                printer.pair([" ", " ", " ", "\n"], ((target, end), count))?;
+            }
             ranges.iter().try_for_each(|&range| printer.pair(["F ", " ", " ", "\n"], range))?;
+            self.returned_ranges.sums().iter().try_for_each(|&range| printer.pair(["f ", " ", " ", "\n"], range))?;
             return branches.iter().try_for_each(|&branch| {
                 match mispredictions.binary_search_by_key(&branch.0, |entry| entry.0) {
                     Ok(at) => printer.pair(["B ", " ", " ", &format!(" {}\n", mispredictions[at].1)], branch),
@@ -66,7 +72,7 @@ pub fn write_like_simpleperf(mut profiles: Vec<&Profile>, out: &mut impl Write) 
     for profile in profiles {
         profile.print_counts(&mut printer)?;
         profile.print_notes(&mut printer.text);
-        if profile.format != ProfileFormat::Bolt {
+        if !profile.format.is_bolt() {
             printer.text.push("\n");
         }
     }
