@@ -2,7 +2,7 @@
 
 use super::settings::doubtful_settings;
 use super::{Finding, findings, input_findings};
-use crate::input::{Recorder, Recording};
+use crate::input::{Recorder, Recording, SinkId};
 use crate::queue::DecodeTotals;
 use crate::session::Outcome;
 
@@ -110,8 +110,11 @@ fn extent(finding: &Finding, totals: &DecodeTotals) -> String {
 
 /// Names the stage that gave nothing, if no instruction was decoded.
 pub fn why_nothing_decoded(Outcome { input, totals, .. }: &Outcome<'_>) -> Option<&'static str> {
-    let is_declared = |id| input.recording.units.iter().any(|unit| unit.trace_id.unwrap_or_default() == id);
-    let has_declared_bytes = totals.bytes.iter().any(|(&(_, id), &bytes)| is_declared(id) && bytes > 0);
+    let is_declared = |sink: SinkId, id| {
+        let mut units = input.recording.sinks[sink.0 as usize].units.iter();
+        units.any(|unit| input.recording.units[unit.0 as usize].trace_id.unwrap_or_default() == id)
+    };
+    let has_declared_bytes = totals.bytes.iter().any(|(&(sink, id), &bytes)| bytes > 0 && is_declared(sink, id));
     if totals.instructions > 0 {
         None
     } else if input.recording.recorder == Recorder::Capture && totals.synced_sources == 0 {

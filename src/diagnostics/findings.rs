@@ -14,6 +14,9 @@ use crate::process::MappingId;
 use crate::queue::{DecodeTotals, LossAmount, LossCause};
 use crate::session::Outcome;
 
+const OUT_OF_TRACE_IDS: &str =
+    "Linux before 6.3 runs out of trace IDs after 48 CPUs; use a newer kernel, or trace only CPUs below 48";
+
 /// One kind of loss.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Finding {
@@ -46,6 +49,7 @@ pub fn findings(Outcome { input, totals, .. }: &Outcome<'_>) -> Vec<Finding> {
     let mut findings = input_findings(recording);
     findings.extend(unsure_threads(input, totals));
     findings.extend(colliding_ids(recording, totals));
+    findings.extend(reserved_ids(recording, totals));
     findings.extend(undeclared_ids(recording, totals));
     findings.extend(followed_losses(input, totals));
     if !findings.is_empty() || totals.instructions == 0 {
@@ -90,12 +94,20 @@ fn colliding_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Finding
         "CPUs {0} and {1} have the same trace ID, {2:#x}, so the trace of both is shown as CPU {0}'s{more}",
         winner.0, loser.0, id.0
     );
-    let advice = if recording.perf.is_some() {
-        "Linux before 6.3 runs out of trace IDs after 48 CPUs; use a newer kernel, or trace only CPUs below 48"
-    } else {
-        "give each unit of a sink a trace ID of its own"
-    };
+    let advice =
+        if recording.perf.is_some() { OUT_OF_TRACE_IDS } else { "give each unit of a sink a trace ID of its own" };
     Some(Finding::of_input("colliding-id", what, Some(advice)))
+}
+
+/// Trace under an ID that no source may have, and that an old kernel's formula gives to a CPU all the same.
+fn reserved_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Finding> {
+    let without_id = recording.units.iter().filter(|unit| unit.trace_id.is_none() && recording.perf.is_some());
+    let by_formula = without_id.map(|unit| (unit.cpu, TraceId((unit.cpu.0 % 64 * 2 + 0x10) as u8 & 0x7f)));
+    // What has the ID 0 cannot be told from padding.
+    let mut reserved = by_formula.filter(|&(_, id)| id.0 != 0 && !id.can_be_a_source());
+    let (cpu, id) = reserved.find(|&(_, id)| totals.bytes.keys().any(|&(_, seen)| seen == id))?;
+    let what = format!("CPU {} has the reserved trace ID {:#x}, so its trace is not decoded", cpu.0, id.0);
+    Some(Finding::of_input("reserved-id", what, Some(OUT_OF_TRACE_IDS)))
 }
 
 fn undeclared_ids(recording: &Recording, totals: &DecodeTotals) -> Option<Finding> {

@@ -221,6 +221,14 @@ fn trace_under_an_id_that_two_cpus_have_is_reported() {
 }
 
 #[test]
+fn trace_under_a_reserved_id_is_not_taken_for_padding() {
+    let mut story = Story::new(Setup { cpus: vec![50], ..Setup::default() });
+    let recorded = story.fragment(50, &frames(&[(0x74, &start(APP))]), 0).record();
+    patch(&recorded, &[0x40, 0x10], &[0x40, 0x74]);
+    recorded.script("").exits(1).mentions("CPU 50 has the reserved trace ID 0x74");
+}
+
+#[test]
 fn a_record_of_a_trace_id_needs_no_cpu_while_it_agrees_with_the_header() {
     for (id, is_reported) in [(0x10, false), (0x01, true)] {
         let mut story = Story::new(Setup { per_thread: Some(7), ..Setup::default() });

@@ -124,6 +124,15 @@ fn several_trace_ids_become_several_cpus_unless_one_is_chosen() {
 }
 
 #[test]
+fn an_etm_that_cannot_be_told_from_the_itm_must_be_named() {
+    let sync = [0, 0, 0, 0, 0, 0x80];
+    let recorded = captured(&frames(&[(1, &sync), (1, &[0x01, b'a']), (2, &sync), (2, &[0x84])]));
+    let command = "dump -i capture.bin --raw etm3 --core cortex-m4 --framing frames";
+    recorded.run(command).exits(1).mentions("0x1 and 0x2 both have sync packets");
+    assert!(recorded.run(&format!("{command} --registers ETMTRACEIDR=2")).clean().stdout.contains("P_HDR"));
+}
+
+#[test]
 fn registers_come_from_the_command_line_or_from_a_file_however_it_was_saved() {
     let (trace, path) = trace_of(Unit { return_stack: true, ..bare_unit() }, &caller(), "main", 60);
     let recorded = captured(&trace);

@@ -74,7 +74,7 @@ impl CaptureOptions {
             declared => (Framing::Frames, whole_frames(&capture, declared, &mut recording)?),
         };
         let sources = if framing == Framing::Frames { framing::sources_in(&trace) } else { BTreeMap::new() };
-        self.add_units(&sources, &mut recording);
+        self.add_units(&sources, &mut recording)?;
         recording.fragments.push(Fragment::of_buffer(SinkId(0), framing, trace));
         Ok(recording)
     }

@@ -7,7 +7,7 @@ use super::registers::{Register, RegisterValues};
 use crate::base::{CoreProfile, Cpu, Etm3Registers, Etm4Registers, Protocol, TraceId};
 use crate::input::cores::{UnitKind, typical_unit};
 use crate::input::framing::SyncCounts;
-use crate::input::{Recording, Sink, TraceUnit, UnitId};
+use crate::input::{InputError, Recording, Sink, TraceUnit, UnitId};
 
 /// The register of options, and then the ID registers in the order of [`UsualUnit`](crate::input::cores::UsualUnit).
 pub fn registers_of(kind: UnitKind) -> &'static [Register] {
@@ -89,7 +89,11 @@ impl CaptureOptions {
     }
 
     /// Puts the units and their sink into `recording`. `sources` are those in the frames, if there are frames.
-    pub(super) fn add_units(&self, sources: &BTreeMap<TraceId, SyncCounts>, recording: &mut Recording) {
+    pub(super) fn add_units(
+        &self,
+        sources: &BTreeMap<TraceId, SyncCounts>,
+        recording: &mut Recording,
+    ) -> Result<(), InputError> {
         let assumptions = &mut recording.assumptions;
         let given = self.registers.by_unit();
         let profile = self.profile(assumptions);
@@ -107,6 +111,16 @@ impl CaptureOptions {
         let traced = self.traced_ids(sources, profile);
         let is_new = |id: &TraceId| !is_chosen && units.iter().all(|unit| unit.trace_id != Some(*id));
         let found: Vec<_> = traced.iter().copied().filter(is_new).collect();
+        if let (CoreProfile::Microcontroller, [one, other, ..]) = (profile, &found[..])
+            && self.kind.is_like_etm3()
+            && sources[one].etm3 == 0
+        {
+            return Err(InputError::Capture(format!(
+                "trace IDs {:#x} and {:#x} both have sync packets, and one may be the ITM's; \
+                 name the ETM's with --registers ETMTRACEIDR=ID",
+                one.0, other.0
+            )));
+        }
         if !found.is_empty() {
             units.retain(|unit| unit.trace_id.is_some());
             let first_cpu = units.iter().map(|unit| unit.cpu.0.saturating_add(1)).max().unwrap_or(template.cpu.0);
@@ -124,13 +138,18 @@ impl CaptureOptions {
             if is_first { &mut sink.units } else { &mut sink.colliding_units }.push(UnitId(number));
         }
         // A microcontroller sends its ITM's messages through the same port.
-        let others: Vec<_> = sources.keys().filter(|id| !taken.contains(id) && !traced.contains(id)).collect();
-        if let (CoreProfile::Microcontroller, &[&id]) = (profile, &others[..]) {
+        let could_be_itm = |(id, syncs): &(&TraceId, &SyncCounts)| !taken.contains(id) && syncs.etm3 + syncs.etm4 == 0;
+        let others: Vec<_> = sources.iter().filter(could_be_itm).map(|(id, _)| id).collect();
+        let has_trace = taken.iter().any(|id| traced.contains(id));
+        if let (CoreProfile::Microcontroller, &[&id]) = (profile, &others[..])
+            && has_trace
+        {
             assumptions
                 .push(format!("trace ID {:#x} is the ITM, since it has no sync point of instruction trace", id.0));
             sink.other_sources.push((id, "ITM".into()));
         }
         recording.units = units;
         recording.sinks = vec![sink];
+        Ok(())
     }
 }
