@@ -35,10 +35,10 @@ impl FunctionName {
     }
 
     /// Whether it names the symbol, or the function that a compiler copied it from, as `f` names `f.constprop.0`.
-    #[allow(dead_code)]
+    /// What tells functions of one name apart may be left out too.
     pub fn matches_with_clones(&self, symbol: &str) -> bool {
         let rest = symbol.strip_prefix(&self.0);
-        self.matches(symbol) || rest.is_some_and(|rest| rest.starts_with('.') || rest.starts_with(" [clone "))
+        self.matches(symbol) || rest.is_some_and(|rest| rest.starts_with('.') || rest.starts_with(" ["))
     }
 
     /// The symbols that were most likely meant, the nearest first.

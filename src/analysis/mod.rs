@@ -1,12 +1,16 @@
 //! A file or folder for each question about the execution. Each yields plain data.
 
 pub mod call_tree;
+pub mod calls;
+pub mod clock_fit;
 pub mod code_stats;
 pub mod edges;
+pub mod endings;
 pub mod events;
 pub mod function_name;
 pub mod profile;
 pub mod report;
 pub mod source;
 pub mod stacks;
+pub mod taken_exception;
 pub mod timeline;

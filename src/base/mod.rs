@@ -3,6 +3,10 @@
 mod bytes;
 mod collections;
 mod core;
+#[cfg(feature = "files")]
+mod duration;
+#[cfg(feature = "files")]
+mod exception_name;
 mod mapping;
 mod numbers;
 mod text;
@@ -13,6 +17,10 @@ mod unit;
 pub use bytes::{SharedBytes, until_nul};
 pub use collections::{boxed_array, sort_and_sum};
 pub use core::{Architecture, ExceptionClass, ExceptionLevel};
+#[cfg(feature = "files")]
+pub use duration::Nanoseconds;
+#[cfg(feature = "files")]
+pub use exception_name::{exception_name, names_an_error};
 pub use mapping::{BuildId, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Pid, RecordTime, Tid, TraceId};
 pub use text::Escaped;

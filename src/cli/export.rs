@@ -4,16 +4,14 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::builder::PossibleValue;
 
+use super::call_choice::CallChoiceArgs;
 use super::input::SessionArgs;
 use super::outcome::{Usage, conclude};
 use super::overwrite::refuse_to_overwrite;
 use super::search::SearchArgs;
-use crate::analysis::timeline::{TimeAxis, Timeline};
 use crate::output::export::{Flames, PerfettoWriter};
 use crate::output::{Destination, STANDARD_STREAM};
-use crate::session::{Outcome, Session};
 
 /// Write the calls as a timeline or as a flame graph
 #[derive(clap::Args)]
@@ -27,16 +25,15 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
     output: PathBuf,
 
-    /// What a timeline measures [default: time, if the trace has kernel time]
-    #[arg(long)]
-    clock: Option<TimeAxis>,
-
     /// Give inlined functions frames of their own
     #[arg(long)]
     inline: bool,
 
     #[command(flatten)]
     session: SessionArgs,
+
+    #[command(flatten)]
+    choice: CallChoiceArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -51,58 +48,35 @@ enum ExportFormat {
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let is_to_stdout = args.output.as_os_str() == STANDARD_STREAM;
-    if args.format != ExportFormat::Perfetto && args.clock.is_some() {
-        bail!(Usage("--clock is only for --format perfetto".into()));
+    if let Some(option) = args.choice.first_given().filter(|_| args.format != ExportFormat::Perfetto) {
+        bail!(Usage(format!("{option} is only for --format perfetto")));
     }
     if args.format == ExportFormat::Perfetto && is_to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a Perfetto trace is binary and is not written to a terminal; name a file with -o".into()));
     }
     refuse_to_overwrite(args.session.path(), &args.output)?;
-    let session = args.session.open(search)?;
-    if args.clock == Some(TimeAxis::Time) && !session.has_kernel_time() {
-        bail!("the trace has no timestamps in kernel time; use --clock instructions");
-    }
+    if args.format == ExportFormat::Perfetto { write_timeline(args, search) } else { write_flames(args, search) }
+}
 
+fn write_flames(args: &Args, search: &SearchArgs) -> Result<()> {
+    let session = args.session.open(search)?;
     let mut out = Destination::create(&args.output)?;
-    let outcome = match args.format {
-        ExportFormat::Perfetto => write_timeline(&session, args.clock, &mut out)?,
-        ExportFormat::Flamegraph | ExportFormat::Folded => {
-            let mut flames = Flames::new(session.program(), args.inline);
-            let outcome = session.replay(&mut flames.tree);
-            if args.format == ExportFormat::Folded {
-                flames.write_folded(&mut out)
-            } else {
-                flames.write_svg(&mut out)
-            }?;
-            outcome
-        }
-    };
+    let mut flames = Flames::new(session.program(), args.inline);
+    let outcome = session.replay(&mut flames.tree);
+    if args.format == ExportFormat::Folded { flames.write_folded(&mut out) } else { flames.write_svg(&mut out) }?;
     out.flush()?;
     conclude(&outcome, args.session.strict())?;
     Ok(out.finish()?)
 }
 
-fn write_timeline<'s>(session: &'s Session, axis: Option<TimeAxis>, out: &mut Destination) -> io::Result<Outcome<'s>> {
-    let best = if session.has_kernel_time() { TimeAxis::Time } else { TimeAxis::Instructions };
-    let mut timeline = Timeline::new(session.program(), axis.unwrap_or(best));
-    let mut writer = PerfettoWriter::default();
-    let outcome = session.replay_in_steps(&mut timeline, |timeline| writer.write(timeline, out))?;
-    timeline.finish();
-    writer.write(&mut timeline, out)?;
-    Ok(outcome)
-}
-
-impl clap::ValueEnum for TimeAxis {
-    fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Time, Self::Instructions]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(match self {
-            Self::Time => PossibleValue::new("time").help("Kernel time, from the trace's timestamps"),
-            Self::Instructions => {
-                PossibleValue::new("instructions").help("The thread's own instructions, shown as a nanosecond each")
-            }
-        })
-    }
+fn write_timeline(args: &Args, search: &SearchArgs) -> Result<()> {
+    let run = args.choice.open(&args.session, search, args.inline)?;
+    let mut out = Destination::create(&args.output)?;
+    run.follow(
+        PerfettoWriter::new(run.axis),
+        &mut out,
+        |writer, _, out| writer.write(out),
+        |writer, _, out| writer.finish(&run.session, out).and_then(|()| out.flush()),
+    )?;
+    Ok(out.finish()?)
 }

@@ -60,8 +60,9 @@ impl FilterArgs {
         if self.time.is_some() {
             ensure!(session.input().has_timestamps(), "--time: the trace has no timestamps");
             ensure!(
-                session.has_kernel_time(),
-                "--time: the trace's timestamps are not known to be kernel time; if they are, add --trust-timestamps"
+                session.has_time(),
+                "--time: the trace's timestamps are not known to be kernel time; if they are, add --trust-timestamps, \
+                 and if not, --timestamp-frequency fit"
             );
         }
         let filter = self.filter(|| time_span(session.recording()))?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::capture::CaptureArgs;
+use super::clock::Frequency;
 use super::filters::FilterArgs;
 use super::outcome::require_trace;
 use super::progress;
@@ -47,6 +48,10 @@ pub struct RunArgs {
     /// Take the trace's timestamps for kernel time, as --itrace=T does
     #[arg(long)]
     trust_timestamps: bool,
+
+    /// How fast timestamps that are not kernel time count, such as 50MHz; or `fit`, to estimate that
+    #[arg(long, value_name = "HZ", conflicts_with = "trust_timestamps")]
+    timestamp_frequency: Option<Frequency>,
 
     /// How many bytes of trace one job decodes
     #[arg(long, value_name = "BYTES", hide = true)]
@@ -95,7 +100,11 @@ impl RunArgs {
     }
 
     pub fn session_of(&self, input: DecodeInput) -> Session {
-        Session::new(input).with_jobs(self.jobs()).with_progress(progress::watch)
+        let session = Session::new(input).with_jobs(self.jobs()).with_progress(progress::watch);
+        match self.timestamp_frequency {
+            Some(frequency) => frequency.apply_to(session),
+            None => session,
+        }
     }
 }
 

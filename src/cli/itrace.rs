@@ -50,7 +50,7 @@ impl Itrace {
     pub fn sample_time(&self, trace: &DecodeInput) -> SampleTime {
         if !trace.has_timestamps() || self.ignores_timestamps {
             SampleTime::None
-        } else if trace.has_kernel_time() {
+        } else if trace.has_time() {
             SampleTime::Traced
         } else {
             SampleTime::of_last_fragment(&trace.recording)

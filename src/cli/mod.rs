@@ -1,7 +1,10 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod call_choice;
+mod calls;
 mod capture;
 mod choices;
+mod clock;
 mod dump;
 mod export;
 mod filters;
@@ -13,6 +16,7 @@ mod itrace;
 mod lists;
 mod outcome;
 mod overwrite;
+mod postmortem;
 mod profile;
 mod progress;
 mod report;
@@ -50,6 +54,8 @@ enum Command {
     Script(WithSearch<script::Args>),
     Info(WithSearch<info::Args>),
     Report(WithSearch<report::Args>),
+    Calls(WithSearch<calls::Args>),
+    Postmortem(WithSearch<postmortem::Args>),
     Export(WithSearch<export::Args>),
     Profile(WithSearch<profile::Args>),
     Merge(WithSearch<profile::merge::Args>),
@@ -90,6 +96,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Merge(command) => command.run(search, profile::merge::run),
         Command::Profile(command) => command.run(search, profile::run),
         Command::Report(command) => command.run(search, report::run),
+        Command::Calls(command) => command.run(search, calls::run),
+        Command::Postmortem(command) => command.run(search, postmortem::run),
         Command::Info(command) => command.run(search, info::run),
         Command::Export(command) => command.run(search, export::run),
         Command::Dump(command) => command.run(search, dump::run),

@@ -24,6 +24,10 @@ pub struct ReportEventArgs {
     /// Sum the time from each BEGIN event to its END, in the same thread or with the same FIELD
     #[arg(long, value_name = "BEGIN,END[,FIELD]", conflicts_with_all = ["sort", "order"])]
     pair: Option<Pairing>,
+
+    /// Give each value of this field of BEGIN its own row, such as a system call's id
+    #[arg(long, value_name = "FIELD", requires = "pair")]
+    split: Option<String>,
 }
 
 impl ReportEventArgs {
@@ -45,7 +49,7 @@ impl ReportEventArgs {
         let text = match &self.pair {
             None => EventTable::render(&count_events(perf, &program.history, passes), json)?,
             Some(pairing) => {
-                let rows = pairing.times(perf, &program.history, passes)?;
+                let rows = pairing.times(perf, &program.history, self.split.as_deref(), passes)?;
                 if rows.is_empty() {
                     note("no pairs: neither event fired");
                 }

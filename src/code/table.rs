@@ -68,6 +68,10 @@ impl BlockTable {
         })
     }
 
+    pub fn options(&self) -> TableOptions {
+        self.options
+    }
+
     pub fn code(&self) -> &[u8] {
         &self.code
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 use crate::base::RecordTime;
 use crate::code::Program;
-use crate::input::{Recording, UnitId};
+use crate::input::{Recording, TimeConversion, UnitId};
 use crate::process::Interval;
 use crate::queue::{Order, PacketPool};
 
@@ -29,6 +29,8 @@ pub struct DecodeInput {
     fragment_starts: Vec<RecordTime>,
     has_timestamps: bool,
     has_kernel_time: bool,
+    /// What turns timestamps that are not kernel time into an estimate of it.
+    estimated_time: Option<TimeConversion>,
     timing: Timing,
 }
 
@@ -47,6 +49,7 @@ impl DecodeInput {
             fragment_starts: fragment_starts.collect(),
             has_timestamps,
             has_kernel_time: has_timestamps && counts_kernel_time,
+            estimated_time: None,
             spares: Arc::default(),
             timing: Timing::Exact,
             recording,
@@ -59,6 +62,18 @@ impl DecodeInput {
     pub fn without_sample_times(mut self) -> Self {
         self.timing = Timing::EventsOnly;
         self
+    }
+
+    /// Has timestamps that are not kernel time converted all the same. They still say nothing of threads and mappings.
+    #[must_use]
+    pub fn with_estimated_time(mut self, conversion: TimeConversion) -> Self {
+        self.estimated_time = Some(conversion);
+        self
+    }
+
+    /// Whether timestamp packets hold nanoseconds, be they kernel time or an estimate of it.
+    pub fn has_time(&self) -> bool {
+        self.has_kernel_time || self.estimated_time.is_some()
     }
 
     pub fn has_timestamps(&self) -> bool {
@@ -92,7 +107,10 @@ impl DecodeInput {
         };
         let clock = match (protocol.has_timestamps(), self.has_kernel_time) {
             (false, _) => TraceClock::None,
-            (true, false) => TraceClock::Counter,
+            (true, false) => match self.estimated_time {
+                None => TraceClock::Counter,
+                conversion => TraceClock::Kernel { conversion, dates_records: false },
+            },
             (true, true) => {
                 TraceClock::Kernel { conversion: recording.time_conversion, dates_records: recording.has_time }
             }

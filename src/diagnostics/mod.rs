@@ -2,6 +2,7 @@
 
 mod advice;
 mod causes;
+mod clock;
 mod code_advice;
 mod conclusion;
 mod findings;

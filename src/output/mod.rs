@@ -1,6 +1,7 @@
 //! A file or folder for each format that csdecode writes. Nothing here computes.
 
 mod atomic_file;
+pub mod calls;
 mod destination;
 pub mod dump;
 pub mod event_tables;
@@ -11,6 +12,7 @@ pub mod info;
 pub mod inject;
 mod json;
 mod out_buf;
+pub mod postmortem;
 pub mod profile;
 pub mod report;
 pub mod script;

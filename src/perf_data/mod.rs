@@ -11,6 +11,7 @@ mod event;
 mod event_name;
 mod features;
 mod field_reader;
+mod print_format;
 mod read;
 mod record;
 #[cfg(test)]

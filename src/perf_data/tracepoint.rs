@@ -1,11 +1,13 @@
 //! The formats of tracepoints, as tracefs describes them, and the values of their fields.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use rustc_hash::FxHashSet;
 
 use super::field_reader::FieldReader;
-use crate::base::until_nul;
+use super::print_format::PrintFormat;
+use crate::base::{Escaped, until_nul};
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// A sample has under 64 KiB, and its fields may overlap. This keeps a line's length in proportion.
@@ -22,6 +24,8 @@ pub struct TracepointFormat {
     pub name: String,
     /// Without the `common_` ones that all tracepoints have.
     pub fields: Vec<TracepointField>,
+    /// `None` if it is not understood.
+    print_format: Option<PrintFormat>,
 }
 
 /// One field of a tracepoint: its name, and how to find its value in a sample's raw data.
@@ -122,6 +126,11 @@ fn file<'a>(data: &mut FieldReader<'a>) -> Option<&'a [u8]> {
 }
 
 impl TracepointFormat {
+    /// A sample's raw data as the kernel prints it, not escaped. `None` if that takes more than the recording has.
+    pub fn kernel_text(&self, raw: &[u8]) -> Option<Vec<u8>> {
+        self.print_format.as_ref()?.print(&self.fields, raw)
+    }
+
     fn parse(system: &str, text: &str, long_size: usize) -> Option<(u64, Self)> {
         let (text, print) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
         let after = |key| text.lines().filter_map(move |line| line.trim_start().strip_prefix(key)).map(str::trim);
@@ -130,7 +139,11 @@ impl TracepointFormat {
         let fields = fields.filter(|field| !field.name.starts_with("common_")).take(MOST_FIELDS).collect();
         Some((
             after("ID:").next()?.parse().ok()?,
-            Self { name: format!("{system}:{}", after("name:").next()?), fields },
+            Self {
+                name: format!("{system}:{}", after("name:").next()?),
+                fields,
+                print_format: PrintFormat::parse(print),
+            },
         ))
     }
 }
@@ -155,7 +168,7 @@ fn printed_in_hex(print: &str) -> FxHashSet<&str> {
 }
 
 /// The size of a C type, for arrays whose length does not tell.
-fn size_of_type(name: &str, long_size: usize) -> usize {
+pub(super) fn size_of_type(name: &str, long_size: usize) -> usize {
     let has = |wanted: &str| name.split_whitespace().filter(|word| word.trim_start_matches('_') == wanted).count();
     let has_bits =
         |bits: u32| [format!("u{bits}"), format!("s{bits}"), format!("uint{bits}_t"), format!("int{bits}_t")];
@@ -229,6 +242,23 @@ impl TracepointField {
                 FieldValue::Array(bytes.chunks_exact(size).map(|item| Number::read(item, notation)).collect())
             }
         })
+    }
+}
+
+/// Text is escaped.
+impl fmt::Display for FieldValue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => Escaped(text).fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Array(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(Number::to_string)).join(",")),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.notation == Notation::Hex { write!(f, "{:#x}", self.value) } else { self.value.fmt(f) }
     }
 }
 

@@ -4,6 +4,8 @@
 //! the timestamps follow and what is filtered out. Each of its methods decodes the whole trace into
 //! one kind of consumer, and gives an [`Outcome`].
 
+mod calls;
+mod clock;
 mod edges;
 mod exclusions;
 mod filter;
@@ -28,6 +30,7 @@ pub use run::{Outcome, ProgressWatcher};
 pub use sampling::{SampleRequest, SamplesOnDemand};
 pub use serial_samples::WRITE_SIZE;
 
+use crate::analysis::clock_fit::ClockFit;
 use crate::code::Program;
 use crate::decode::DecodeInput;
 use crate::input::Recording;
@@ -36,6 +39,7 @@ use crate::queue::Order;
 /// A recording and its code, with all the choices that a decode of it depends on.
 pub struct Session {
     input: DecodeInput,
+    clock_fit: Option<ClockFit>,
     jobs: NonZeroUsize,
     order: Order,
     filter: Filter,
@@ -46,7 +50,7 @@ impl Session {
     /// A session that decodes everything on the calling thread, in the truest order that the trace allows.
     pub fn new(input: DecodeInput) -> Self {
         let order = input.natural_order();
-        Self { input, jobs: NonZeroUsize::MIN, order, filter: Filter::default(), progress: None }
+        Self { input, clock_fit: None, jobs: NonZeroUsize::MIN, order, filter: Filter::default(), progress: None }
     }
 
     /// Sets how many threads work. No result depends on it.

@@ -56,6 +56,9 @@ fn slices_hold_each_functions_instructions_on_either_clock() {
             let mut callers: Vec<String> = Vec::new();
             for slice in row.slices {
                 assert!(slice.end - slice.start >= slice.instructions / 2, "{slice:?}");
+                if slice.instructions == 0 {
+                    continue;
+                }
                 callers.truncate(slice.depth);
                 *own.entry(slice.name.clone()).or_default() += slice.instructions;
                 callers.last().inspect(|&caller| *own.get_mut(caller).unwrap() -= slice.instructions);
@@ -103,7 +106,7 @@ fn a_call_lasts_through_a_pause_and_a_move_to_another_cpu() {
     story.cpu(1).thread(1).run(&round[3..]).leave();
     let recorded = story.record();
     // Time starts with the first timestamp, which follows the call.
-    assert_eq!(outline(&timeline(&recorded, "")[0]), ["main 0+5004", ".work 0+5003"]);
+    assert_eq!(outline(&timeline(&recorded, "")[0]), ["main 0+5004", ".work 0+5003", "..pause: IRQ 1+5002"]);
     assert_eq!(outline(&timeline(&recorded, "--clock instructions")[0]), ["main 0+6", ".work 2+3"]);
 }
 
@@ -130,6 +133,43 @@ fn a_loss_before_any_thread_is_known_is_marked_on_a_track_of_its_cpu() {
         assert_eq!((rows[1].tid, rows[1].slices.len()), (1, 2));
         assert!(rows[0].slices[0].start.abs_diff(rows[1].slices[0].start) < 1000, "{rows:?}");
     }
+}
+
+#[test]
+fn slices_have_their_source_and_the_options_of_calls_cut_them_down() {
+    let fixture = Recorded::fixture("requests");
+    let slices = timeline(&fixture, "--function grow_cache --depth 1").remove(0).slices;
+    let calls: Vec<_> = slices.iter().filter(|slice| slice.depth == 0).collect();
+    assert_eq!(calls.iter().map(|call| &*call.name).collect::<Vec<_>>(), ["grow_cache"; 5]);
+    assert_eq!(calls[0].details, ["source=./fixtures/programs/server.c:23", "called_from=server.c:34"]);
+    assert_eq!(slices.iter().filter(|slice| slice.name == "pause: System call").count(), 5);
+
+    let long = timeline(&fixture, "--min-duration 3us").remove(0).slices;
+    let all = timeline(&fixture, "").remove(0).slices;
+    let starts = |slices: &[perfetto::Slice]| {
+        Vec::from_iter(slices.iter().filter(|slice| slice.end - slice.start >= 3000).map(|slice| slice.start))
+    };
+    assert_eq!((starts(&long).len(), starts(&long)), (long.len(), starts(&all)));
+}
+
+#[test]
+fn faults_tracepoints_and_time_off_the_cpu_are_marked() {
+    let crash = timeline(&Recorded::fixture("crash"), "--clock instructions").remove(0);
+    assert_eq!(crash.slices.last().map(|slice| &*slice.name), Some("Data Abort"));
+
+    let rows = timeline(&Recorded::fixture("interrupts"), "--tid 4101");
+    let tracepoints = rows.iter().find(|row| row.name == "tracepoints").unwrap();
+    assert_eq!((rows.len(), tracepoints.tid, tracepoints.slices.len()), (2, 4101, 12));
+    assert_eq!(tracepoints.slices[0].name, "irq:irq_handler_entry");
+    assert_eq!(tracepoints.slices[0].details, ["irq=11", "name=arch_timer"]);
+
+    let (app, mut story) = (caller(), Story::with(kernel_time()));
+    let mut walker = app.start("main");
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&walker.blocks(1)).leave();
+    story.switch(0, 1, 0).wait(7000);
+    story.switch(0, 0, 1).cpu(0).thread(1).run(&walker.blocks(2)).leave();
+    let rows = timeline(&story.record(), "");
+    assert_eq!((rows[1].tid, &*rows[1].name, outline(&rows[1])), (1, "off the CPU", vec!["waiting 0+7600".to_owned()]));
 }
 
 #[test]

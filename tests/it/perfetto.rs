@@ -24,6 +24,8 @@ struct Packet {
 
 #[derive(Message)]
 struct Event {
+    #[prost(message, repeated, tag = 4)]
+    arguments: Vec<Argument>,
     #[prost(int32, tag = 9)]
     kind: i32,
     #[prost(uint64, tag = 10)]
@@ -34,12 +36,60 @@ struct Event {
     instructions: u64,
     #[prost(string, tag = 23)]
     name: String,
+    #[prost(uint64, tag = 34)]
+    source_id: u64,
+}
+
+#[derive(Message)]
+struct Argument {
+    #[prost(uint64, tag = 1)]
+    name_id: u64,
+    #[prost(string, tag = 6)]
+    value: String,
+    #[prost(uint64, tag = 17)]
+    value_id: u64,
+}
+
+#[derive(Message)]
+struct Source {
+    #[prost(uint64, tag = 1)]
+    id: u64,
+    #[prost(string, tag = 2)]
+    file: String,
+    #[prost(uint32, tag = 4)]
+    line: u32,
 }
 
 #[derive(Message)]
 struct Interned {
     #[prost(message, repeated, tag = 2)]
     names: Vec<Name>,
+    #[prost(message, repeated, tag = 3)]
+    argument_names: Vec<Name>,
+    #[prost(message, repeated, tag = 4)]
+    sources: Vec<Source>,
+    #[prost(message, repeated, tag = 29)]
+    argument_values: Vec<Name>,
+}
+
+impl Interned {
+    fn text(names: &[Name], id: u64) -> String {
+        names.iter().find(|name| name.id == id).expect("the text was interned").text.clone()
+    }
+
+    /// An event's source and its arguments, each as `NAME=VALUE`.
+    fn details(&self, event: &Event) -> Vec<String> {
+        let source = self.sources.iter().find(|source| source.id == event.source_id);
+        let arguments = event.arguments.iter().map(|argument| {
+            let value = if argument.value_id == 0 {
+                argument.value.clone()
+            } else {
+                Self::text(&self.argument_values, argument.value_id)
+            };
+            format!("{}={value}", Self::text(&self.argument_names, argument.name_id))
+        });
+        source.map(|source| format!("source={}:{}", source.file, source.line)).into_iter().chain(arguments).collect()
+    }
 }
 
 #[derive(Message)]
@@ -54,6 +104,10 @@ struct Name {
 struct Track {
     #[prost(uint64, tag = 1)]
     id: u64,
+    #[prost(string, tag = 2)]
+    name: String,
+    #[prost(uint64, tag = 5)]
+    parent: u64,
     #[prost(message, optional, tag = 4)]
     thread: Option<Thread>,
 }
@@ -78,6 +132,7 @@ pub struct Slice {
     pub start: u64,
     pub end: u64,
     pub instructions: u64,
+    pub details: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -91,13 +146,15 @@ pub struct Row {
 }
 
 impl Row {
-    fn take(&mut self, time: u64, event: Event, names: &BTreeMap<u64, String>) {
+    fn take(&mut self, time: u64, event: Event, interned: &Interned) {
         assert!(std::mem::replace(&mut self.time, time) <= time, "time goes back on a track");
-        let slice = |name, instructions| Slice { name, depth: self.open.len(), start: time, end: time, instructions };
+        let name = if event.name_id == 0 { event.name.clone() } else { Interned::text(&interned.names, event.name_id) };
+        let (depth, details) = (self.open.len(), interned.details(&event));
+        let slice = |instructions| Slice { name, depth, start: time, end: time, instructions, details };
         match event.kind {
-            INSTANT => self.slices.push(slice(event.name, 0)),
+            INSTANT => self.slices.push(slice(0)),
             BEGIN => {
-                self.slices.push(slice(names[&event.name_id].clone(), event.instructions));
+                self.slices.push(slice(event.instructions));
                 self.open.push(self.slices.len() - 1);
             }
             END => {
@@ -109,17 +166,18 @@ impl Row {
     }
 }
 
-/// The threads that have slices, in the order in which their tracks were described.
+/// The tracks that have slices, in the order in which they were described. One under a thread has its ID.
 pub fn read(file: &[u8]) -> Vec<Row> {
-    let (mut rows, mut names) = (BTreeMap::<u64, Row>::new(), BTreeMap::new());
+    let (mut rows, mut interned) = (BTreeMap::<u64, Row>::new(), Interned::default());
     for packet in Trace::decode(file).unwrap().packets {
-        names.extend(packet.interned.into_iter().flat_map(|it| it.names).map(|name| (name.id, name.text)));
-        if let Some(Track { id, thread }) = packet.track {
-            let (row, thread) = (rows.entry(id).or_default(), thread.unwrap_or_default());
+        interned.merge(&*packet.interned.unwrap_or_default().encode_to_vec()).unwrap();
+        if let Some(Track { id, name, parent, thread }) = packet.track {
+            let thread = thread.unwrap_or(Thread { tid: rows.get(&parent).map_or(0, |parent| parent.tid), name });
+            let row = rows.entry(id).or_default();
             (row.tid, row.name) = (thread.tid, thread.name);
         }
         if let Some(event) = packet.event {
-            rows.get_mut(&event.track).expect("the track was described").take(packet.timestamp, event, &names);
+            rows.get_mut(&event.track).expect("the track was described").take(packet.timestamp, event, &interned);
         }
     }
     assert!(rows.values().all(|row| row.open.is_empty()), "a slice never ends");

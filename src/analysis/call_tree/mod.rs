@@ -11,5 +11,5 @@ pub use counts::{FlowCounts, RunCounts};
 pub use owners::{OwnerId, Owners};
 pub use place::{Place, PlaceDetail, PlaceId};
 pub use stretches::{Piece, PlaceCounts, Stretch, StretchSource, with_packets};
-pub use symbolizer::{RangeSymbols, Symbolizer};
+pub use symbolizer::{BlockSpan, RangeSymbols, Symbolizer};
 pub use tree::{CallTree, Visit};

@@ -54,6 +54,9 @@ pub enum PairingError {
 pub struct PairTimes {
     #[serde(flatten)]
     pub process: NamedProcess,
+    /// The value of the field that they are split by, if their begins have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
     #[serde(flatten)]
     pub sums: PairSums,
 }
@@ -75,27 +78,34 @@ enum PairKey<'a> {
     Numbers(Vec<i128>),
 }
 
+/// The process and the value of the splitting field, which tell rows apart.
+type PairGroup = (NamedProcess, Option<String>);
+
 /// The begins with one key that wait for their ends.
 #[derive(Default)]
 struct OpenBegins {
     /// By the order of their coming.
-    begins: BTreeMap<usize, (ThreadKey, NamedProcess, u64)>,
+    begins: BTreeMap<usize, (ThreadKey, PairGroup, u64)>,
     of_thread: FxHashMap<ThreadKey, usize>,
 }
 
 impl OpenBegins {
     /// An end belongs to its own thread's begin if there is one, and otherwise to the oldest.
-    fn take(&mut self, thread: ThreadKey) -> Option<(NamedProcess, u64)> {
+    fn take(&mut self, thread: ThreadKey) -> Option<(PairGroup, u64)> {
         let place = *self.of_thread.get(&thread).or(self.begins.keys().next())?;
-        let (thread, process, time) = self.begins.remove(&place)?;
+        let (thread, group, time) = self.begins.remove(&place)?;
         self.of_thread.remove(&thread);
-        Some((process, time))
+        Some((group, time))
     }
 }
 
 impl Pairing {
-    /// The name of the event that `wanted` stands for, and its field to match by.
-    fn resolve(&self, perf: &PerfData, wanted: &str) -> Result<(String, Option<TracepointField>), PairingError> {
+    /// The name of the event that `wanted` stands for, and one of its fields.
+    fn resolve(
+        perf: &PerfData,
+        wanted: &str,
+        field: Option<&str>,
+    ) -> Result<(String, Option<TracepointField>), PairingError> {
         let formats = perf.formats();
         let all = perf.events.iter().map(|event| (event.shown_name(&formats), event));
         let mut matches = all.filter(|(name, _)| name == wanted || name.split(':').nth(1) == Some(wanted));
@@ -106,30 +116,34 @@ impl Pairing {
         if !event.sample_type.has(SampleType::TIME) {
             return Err(PairingError::NoTime(name));
         }
-        let Some(field) = &self.field else { return Ok((name, None)) };
+        let Some(field) = field else { return Ok((name, None)) };
         let format = formats.get(event.config).filter(|_| event.pmu_type == PerfEvent::TRACEPOINT);
         let fields = format.map_or(&[][..], |format| &format.fields);
-        match fields.iter().find(|known| known.name == *field) {
+        match fields.iter().find(|known| known.name == field) {
             Some(field) => Ok((name, Some(field.clone()))),
             None => {
                 let names = fields.iter().map(|known| known.name.escape_debug().to_string());
                 Err(PairingError::NoField {
                     event: name,
-                    field: field.clone(),
+                    field: field.to_owned(),
                     known: names.collect::<Vec<_>>().join(", "),
                 })
             }
         }
     }
 
-    /// A pair's time goes to the process of its begin. The longest total comes first.
+    /// A pair's time goes to the process of its begin, and to the value that that has in the field `split`. The longest total comes first.
     pub fn times(
         &self,
         perf: &PerfData,
         history: &History,
+        split: Option<&str>,
         passes: impl Fn(&SampleRecord<'_>) -> bool,
     ) -> Result<Vec<PairTimes>, PairingError> {
-        let (begin, end) = (self.resolve(perf, &self.events[0])?, self.resolve(perf, &self.events[1])?);
+        let resolve = |index: usize, field| Self::resolve(perf, &self.events[index], field);
+        let (begin, end) = (resolve(0, self.field.as_deref())?, resolve(1, self.field.as_deref())?);
+        // An end without a begin is counted under its own value, if it has the field too.
+        let (begin_split, end_split) = (resolve(0, split)?.1, resolve(1, split).ok().and_then(|(_, field)| field));
         if begin.0 == end.0 {
             return Err(PairingError::SameEvent);
         }
@@ -139,7 +153,7 @@ impl Pairing {
         };
         let roles: Vec<_> = perf.events.iter().map(role).collect();
         let (mut waiting, mut sums) =
-            (FxHashMap::<PairKey<'_>, OpenBegins>::default(), BTreeMap::<NamedProcess, PairSums>::new());
+            (FxHashMap::<PairKey<'_>, OpenBegins>::default(), BTreeMap::<PairGroup, PairSums>::new());
         let mut samples: Vec<_> = perf
             .unsorted_samples()
             .filter(passes)
@@ -150,17 +164,19 @@ impl Pairing {
                 let key = field
                     .as_ref()
                     .map_or(Some(PairKey::Thread(thread)), |field| field.value(sample.raw).map(PairKey::from));
-                Some((sample.time?, is_begin, thread, key, NamedProcess::of(history, &sample)))
+                let split = if is_begin { &begin_split } else { &end_split };
+                let value = split.as_ref().and_then(|field| field.value(sample.raw)).map(|value| value.to_string());
+                Some((sample.time?, is_begin, thread, key, (NamedProcess::of(history, &sample), value)))
             })
             .collect();
         samples.sort_by_key(|sample| sample.0);
-        for (place, (time, is_begin, thread, key, process)) in samples.into_iter().enumerate() {
+        for (place, (time, is_begin, thread, key, group)) in samples.into_iter().enumerate() {
             if is_begin {
-                sums.entry(process.clone()).or_default().unmatched_begins += 1;
+                sums.entry(group.clone()).or_default().unmatched_begins += 1;
                 let Some(open) = key.map(|key| waiting.entry(key).or_default()) else { continue };
                 // A thread that begins again has given its earlier begin up.
                 open.of_thread.insert(thread, place).and_then(|earlier| open.begins.remove(&earlier));
-                open.begins.insert(place, (thread, process, time));
+                open.begins.insert(place, (thread, group, time));
             } else if let Some((owner, since)) = key.and_then(|key| waiting.get_mut(&key)?.take(thread)) {
                 let sum = sums.entry(owner).or_default();
                 sum.count += 1;
@@ -168,10 +184,11 @@ impl Pairing {
                 sum.total_ns = sum.total_ns.saturating_add(time - since);
                 sum.longest_ns = sum.longest_ns.max(time - since);
             } else {
-                sums.entry(process).or_default().unmatched_ends += 1;
+                sums.entry(group).or_default().unmatched_ends += 1;
             }
         }
-        let mut rows: Vec<_> = sums.into_iter().map(|(process, sums)| PairTimes { process, sums }).collect();
+        let mut rows: Vec<_> =
+            sums.into_iter().map(|((process, split), sums)| PairTimes { process, split, sums }).collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.sums.total_ns));
         Ok(rows)
     }

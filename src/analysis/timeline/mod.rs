@@ -1,309 +1,245 @@
-//! A row for each thread, with a slice for each time that it was in a function.
+//! A track for each thread, with the start and the end of each call, its pauses and its exceptions.
 
+mod clocks;
+mod entry;
 mod interpolation;
+mod observer;
+mod open_calls;
+mod reading;
+mod row;
 
-use self::interpolation::Interpolator;
-use crate::analysis::call_tree::{Place, PlaceDetail, PlaceId, RangeSymbols, Symbolizer};
-use crate::analysis::stacks::{FlowObserver, Frame, StackId};
-use crate::base::{Pid, RecordTime, Tid};
-use crate::code::Program;
-use crate::process::{History, Thread};
-use crate::queue::{Chunk, Context, LossCause, Packet, Range};
+use std::collections::BTreeMap;
 
-/// What the time axis of a timeline measures.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TimeAxis {
-    /// Kernel time, from the trace's timestamps.
-    Time,
-    /// The thread's own instructions, shown as a nanosecond each.
-    Instructions,
-}
+pub use entry::{
+    CallKind, CallStart, Coroutine, Mark, PauseCause, TimelineEntry, TimelineNames, Track, TrackChange, TrackId,
+};
+pub use reading::{Reading, TimeAxis, TraceClocks};
 
-/// Identifies a row of the timeline. It is never 0.
-pub type TrackId = u64;
+use self::clocks::TrackClocks;
+use self::open_calls::OpenCalls;
+use self::row::{Activity, Agreement, ThreadRow};
+use crate::analysis::call_tree::{BlockSpan, PlaceDetail, PlaceId, Symbolizer};
+use crate::analysis::stacks::SuspensionId;
+use crate::code::{InstructionRef, Location, Program};
+use crate::input::Recording;
+use crate::queue::{Context, Range};
 
-/// One step in drawing a timeline. A track is described before its first change.
-pub enum TimelineEntry {
-    /// A track that is no thread's, such as an idle CPU's.
-    Track {
-        track: TrackId,
-        name: String,
-    },
-    Process {
-        track: TrackId,
-        pid: Pid,
-        name: String,
-    },
-    Thread {
-        track: TrackId,
-        pid: Pid,
-        tid: Tid,
-        name: String,
-    },
-    /// Times never go back on a track.
-    Change {
-        time: u64,
-        event: TrackChange,
-    },
-}
+/// With more suspended stacks than this, the calls of the oldest are ended.
+const MOST_SUSPENDED: usize = 1 << 16;
 
 /// Turns the flow of execution into the entries of a timeline, as they become known.
 pub struct Timeline<'p> {
-    history: &'p History,
-    axis: TimeAxis,
+    recording: &'p Recording,
+    program: &'p Program,
     symbolizer: Symbolizer<'p>,
-    ready: ReadyEntries,
+    /// Whether ranges are left out for their code, rather than for their thread or their time.
+    filters_code: bool,
+    shows_inlining: bool,
+    clocks: TrackClocks<'p>,
+    names: TimelineNames<'p>,
     /// By stack.
-    rows: Vec<ThreadRow>,
-    queues: Vec<QueueClock>,
+    rows: Vec<ThreadRow<'p>>,
+    suspended: BTreeMap<SuspensionId, OpenCalls>,
+    /// For each queue, the row that ran on it last.
+    last_rows: Vec<Option<usize>>,
     queue: usize,
     row: usize,
-    last_track: TrackId,
-    has_run: bool,
-}
-
-#[derive(Default)]
-struct QueueClock {
-    times: Interpolator<TrackChange>,
-    row: Option<usize>,
-    /// When its latest fragment was recorded, which stands in for a first timestamp that never comes.
-    recorded: RecordTime,
-}
-
-/// Its open slices are those of `callers`, and within them that of `leaf`.
-#[derive(Default)]
-struct ThreadRow {
-    track: TrackId,
-    thread: Option<Thread>,
-    callers: Vec<PlaceId>,
-    leaf: Option<PlaceId>,
-    instructions: u64,
-    /// The queue that holds its latest events.
-    queue: usize,
-}
-
-/// What happened on a track.
-pub struct TrackChange {
-    pub change: SliceChange,
-    pub track: TrackId,
-    /// How many instructions the thread has run.
-    pub instructions: u64,
-}
-
-/// What starts or ends at one point of a track.
-pub enum SliceChange {
-    Begin(PlaceId),
-    End,
-    Loss(LossCause),
-    /// The thread ran until here.
-    Stop,
-}
-
-/// The entries whose times are settled.
-#[derive(Default)]
-struct ReadyEntries {
-    entries: Vec<TimelineEntry>,
-    /// For each track, the time of its last change.
-    latest: Vec<u64>,
-}
-
-impl ReadyEntries {
-    fn add(&mut self, time: u64, event: TrackChange) {
-        self.latest.resize(self.latest.len().max(event.track as usize + 1), 0);
-        // A viewer sorts by time, so a step back would tear slices apart.
-        let latest = &mut self.latest[event.track as usize];
-        *latest = time.max(*latest);
-        self.entries.push(TimelineEntry::Change { time: *latest, event });
-    }
+    /// The function that the current row runs, as long as a range in it needs only to be counted.
+    running: Option<PlaceId>,
+    /// The instructions that the clocks have not been told of.
+    uncounted: u64,
 }
 
 impl<'p> Timeline<'p> {
-    pub fn new(program: &'p Program, axis: TimeAxis) -> Self {
-        let symbolizer = Symbolizer::new(program, PlaceDetail::Function);
-        let (ready, rows, queues) = Default::default();
+    pub fn new(recording: &'p Recording, program: &'p Program, clocks: TraceClocks, filters_code: bool) -> Self {
         Self {
-            history: &program.history,
-            axis,
-            symbolizer,
-            ready,
-            rows,
-            queues,
+            recording,
+            program,
+            symbolizer: Symbolizer::new(program, PlaceDetail::Function),
+            filters_code,
+            shows_inlining: false,
+            clocks: TrackClocks::new(clocks),
+            names: TimelineNames::default(),
+            rows: Vec::new(),
+            suspended: BTreeMap::new(),
+            last_rows: Vec::new(),
             queue: 0,
             row: 0,
-            last_track: 0,
-            has_run: false,
+            running: None,
+            uncounted: 0,
         }
     }
 
-    /// Gives out the entries that are ready, with the places that they name. None is until something has run.
-    pub fn take_entries(&mut self) -> (impl Iterator<Item = TimelineEntry>, &[Place<'p>]) {
-        let count = if self.has_run { self.ready.entries.len() } else { 0 };
-        (self.ready.entries.drain(..count), self.symbolizer.all())
+    /// Says whether each run through an inlined function counts as a call.
+    #[must_use]
+    pub fn with_inlining(self, shows_inlining: bool) -> Self {
+        Self { symbolizer: self.symbolizer.with_inlining(shows_inlining), shows_inlining, ..self }
     }
 
-    /// Ends the slices that are still open at their thread's last instruction, which makes all entries ready.
+    /// Gives out the entries that are ready, with their names. None is until something has run.
+    pub fn take_entries(&mut self) -> (impl Iterator<Item = TimelineEntry<'p>>, &TimelineNames<'p>) {
+        let entries = self.clocks.entries();
+        let count = if self.names.functions.is_empty() { 0 } else { entries.len() };
+        (entries.drain(..count), &self.names)
+    }
+
+    pub fn into_names(self) -> TimelineNames<'p> {
+        self.names
+    }
+
+    /// Ends the calls that are still open at their thread's last instruction, which makes all entries ready.
     pub fn finish(&mut self) {
-        for queue in 0..self.queues.len() {
-            self.queue = queue;
-            self.stop();
-            self.release(queue, None);
-        }
-        for ThreadRow { track, callers, leaf, instructions, .. } in std::mem::take(&mut self.rows) {
-            for _ in callers.into_iter().chain(leaf) {
-                self.ready.add(0, TrackChange { change: SliceChange::End, track, instructions });
-            }
-        }
+        self.count_instructions();
+        self.rows.iter_mut().for_each(|row| row.cut(&mut self.clocks));
+        self.suspended.values_mut().for_each(|calls| calls.cut(&mut self.clocks));
+        self.clocks.finish();
     }
 
-    fn release(&mut self, queue: usize, limit: Option<u64>) {
-        let QueueClock { times, recorded, .. } = &mut self.queues[queue];
-        let limit = limit.or(times.time().is_none().then_some(recorded.0));
-        times.guess(limit, |time, event| self.ready.add(time, event));
-    }
-
-    /// Moves a row to the current queue. What it did on another must be written first.
-    fn claim(&mut self, row: usize) {
-        let earlier = std::mem::replace(&mut self.rows[row].queue, self.queue);
-        if earlier != self.queue {
-            self.release(earlier, self.queues[self.queue].times.time());
-        }
-    }
-
-    fn record(&mut self, row: usize, change: SliceChange) {
-        let ThreadRow { track, instructions, .. } = self.rows[row];
-        let event = TrackChange { change, track, instructions };
-        if self.axis == TimeAxis::Instructions {
-            return self.ready.add(instructions, event);
-        }
-        self.claim(row);
-        self.queues[self.queue].times.hold(event);
-        if self.queues[self.queue].times.is_full() {
-            self.release(self.queue, None);
-        }
-    }
-
-    /// Notes how far the queue's thread has got, unless it has gone on elsewhere since.
-    fn stop(&mut self) {
-        if let Some(row) = self.queues[self.queue].row.take().filter(|&row| self.rows[row].queue == self.queue) {
-            self.record(row, SliceChange::Stop);
-        }
-    }
-
+    /// Tells the clocks what has run. It comes first whenever anything else than a range is taken.
     #[inline]
-    fn set_leaf(&mut self, row: usize, leaf: Option<PlaceId>) {
-        let old = std::mem::replace(&mut self.rows[row].leaf, leaf);
-        if old == leaf {
-            return;
-        }
-        if old.is_some() {
-            self.record(row, SliceChange::End);
-        }
-        if let Some(place) = leaf {
-            self.record(row, SliceChange::Begin(place));
+    fn count_instructions(&mut self) {
+        self.running = None;
+        if self.uncounted > 0 {
+            self.clocks.run(Some(self.rows[self.row].calls.track), std::mem::take(&mut self.uncounted));
         }
     }
 
-    #[inline]
-    fn run(&mut self, place: PlaceId, instructions: u32) {
-        self.has_run = true;
-        self.claim(self.row);
-        self.set_leaf(self.row, Some(place));
-        self.rows[self.row].instructions += u64::from(instructions);
-        let queue = &mut self.queues[self.queue];
-        queue.times.run(instructions.into());
-        queue.row = Some(self.row);
+    fn add_track(&mut self, Context { thread, cpu, .. }: Context, coroutine: Option<Coroutine>) -> TrackId {
+        let id = self.clocks.add_track();
+        self.names.tracks.push(Track { thread, name: self.program.history.name(&thread), cpu, coroutine });
+        id
     }
 
     /// Names the current row, after giving it a new track if its thread is another process's.
-    fn introduce(&mut self, Context { thread, cpu, .. }: Context) {
-        let old = self.rows[self.row].thread.replace(thread);
-        if old.is_none_or(|old| old.process != thread.process) {
-            self.set_leaf(self.row, None);
+    fn introduce(&mut self, context: Context) {
+        while self.rows.len() <= self.row {
+            let track = self.add_track(Context::UNKNOWN, None);
+            self.rows.push(ThreadRow::new(Context::UNKNOWN, track));
         }
         let row = &mut self.rows[self.row];
-        if old.is_none_or(|old| old.process != thread.process && old.pid != thread.pid) {
-            // The next number is for the process.
-            self.last_track += 2;
-            row.track = self.last_track - 1;
+        let old = std::mem::replace(&mut row.context, context);
+        if old.thread == context.thread && old != Context::UNKNOWN {
+            return;
         }
-        let (track, tid, name) = (row.track, thread.tid, self.history.name(&thread));
-        let entries = &mut self.ready.entries;
-        if tid.0 <= 0 {
-            return entries.push(TimelineEntry::Track { track, name: format!("{name} on CPU {}", cpu.0) });
+        if old != Context::UNKNOWN
+            && old.thread.process != context.thread.process
+            && old.thread.pid != context.thread.pid
+        {
+            row.cut(&mut self.clocks);
+            let void_pops = row.void_pops + row.depth;
+            self.rows[self.row] = ThreadRow { void_pops, ..ThreadRow::new(context, self.add_track(context, None)) };
+        } else {
+            let Context { thread, cpu, .. } = context;
+            let track = &mut self.names.tracks[row.own_track.index()];
+            *track = Track { thread, cpu, name: self.program.history.name(&thread), ..*track };
         }
-        let pid = if thread.pid.0 > 0 { thread.pid } else { Pid(tid.0) };
-        if pid.0 == tid.0 {
-            entries.push(TimelineEntry::Process { track: track + 1, pid, name: name.clone() });
+    }
+
+    /// Makes sure that a row runs on the current queue.
+    #[inline]
+    fn resume_row(&mut self, row: usize) {
+        if self.last_rows[self.queue] != Some(row) {
+            self.stop_queue(PauseCause::OtherThread);
+            self.last_rows[self.queue] = Some(row);
         }
-        entries.push(TimelineEntry::Thread { track, pid, tid, name });
+        if self.rows[row].has_left_stack {
+            self.start_coroutine(row);
+        }
+        self.rows[row].resume(self.queue, &mut self.clocks);
+    }
+
+    /// Stops the queue's thread, unless it has gone on elsewhere since.
+    fn stop_queue(&mut self, cause: PauseCause<'p>) {
+        let Some(row) = self.last_rows[self.queue].map(|row| &mut self.rows[row]) else { return };
+        if matches!(row.activity, Activity::Running(queue) if queue == self.queue) {
+            row.stop(Some(cause), &mut self.clocks);
+        }
+    }
+
+    /// Sets a row's calls aside with their track, to go on when their stack is resumed.
+    fn suspend(&mut self, row: usize, suspension: SuspensionId) {
+        let row = &mut self.rows[row];
+        if std::mem::replace(&mut row.has_left_stack, true) {
+            return;
+        }
+        row.mark_exception(&mut self.clocks);
+        row.stop(None, &mut self.clocks);
+        row.agreement = Agreement::Same;
+        let none = OpenCalls::new(row.calls.track);
+        self.suspended.insert(suspension, std::mem::replace(&mut row.calls, none));
+        if self.suspended.len() > MOST_SUSPENDED
+            && let Some((_, mut oldest)) = self.suspended.pop_first()
+        {
+            oldest.cut(&mut self.clocks);
+        }
+    }
+
+    #[cold]
+    fn start_coroutine(&mut self, index: usize) {
+        let ThreadRow { context, own_track, coroutines, .. } = self.rows[index];
+        let track = self.add_track(context, Some(Coroutine { parent: own_track, number: coroutines + 1 }));
+        let row = &mut self.rows[index];
+        row.coroutines += 1;
+        row.calls = OpenCalls::new(track);
+        row.activity = Activity::Stopped(None);
+        row.has_left_stack = false;
+    }
+
+    /// Makes the current row run in a function, from an instruction on.
+    fn run_in(&mut self, function: PlaceId, first: InstructionRef<'p>) {
+        self.count_instructions();
+        self.resume_row(self.row);
+        let row = &mut self.rows[self.row];
+        row.level = row.context.level;
+        row.is_lost = false;
+        row.finish_restoring(row.level, &mut self.clocks);
+        self.go_to(self.row, function, first.into());
+        self.running = Some(function);
+    }
+
+    #[cold]
+    fn run_across(&mut self, range: &Range<'p>, span: BlockSpan) {
+        let mut first = range.first();
+        for (function, instructions) in self.symbolizer.stretches(span).collect::<Vec<_>>() {
+            if self.running != Some(function) {
+                self.run_in(function, first);
+            }
+            self.uncounted += u64::from(instructions);
+            first = range.site_after(first, instructions);
+        }
+    }
+
+    /// Takes a row to a place, wherever it is. `at` is an address in that.
+    #[inline]
+    fn go_to(&mut self, row: usize, place: PlaceId, at: Location<'p>) {
+        let function = if self.shows_inlining { self.symbolizer.nesting(place)[0] } else { place };
+        if self.rows[row].calls.running() != Some(function) {
+            self.enter(row, function, at);
+        }
+        if self.shows_inlining {
+            let inlined = &self.symbolizer.nesting(place)[1..];
+            inlined.iter().for_each(|&function| self.names.add(function, &self.symbolizer, || None));
+            self.rows[row].calls.set_inlined(inlined, &mut self.clocks);
+        }
+    }
+
+    /// Takes a row to a function that it does not run yet.
+    #[inline]
+    fn enter(&mut self, row: usize, function: PlaceId, at: Location<'p>) {
+        self.names.add(function, &self.symbolizer, || function_start(at));
+        let row = &mut self.rows[row];
+        if row.calls.running().is_none() {
+            let (site, is_seen) = (row.site.take(), std::mem::take(&mut row.is_call_seen));
+            row.calls.begin(CallStart { function, site, is_seen, kind: CallKind::Call }, &mut self.clocks);
+        } else {
+            let is_entry = self.names.function(function).is_entered_at(at);
+            row.calls.jump(function, is_entry, &mut self.clocks);
+        }
     }
 }
 
-impl<'p> FlowObserver<'p> for Timeline<'p> {
-    fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
-        let caller = self.symbolizer.of_frame(frame);
-        self.set_leaf(stack.index(), Some(caller));
-        let row = &mut self.rows[stack.index()];
-        row.callers.extend(row.leaf.take());
-    }
-
-    fn pop(&mut self, stack: StackId) {
-        self.set_leaf(stack.index(), None);
-        let row = &mut self.rows[stack.index()];
-        row.leaf = row.callers.pop();
-    }
-
-    fn chunk(&mut self, chunk: &Chunk) {
-        self.queue = chunk.queue.index();
-        self.queues.resize_with(self.queues.len().max(self.queue + 1), QueueClock::default);
-        self.queues[self.queue].recorded = chunk.recorded;
-    }
-
-    fn attribute(&mut self, stack: StackId, _: &Context) {
-        self.row = stack.index();
-        let queue = self.queue;
-        self.rows.resize_with(self.rows.len().max(self.row + 1), || ThreadRow { queue, ..ThreadRow::default() });
-    }
-
-    #[inline]
-    fn range(&mut self, range: &Range<'p>, _: &[Frame<'p>]) {
-        match self.symbolizer.of_range(range) {
-            RangeSymbols::Within(place) => self.run(place, range.instructions),
-            RangeSymbols::Across(span) => {
-                for (place, instructions) in self.symbolizer.stretches(span).collect::<Vec<_>>() {
-                    self.run(place, instructions);
-                }
-            }
-        }
-    }
-
-    fn filtered_range(&mut self, range: &Range<'p>) {
-        self.set_leaf(self.row, None);
-        self.rows[self.row].instructions += u64::from(range.instructions);
-        self.queues[self.queue].times.run(range.instructions.into());
-    }
-
-    fn event(&mut self, packet: &Packet) {
-        match *packet {
-            Packet::Timestamp(time) => {
-                self.queues[self.queue].times.reach(time, |time, event| self.ready.add(time, event));
-            }
-            Packet::Context(context) => {
-                self.stop();
-                if self.rows[self.row].thread != Some(context.thread) {
-                    self.introduce(context);
-                }
-            }
-            Packet::Pause => {
-                self.stop();
-                self.queues[self.queue].times.note_pause();
-            }
-            Packet::Loss(loss) => {
-                self.set_leaf(self.row, None);
-                self.record(self.row, SliceChange::Loss(loss.cause));
-                self.queues[self.queue].times.note_gap();
-            }
-            _ => {}
-        }
-    }
+fn function_start(at: Location<'_>) -> Option<Location<'_>> {
+    let image = at.loaded_image?;
+    let nameless = || image.nameless_function(at.address).map(|function| function.start);
+    Some(Location { address: image.symbol(at.address).map(|symbol| symbol.start).or_else(nameless)?, ..at })
 }

@@ -51,6 +51,10 @@ pub struct ContentArgs {
     #[arg(long)]
     ns: bool,
 
+    /// Show a tracepoint's fields as the kernel prints them, such as prev_state=R
+    #[arg(long, conflicts_with = "json")]
+    kernel_format: bool,
+
     /// Leave call chains out
     #[arg(short = 'G', long)]
     pub hide_call_graph: bool,
@@ -122,6 +126,7 @@ impl ContentArgs {
         LineStyle {
             is_json: self.json,
             nanoseconds: content.nanoseconds,
+            prints_as_kernel: self.kernel_format,
             sources: sources.into(),
             ..LineStyle::default()
         }

@@ -10,11 +10,10 @@ use self::events::{EventRequest, OtherEventArgs, open_input};
 use super::choices::print_choices;
 use super::dump;
 use super::filters::{FilterArgs, time_span};
-use super::input::{InputArgs, shown};
+use super::input::InputArgs;
 use super::itrace::Itrace;
-use super::outcome::{Usage, announce, note, require_trace};
+use super::outcome::{Usage, announce, note, note_missing_sources, require_trace};
 use super::search::SearchArgs;
-use crate::analysis::source::Sources;
 use crate::decode::DecodeInput;
 use crate::diagnostics::{Conclusion, why_no_samples};
 use crate::frontend::SampleTime;
@@ -86,7 +85,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         if args.content.last.is_some() {
             bail!(Usage("--last counts samples of trace, and here there are none; pipe into `tail` instead".into()));
         }
-        return request.run(input, search).map(|()| note_missing(&request.options.style.sources));
+        return request.run(input, search).map(|()| note_missing_sources(&request.options.style.sources));
     }
     require_trace(&input.recording)?;
     let trace = args.input.run.decode_input(input.recording, search, content.itrace.trusts_timestamps);
@@ -106,7 +105,7 @@ impl Args {
         let outcome = print_samples(session, &layout, selection, &events, &mut out)?;
 
         announce(Conclusion::of_decode(&outcome), self.input.run.strict)?;
-        note_missing(&layout.style.sources);
+        note_missing_sources(&layout.style.sources);
         let makes_samples = layout.sampling.period.is_some() || layout.sampling.branches.is_some();
         if out.is_empty() && content.choice().hides_events() {
             note("no samples: -F leaves out every field");
@@ -144,12 +143,5 @@ impl Args {
             note(shortfall);
         }
         Ok(())
-    }
-}
-
-fn note_missing(sources: &Sources) {
-    if let Some((first, others)) = sources.missing().split_first() {
-        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        note(format_args!("cannot read the source file {}{others}; name its folder with --source-dir", shown(first)));
     }
 }

@@ -2,6 +2,8 @@
 
 mod flame;
 mod perfetto;
+mod perfetto_messages;
+mod perfetto_stream;
 
 pub use flame::Flames;
 pub use perfetto::PerfettoWriter;

@@ -1,187 +1,228 @@
-//! Perfetto's protobuf format: the few messages of it that a timeline needs.
+//! A timeline in Perfetto's format: a slice for each call and each pause, and tracks for what the kernel recorded.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use prost::Message;
-
-use crate::analysis::call_tree::{Place, PlaceId};
-use crate::analysis::timeline::{SliceChange, Timeline, TimelineEntry, TrackChange};
+use super::perfetto_messages::{
+    DebugAnnotation, INSTANT, InternedData, InternedString, SLICE_BEGIN, SLICE_END, SourceLocation, TrackEvent,
+};
+use super::perfetto_stream::PacketStream;
+use crate::analysis::call_tree::PlaceId;
+use crate::analysis::calls::{Call, CallEnd, CallSink, PlacedMark};
+use crate::analysis::events::{OffCpuSpans, thread_at};
+use crate::analysis::timeline::{Mark, PauseCause, Reading, TimeAxis, TimelineNames, TrackId};
+use crate::base::{Escaped, ExceptionClass, Pid, Tid};
+use crate::code::Location;
+use crate::output::calls::{SourceNames, mark_name, track_name};
+use crate::perf_data::PerfEvent;
+use crate::process::Thread;
+use crate::session::Session;
 
 /// Perfetto drops the start of a slice within 512 others, and takes its end for that of an outer one.
 /// The last level is left for marks.
 const MOST_OPEN_SLICES: usize = 511;
 
-/// A trace is a list of packets, so traces of one packet each add up to a trace.
-#[derive(Message)]
-struct Trace {
-    #[prost(message, optional, tag = 1)]
-    packet: Option<TracePacket>,
-}
-
-#[derive(Message)]
-struct TracePacket {
-    #[prost(uint64, optional, tag = 8)]
-    timestamp: Option<u64>,
-    #[prost(uint32, tag = 10)]
-    trusted_packet_sequence_id: u32,
-    #[prost(message, optional, tag = 11)]
-    track_event: Option<TrackEvent>,
-    #[prost(message, optional, tag = 12)]
-    interned_data: Option<InternedData>,
-    #[prost(uint32, tag = 13)]
-    sequence_flags: u32,
-    #[prost(message, optional, boxed, tag = 60)]
-    track_descriptor: Option<Box<TrackDescriptor>>,
-}
-
-const INCREMENTAL_STATE_CLEARED: u32 = 1;
-
-#[derive(Message)]
-struct TrackEvent {
-    #[prost(int32, tag = 9)]
-    kind: i32,
-    #[prost(uint64, tag = 10)]
-    name_iid: u64,
-    #[prost(uint64, tag = 11)]
-    track_uuid: u64,
-    #[prost(int64, optional, tag = 20)]
-    thread_instruction_count_absolute: Option<i64>,
-    #[prost(string, optional, tag = 23)]
-    name: Option<String>,
-}
-
-const SLICE_BEGIN: i32 = 1;
-const SLICE_END: i32 = 2;
-const INSTANT: i32 = 3;
-
-#[derive(Message)]
-struct InternedData {
-    #[prost(message, optional, tag = 2)]
-    event_names: Option<EventName>,
-}
-
-#[derive(Message)]
-struct EventName {
-    #[prost(uint64, tag = 1)]
-    iid: u64,
-    #[prost(string, tag = 2)]
-    name: String,
-}
-
-#[derive(Message)]
-struct TrackDescriptor {
-    #[prost(uint64, tag = 1)]
+/// A track that the file has.
+#[derive(Clone, Copy)]
+struct DescribedTrack {
     uuid: u64,
-    #[prost(string, optional, tag = 2)]
-    name: Option<String>,
-    #[prost(message, optional, tag = 3)]
-    process: Option<ProcessDescriptor>,
-    #[prost(message, optional, tag = 4)]
-    thread: Option<ThreadDescriptor>,
+    /// The thread as it was last described.
+    thread: Thread,
 }
 
-#[derive(Message)]
-struct ProcessDescriptor {
-    #[prost(int32, tag = 1)]
-    pid: i32,
-    #[prost(string, tag = 6)]
-    process_name: String,
+/// The numbers that stand for a function's name and for its line of source. 0 stands for none.
+#[derive(Clone, Copy)]
+struct InternedFunction {
+    name_iid: u64,
+    source_location_iid: u64,
 }
 
-#[derive(Message)]
-struct ThreadDescriptor {
-    #[prost(int32, tag = 1)]
-    pid: i32,
-    #[prost(int64, tag = 2)]
-    tid: i64,
-    #[prost(string, tag = 5)]
-    thread_name: String,
-}
-
-/// Encodes the entries of a timeline.
-#[derive(Default)]
+/// Encodes the calls of a timeline.
 pub struct PerfettoWriter {
-    bytes: Vec<u8>,
-    has_started: bool,
-    is_interned: Vec<bool>,
-    /// For each track. Those that are too deep to be written count too.
-    open_slices: Vec<usize>,
+    stream: PacketStream,
+    axis: TimeAxis,
+    /// By [`TrackId::index`].
+    tracks: Vec<Option<DescribedTrack>>,
+    /// By [`PlaceId::index`].
+    functions: Vec<Option<InternedFunction>>,
+    sources: SourceNames,
 }
 
 impl PerfettoWriter {
-    /// Writes the entries that the timeline has ready.
-    pub fn write(&mut self, timeline: &mut Timeline<'_>, out: &mut impl Write) -> io::Result<()> {
-        let (entries, places) = timeline.take_entries();
-        for entry in entries {
-            match entry {
-                TimelineEntry::Track { track, name } => {
-                    self.describe(TrackDescriptor { uuid: track, name: Some(name), ..TrackDescriptor::default() });
-                }
-                TimelineEntry::Process { track, pid, name } => {
-                    let process = Some(ProcessDescriptor { pid: pid.0, process_name: name });
-                    self.describe(TrackDescriptor { uuid: track, process, ..TrackDescriptor::default() });
-                }
-                TimelineEntry::Thread { track, pid, tid, name } => {
-                    let thread = Some(ThreadDescriptor { pid: pid.0, tid: tid.0.into(), thread_name: name });
-                    self.describe(TrackDescriptor { uuid: track, thread, ..TrackDescriptor::default() });
-                }
-                TimelineEntry::Change { time, event } => self.change(time, &event, places),
+    pub fn new(axis: TimeAxis) -> Self {
+        let (stream, sources) = Default::default();
+        Self { stream, axis, tracks: Vec::new(), functions: Vec::new(), sources }
+    }
+
+    /// Writes what has been encoded so far.
+    pub fn write(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.stream.write(out)
+    }
+
+    /// Adds what the recording's records say, if the axis is theirs, and writes all that is left.
+    pub fn finish(mut self, session: &Session, out: &mut impl Write) -> io::Result<()> {
+        if self.axis == TimeAxis::Time {
+            let mut threads = BTreeMap::new();
+            for track in self.tracks.iter().flatten().filter(|track| track.thread.tid.0 > 0) {
+                threads.entry((track.thread.pid, track.thread.tid)).or_insert(track.uuid);
+            }
+            self.write_off_cpu(session, &threads, out)?;
+            self.write_tracepoints(session, threads, out)?;
+        }
+        self.write(out)
+    }
+
+    fn write_off_cpu(
+        &mut self,
+        session: &Session,
+        threads: &BTreeMap<(Pid, Tid), u64>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let all_spans = OffCpuSpans::new(session.recording());
+        for (&(_, tid), &parent) in threads {
+            let mut track = None;
+            for span in all_spans.of(tid).iter().filter(|span| session.filter().passes_time(span.start)) {
+                let track_uuid =
+                    *track.get_or_insert_with(|| self.stream.add_track("off the CPU".into(), Some(parent)));
+                let name = Some(if span.is_preempted { "preempted" } else { "waiting" }.to_owned());
+                self.stream
+                    .event(span.start, TrackEvent { kind: SLICE_BEGIN, track_uuid, name, ..TrackEvent::default() });
+                self.stream.event(span.end, TrackEvent { kind: SLICE_END, track_uuid, ..TrackEvent::default() });
+                self.write(out)?;
             }
         }
-        out.write_all(&self.bytes)?;
-        self.bytes.clear();
         Ok(())
     }
 
-    fn change(&mut self, time: u64, change: &TrackChange, places: &[Place<'_>]) {
-        self.open_slices.resize(self.open_slices.len().max(change.track as usize + 1), 0);
-        let open_slices = &mut self.open_slices[change.track as usize];
-        let depth = *open_slices;
-        let event = match change.change {
-            SliceChange::Begin(place) => {
-                *open_slices += 1;
-                if depth >= MOST_OPEN_SLICES {
-                    return;
-                }
-                TrackEvent { kind: SLICE_BEGIN, name_iid: self.intern(place, places), ..TrackEvent::default() }
-            }
-            SliceChange::End => {
-                *open_slices = depth.saturating_sub(1);
-                if depth > MOST_OPEN_SLICES {
-                    return;
-                }
-                TrackEvent { kind: SLICE_END, ..TrackEvent::default() }
-            }
-            SliceChange::Loss(cause) => {
-                TrackEvent { kind: INSTANT, name: Some(format!("trace lost: {cause}")), ..TrackEvent::default() }
-            }
-            SliceChange::Stop => return,
-        };
-        let thread_instruction_count_absolute = i64::try_from(change.instructions).ok();
-        let track_event = Some(TrackEvent { track_uuid: change.track, thread_instruction_count_absolute, ..event });
-        // Perfetto reads the time as a signed number.
-        let timestamp = Some(time.min(i64::MAX.cast_unsigned()));
-        self.push(TracePacket { timestamp, track_event, ..TracePacket::default() });
-    }
-
-    /// The number that stands for a place's name, which is written out the first time.
-    fn intern(&mut self, place: PlaceId, places: &[Place<'_>]) -> u64 {
-        let iid = place.index() as u64 + 1;
-        self.is_interned.resize(places.len(), false);
-        if !std::mem::replace(&mut self.is_interned[place.index()], true) {
-            let event_names = Some(EventName { iid, name: places[place.index()].function_name() });
-            self.push(TracePacket { interned_data: Some(InternedData { event_names }), ..TracePacket::default() });
+    fn write_tracepoints(
+        &mut self,
+        session: &Session,
+        mut threads: BTreeMap<(Pid, Tid), u64>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let Some(perf) = session.recording().perf.as_ref().filter(|perf| perf.sample_count > 0) else { return Ok(()) };
+        let (formats, program, mut tracks) = (perf.formats(), session.program(), BTreeMap::new());
+        let samples = perf.in_time_order(&|_| false).filter_map(|record| record.sample);
+        for sample in samples.filter(|sample| session.filter().passes_record(program, sample)) {
+            let event = &perf.events[sample.event];
+            let (PerfEvent::TRACEPOINT, Some(time)) = (event.pmu_type, sample.time) else { continue };
+            let ids = sample.thread.filter(|(_, tid)| tid.0 > 0);
+            let track_uuid = *tracks.entry(ids).or_insert_with(|| {
+                let parent = ids.map(|ids| {
+                    *threads.entry(ids).or_insert_with(|| {
+                        let (uuid, thread) =
+                            (self.stream.new_number(), thread_at(&program.history, Some(ids), sample.moment));
+                        self.stream.describe_thread(uuid, thread, &program.history.name(&thread));
+                        uuid
+                    })
+                });
+                self.stream.add_track("tracepoints".into(), parent)
+            });
+            let fields = formats.get(event.config).into_iter().flat_map(|format| &format.fields);
+            let debug_annotations = Vec::from_iter(fields.map(|field| DebugAnnotation {
+                string_value: Some(field.value(sample.raw).map_or("?".into(), |value| value.to_string())),
+                ..self.stream.annotation(&Escaped(field.name.as_bytes()).to_string())
+            }));
+            let name = Some(event.shown_name(&formats));
+            self.stream.event(
+                time,
+                TrackEvent { kind: INSTANT, track_uuid, name, debug_annotations, ..TrackEvent::default() },
+            );
+            self.write(out)?;
         }
-        iid
+        Ok(())
     }
 
-    fn describe(&mut self, track: TrackDescriptor) {
-        self.push(TracePacket { track_descriptor: Some(Box::new(track)), ..TracePacket::default() });
+    /// The number of a track, which is described the first time and whenever its thread has changed.
+    fn describe(&mut self, id: TrackId, names: &TimelineNames<'_>) -> u64 {
+        let track = names.track(id);
+        self.tracks.resize(self.tracks.len().max(id.index() + 1), None);
+        let is_thread = track.thread.tid.0 > 0 && track.coroutine.is_none();
+        let uuid = match (self.tracks[id.index()], track.coroutine) {
+            (Some(known), _) if known.thread == track.thread || !is_thread => return known.uuid,
+            (Some(known), _) => known.uuid,
+            (None, _) if is_thread => self.stream.new_number(),
+            (None, Some(coroutine)) => {
+                let parent = self.describe(coroutine.parent, names);
+                self.stream.add_track(format!("coroutine {}", coroutine.number), Some(parent))
+            }
+            (None, None) => self.stream.add_track(track_name(track), None),
+        };
+        if is_thread {
+            self.stream.describe_thread(uuid, track.thread, &track.name);
+        }
+        self.tracks[id.index()] = Some(DescribedTrack { uuid, thread: track.thread });
+        uuid
     }
 
-    fn push(&mut self, packet: TracePacket) {
-        let sequence_flags = if std::mem::replace(&mut self.has_started, true) { 0 } else { INCREMENTAL_STATE_CLEARED };
-        let trace = Trace { packet: Some(TracePacket { trusted_packet_sequence_id: 1, sequence_flags, ..packet }) };
-        trace.encode(&mut self.bytes).expect("a vector has room");
+    /// Writes a function's name and its line out, the first time.
+    fn intern(&mut self, id: PlaceId, names: &TimelineNames<'_>) -> InternedFunction {
+        self.functions.resize(self.functions.len().max(id.index() + 1), None);
+        *self.functions[id.index()].get_or_insert_with(|| {
+            let (function, iid) = (names.function(id), id.index() as u64 + 1);
+            let source_locations = function.entry.and_then(Location::source_line).map(|line| SourceLocation {
+                iid,
+                file_name: Escaped(line.path.as_os_str().as_encoded_bytes()).to_string(),
+                function_name: function.name.clone(),
+                line_number: line.line,
+            });
+            let source_location_iid = if source_locations.is_some() { iid } else { 0 };
+            let event_names = Some(InternedString { iid, text: function.name.clone() });
+            self.stream.intern(InternedData { event_names, source_locations, ..InternedData::default() });
+            InternedFunction { name_iid: iid, source_location_iid }
+        })
+    }
+
+    fn event_at(&mut self, reading: &Reading, event: TrackEvent) {
+        let thread_instruction_count_absolute = i64::try_from(reading.instructions).ok();
+        self.stream.event(reading.on(self.axis), TrackEvent { thread_instruction_count_absolute, ..event });
+    }
+}
+
+impl<'p> CallSink<'p> for PerfettoWriter {
+    fn begin(&mut self, call: &Call<'p>, names: &TimelineNames<'p>) {
+        if call.depth >= MOST_OPEN_SLICES {
+            return;
+        }
+        let track_uuid = self.describe(call.track, names);
+        let InternedFunction { name_iid, source_location_iid } = self.intern(call.start.function, names);
+        let site = call.start.site.and_then(|site| self.sources.of(site));
+        let debug_annotations = Vec::from_iter(site.map(|site| self.stream.common_annotation("called_from", site)));
+        let event =
+            TrackEvent { kind: SLICE_BEGIN, track_uuid, name_iid, source_location_iid, ..TrackEvent::default() };
+        self.event_at(&call.reading, TrackEvent { debug_annotations, ..event });
+    }
+
+    fn end(&mut self, call: &Call<'p>, end: CallEnd) {
+        let Some(Some(track)) = self.tracks.get(call.track.index()).filter(|_| call.depth < MOST_OPEN_SLICES) else {
+            return;
+        };
+        let mut reading = call.reading;
+        reading += end.cost;
+        self.event_at(&reading, TrackEvent { kind: SLICE_END, track_uuid: track.uuid, ..TrackEvent::default() });
+    }
+
+    fn mark(&mut self, &PlacedMark { track, mark, reading, .. }: &PlacedMark<'p>, names: &TimelineNames<'p>) {
+        let length = match mark {
+            Mark::Pause { length: length @ 1.., .. } if self.axis == TimeAxis::Time => length,
+            // A pause that takes no room is marked only if the program caused it.
+            Mark::Pause { cause: PauseCause::Exception(exception), .. }
+                if exception.class != ExceptionClass::Interrupt =>
+            {
+                0
+            }
+            Mark::Pause { .. } => return,
+            Mark::Exception(_) | Mark::Loss(_) => 0,
+        };
+        let event = TrackEvent { track_uuid: self.describe(track, names), ..TrackEvent::default() };
+        if length == 0 {
+            return self.event_at(&reading, TrackEvent { kind: INSTANT, name: Some(mark_name(mark)), ..event });
+        }
+        let (track_uuid, name) = (event.track_uuid, Some(format!("pause: {}", mark_name(mark))));
+        self.event_at(
+            &Reading { time: reading.time - length, ..reading },
+            TrackEvent { kind: SLICE_BEGIN, name, ..event },
+        );
+        self.event_at(&reading, TrackEvent { kind: SLICE_END, track_uuid, ..TrackEvent::default() });
     }
 }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::base::Escaped;
-use crate::perf_data::{Feature, Features, FieldValue, Notation, Number, RecordKind, SampledRegisters};
+use crate::perf_data::{Feature, Features, RecordKind, SampledRegisters};
 
 const X86_REGISTERS: [&str; 16] =
     ["AX", "BX", "CX", "DX", "SI", "DI", "BP", "SP", "IP", "FLAGS", "CS", "SS", "DS", "ES", "FS", "GS"];
@@ -94,23 +93,4 @@ pub fn page_size(bytes: Option<u64>) -> String {
     let bytes = bytes.unwrap_or(0);
     let unit = (1..4).take_while(|unit| bytes >> (10 * unit) > 0).count();
     if bytes == 0 { "N/A".into() } else { format!("{}{}", bytes >> (10 * unit), ["B", "K", "M", "G"][unit]) }
-}
-
-pub fn tracepoint_value(value: &FieldValue<'_>) -> impl fmt::Display {
-    let number = |f: &mut fmt::Formatter<'_>, Number { value, notation }| match notation {
-        Notation::Hex => write!(f, "{value:#x}"),
-        Notation::Signed | Notation::Unsigned => write!(f, "{value}"),
-    };
-    fmt::from_fn(move |f| match value {
-        FieldValue::Text(text) => write!(f, "{}", Escaped(text)),
-        FieldValue::Number(value) => number(f, *value),
-        FieldValue::Array(items) => {
-            f.write_str("[")?;
-            for (index, item) in items.iter().enumerate() {
-                f.write_str(if index == 0 { "" } else { "," })?;
-                number(f, *item)?;
-            }
-            f.write_str("]")
-        }
-    })
 }

@@ -7,7 +7,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
 use super::view::SampleView;
 use crate::base::Address;
 use crate::code::InstructionRef;
-use crate::isa::{self, Isa, Waypoints};
+use crate::isa::{self, Isa, Kind, Waypoints};
 
 /// How far into a block an IT instruction is looked for, which bounds the work for each instruction.
 const LONGEST_SEARCH: u32 = 1024;
@@ -23,6 +23,20 @@ pub fn of(view: &SampleView<'_>) -> Option<String> {
     match view.ordinary() {
         Some(sample) => Some(disassemble_a64(&sample.opcode()?, sample.location().address)),
         None => view.instruction().map(disassemble),
+    }
+}
+
+/// The instruction, and the name of its target if it is a direct branch to a symbol of its own binary.
+pub fn with_named_target(site: &InstructionRef<'_>) -> String {
+    let (text, block) = (disassemble(site).trim_end().to_owned(), site.view.table.block(site.block));
+    if site.offset != block.last_offset() || !matches!(block.ending().kind, Kind::Jump | Kind::Call) {
+        return text;
+    }
+    let (image, target) = (&site.view.loaded_image, site.view.branch_target(block).address);
+    match image.symbol(target).filter(|_| image.mapping().contains(target)) {
+        Some(symbol) if symbol.start == target => format!("{text} <{}>", symbol.name),
+        Some(symbol) => format!("{text} <{}+{:#x}>", symbol.name, target.offset_from(symbol.start)),
+        None => text,
     }
 }
 

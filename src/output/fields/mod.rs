@@ -6,7 +6,7 @@ mod call_chain;
 mod choice;
 pub(super) mod columns;
 mod details;
-mod disasm;
+pub(super) mod disasm;
 mod indent;
 mod members;
 mod memory_access;

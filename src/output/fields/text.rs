@@ -182,10 +182,14 @@ pub fn description(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState)
 
 pub fn tracepoint(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
     let Some(sample) = view.ordinary() else { return };
+    let format = sample.event.format.as_ref().filter(|_| view.style.prints_as_kernel);
+    if let Some(text) = format.and_then(|format| format.kernel_text(sample.record.raw)) {
+        return write!(out, "{}", Escaped(&text));
+    }
     for (index, (name, value)) in sample.tracepoint_values().enumerate() {
         write!(out, "{}{}=", if index == 0 { "" } else { " " }, Escaped(name.as_bytes()));
         match value {
-            Some(value) => write!(out, "{}", details::tracepoint_value(&value)),
+            Some(value) => write!(out, "{value}"),
             None => out.push("?"),
         }
     }

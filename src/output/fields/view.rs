@@ -21,6 +21,8 @@ pub struct LineStyle {
     pub fields: Fields,
     pub is_json: bool,
     pub nanoseconds: bool,
+    /// Whether a tracepoint's fields are shown as the kernel's own text.
+    pub prints_as_kernel: bool,
     pub has_call_chain: bool,
     /// The length of the longest name of any event.
     pub name_width: usize,

@@ -12,6 +12,8 @@ pub const EXCEPTION_RETURN: u8 = 0x76;
 pub fn vector(exception: Exception) -> Location {
     let address = match exception {
         Exception::SystemCall => 0xffff_0008,
+        Exception::InstructionAbort => 0xffff_000c,
+        Exception::DataAbort => 0xffff_0010,
         Exception::Interrupt | Exception::Numbered(_) => 0xffff_0018,
     };
     Location { address, isa: Isa::A32 }
@@ -82,6 +84,8 @@ impl Fields {
             packet[length - 1] |= 0x40;
             packet.push(match exception {
                 Exception::SystemCall => 10 << 1 | NON_SECURE,
+                Exception::InstructionAbort => 11 << 1 | NON_SECURE,
+                Exception::DataAbort => 12 << 1 | NON_SECURE,
                 Exception::Interrupt => 14 << 1 | NON_SECURE,
                 Exception::Numbered(number) => number << 1,
             });

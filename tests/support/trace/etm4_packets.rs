@@ -75,6 +75,8 @@ impl Packets {
     pub fn exception(&mut self, exception: Exception, return_to: Location, is_branch_target: bool) {
         let number = match exception {
             Exception::SystemCall => 0x02,
+            Exception::InstructionAbort => 0x0b,
+            Exception::DataAbort => 0x0c,
             Exception::Interrupt => 0x0e,
             Exception::Numbered(number) => number,
         };

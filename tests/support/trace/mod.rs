@@ -32,6 +32,9 @@ pub enum Exception {
     Interrupt,
     /// One of a microcontroller's own, by its number in the protocol, which is below 16.
     Numbered(u8),
+    /// The next instruction cannot be fetched, or cannot reach its data.
+    InstructionAbort,
+    DataAbort,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,276 @@
+//! How the trace of each thread ends, or that of each core where there are no threads.
+
+mod recent;
+mod scene;
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use scene::{FaultSite, Scene, StackEntry};
+
+use self::recent::{LaggingStack, RecentExecution};
+use self::scene::SceneParts;
+use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackBreak, StackId};
+use crate::analysis::taken_exception::TakenException;
+use crate::base::ExceptionLevel;
+use crate::code::{Location, Program};
+use crate::input::{Change, Recording};
+use crate::queue::{Chunk, Context, Exception, Packet, Range, ThreadKey};
+
+/// How the trace of one thread or one core ends.
+pub struct ThreadEnding<'p> {
+    /// Who ran last, and where.
+    pub context: Context,
+    /// Whether it stands for a core, whichever threads ran on that.
+    pub is_core: bool,
+    /// Whether a record says that the thread exited.
+    pub has_exited: bool,
+    /// The last timestamp while it ran.
+    pub timestamp: Option<u64>,
+    /// The first fault that it never came back from.
+    pub fault: Option<Scene<'p>>,
+    /// Its last instruction, unless that is the one before the fault.
+    pub last: Option<Scene<'p>>,
+}
+
+/// A fault that has not been returned from so far.
+struct OpenFault<'p> {
+    parts: SceneParts<'p>,
+    /// How many frames there were.
+    depth: usize,
+    has_handler: bool,
+    /// Whether a core has lost its stack in the handler, so that only an exception return tells that it is back.
+    is_depth_lost: bool,
+}
+
+/// What is kept of one thread or core.
+struct Subject<'p> {
+    context: Context,
+    stack: StackId,
+    timestamp: Option<u64>,
+    recent: RecentExecution<'p>,
+    fault: Option<OpenFault<'p>>,
+    /// A core's last callers, once their thread has moved on to another core.
+    left_callers: Option<Vec<Frame<'p>>>,
+}
+
+/// Follows the execution, and keeps the end of each thread's.
+pub struct Endings<'p> {
+    recording: &'p Recording,
+    program: &'p Program,
+    /// How many of the last calls, lines and instructions are wanted.
+    count: usize,
+    subjects: Vec<Subject<'p>>,
+    places: FxHashMap<ThreadKey, usize>,
+    /// By stack, with the subject that ran on it last.
+    stacks: Vec<(LaggingStack<'p>, Option<usize>)>,
+    /// For each queue, its last timestamp.
+    timestamps: Vec<Option<u64>>,
+    queue: usize,
+    context: Context,
+    stack: StackId,
+    subject: Option<usize>,
+    /// Whether the current subject has run since anything else happened.
+    is_running: bool,
+}
+
+impl<'p> Endings<'p> {
+    pub fn new(recording: &'p Recording, program: &'p Program, count: usize) -> Self {
+        Self {
+            recording,
+            program,
+            count,
+            subjects: Vec::new(),
+            places: FxHashMap::default(),
+            stacks: Vec::new(),
+            timestamps: Vec::new(),
+            queue: 0,
+            context: Context::UNKNOWN,
+            stack: StackId::default(),
+            subject: None,
+            is_running: false,
+        }
+    }
+
+    /// Faults come first, and among them those of threads that exited.
+    pub fn finish(self) -> Vec<ThreadEnding<'p>> {
+        let exits = self.recording.side_band.iter().filter(|record| matches!(record.change, Change::Exit { .. }));
+        let exited: FxHashSet<_> = exits.map(|record| record.tid).collect();
+        let is_by_core = self.is_by_core();
+        let ending = |subject: Subject<'p>| {
+            let Subject { context, timestamp, recent, fault, .. } = subject;
+            let callers =
+                subject.left_callers.as_deref().unwrap_or(self.stacks[subject.stack.index()].0.at_last_range());
+            let last =
+                fault.as_ref().is_none_or(|fault| fault.has_handler).then(|| SceneParts::at_end(recent, callers));
+            ThreadEnding {
+                context,
+                is_core: is_by_core || context.thread.tid.0 <= 0,
+                has_exited: exited.contains(&context.thread.tid),
+                timestamp,
+                fault: fault.and_then(|fault| fault.parts.into_scene(self.count)),
+                last: last.and_then(|parts| parts.into_scene(self.count)),
+            }
+        };
+        let mut endings: Vec<_> = self.subjects.into_iter().map(ending).collect();
+        endings.sort_by_key(|ending| {
+            let order = if is_by_core { ThreadKey::Unknown(ending.context.cpu) } else { ending.context.thread_key() };
+            (Reverse(ending.fault.as_ref().map(|_| ending.has_exited)), order)
+        });
+        endings
+    }
+
+    fn is_by_core(&self) -> bool {
+        self.recording.perf.is_none()
+    }
+
+    fn key(&self) -> ThreadKey {
+        if self.is_by_core() { ThreadKey::Unknown(self.context.cpu) } else { self.context.thread_key() }
+    }
+
+    /// Brings the current subject up to date, before it runs again.
+    fn start_running(&mut self) -> usize {
+        // An earlier thread with the same ID keeps its ending if that is a fault.
+        let is_of_another = |&place: &usize| {
+            let old = &self.subjects[place];
+            !self.is_by_core() && old.fault.is_some() && old.context.thread.process != self.context.thread.process
+        };
+        let place = self.subject.filter(|place| !is_of_another(place)).unwrap_or_else(|| self.add_subject());
+        let (stack, last_runner) = &mut self.stacks[self.stack.index()];
+        if let Some(other) = last_runner.replace(place).filter(|&other| other != place)
+            && self.subjects[other].stack == self.stack
+        {
+            self.subjects[other].left_callers = Some(stack.at_last_range().to_vec());
+        }
+        stack.catch_up();
+        let (subject, level, depth) = (&mut self.subjects[place], self.context.level, stack.at_last_range().len());
+        subject.context = self.context;
+        subject.stack = self.stack;
+        subject.left_callers = None;
+        subject.timestamp = self.timestamps[self.queue];
+        subject.recent.go_on();
+        subject.fault.take_if(|fault| fault.is_over(level, depth));
+        if let Some(fault) = &mut subject.fault {
+            fault.has_handler = true;
+        }
+        self.is_running = true;
+        place
+    }
+
+    #[cold]
+    fn add_subject(&mut self) -> usize {
+        let (context, stack, recent) = (self.context, self.stack, RecentExecution::new(self.count));
+        self.places.insert(self.key(), self.subjects.len());
+        self.subjects.push(Subject { context, stack, timestamp: None, recent, fault: None, left_callers: None });
+        *self.subject.insert(self.subjects.len() - 1)
+    }
+
+    fn take_exception(&mut self, place: usize, exception: Exception) {
+        let taken = TakenException::new(self.recording, self.context.cpu, exception);
+        let site = exception.return_address.filter(|_| taken.is_fault()).map(|address| {
+            FaultSite::new(self.program, &self.context, address, self.subjects[place].recent.last_range())
+        });
+        let (subject, stack) = (&mut self.subjects[place], &self.stacks[self.stack.index()].0);
+        subject.recent.exception = Some(taken);
+        // Without a handler in between, an exception means that the one before it was dealt with.
+        subject.fault.take_if(|fault| {
+            !fault.has_handler && self.context.level == ExceptionLevel::El0 && subject.recent.has_paused
+        });
+        subject.recent.has_paused = false;
+        if taken.is_fault() && subject.fault.is_none() {
+            let parts = SceneParts::at_fault(subject.recent.clone(), stack, site, subject.context.level);
+            subject.fault = Some(OpenFault { parts, depth: stack.depth(), has_handler: false, is_depth_lost: false });
+        }
+    }
+
+    fn note_call(&mut self, callee: &BranchTarget<'p>, is_jump: bool) {
+        let Some(place) = self.subject else { return };
+        let loaded_image = callee.mapping().map(|mapping| &**self.program.loaded_image(mapping));
+        let depth = self.stacks[self.stack.index()].0.depth();
+        self.subjects[place].recent.call(Location { address: callee.address(), loaded_image }, depth, is_jump);
+    }
+
+    fn stack_mut(&mut self, stack: StackId) -> &mut LaggingStack<'p> {
+        self.is_running = false;
+        self.stacks.resize_with(self.stacks.len().max(stack.index() + 1), Default::default);
+        &mut self.stacks[stack.index()].0
+    }
+}
+
+impl OpenFault<'_> {
+    fn is_over(&self, level: ExceptionLevel, depth: usize) -> bool {
+        level < self.parts.level || level == self.parts.level && depth <= self.depth && !self.is_depth_lost
+    }
+}
+
+impl<'p> FlowObserver<'p> for Endings<'p> {
+    const WATCHES_JUMPS: bool = true;
+
+    fn chunk(&mut self, chunk: &Chunk) {
+        self.queue = chunk.queue.index();
+        self.timestamps.resize(self.timestamps.len().max(self.queue + 1), None);
+        self.subject = None;
+        self.is_running = false;
+    }
+
+    fn attribute(&mut self, stack: StackId, context: &Context) {
+        self.stack_mut(stack);
+        self.stack = stack;
+        self.context = *context;
+        self.subject = self.places.get(&self.key()).copied();
+    }
+
+    #[inline]
+    fn range(&mut self, range: &Range<'p>, _: &[Frame<'p>]) {
+        let place = self.subject.filter(|_| self.is_running).unwrap_or_else(|| self.start_running());
+        self.subjects[place].recent.run(range);
+    }
+
+    fn event(&mut self, packet: &Packet) {
+        self.is_running = false;
+        if let Packet::Timestamp(timestamp) = *packet {
+            self.timestamps[self.queue] = Some(timestamp);
+        }
+        let Some(place) = self.subject else { return };
+        let subject = &mut self.subjects[place];
+        match *packet {
+            Packet::Exception(exception) => self.take_exception(place, exception),
+            Packet::ExceptionReturn => _ = subject.fault.take_if(|fault| fault.is_depth_lost),
+            Packet::Pause => subject.recent.has_paused = true,
+            Packet::Loss(loss) if subject.context.cpu == self.context.cpu => {
+                _ = subject.recent.loss.get_or_insert(loss)
+            }
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, stack: StackId, frame: &Frame<'p>) {
+        self.stack_mut(stack).push(frame);
+    }
+
+    fn pop(&mut self, stack: StackId) {
+        self.stack_mut(stack).pop();
+    }
+
+    fn forget(&mut self, _: StackId, _: StackBreak) {
+        let subject = self.subject.filter(|_| self.is_by_core()).map(|place| &mut self.subjects[place]);
+        if let Some(subject) = subject
+            && let Some(fault) = &mut subject.fault
+        {
+            fault.is_depth_lost |= fault.has_handler && subject.context.level == fault.parts.level;
+        }
+    }
+
+    fn call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
+        self.note_call(callee, false);
+    }
+
+    fn call_from_untraced(&mut self, _: StackId, callee: &BranchTarget<'p>) {
+        self.note_call(callee, false);
+    }
+
+    fn tail_call(&mut self, _: StackId, callee: &BranchTarget<'p>) {
+        self.note_call(callee, true);
+    }
+}

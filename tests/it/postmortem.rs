@@ -1,0 +1,118 @@
+//! `csdecode postmortem`.
+
+use serde_json::Value;
+
+use crate::cast::{APP, caller, kernel, with_kernel};
+use crate::command::Recorded;
+use crate::support::opcodes::Operation;
+use crate::support::program::Program;
+use crate::support::story::Story;
+use crate::support::trace::{Exception, Protocol, Unit};
+
+fn endings(story: &mut Story) -> Vec<Value> {
+    story.record().run("postmortem --symfs sysroot --json").exits(0).objects()
+}
+
+/// The symbols of a scene's stack, innermost first, or the address where there is none.
+fn stack(scene: &Value) -> Vec<&str> {
+    let frames = scene["stack"].as_array().unwrap_or_else(|| panic!("{scene} has no stack"));
+    frames.iter().map(|frame| frame["sym"].as_str().or(frame["ip"].as_str()).unwrap()).collect()
+}
+
+#[test]
+fn a_null_dereference_is_shown_with_its_instruction_its_line_and_its_stack() {
+    let ending = Recorded::fixture("crash").run("postmortem --symfs sysroot --json").exits(0).objects().remove(0);
+    let fault = &ending["fault"];
+    assert_eq!(stack(fault), ["count_request", "handle_request", "main", "run_main", "_start"]);
+    assert_eq!([&fault["exception"]["name"], &fault["at"]["srcline"]], ["Data Abort", "server.c:46"]);
+    assert!(fault["at"]["disasm"].as_str().unwrap().starts_with("ldr"), "{fault}");
+    assert!(fault["instructions"][4]["disasm"].as_str().unwrap().ends_with("<count_request>"), "{fault}");
+    assert_eq!((&ending["exited"], ending.get("end")), (&Value::Bool(true), None));
+}
+
+#[test]
+fn a_bad_target_is_shown_with_the_branch_that_led_to_it() {
+    let app = Program::at(APP).function("main").call("dispatch").function("dispatch");
+    let app = app.branch(Operation::IndirectCall, "leaf").function("leaf").ret();
+    for (blocks, target, expected, how) in [
+        (2, 0, &["0x0", "dispatch", "main"][..], "was called from dispatch+0x0"),
+        (3, 0x4141_4140, &["0x41414140", "leaf", "dispatch", "main"], "was returned to from leaf+0x0"),
+    ] {
+        let (mut steps, mut story) = (app.start("main").blocks(blocks), Story::default());
+        steps.last_mut().unwrap().next.address = target;
+        story.launch(1, "app", &app).cpu(0).thread(1).run(&steps).take(Exception::InstructionAbort).pause();
+        let fault = &endings(story.exit(1))[0]["fault"];
+        assert_eq!((stack(fault), &fault["bad_target"]), (expected.to_vec(), &Value::Bool(true)));
+        let text = story.record().run("postmortem --symfs sysroot").stdout;
+        assert!(
+            text.contains(&format!("Instruction Abort at {target:#x}, where no code is mapped. It {how}")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn faults_come_first_and_one_that_was_returned_from_is_none() {
+    let (app, mut story) = (caller(), Story::default());
+    let steps = app.start("main").blocks(5);
+    story.launch(1, "app", &app).fork(1, 1, 2);
+    story.cpu(0).thread(1).run(&steps[..3]).take(Exception::DataAbort).pause().run(&steps[3..]).leave();
+    story.cpu(0).thread(2).run(&steps[..3]).take(Exception::DataAbort).pause();
+    let found = endings(&mut story);
+    assert_eq!([&found[0]["tid"], &found[1]["tid"]], [2, 1]);
+    assert_eq!((found[1].get("fault"), found[1]["end"]["exception"]["name"].as_str()), (None, Some("IRQ")));
+    let text = story.record().run("postmortem --symfs sysroot").clean().stdout;
+    assert!(
+        text.contains("No record says that the thread exited") && text.matches("Last calls").count() == 1,
+        "{text}"
+    );
+}
+
+#[test]
+fn a_fault_whose_handler_never_returns_is_shown_beside_the_end() {
+    let (app, mut story) = (caller(), with_kernel(Unit::default()));
+    let tracer = story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("main").steps(3));
+    tracer.take(Exception::DataAbort).level(1).run(&kernel().start("_text").steps(2)).leave();
+    let ending = endings(&mut story).remove(0);
+    assert_eq!(stack(&ending["fault"]), ["work", "main"]);
+    assert_eq!(stack(&ending["end"]), ["_text", "work", "main"]);
+}
+
+#[test]
+fn the_stack_before_a_final_loss_is_kept() {
+    let app = Program::at(APP).function("main").call("work").function("work").jump("work");
+    let mut story = Story::default();
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("main").blocks(4)).overflow();
+    let end = &endings(&mut story)[0]["end"];
+    assert_eq!((stack(end), end["loss"].as_str()), (vec!["work", "main"], Some("overflow")));
+}
+
+#[test]
+fn a_runaway_recursion_fits_on_a_screen() {
+    let app = Program::at(APP).function("main").call("dive").function("dive").nops(1).call("dive");
+    let mut story = Story::default();
+    story
+        .launch(1, "app", &app)
+        .cpu(0)
+        .thread(1)
+        .run(&app.start("main").blocks(5000))
+        .take(Exception::DataAbort)
+        .pause();
+    let lines = story.record().run("postmortem --symfs sysroot").clean().lines();
+    assert!(lines.len() < 40 && lines.contains(&"#5000 0x400000 main+0x0".to_owned()), "{lines:#?}");
+}
+
+#[test]
+fn exceptions_have_the_names_of_their_architecture() {
+    use crate::support::path::Isa;
+    let app = Program::at(APP).function_in(Isa::A32, "main").nops(1).jump("main");
+    let mut story = Story::with(Unit { protocol: Protocol::Ptm, ..Unit::default() });
+    story
+        .launch(1, "app", &app)
+        .cpu(0)
+        .thread(1)
+        .run(&app.start("main").blocks(2))
+        .take(Exception::InstructionAbort)
+        .pause();
+    assert_eq!(endings(&mut story)[0]["fault"]["exception"]["name"], "Prefetch Abort");
+}
