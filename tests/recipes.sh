@@ -111,6 +111,11 @@ other_debug_information() {
         # shellcheck disable=SC2086
         "$fixtures/programs/build.sh" "$fixture" "$work/other" $flags
         same_profile "$flags" --symfs other --ignore-build-ids --binary "^$path\$"
+        if [[ $format == clang && $flags == *split* ]]; then
+            quietly llvm-dwp "$(dirname "other$path")"/*.dwo -o "other$path.dwp"
+            find other -name '*.dwo' -delete
+            same_profile "$flags and a package" --symfs other --ignore-build-ids --binary "^$path\$"
+        fi
         rm -r other
     done
     mkdir -p stripped debug
@@ -160,9 +165,9 @@ gcc_rebuild() {
         "$csdecode" profile "${recording[@]}" --format gcc --gcc-version "$version" --binary-file "$binary" -o ours.gcov
         mkdir -p compiler && ln -sf "$compiler" compiler/aarch64-linux-gnu-gcc
         PATH=$work/compiler:$PATH "$fixtures/programs/build.sh" "$fixture" "$work/new" -fauto-profile="$work/ours.gcov" \
-            -fdump-ipa-afdo-blocks="$work/afdo.dump" -fdump-tree-optimized="$work/gcc.dump"
+            -fdump-ipa-afdo-blocks-details="$work/afdo.dump" -fdump-tree-optimized="$work/gcc.dump"
         # The first block of the function, as the pass that reads the profile left it.
-        expect "GCC $version" "$(awk -v f="$function" '/^[a-z]/ { inside = index($0, " " f " (") }
+        expect "GCC $version" "$(awk -v f="$function" '/^[a-z][^:]*$/ { inside = index($0, " " f " (") }
             inside && /basic block 2,/ { sub(/.*count /, ""); print $1 + 0; exit }' afdo.dump)" -eq "$entries"
         grep -q "^;; Function $function .*(hot)" gcc.dump || fail "GCC $version did not find $function hot"
         expect_same_output "GCC $version" new
@@ -198,6 +203,13 @@ inject() {
     "$csdecode" script "${recording[@]}" --itrace=i211il --show-mmap-events -F ip,brstack | grep / >samples.txt
     quietly llvm-profgen --binary "$binary" --perfscript samples.txt --format text -o scripted.prof
     expect "script, llvm-profgen" "$(llvm_entries scripted.prof)" -eq "$(llvm_entries sampled.prof)"
+}
+
+context_sensitive() {
+    "$csdecode" script "${recording[@]}" --itrace=i211ig3l --no-inline --show-mmap-events -F ip,brstack >samples.txt
+    quietly llvm-profgen --binary "$binary" --perfscript samples.txt --format text --gen-cs-nested-profile=0 -o stacks.prof
+    grep -q "^\[.* @ $function\]:[1-9]" stacks.prof || fail "llvm-profgen has no calling context for $function"
+    echo "ok: script, llvm-profgen: $function in $name has calling contexts"
 }
 
 # These two cannot place the code of lld's binaries from a perf.data.
@@ -236,6 +248,7 @@ bolt
 bolt_trace
 inject
 inject_for_gnu_ld
+context_sensitive
 
 echo "A PIE from clang and lld, whose function is called from the library"
 choose checksum /usr/bin/checksum count_vowel

@@ -129,7 +129,7 @@ pub fn source_warnings(binary: &CountedBinary, profile: &SourceProfile, compiler
     let producer = profile.bytes_by_producer.iter().max_by_key(|&(_, bytes)| bytes).map(|(&producer, _)| producer);
     warnings.extend(match (producer, compiler) {
         (Some(Producer::Llvm), Compiler::Clang) if binary.described_by.has_pseudo_probes() => Some(format!(
-            "{name} has pseudo-probes, and clang ignores a profile of lines under -fpseudo-probe-for-profiling; \
+            "{name} has pseudo-probes, and -fpseudo-probe-for-profiling needs a profile by probe, not by line; \
              use --format llvm and llvm-profgen"
         )),
         (Some(producer @ Producer::Gcc(_)), Compiler::Clang) | (Some(producer @ Producer::Llvm), Compiler::Gcc(_)) => {

@@ -174,8 +174,8 @@ fn debug_section<'f>(file: &'f Elf, wanted: &str) -> Option<(usize, &'f ElfSecti
 }
 
 fn contents(file: &Elf, id: SectionId, name: &str) -> Option<SharedBytes> {
-    // These say where variables are, and are among the largest.
-    if matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro) {
+    // These say where variables are, and are among the largest. A package cannot be cut into its units without them.
+    if name == id.name() && matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro) {
         return None;
     }
     let (index, section) = debug_section(file, name)?;

@@ -165,6 +165,20 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 
     #[test]
+    fn damaged_branch_lists_give_at_most_what_was_written(at in any::<prop::sample::Index>(), byte: u8, is_compressed: bool) {
+        let (mut lists, mut file) = (BranchLists::default(), Vec::new());
+        let list = |start| Some((BranchList::from_packed(start, &[0x5a, 1], 9)?, 3));
+        lists.add(ListedBinary::new(b"/a".into(), BuildId::new(&[1]), ListedKind::User), (0..4).filter_map(list));
+        let form = if is_compressed { ListForm::Compressed } else { ListForm::OneMessage };
+        write_branch_lists(lists.iter(), form, &mut file).unwrap();
+        let count = |file: &[u8]| read_branch_lists(file).0.iter().map(|(_, lists)| lists.len()).sum::<usize>();
+        prop_assert_eq!(count(&file), 4);
+        prop_assert!(count(&file[..at.index(file.len())]) < 4);
+        *at.get_mut(&mut file) = byte;
+        prop_assert!(count(&file) <= 4);
+    }
+
+    #[test]
     fn merged_shards_equal_one_run(first in any_profile(), second in any_profile()) {
         let mut whole = first.clone();
         whole.ranges.extend(&second.ranges);

@@ -55,7 +55,10 @@ pub fn source_profile(binary: &CountedBinary, compiler: Compiler) -> SourceProfi
         let annotator = Annotator { counts: &counts, calls: &calls, compiler, discriminators };
         let body = annotator.annotate(function);
         let Some(name) = annotator.usable_name(&function.bodies[0]) else {
-            add_count(&mut profile.bytes_without_declaration, body.bytes_run);
+            // An assembler's functions have no declarations, and need no profile.
+            if producer != Producer::Other {
+                add_count(&mut profile.bytes_without_declaration, body.bytes_run);
+            }
             continue;
         };
         add_count(profile.bytes_by_producer.entry(producer).or_default(), body.bytes_run);

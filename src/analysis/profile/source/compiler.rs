@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn packed_discriminators_give_their_block_and_duplication() {
-        for (packed, block, duplication) in [(0, 0, 1), (6, 3, 1), (0x11, 0, 4), (0x404, 2, 8), (0x1_00c2, 33, 2)] {
+        for (packed, block, duplication) in [(0, 0, 1), (6, 3, 1), (0x11, 0, 4), (0x804, 2, 8), (0x1_00c2, 33, 2)] {
             let read = (Discriminators::Packed.block(packed), Discriminators::Packed.duplication(packed));
             assert_eq!(read, (block, duplication), "{packed:#x}");
         }
