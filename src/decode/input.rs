@@ -124,6 +124,7 @@ impl DecodeInput {
             timing: self.timing,
             interval: Interval { first: self.fragment_starts[fragment_index], last: fragment.moment },
             threads,
+            traces_user: recording.trace_modifiers.contains('u') || !recording.trace_modifiers.contains('k'),
             ring_owner: tid.filter(|_| fragment.per_thread),
             code_source: if recording.recorder.is_bare_metal() { CodeSource::Dumps } else { CodeSource::Mappings },
         }

@@ -44,6 +44,7 @@ impl<'p> SourceDecoder<'p> {
             walker.report(LossCause::Truncated);
         } else {
             walker.pause();
+            walker.start_of_fragment();
         }
         source
     }

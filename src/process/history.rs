@@ -23,6 +23,13 @@ pub struct CompiledFunction {
     pub mapping: Arc<Mapping>,
 }
 
+/// The time for which a thread had a CPU, from one switch to the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    pub tid: Tid,
+    pub interval: Interval,
+}
+
 /// Answers which thread ran on a CPU, what it was called and what it had mapped, at any time in a recording.
 #[derive(Debug)]
 pub struct History {
@@ -40,12 +47,15 @@ pub struct History {
     names: Vec<Arc<[u8]>>,
     mappings: Mappings,
     scheduled: BTreeMap<(Cpu, RecordTime), Tid>,
+    trace_starts: BTreeMap<Cpu, RecordTime>,
     has_switches: bool,
     has_time: bool,
     /// When an exec, a mapping or a reused ID replaced code that a process had.
     replacements: BTreeSet<(Pid, RecordTime)>,
     /// The same moments, in order, whatever the process.
     replacement_moments: Vec<RecordTime>,
+    /// When threads that had a name were given another, in order.
+    rename_moments: Vec<RecordTime>,
 }
 
 impl History {
@@ -63,10 +73,12 @@ impl History {
             names: vec![Arc::from(&b"swapper"[..])],
             mappings: Mappings::default(),
             scheduled: BTreeMap::new(),
+            trace_starts: BTreeMap::new(),
             has_switches: false,
             has_time: recording.has_time,
             replacements: BTreeSet::new(),
             replacement_moments: Vec::new(),
+            rename_moments: Vec::new(),
         };
         recording.side_band.iter().for_each(|record| history.apply(record));
         for (pid, tid) in recording.fragments.iter().filter_map(|fragment| fragment.thread) {
@@ -92,6 +104,9 @@ impl History {
                 if is_exec {
                     thread.process = self.start_process(pid, None, moment);
                 }
+                if thread.name != NO_NAME && moment != RecordTime(0) {
+                    self.rename_moments.push(moment);
+                }
                 thread.name = NameId(self.names.len() as u32);
                 self.names.push(Arc::clone(name));
                 self.threads.insert((tid, moment), thread);
@@ -115,7 +130,12 @@ impl History {
                     self.exited.insert(tid);
                 }
             }
-            Change::TraceStart => self.schedule(cpu, (pid, tid), moment),
+            Change::TraceStart => {
+                if let Some(cpu) = cpu {
+                    self.trace_starts.entry(cpu).or_insert(moment);
+                }
+                self.schedule(cpu, (pid, tid), moment);
+            }
             Change::Switch { is_out, other, .. } => {
                 self.has_switches = true;
                 if let Some(incoming) = if is_out { other } else { Some((pid, tid)) } {
@@ -233,6 +253,36 @@ impl History {
         later.take_while(move |(key, _)| **key <= (cpu, interval.last)).map(|(_, &tid)| tid)
     }
 
+    /// The turns on a CPU within `interval`, in order.
+    pub fn turns(&self, cpu: Cpu, interval: Interval) -> impl Iterator<Item = Turn> {
+        let mut running = self.scheduled(cpu, interval.first).map(|(tid, _)| Turn { tid, interval });
+        let later = self.scheduled.range((Excluded((cpu, interval.first)), Unbounded));
+        let mut later = later.take_while(move |(key, _)| **key <= (cpu, interval.last));
+        std::iter::from_fn(move || {
+            for (&(_, first), &tid) in later.by_ref() {
+                // The trace shows no change if a thread follows itself, so only its latest start counts.
+                let ended = running.replace(Turn { tid, interval: Interval { first, ..interval } });
+                if let Some(mut turn) = ended.filter(|turn| turn.tid != tid) {
+                    turn.interval.last = RecordTime(first.0 - 1);
+                    return Some(turn);
+                }
+            }
+            running.take()
+        })
+    }
+
+    /// Whether a thread had another name or other code at the end of `interval` than at its start.
+    pub fn has_changed(&self, tid: Tid, interval: Interval) -> bool {
+        let (thread, _) = self.thread(tid, interval.first);
+        let mut replacements = self.replacements(thread.pid, interval);
+        thread != self.thread(tid, interval.last).0 || replacements.any(|moment| moment > interval.first)
+    }
+
+    /// When a CPU was first traced, if a record says.
+    pub fn trace_start(&self, cpu: Cpu) -> Option<RecordTime> {
+        self.trace_starts.get(&cpu).copied()
+    }
+
     pub fn has_switches(&self) -> bool {
         self.has_switches
     }
@@ -243,9 +293,13 @@ impl History {
         self.replacements.range((pid, interval.first)..=(pid, last)).rev().map(|&(_, moment)| moment)
     }
 
-    pub fn has_replacements(&self, interval: Interval) -> bool {
-        let first = self.replacement_moments.partition_point(|&moment| moment < interval.first);
-        self.replacement_moments.get(first).is_some_and(|&moment| moment <= interval.last)
+    /// Whether code was replaced within `interval`, or a thread was renamed and there are switch records to date that by.
+    pub fn has_changes(&self, interval: Interval) -> bool {
+        let has_any = |moments: &[RecordTime]| {
+            let first = moments.partition_point(|&moment| moment < interval.first);
+            moments.get(first).is_some_and(|&moment| moment <= interval.last)
+        };
+        has_any(&self.replacement_moments) || self.has_switches && has_any(&self.rename_moments)
     }
 
     /// The thread's name, escaped. One that has none is called `:ID`.

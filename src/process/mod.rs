@@ -10,7 +10,7 @@ mod space;
 mod tests;
 mod thread;
 
-pub use history::{CompiledFunction, History};
+pub use history::{CompiledFunction, History, Turn};
 pub use interval::Interval;
 pub use living::ExitedThreads;
 pub use mappings::MappingId;

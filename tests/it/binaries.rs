@@ -1,11 +1,18 @@
 //! The options that find code and symbols, from the command line. The order of the search has unit tests.
 
+mod jit;
+mod modules;
+mod recorders;
+mod switch_order;
+mod unmapped;
+
 use std::fs;
 
 use crate::cast::{APP, KERNEL, LIBRARY, as_editors_save, caller, ips, kernel, spinner, with_kernel};
 use crate::command::Recorded;
 use crate::support::elf::CODE_OFFSET;
 use crate::support::opcodes::Operation;
+use crate::support::path::{Isa, Kind, Location, Step};
 use crate::support::program::Program;
 use crate::support::story::{Setup, Story};
 use crate::support::trace::Unit;
@@ -21,6 +28,36 @@ fn put_in_folder(recorded: &Recorded, path: &str, contents: &[u8]) {
     fs::create_dir_all(recorded.folder().join(path).parent().unwrap()).unwrap();
     recorded.put(path, contents);
 }
+
+/// The run of A64 instructions at these addresses, in which each branch is taken. The last leads to the first.
+fn steps_at(instructions: &[(u64, Kind)]) -> Vec<Step> {
+    let location = |address| Location { address, isa: Isa::A64 };
+    let step = |(&(at, kind), &(next, _))| Step { at: location(at), size: 4, kind, passed: true, next: location(next) };
+    instructions.iter().zip(instructions.iter().cycle().skip(1)).map(step).collect()
+}
+
+fn code_of(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// A machine whose kernel is traced, and which has no mapping of it yet.
+fn tracing_the_kernel() -> Story {
+    let mut story = Story::new(Setup { traces_kernel: true, ..Setup::default() });
+    story.exec(1, "app").cpu(0).thread(1).level(1);
+    story
+}
+
+/// The names in the lines of `-F ip,sym`, with each run of one name made one.
+fn functions(lines: &[String]) -> Vec<&str> {
+    let mut names: Vec<_> = lines.iter().map(|line| line.split_once(' ').unwrap().1).collect();
+    names.dedup();
+    names
+}
+
+const NOP: u32 = 0xd503_201f;
+const RET: u32 = 0xd65f_03c0;
+const BLR: u32 = 0xd63f_0200;
+const BR: u32 = 0xd61f_0200;
 
 #[test]
 fn symdirs_are_searched_by_build_id_before_name() {

@@ -90,6 +90,8 @@ pub struct PerfData {
     auxtrace_offsets: Vec<u64>,
     build_ids: Vec<u8>,
     other_events: Vec<Event>,
+    /// More feature sections, by bit. They replace the usual ones.
+    pub more_features: BTreeMap<u64, Vec<u8>>,
 }
 
 impl PerfData {
@@ -101,6 +103,7 @@ impl PerfData {
             auxtrace_offsets: Vec::new(),
             build_ids: Vec::new(),
             other_events: Vec::new(),
+            more_features: BTreeMap::new(),
         }
     }
 
@@ -146,6 +149,24 @@ impl PerfData {
     pub fn kernel_space_mmap(&mut self, start: u64, length: u64, offset: u64, path: &str) {
         let body = bytes![-1_i32, 0_i32, start, length, offset, padded(path, 8)];
         self.side_band(1, MISC_KERNEL, body, Origin { pid: -1, ..Origin::default() }, TRACKING_EVENT);
+    }
+
+    /// An MMAP2 record, as perf 7.3 writes it for a module.
+    pub fn module_with_build_id(&mut self, start: u64, length: u64, path: &str, id: [u8; 20]) {
+        const MISC_HAS_BUILD_ID: u16 = 1 << 14;
+        let body = bytes![-1_i32, 0_i32, start, length, 0_u64, 20_u32, id.to_vec(), 0_u64, padded(path, 8)];
+        self.side_band(
+            10,
+            MISC_KERNEL | MISC_HAS_BUILD_ID,
+            body,
+            Origin { pid: -1, ..Origin::default() },
+            TRACKING_EVENT,
+        );
+    }
+
+    /// Announces a function of a BPF program.
+    pub fn ksymbol(&mut self, origin: Origin, start: u64, length: u32, name: &str) {
+        self.side_band(17, 0, bytes![start, length, 1_u16, 0_u16, padded(name, 8)], origin, TRACKING_EVENT);
     }
 
     pub fn fork(&mut self, parent: Origin, pid: i32, tid: i32) {
@@ -203,6 +224,10 @@ impl PerfData {
         self.record(9, MISC_USER, &bytes![sample_head(event, origin, ip, period), tail]);
     }
 
+    pub fn kernel_sample(&mut self, event: EventId, origin: Origin, ip: u64) {
+        self.record(9, MISC_KERNEL, &sample_head(event, origin, ip, 1));
+    }
+
     pub fn tracepoint(&mut self, event: EventId, origin: Origin, fields: &[u8]) {
         let raw_data = self.other_events[event.0].raw_data(origin.tid, fields);
         self.record(9, MISC_KERNEL, &bytes![sample_head(event, origin, 0, 1), raw_data]);
@@ -224,6 +249,7 @@ impl PerfData {
         let index: Vec<_> =
             self.auxtrace_offsets.iter().flat_map(|at| [data_offset + at, AUXTRACE_HEADER_SIZE]).collect();
         let count = if self.layout.recorder == Recorder::Perf { vec![index.len() as u64 / 2] } else { Vec::new() };
+        features.extend(self.more_features.clone());
         features.insert(18, bytes![count, index]);
         if !self.build_ids.is_empty() {
             features.insert(2, self.build_ids.clone());
@@ -363,7 +389,7 @@ fn padded(text: &str, alignment: usize) -> Vec<u8> {
     bytes
 }
 
-fn string(text: &str) -> Vec<u8> {
+pub fn string(text: &str) -> Vec<u8> {
     let text = padded(text, 64);
     bytes![text.len() as u32, text]
 }

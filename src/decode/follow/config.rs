@@ -21,6 +21,8 @@ pub struct FollowerConfig<'p> {
     /// The thread that owns the ring, if a thread does.
     pub ring_owner: Option<Tid>,
     pub code_source: CodeSource,
+    /// Whether the recorder was asked to trace user code.
+    pub traces_user: bool,
 }
 
 /// What says which code lies at an address.
@@ -87,6 +89,7 @@ impl<'p> FollowerConfig<'p> {
             threads: ThreadSource::ContextId(None),
             ring_owner: None,
             code_source: CodeSource::Reader,
+            traces_user: true,
         }
     }
 
@@ -109,6 +112,6 @@ impl<'p> FollowerConfig<'p> {
 
     /// Whether it takes a trial to tell which of a process's states the trace belongs to.
     pub fn needs_fitting(&self) -> bool {
-        !self.clock.dates_records() && self.program.history.has_replacements(self.interval)
+        !self.clock.dates_records() && self.program.history.has_changes(self.interval)
     }
 }

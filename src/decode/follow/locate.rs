@@ -13,9 +13,9 @@ use crate::queue::{Context, LossCause, Packet};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct PeContext {
     /// ETMv3 and PTM do not trace it.
-    level: Option<ExceptionLevel>,
+    pub level: Option<ExceptionLevel>,
     security: Option<Security>,
-    tid: Option<Tid>,
+    pub tid: Option<Tid>,
     /// It is kept only for a reader. Elsewhere it matters only if it gives the thread.
     vmid: Option<u32>,
     machine: RunningMachine,

@@ -1,14 +1,16 @@
 //! Looks ahead, by holding elements back until it is known which time they belong to.
 //!
 //! The time of a stretch of trace is its first timestamp, which comes some way in. Where trace
-//! time is not kernel time, the time is the fragment's end, unless the code was replaced during
-//! the fragment and only an earlier state fits the trace.
+//! time is not kernel time, the time is in the thread's turn if the switch records give that, and else the
+//! fragment's end; unless the code was replaced during the fragment and only another state fits the trace.
 
 use std::mem;
 
+use super::switch_order::SwitchOrder;
 use super::{CodeSource, FollowerConfig, FollowerOutput, TraceClock, Walker};
 use crate::base::RecordTime;
 use crate::decode::element::Element;
+use crate::process::Interval;
 
 /// How many elements, other than atoms, are held in wait for a timestamp.
 const MOST_FOR_TIME: usize = 4096;
@@ -123,6 +125,7 @@ impl Walker<'_, '_> {
     fn release_fitted(&mut self) {
         let Lookahead::ForFit(held) = mem::take(&mut self.state.lookahead) else { return };
         let time = self.best_record_time(&held.elements);
+        self.state.switch_order = self.state.switch_order.and_then(|order| order.reaching(time, self.config));
         self.replay(time, &held.elements);
     }
 
@@ -138,22 +141,30 @@ impl Walker<'_, '_> {
         elements.iter().for_each(|&element| self.apply(element));
     }
 
-    /// The latest time at which the code fits the elements as well as at any.
+    /// The likeliest time at which the code fits the elements as well as at any.
     fn best_record_time(&mut self, elements: &[Element]) -> RecordTime {
         let (config, mut pe_context) = (self.config, self.state.pe_context);
         pe_context.time = config.end();
         for element in elements {
             if let Element::Context(context) = *element {
                 pe_context = pe_context.with(context, config);
+                let order = self.state.switch_order.zip(pe_context.tid);
+                self.state.switch_order = order.and_then(|(order, tid)| order.with(tid, pe_context.level, config));
             }
         }
-        let replacements = config.program.history.replacements(pe_context.thread(config).0.pid, config.interval);
-        let mut earlier = replacements.take(MOST_TRIALS).map(|time| RecordTime(time.0.saturating_sub(1))).peekable();
-        if earlier.peek().is_none() {
-            return config.end();
+        let dated = self.state.switch_order.and_then(|order| order.likeliest(pe_context.level, config));
+        let likeliest = dated.unwrap_or(config.end());
+        let (history, pid) = (&config.program.history, pe_context.thread(config).0.pid);
+        if history.replacements(pid, config.interval).next().is_none() {
+            return likeliest;
         }
-        let mut best = (self.mismatch_count(config.end(), elements), config.end());
-        while let Some(time) = earlier.next_if(|_| best.0 > 0) {
+        let turn_end = self.state.switch_order.and_then(SwitchOrder::turn_end);
+        let replacements =
+            history.replacements(pid, Interval { last: turn_end.unwrap_or(likeliest), ..config.interval });
+        let earlier = replacements.take(MOST_TRIALS).map(|time| RecordTime(time.0.saturating_sub(1)));
+        let mut others = turn_end.into_iter().chain(earlier).chain(turn_end.map(|_| config.end())).peekable();
+        let mut best = (self.mismatch_count(likeliest, elements), likeliest);
+        while let Some(time) = others.next_if(|_| best.0 > 0) {
             let mismatch_count = self.mismatch_count(time, elements);
             if mismatch_count < best.0 {
                 best = (mismatch_count, time);

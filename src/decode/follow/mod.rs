@@ -8,6 +8,7 @@ mod paths;
 mod reader;
 mod return_stack;
 mod stretch;
+mod switch_order;
 mod views;
 mod walk;
 
@@ -20,6 +21,7 @@ use self::lookahead::Lookahead;
 use self::reader::CodeReader;
 use self::return_stack::ReturnStack;
 use self::stretch::OpenStretch;
+use self::switch_order::SwitchOrder;
 use self::views::ViewCache;
 use super::element::{AtomGroup, Element, ElementSink, Gap};
 use crate::base::Address;
@@ -48,6 +50,7 @@ struct FollowerState {
     return_stack: ReturnStack,
     lookahead: Lookahead,
     stretch: OpenStretch,
+    switch_order: Option<SwitchOrder>,
 }
 
 /// Where the next instruction is.
@@ -91,6 +94,7 @@ impl<'p> Follower<'p> {
             return_stack: ReturnStack::default(),
             lookahead: Lookahead::at_start(&config),
             stretch: OpenStretch::default(),
+            switch_order: None,
         };
         Self { config, state, views: ViewCache::default() }
     }
@@ -208,8 +212,14 @@ impl Walker<'_, '_> {
         self.push_done_instructions();
     }
 
+    /// Says that the trace from here on is all that the CPU ran in its fragment.
+    pub fn start_of_fragment(&mut self) {
+        self.state.switch_order = SwitchOrder::at_start(self.config);
+    }
+
     /// Reports a hole in the trace that its bytes do not show.
     pub fn report(&mut self, cause: LossCause) {
+        self.state.switch_order = None;
         self.lose(cause, None, None);
         self.state.position = Position::Unknown;
     }
@@ -221,6 +231,7 @@ impl Walker<'_, '_> {
     }
 
     fn cross_gap(&mut self, gap: Gap) {
+        self.state.switch_order = None;
         self.push_done_instructions();
         let cause = match gap {
             Gap::Overflow => LossCause::Overflow,
