@@ -15,6 +15,14 @@ impl Code {
         (address.offset_from(self.start) < self.bytes.len() as u64).then_some(self)
     }
 
+    /// The part around `address`, once it is cut at each of the rising `offsets`.
+    pub(super) fn cut_at(self, offsets: [u64; 2], address: Address) -> Option<Self> {
+        let within = address.offset_from(self.start);
+        let from = offsets.into_iter().rfind(|&offset| offset <= within).unwrap_or(0);
+        let to = offsets.into_iter().find(|&offset| offset > within).unwrap_or(u64::MAX);
+        Some(Self { start: self.start.plus(from), bytes: self.bytes.at_most(from, to - from)? })
+    }
+
     /// The part within `mapping`, given an address that is in both.
     pub(super) fn within(&self, mapping: &Mapping, address: Address) -> Option<Self> {
         let (in_code, in_mapping) = (address.offset_from(self.start), address.offset_from(mapping.start));

@@ -5,12 +5,16 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::catalogue::Catalogue;
+use super::elf::Elf;
 use super::module::module_name;
 use super::resolve::{AddressLayout, Resolved, jit_map_path};
 use super::symbols::{Symbol, SymbolOwner};
 use super::{Code, Image, Missing, RecordedHints, SearchOptions, SourceLine};
 use crate::base::{Address, Escaped, Mapping, MappingKind};
 use crate::perf_data::Feature;
+
+/// A file is cut into spans at multiples of this, so that no A64 instruction lies across a cut.
+const SPAN_ALIGNMENT: u64 = 64;
 
 /// A mapping together with its image, or with the reason that there is none.
 pub struct LoadedImage {
@@ -112,7 +116,7 @@ impl LoadedImage {
         self.image().or_else(|missing| for_symbols.ok_or(missing))
     }
 
-    /// The largest contiguous readable span around `address`, within the mapping. Only the kernel has code outside its
+    /// A contiguous readable span around `address`, within the mapping. Only the kernel has code outside its
     /// mapping: whatever else kcore or vmlinux holds, and the alias of its entry trampolines.
     pub fn code_at(&self, address: Address) -> Option<Code> {
         let Resolved { finding, layout, .. } = self.resolved();
@@ -121,8 +125,13 @@ impl LoadedImage {
             return kernel.unmapped_code(address);
         }
         let from = |offset| {
-            let bytes = finding.code.as_ref().ok()?.bytes().at_most(offset, self.mapping.len)?;
-            Code { start: self.mapping.start, bytes }.holding(address)
+            let image = finding.code.as_ref().ok()?;
+            let bytes = image.bytes().at_most(offset, self.mapping.len)?;
+            let whole = Code { start: self.mapping.start, bytes }.holding(address)?;
+            // Block tables take several times the size of their span, so headers and data get spans of their own.
+            let Some(code) = image.elf().and_then(Elf::code_offsets) else { return Some(whole) };
+            let (start, end) = (code.start / SPAN_ALIGNMENT, code.end.div_ceil(SPAN_ALIGNMENT));
+            whole.cut_at([start, end].map(|cut| cut.saturating_mul(SPAN_ALIGNMENT).saturating_sub(offset)), address)
         };
         let code = match layout {
             AddressLayout::File => from(self.mapping.file_offset),

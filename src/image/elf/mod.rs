@@ -3,6 +3,8 @@
 mod compression;
 mod tables;
 
+use std::ops::Range;
+
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 pub use tables::{RawSymbol, RawSymbols, Relocation};
@@ -154,6 +156,13 @@ impl Elf {
     pub fn is_debug_only(&self) -> bool {
         let mut code = self.sections.iter().filter(|section| section.is_code() && section.size > 0).peekable();
         code.peek().is_some() && code.all(|section| section.kind == elf::SHT_NOBITS)
+    }
+
+    /// The file offsets from the first section of code to the end of the last.
+    pub fn code_offsets(&self) -> Option<Range<u64>> {
+        let code = || self.sections.iter().filter(|section| section.is_code());
+        let end = code().map(|section| section.offset.saturating_add(section.size)).max()?;
+        Some(code().map(|section| section.offset).min()?..end)
     }
 
     pub fn section(&self, name: &str) -> Option<&ElfSection> {

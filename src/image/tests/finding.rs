@@ -188,3 +188,36 @@ fn a_cut_file_gives_the_code_that_it_has() {
     let loaded_image = host.run(&build(1).build()[..CODE_OFFSET as usize + 8]);
     assert_eq!((byte_at(&loaded_image, ENTRY + 4), byte_at(&loaded_image, ENTRY + 8)), (Some(1), None));
 }
+
+#[test]
+fn recordings_that_share_an_index_walk_the_symdirs_once() {
+    let mut host = Host::new();
+    host.options.symdirs = vec![host.path("symdir")];
+    host.options.symdir_index = Some(Default::default());
+    host.put("symdir/early", build(1).build());
+    assert!(host.place(user("/early", None)).image().is_ok());
+    host.put("symdir/late", build(2).build());
+    assert!(host.place(user("/late", None)).image().is_err());
+    host.options.symdir_index = None;
+    assert!(host.place(user("/late", None)).image().is_ok());
+}
+
+#[test]
+fn a_jits_list_of_symbols_is_read_once_for_all_its_mappings() {
+    let mut host = Host::new();
+    let mappings = [(); 2].map(|()| Arc::new(user("//anon", None)));
+    host.hints.owners = mappings.iter().map(|mapping| (Arc::clone(mapping), crate::base::Pid(7))).collect();
+    let (list, images) = (host.put("root/tmp/perf-7.map", format!("{ENTRY:x} 10 hot\n")), host.images());
+    assert_eq!(name_at(&images.place(&mappings[0]), ENTRY), "hot+0");
+    fs::remove_file(list).unwrap();
+    assert_eq!(name_at(&images.place(&mappings[1]), ENTRY), "hot+0");
+}
+
+#[test]
+fn headers_and_data_are_readable_but_apart_from_the_code() {
+    let host = Host::new();
+    let loaded_image = host.run(build(1).build());
+    let span = |address| loaded_image.code_at(Address(address)).map(|code| (code.start.0, code.bytes.len()));
+    assert_eq!([span(START), span(ENTRY + 4)], [Some((START, 0x1000)), Some((ENTRY, 64))]);
+    assert_eq!(span(ENTRY + 100).map(|(start, _)| start), Some(ENTRY + 64));
+}
