@@ -116,6 +116,7 @@ impl<'p> TrackCalls<'p> {
         self.told == self.open.len()
             && match mark {
                 Mark::Loss(_) => is_inside || has_cut_a_call,
+                Mark::Pause { .. } if self.open.is_empty() => false,
                 Mark::Pause { length, .. } if choice.axis == TimeAxis::Time => is_inside && length >= choice.shortest,
                 Mark::Pause { .. } | Mark::Exception(_) => is_inside && choice.shortest == 0,
             }

@@ -35,7 +35,7 @@ pub struct Track {
 pub struct Coroutine {
     /// The track of the thread's first stack.
     pub parent: TrackId,
-    /// They are numbered from 1 in each thread.
+    /// They are numbered from 1 in each thread. All that the trace cannot tell apart share the number 0.
     pub number: u32,
 }
 

@@ -165,6 +165,9 @@ impl<'p> Timeline<'p> {
         row.mark_exception(&mut self.clocks);
         row.stop(None, &mut self.clocks);
         row.agreement = Agreement::Same;
+        if row.shared_track == Some(row.calls.track) {
+            row.shared_suspension = Some(suspension);
+        }
         let none = OpenCalls::new(row.calls.track);
         self.suspended.insert(suspension, std::mem::replace(&mut row.calls, none));
         if self.suspended.len() > MOST_SUSPENDED
@@ -175,14 +178,26 @@ impl<'p> Timeline<'p> {
     }
 
     #[cold]
-    fn start_coroutine(&mut self, index: usize) {
-        let ThreadRow { context, own_track, coroutines, .. } = self.rows[index];
-        let track = self.add_track(context, Some(Coroutine { parent: own_track, number: coroutines + 1 }));
-        let row = &mut self.rows[index];
-        row.coroutines += 1;
-        row.calls = OpenCalls::new(track);
-        row.activity = Activity::Stopped(None);
-        row.has_left_stack = false;
+    fn start_coroutine(&mut self, row: usize) {
+        self.rows[row].coroutines += 1;
+        let track = self.add_coroutine_track(row, self.rows[row].coroutines);
+        self.rows[row].move_to(OpenCalls::new(track), None);
+    }
+
+    /// Goes on with a stack that has frames already, but may be any of those that were suspended.
+    #[cold]
+    fn resume_unidentified(&mut self, row: usize) {
+        if let Some(mut earlier) = self.rows[row].shared_suspension.take().and_then(|id| self.suspended.remove(&id)) {
+            earlier.cut(&mut self.clocks);
+        }
+        let track = self.rows[row].shared_track.unwrap_or_else(|| self.add_coroutine_track(row, 0));
+        self.rows[row].shared_track = Some(track);
+        self.rows[row].move_to(OpenCalls::new(track), None);
+    }
+
+    fn add_coroutine_track(&mut self, row: usize, number: u32) -> TrackId {
+        let ThreadRow { context, own_track, .. } = self.rows[row];
+        self.add_track(context, Some(Coroutine { parent: own_track, number }))
     }
 
     /// Makes the current row run in a function, from an instruction on.

@@ -1,7 +1,7 @@
 //! What each step of the execution does to a timeline.
 
 use super::open_calls::OpenFrame;
-use super::row::{Activity, Agreement};
+use super::row::Agreement;
 use super::{Mark, PauseCause, Timeline};
 use crate::analysis::call_tree::RangeSymbols;
 use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, FrameKind, StackBreak, StackId, SuspensionId};
@@ -99,6 +99,9 @@ impl<'p> FlowObserver<'p> for Timeline<'p> {
     #[inline]
     fn push_unseen(&mut self, stack: StackId, frame: &Frame<'p>) {
         self.count_instructions();
+        if self.rows[stack.index()].has_left_stack {
+            self.resume_unidentified(stack.index());
+        }
         self.resume_row(stack.index());
         let is_call = frame.kind == FrameKind::Call;
         let open = OpenFrame { return_address: is_call.then_some(frame.return_address), level: frame.level };
@@ -154,10 +157,14 @@ impl<'p> FlowObserver<'p> for Timeline<'p> {
         let row = &mut self.rows[stack.index()];
         row.cut(&mut self.clocks);
         row.stop(None, &mut self.clocks);
-        row.calls = calls;
-        row.activity = Activity::Stopped(Some(PauseCause::OtherCoroutine));
         row.agreement = Agreement::Restoring(0);
-        row.has_left_stack = false;
+        let track = calls.track;
+        row.move_to(calls, Some(PauseCause::OtherCoroutine));
+        // A shared track that another thread takes up is no longer its first thread's to fill.
+        let is_shared = self.names.track(track).coroutine.is_some_and(|coroutine| coroutine.number == 0);
+        if is_shared && row.shared_track != Some(track) {
+            self.rows.iter_mut().for_each(|row| _ = row.shared_track.take_if(|shared| *shared == track));
+        }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use super::clocks::{TrackClocks, TrackStep};
 use super::open_calls::{OpenCalls, OpenFrame};
 use super::{Mark, PauseCause, TrackChange, TrackId};
+use crate::analysis::stacks::SuspensionId;
 use crate::analysis::taken_exception::TakenException;
 use crate::base::{ExceptionClass, ExceptionLevel};
 use crate::code::Location;
@@ -49,6 +50,9 @@ pub struct ThreadRow<'p> {
     /// The track of its first stack, and how many further ones it has had.
     pub own_track: TrackId,
     pub coroutines: u32,
+    /// The track for the stacks that it resumes without the trace saying which they are, and its last suspension.
+    pub shared_track: Option<TrackId>,
+    pub shared_suspension: Option<SuspensionId>,
     /// Whether it has left its calls with a suspended stack, and needs others before it goes on.
     pub has_left_stack: bool,
 }
@@ -69,6 +73,8 @@ impl<'p> ThreadRow<'p> {
             is_lost: false,
             own_track: track,
             coroutines: 0,
+            shared_track: None,
+            shared_suspension: None,
             has_left_stack: false,
         }
     }
@@ -85,6 +91,13 @@ impl<'p> ThreadRow<'p> {
             self.activity = Activity::Running(queue);
         }
         self.mark_exception(clocks);
+    }
+
+    /// Takes up the calls of another track, which has been stopped.
+    pub fn move_to(&mut self, calls: OpenCalls, cause: Option<PauseCause<'p>>) {
+        self.calls = calls;
+        self.activity = Activity::Stopped(cause);
+        self.has_left_stack = false;
     }
 
     pub fn stop(&mut self, cause: Option<PauseCause<'p>>, clocks: &mut TrackClocks<'p>) {

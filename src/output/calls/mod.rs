@@ -6,7 +6,7 @@ mod words;
 
 use std::io::{self, Write};
 
-pub(super) use words::{SourceNames, mark_name, track_name};
+pub(super) use words::{SourceNames, coroutine_name, mark_name, track_name};
 
 use super::OutBuf;
 use crate::analysis::calls::{CallListing, FunctionSummary, PlacedMark, SlowCall};

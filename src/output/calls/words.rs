@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::analysis::source::Sources;
-use crate::analysis::timeline::{Mark, PauseCause, Track};
+use crate::analysis::timeline::{Coroutine, Mark, PauseCause, Track};
 use crate::base::Address;
 use crate::code::Location;
 
@@ -14,7 +14,11 @@ pub fn track_name(Track { thread, name, cpu, coroutine, .. }: &Track) -> String 
         (..0, tid) => format!("thread {tid}"),
         (pid, tid) => format!("{name} {pid}/{tid}"),
     };
-    coroutine.map_or_else(|| owner.clone(), |coroutine| format!("{owner}, coroutine {}", coroutine.number))
+    coroutine.map_or_else(|| owner.clone(), |coroutine| format!("{owner}, {}", coroutine_name(coroutine)))
+}
+
+pub fn coroutine_name(Coroutine { number, .. }: Coroutine) -> String {
+    if number == 0 { "stacks that cannot be told apart".into() } else { format!("coroutine {number}") }
 }
 
 pub fn mark_name(mark: Mark<'_>) -> String {

@@ -13,7 +13,7 @@ use crate::analysis::events::{OffCpuSpans, thread_at};
 use crate::analysis::timeline::{Mark, PauseCause, Reading, TimeAxis, TimelineNames, TrackId};
 use crate::base::{Escaped, ExceptionClass, Pid, Tid};
 use crate::code::Location;
-use crate::output::calls::{SourceNames, mark_name, track_name};
+use crate::output::calls::{SourceNames, coroutine_name, mark_name, track_name};
 use crate::perf_data::PerfEvent;
 use crate::process::Thread;
 use crate::session::Session;
@@ -144,7 +144,7 @@ impl PerfettoWriter {
             (None, _) if is_thread => self.stream.new_number(),
             (None, Some(coroutine)) => {
                 let parent = self.describe(coroutine.parent, names);
-                self.stream.add_track(format!("coroutine {}", coroutine.number), Some(parent))
+                self.stream.add_track(coroutine_name(coroutine), Some(parent))
             }
             (None, None) => self.stream.add_track(track_name(track), None),
         };
