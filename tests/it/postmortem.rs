@@ -116,3 +116,13 @@ fn exceptions_have_the_names_of_their_architecture() {
         .pause();
     assert_eq!(endings(&mut story)[0]["fault"]["exception"]["name"], "Prefetch Abort");
 }
+
+#[test]
+fn a_core_that_spins_in_its_fault_handler_shows_the_division_that_faulted() {
+    let capture = "-i etb.bin --raw etm3 --core cortex-m3 --wrap-at 0x2a0 --elf thermostat.elf";
+    let core =
+        Recorded::fixture("thermostat").run(&format!("postmortem --json {capture}")).exits(0).objects().remove(0);
+    assert_eq!([&core["type"], &core["fault"]["exception"]["name"]], ["core", "UsageFault"]);
+    assert_eq!(core["fault"]["at"]["disasm"], "sdiv r0, r0, r2");
+    assert_eq!(stack(&core["end"]), ["UsageFault_Handler", "mean_temperature", "regulate", "Reset_Handler"]);
+}
