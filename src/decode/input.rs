@@ -1,9 +1,10 @@
 //! A recording made ready to decode.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
+use super::patches::KernelPatches;
 use crate::base::RecordTime;
 use crate::code::Program;
 use crate::input::{Recording, TimeConversion, UnitId};
@@ -25,6 +26,8 @@ pub struct DecodeInput {
     pub program: Program,
     pub(super) options: DecodeOptions,
     pub(super) spares: Arc<PacketPool>,
+    /// Worked out when a follower first needs kernel code.
+    pub(super) patches: OnceLock<KernelPatches>,
     /// For each fragment, the time of the one before it in its ring.
     fragment_starts: Vec<RecordTime>,
     has_timestamps: bool,
@@ -51,6 +54,7 @@ impl DecodeInput {
             has_kernel_time: has_timestamps && counts_kernel_time,
             estimated_time: None,
             spares: Arc::default(),
+            patches: OnceLock::new(),
             timing: Timing::Exact,
             recording,
             options,
@@ -83,6 +87,10 @@ impl DecodeInput {
     /// Whether timestamp packets hold nanoseconds of kernel time.
     pub fn has_kernel_time(&self) -> bool {
         self.has_kernel_time
+    }
+
+    pub(super) fn has_return_stacks(&self) -> bool {
+        self.recording.units.iter().any(|unit| unit.protocol.has_return_stack())
     }
 
     /// The truest order that the trace allows. A thread's ring is in order as it is.
@@ -126,6 +134,7 @@ impl DecodeInput {
             threads,
             traces_user: recording.trace_modifiers.contains('u') || !recording.trace_modifiers.contains('k'),
             ring_owner: tid.filter(|_| fragment.per_thread),
+            kernel: (!recording.recorder.is_bare_metal()).then_some(self),
             code_source: if recording.recorder.is_bare_metal() { CodeSource::Dumps } else { CodeSource::Mappings },
         }
     }

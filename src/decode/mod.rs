@@ -10,6 +10,8 @@ mod input;
 pub mod listing;
 #[cfg(feature = "files")]
 mod parallel;
+#[cfg(feature = "files")]
+mod patches;
 pub mod protocol;
 mod source;
 
@@ -18,6 +20,8 @@ pub use follow::{FollowerConfig, FollowerOutput, MemoryContext, PathCache, Works
 pub use input::{DecodeInput, DecodeOptions};
 #[cfg(feature = "files")]
 pub use parallel::Scheduler;
+#[cfg(feature = "files")]
+pub use patches::{Decision, Evidence};
 pub use source::{SourceDecoder, SuspendedSource};
 
 #[cfg(feature = "files")]

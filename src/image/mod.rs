@@ -13,13 +13,13 @@ mod images;
 mod instructions;
 mod jitdump;
 mod kernel;
-#[allow(dead_code)]
 mod kernel_binary;
 mod lines;
 mod loaded_image;
 mod missing;
 mod module;
 mod options;
+mod patches;
 mod resolve;
 mod search;
 mod symbols;
@@ -38,4 +38,5 @@ pub use lines::{CompiledFunction, FunctionBody, LinePosition, SourceFrame, Sourc
 pub use loaded_image::LoadedImage;
 pub use missing::Missing;
 pub use options::{RecordedHints, SearchOptions};
+pub use patches::{PatchSite, PatchSwitch, PatchTables, TableProblem, with_shadow_call_stack};
 pub use search::SharedSymdirIndex;

@@ -3,10 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::diagnostics::Finding;
-use crate::diagnostics::info::{Binary, Info, SourceInfo};
+use crate::diagnostics::info::{Binary, Info, PatchInfo, SourceInfo};
 use crate::output::table::Table;
 
 const MARGIN: &str = "  ";
+/// How many switches of the kernel are named in a line. The JSON has all.
+const MOST_NAMES: usize = 8;
 
 impl Display for Info {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -16,6 +18,9 @@ impl Display for Info {
         }
         for (title, table) in self.tables().into_iter().filter(|(_, table)| !table.is_empty()) {
             write!(f, "\n{title}\n{table}")?;
+        }
+        if let Some(patches) = &self.kernel_patches {
+            write!(f, "\nKernel patches\n{patches}")?;
         }
         if self.losses.is_empty() {
             writeln!(f, "\nNothing was lost.")?;
@@ -42,6 +47,35 @@ impl Display for Info {
         ];
         let commands = commands.into_iter().filter(|command| command.0).map(|command| command.1);
         self.advice.iter().map(String::as_str).chain(commands).try_for_each(|step| writeln!(f, "{MARGIN}- {step}"))
+    }
+}
+
+impl Display for PatchInfo {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let rows = self.switches.iter().map(|it| {
+            let counts = [it.on, it.off, it.flipped, it.open, it.untouched].map(|count| count.to_string());
+            counts.into_iter().chain([it.kind.to_owned()]).collect()
+        });
+        let table = Table::new(MARGIN, &[">on", ">off", ">flipped", ">open", ">untouched", "kind"], rows);
+        if !table.is_empty() {
+            write!(f, "{table}")?;
+            writeln!(f, "{MARGIN}Inferred from {} bytes of trace.", self.sampled_bytes)?;
+        }
+        for (label, names) in [("Flipped", &self.flipped), ("Open", &self.open)] {
+            let (shown, rest) = names.split_at(names.len().min(MOST_NAMES));
+            let more = if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+            if !shown.is_empty() {
+                writeln!(f, "{MARGIN}{label}: {}{more}", shown.join(", "))?;
+            }
+        }
+        if self.retried_stretches > 0 {
+            writeln!(
+                f,
+                "{MARGIN}Stretches that were followed by trying both forms of a site: {}",
+                self.retried_stretches
+            )?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "{MARGIN}{note}"))
     }
 }
 

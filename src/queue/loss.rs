@@ -112,6 +112,8 @@ pub struct DecodeTotals {
     pub unsynced_bytes: u64,
     /// How many times a source's first sync point in a fragment was found.
     pub synced_sources: u64,
+    /// Stretches of kernel code that were followed by trying both forms of some patch site.
+    pub retried_stretches: u64,
     /// Whether some trace came without the thread ID that its unit's registers promise.
     pub lacks_thread_ids: bool,
     pub unmapped: UnmappedAddresses,
@@ -129,6 +131,7 @@ impl DecodeTotals {
         self.atoms += other.atoms;
         self.unsynced_bytes += other.unsynced_bytes;
         self.synced_sources += other.synced_sources;
+        self.retried_stretches += other.retried_stretches;
         self.lacks_thread_ids |= other.lacks_thread_ids;
         self.hidden_callers.extend(&other.hidden_callers);
         other.unmapped.spans().for_each(|span| self.unmapped.add_span(span));

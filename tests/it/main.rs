@@ -26,6 +26,7 @@ mod help;
 mod info;
 mod inject;
 mod kernel_format;
+mod kernel_patches;
 mod layers;
 mod library;
 mod losses;

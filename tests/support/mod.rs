@@ -8,6 +8,7 @@ pub mod elf;
 pub mod events;
 pub mod frames;
 pub mod opcodes;
+pub mod patching;
 pub mod path;
 pub mod perf_data;
 pub mod program;

@@ -1,5 +1,6 @@
 //! What a follower is told about the trace unit and the fragment.
 
+use super::retry::PatchedKernel;
 use crate::base::{Cpu, Protocol, RecordTime, Tid};
 use crate::code::{Program, TableOptions};
 use crate::input::TimeConversion;
@@ -23,6 +24,8 @@ pub struct FollowerConfig<'p> {
     pub code_source: CodeSource,
     /// Whether the recorder was asked to trace user code.
     pub traces_user: bool,
+    /// Gives the code of the kernel's mappings in the place of the program.
+    pub kernel: Option<&'p dyn PatchedKernel>,
 }
 
 /// What says which code lies at an address.
@@ -90,6 +93,7 @@ impl<'p> FollowerConfig<'p> {
             ring_owner: None,
             code_source: CodeSource::Reader,
             traces_user: true,
+            kernel: None,
         }
     }
 

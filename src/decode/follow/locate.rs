@@ -97,6 +97,14 @@ impl<'p> Walker<'_, 'p> {
             self.output.totals.lacks_thread_ids = true;
         }
         if new != old {
+            self.note_context_change();
+            self.set_pe_context(new);
+        }
+    }
+
+    pub(super) fn set_pe_context(&mut self, new: PeContext) {
+        let old = self.state.pe_context;
+        if new != old {
             self.step_out_of_block();
             if self.config.code_source != CodeSource::Mappings || (new.tid, new.machine) != (old.tid, old.machine) {
                 *self.views = ViewCache::default();
@@ -211,15 +219,23 @@ impl<'p> Walker<'_, 'p> {
         let view = match &mut self.reader {
             Some(reader) => reader(address, self.state.pe_context.memory_context())
                 .and_then(|code| program.view_of(&code, &region, address, options)),
-            None => program.view_at(self.thread().tid, &region, address, options),
+            None => match self.kernel_code(region.mapping) {
+                Some(kernel) => kernel
+                    .code_at(region.mapping, address)
+                    .and_then(|code| program.view_of(&code, &region, address, options)),
+                None => program.view_at(self.thread().tid, &region, address, options),
+            },
         };
-        let view = view.ok_or((LossCause::MissingCode, Some(region.mapping)))?;
+        let Some(view) = view else {
+            let is_left_out = self.kernel_code(region.mapping).is_some_and(|kernel| kernel.is_left_out(address));
+            return Err((if is_left_out { LossCause::Mismatch } else { LossCause::MissingCode }, Some(region.mapping)));
+        };
         self.views.interval = self.views.interval.within(region.interval);
         self.views.remember(view);
         Ok(view)
     }
 
-    fn region_at(&mut self, address: Address) -> Result<Region, LossCause> {
+    pub(super) fn region_at(&mut self, address: Address) -> Result<Region, LossCause> {
         let PeContext { level, security, machine, time, .. } = self.state.pe_context;
         let (history, thread) = (&self.config.program.history, self.thread());
         if self.config.code_source != CodeSource::Mappings {

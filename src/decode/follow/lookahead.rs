@@ -177,15 +177,16 @@ impl Walker<'_, '_> {
     fn mismatch_count(&mut self, time: RecordTime, elements: &[Element]) -> u64 {
         let (mut state, mut views, mut output) = (self.state.clone(), self.views.clone(), FollowerOutput::default());
         state.stretch.restart(0);
-        Walker {
+        let mut trial = Walker {
             config: self.config,
             state: &mut state,
             views: &mut views,
             paths: self.paths,
             output: &mut output,
             reader: None,
-        }
-        .replay(time, elements);
+        };
+        trial.replay(time, elements);
+        trial.give_up_refuted();
         output.totals.losses.values().map(|amount| amount.times + amount.atoms).sum()
     }
 }

@@ -6,6 +6,7 @@ mod lookahead;
 mod partial;
 mod paths;
 mod reader;
+mod retry;
 mod return_stack;
 mod stretch;
 mod switch_order;
@@ -15,6 +16,8 @@ mod walk;
 pub use config::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 pub use paths::PathCache;
 pub use reader::MemoryContext;
+#[cfg(feature = "files")]
+pub use retry::{MOST_RETRIED_ATOMS, OtherForm, PatchedKernel, StretchEnd, TracedStretch, is_in_a64_kernel};
 
 use self::locate::PeContext;
 use self::lookahead::Lookahead;
@@ -175,16 +178,17 @@ impl ElementSink for Walker<'_, '_> {
     }
 }
 
-/// Whether an element, other than an address, ends a stretch by saying how far execution got.
-fn states_a_place(element: Element) -> bool {
-    matches!(
-        element,
-        Element::Exception(_) | Element::RanThrough(_) | Element::SourceAddress(_) | Element::Untraced { .. }
-    )
+/// Whether an element says where execution got to, and leaves it to the code how many waypoints that took.
+fn stands_for_unknown_atoms(element: Element) -> bool {
+    matches!(element, Element::RanThrough(_) | Element::SourceAddress(_) | Element::Untraced { .. })
 }
 
 impl Walker<'_, '_> {
     fn apply(&mut self, element: Element) {
+        if stands_for_unknown_atoms(element) {
+            self.give_up_refuted();
+            self.state.stretch.is_last_try = true;
+        }
         match element {
             Element::Atoms(atoms) => self.walk(atoms),
             Element::InstructionAtoms(atoms) => self.step(atoms),
@@ -201,14 +205,15 @@ impl Walker<'_, '_> {
             Element::Timestamp(counter) => self.set_time(counter),
             Element::Cycles(cycles) => self.output.packets.push(Packet::Cycles(cycles)),
         }
-        if states_a_place(element) {
-            self.confirm_stretch();
+        if stands_for_unknown_atoms(element) || matches!(element, Element::Exception(_)) {
+            self.end_stretch(element);
         }
     }
 
     /// Ends the fragment, or what came before a barrier.
     pub fn finish(&mut self) {
         self.release_all();
+        self.give_up_refuted();
         self.push_done_instructions();
     }
 
@@ -225,9 +230,11 @@ impl Walker<'_, '_> {
     }
 
     pub fn pause(&mut self) {
+        self.give_up_refuted();
         self.push_done_instructions();
         self.output.packets.push(Packet::Pause);
         self.forget_position(Position::Unknown);
+        self.confirm_stretch();
     }
 
     fn cross_gap(&mut self, gap: Gap) {
@@ -266,6 +273,7 @@ impl Walker<'_, '_> {
 
     #[cold]
     fn lose(&mut self, cause: LossCause, mapping: Option<MappingId>, address: Option<Address>) {
+        self.give_up_refuted();
         if cause == LossCause::Mismatch {
             return self.refute_stretch(mapping, address);
         }
@@ -280,6 +288,7 @@ impl Walker<'_, '_> {
             self.output.totals.hidden_callers.insert(((cause, mapping), caller.mapping));
         }
         self.forget_position(Position::Lost((cause, mapping)));
+        self.confirm_stretch();
     }
 
     fn push_loss(&mut self, loss: Loss) {
@@ -289,7 +298,6 @@ impl Walker<'_, '_> {
 
     /// Drops all that a discontinuity makes void.
     fn forget_position(&mut self, position: Position) {
-        self.confirm_stretch();
         self.state.announced = None;
         self.state.position = position;
         self.state.return_stack.clear();

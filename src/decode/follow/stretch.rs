@@ -14,8 +14,12 @@
 
 use std::mem;
 
+use super::locate::PeContext;
+use super::retry::{MOST_RETRIED_ATOMS, is_in_a64_kernel};
+use super::return_stack::ReturnStack;
 use super::{Position, Timing, Walker};
 use crate::base::Address;
+use crate::decode::element::{Atoms, Element};
 use crate::process::MappingId;
 use crate::queue::{Loss, LossCause, Packet};
 
@@ -32,6 +36,25 @@ pub(super) struct OpenStretch {
     is_overlong: bool,
     /// Its packets, between slices.
     held: HeldPackets,
+    /// What is known of it while it waits for a second try.
+    refuted: Option<Box<RefutedStretch>>,
+    /// Whether it is a loss at once if it is refuted.
+    pub is_last_try: bool,
+    /// The context that it started in, if that has changed.
+    pub earlier_context: Option<PeContext>,
+    /// The return stack that it started with, if it is in the kernel.
+    pub return_stack: ReturnStack,
+}
+
+/// A stretch that was taken back.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct RefutedStretch {
+    /// Its address is the start of the stretch.
+    pub loss: Loss,
+    pub items: Vec<StretchItem>,
+    atoms: usize,
+    /// How many events have come since it was refuted.
+    events: usize,
 }
 
 impl OpenStretch {
@@ -40,13 +63,16 @@ impl OpenStretch {
     pub fn restart(&mut self, begin: usize) {
         self.begin = begin;
         self.is_overlong = false;
+        self.is_last_try = false;
+        self.earlier_context = None;
     }
 }
 
 /// One atom or event of a stretch. Unlike packets, these do not depend on how the blocks were linked at the time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum StretchItem {
+pub(super) enum StretchItem {
     Atom { is_executed: bool },
+    ContextChange,
     Other(Packet),
 }
 
@@ -94,8 +120,25 @@ impl Walker<'_, '_> {
         self.state.stretch.restart(self.output.packets.len());
     }
 
+    /// Ends the stretch with an element that states a place, and that has just been applied.
+    pub(super) fn end_stretch(&mut self, last: Element) {
+        if self.state.stretch.refuted.is_some() {
+            self.retry_stretch(last);
+        }
+        self.confirm_stretch();
+        if self.config.has_return_stack {
+            match self.state.position {
+                Position::At(target) if is_in_a64_kernel(target.address) => {
+                    self.state.stretch.return_stack.clone_from(&self.state.return_stack);
+                }
+                _ => self.state.stretch.return_stack.clear(),
+            }
+        }
+    }
+
     /// Takes the packets that are not final out of the output, since that is about to be handed on.
     pub fn hold_stretch(&mut self) {
+        self.gather_refuted(None);
         let mut packets = self.withdraw();
         if self.config.timing == Timing::EventsOnly {
             packets.dedup_by(|later, earlier| {
@@ -148,7 +191,8 @@ impl Walker<'_, '_> {
         }
     }
 
-    /// Turns the stretch into a loss, because the code of `mapping` does not fit the trace at `address`.
+    /// Takes the stretch back, because the code of `mapping` does not fit the trace at `address`. It is a loss, unless
+    /// other patches of the kernel turn out to explain it once it has ended.
     pub(super) fn refute_stretch(&mut self, mapping: Option<MappingId>, address: Option<Address>) {
         let packets = self.withdraw();
         let start = match packets.first() {
@@ -163,15 +207,84 @@ impl Walker<'_, '_> {
         if start.is_none() {
             self.announce(mapping);
         }
-        let cause = LossCause::Mismatch;
-        self.push_loss(Loss { cause, address: start.or(address), mapping });
-        self.output.totals.losses.entry((cause, mapping)).or_default().atoms += counts(&packets).1;
-        self.output.packets.extend(packets.into_iter().filter(is_traced_event));
-        self.forget_position(Position::Lost((cause, mapping)));
+        let loss = Loss { cause: LossCause::Mismatch, address: start.or(address), mapping };
+        let items = items(&packets).map(|item| match item {
+            StretchItem::Other(Packet::Context(_)) => StretchItem::ContextChange,
+            other => other,
+        });
+        let refuted = RefutedStretch { loss, items: items.collect(), atoms: counts(&packets).1 as usize, events: 0 };
+        let stretch = &self.state.stretch;
+        let may_retry = !(stretch.is_overlong || stretch.is_last_try)
+            && loss.address.is_some_and(is_in_a64_kernel)
+            && mapping.is_some_and(|mapping| self.kernel_code(mapping).is_some());
+        self.forget_position(Position::Lost((loss.cause, mapping)));
+        self.state.stretch.begin = self.output.packets.len();
+        self.state.stretch.refuted = Some(Box::new(refuted));
+        if may_retry {
+            self.gather_refuted(None);
+        } else {
+            self.give_up_refuted();
+        }
     }
-}
 
-/// Whether a packet holds whatever the code is.
-fn is_traced_event(packet: &Packet) -> bool {
-    !has_instructions(packet) && !matches!(packet, Packet::Context(_))
+    /// Keeps atoms that cannot be followed for the second try, or else counts them as lost.
+    #[cold]
+    pub(super) fn skip_atoms(&mut self, Atoms { bits, count }: Atoms) {
+        if self.state.stretch.refuted.is_none() {
+            return self.drop_atoms(count);
+        }
+        self.gather_refuted((0..count).map(|index| StretchItem::Atom { is_executed: bits >> index & 1 == 1 }));
+    }
+
+    /// Notes that the context is about to change. What has run of the stretch belongs to the old one.
+    pub(super) fn note_context_change(&mut self) {
+        let Some(open) = self.output.packets.get(self.state.stretch.begin..) else { return };
+        if self.config.kernel.is_some() && (self.state.stretch.refuted.is_some() || open.iter().any(has_instructions)) {
+            self.state.stretch.earlier_context.get_or_insert(self.state.pe_context);
+            self.gather_refuted(Some(StretchItem::ContextChange));
+        }
+    }
+
+    /// Adds the events since the last call, and then `more`, to the refuted stretch if there is one.
+    fn gather_refuted(&mut self, more: impl IntoIterator<Item = StretchItem>) {
+        let Some(mut refuted) = self.state.stretch.refuted.take() else { return };
+        let events = self.output.packets.split_off(self.state.stretch.begin);
+        for item in events.into_iter().map(StretchItem::Other).chain(more) {
+            match &item {
+                StretchItem::Atom { .. } => refuted.atoms += 1,
+                StretchItem::ContextChange => refuted.events += 1,
+                StretchItem::Other(event) => refuted.events += self.weight(event),
+            }
+            refuted.items.push(item);
+        }
+        if refuted.atoms > MOST_RETRIED_ATOMS || refuted.events > LONGEST_STRETCH {
+            self.report_refuted(*refuted);
+        } else {
+            self.state.stretch.refuted = Some(refuted);
+        }
+    }
+
+    /// All of the refuted stretch, if there is one.
+    pub(super) fn take_refuted(&mut self) -> Option<Box<RefutedStretch>> {
+        self.gather_refuted(None);
+        self.state.stretch.refuted.take()
+    }
+
+    /// Makes a loss of the refuted stretch, if there is one.
+    pub(super) fn give_up_refuted(&mut self) {
+        if let Some(refuted) = self.take_refuted() {
+            self.report_refuted(*refuted);
+        }
+    }
+
+    pub(super) fn report_refuted(&mut self, RefutedStretch { loss, items, atoms, .. }: RefutedStretch) {
+        self.push_loss(loss);
+        self.output.totals.losses.entry((loss.cause, loss.mapping)).or_default().atoms += atoms as u64;
+        let events = items.into_iter().filter_map(|item| match item {
+            StretchItem::Other(packet) if !has_instructions(&packet) => Some(packet),
+            _ => None,
+        });
+        self.output.packets.extend(events);
+        self.confirm_stretch();
+    }
 }

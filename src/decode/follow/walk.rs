@@ -4,7 +4,7 @@ use super::paths::CachedPath;
 use super::{Position, Walker};
 use crate::base::Address;
 use crate::code::{BlockId, CodeView};
-use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
+use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms, Element};
 use crate::isa::{Isa, Kind, Target};
 use crate::queue::{BlockPath, LossCause, Packet};
 
@@ -96,7 +96,7 @@ impl<'p> Walker<'_, 'p> {
     fn walk_blocks(&mut self, atoms: Atoms) {
         let (AtomString(mut string), mut count) = (atoms.into(), atoms.count);
         while count > 0 {
-            let Some((view, first)) = self.block_for_atom() else { return self.drop_atoms(count) };
+            let Some((view, first)) = self.block_for_atom() else { return self.skip_atoms(AtomString(string).into()) };
             let (blocks, start) = (view.table.blocks(), view.address(view.table.block(first).offset()));
             if let Some(&path) = self.paths.get(start, AtomString(string)).filter(|path| path.view == view.id) {
                 return self.take_path(view, &path, count);
@@ -131,7 +131,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     /// Moves past a direct branch, or one that was not taken, whose edge has no link.
-    fn leave_block_directly(&mut self, view: &'p CodeView, id: BlockId, executed: bool) {
+    pub(super) fn leave_block_directly(&mut self, view: &'p CodeView, id: BlockId, executed: bool) {
         let block = view.table.block(id);
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
@@ -183,7 +183,7 @@ impl<'p> Walker<'_, 'p> {
     #[inline(always)]
     pub(super) fn go_to(&mut self, target: Target) {
         if self.config.has_return_stack || !matches!(self.state.position, Position::AfterIndirect { .. }) {
-            self.prepare_to_go_to(target);
+            return self.go_to_with_care(target);
         }
         self.state.position = Position::At(target);
         self.confirm_stretch();
@@ -191,7 +191,7 @@ impl<'p> Walker<'_, 'p> {
 
     /// Handles an address that is more than the plain target of an indirect branch.
     #[inline(never)]
-    fn prepare_to_go_to(&mut self, target: Target) {
+    fn go_to_with_care(&mut self, target: Target) {
         self.push_done_instructions();
         self.state.return_stack.finish_flush();
         self.note_indirect_call();
@@ -207,6 +207,8 @@ impl<'p> Walker<'_, 'p> {
             let mapping = self.views.current().map(|view| view.mapping);
             self.lose(LossCause::Mismatch, mapping, Some(expected));
         }
+        self.state.position = Position::At(target);
+        self.end_stretch(Element::Address(target));
     }
 
     /// Puts the return address of an indirect call that was just taken on the return stack.

@@ -1,10 +1,12 @@
 //! What is in a recording, and why its output may be empty. The names of the fields are the keys of the JSON.
 
 mod binaries;
+mod kernel;
 
 use serde::Serialize;
 
 pub use self::binaries::Binary;
+pub use self::kernel::PatchInfo;
 use super::{Finding, findings, why_nothing_decoded};
 use crate::analysis::code_stats::CodeStats;
 use crate::base::{Escaped, Protocol, TraceId};
@@ -21,6 +23,8 @@ pub struct Info {
     pub units: Vec<UnitInfo>,
     pub sources: Vec<SourceInfo>,
     pub binaries: Vec<Binary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_patches: Option<PatchInfo>,
     pub losses: Vec<Finding>,
     /// Why no instruction was decoded, if none was.
     pub why_empty: Option<String>,
@@ -133,6 +137,7 @@ impl Info {
             units: units.collect(),
             sources: totals.bytes.iter().map(|(&(sink, id), &bytes)| source(recording, sink, id, bytes)).collect(),
             binaries,
+            kernel_patches: PatchInfo::new(trace, totals),
             losses,
             why_empty,
             advice,
