@@ -95,6 +95,9 @@ mod perf_data;
 mod platform;
 mod process;
 mod queue;
+#[cfg(feature = "cli")]
+#[cfg(all(any(target_os = "linux", target_os = "android"), any(target_arch = "aarch64", target_arch = "x86_64")))]
+mod record;
 #[cfg(feature = "files")]
 mod session;
 mod workers;

@@ -19,6 +19,7 @@ mod overwrite;
 mod postmortem;
 mod profile;
 mod progress;
+mod record;
 mod report;
 mod report_events;
 mod script;
@@ -51,6 +52,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Record(record::Args),
     Script(WithSearch<script::Args>),
     Info(WithSearch<info::Args>),
     Report(WithSearch<report::Args>),
@@ -94,6 +96,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Inject(command) => command.run(search, inject::run),
         Command::Script(command) => command.run(search, script::run),
         Command::Merge(command) => command.run(search, profile::merge::run),
+        Command::Record(args) => record::run(&args),
         Command::Profile(command) => command.run(search, profile::run),
         Command::Report(command) => command.run(search, report::run),
         Command::Calls(command) => command.run(search, calls::run),

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -54,6 +55,14 @@ fn billionths(text: &str) -> Option<u64> {
     let fraction =
         Some(fraction).filter(|digits| digits.len() <= 9 && digits.bytes().all(|byte| byte.is_ascii_digit()))?;
     whole.parse::<u64>().ok()?.checked_mul(BILLION)?.checked_add(format!("{fraction:0<9}").parse().ok()?)
+}
+
+/// A length of time above 0, in seconds.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    billionths(&format!("0{text}"))
+        .filter(|&time| time > 0)
+        .map(Duration::from_nanos)
+        .ok_or("give a number of seconds, such as 2 or 0.5")
 }
 
 fn range(text: &str) -> Option<RangeInclusive<u64>> {

@@ -9,6 +9,9 @@ mod findings;
 pub mod info;
 mod no_samples;
 pub mod profile;
+#[cfg(feature = "cli")]
+#[cfg(all(any(target_os = "linux", target_os = "android"), any(target_arch = "aarch64", target_arch = "x86_64")))]
+pub mod recording;
 mod settings;
 
 pub use conclusion::Conclusion;

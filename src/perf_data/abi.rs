@@ -35,6 +35,10 @@ pub mod attr_offset {
     pub const SAMPLE_TYPE: usize = 24;
     pub const READ_FORMAT: usize = 32;
     pub const FLAGS: usize = 40;
+    pub const WAKEUP_WATERMARK: usize = 48;
+    /// `config1`, `config2` and `config3`.
+    pub const MORE_CONFIG: [usize; 3] = [56, 64, 128];
+    pub const AUX_WATERMARK: usize = 104;
     pub const BREAKPOINT_TYPE: usize = 52;
     pub const BREAKPOINT_ADDRESS: usize = 56;
     pub const BRANCH_SAMPLE_TYPE: usize = 72;
@@ -44,16 +48,29 @@ pub mod attr_offset {
 
 /// The bit fields of `perf_event_attr`.
 pub mod attr_flag {
+    pub const DISABLED: u64 = 1;
     pub const INHERIT: u64 = 1 << 1;
     pub const EXCLUDE_USER: u64 = 1 << 4;
     pub const EXCLUDE_KERNEL: u64 = 1 << 5;
     pub const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+    pub const MMAP: u64 = 1 << 8;
+    pub const COMM: u64 = 1 << 9;
     pub const FREQUENCY: u64 = 1 << 10;
+    pub const ENABLE_ON_EXEC: u64 = 1 << 12;
+    pub const TASK: u64 = 1 << 13;
+    pub const WATERMARK: u64 = 1 << 14;
     /// Where the two bits of `precise_ip` start.
     pub const PRECISION_SHIFT: u32 = 15;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
     pub const EXCLUDE_HOST: u64 = 1 << 19;
     pub const EXCLUDE_GUEST: u64 = 1 << 20;
+    pub const MMAP2: u64 = 1 << 23;
+    pub const COMM_EXEC: u64 = 1 << 24;
+    pub const CONTEXT_SWITCH: u64 = 1 << 26;
+    pub const KSYMBOL: u64 = 1 << 29;
+    pub const BPF_EVENT: u64 = 1 << 30;
+    pub const TEXT_POKE: u64 = 1 << 33;
+    pub const BUILD_ID: u64 = 1 << 34;
 }
 
 /// The `config` of some of the kernel's generic hardware events.
@@ -93,6 +110,13 @@ pub mod aux_flag {
     pub const COLLISION: u64 = 8;
     /// CoreSight's own: the trace is not in frames.
     pub const RAW: u64 = 0x100;
+}
+
+/// The word before each trace unit's registers in CoreSight's AUXTRACE_INFO record.
+pub mod coresight_magic {
+    pub const ETM3: u64 = 0x3030_3030_3030_3030;
+    pub const ETM4: u64 = 0x4040_4040_4040_4040;
+    pub const ETE: u64 = 0x5050_5050_5050_5050;
 }
 
 /// Numbers in a call chain that are not addresses: they say whose the next addresses are.

@@ -108,7 +108,7 @@ impl PerfEvent {
 
     /// Its `perf_event_attr` in `size` bytes, which must be enough for the fields of this struct. They replace
     /// those in [`Self::attr`], which gives the rest.
-    pub(super) fn encode_attr(&self, size: usize) -> Vec<u8> {
+    pub fn encode_attr(&self, size: usize) -> Vec<u8> {
         let mut attr = self.attr.clone();
         attr.resize(size, 0);
         let mut set = |offset: usize, bytes: &[u8]| attr[offset..offset + bytes.len()].copy_from_slice(bytes);

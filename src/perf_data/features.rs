@@ -29,14 +29,18 @@ impl Feature {
     pub const NUMA_TOPOLOGY: Self = Self(14);
     pub const BRANCH_STACK: Self = Self(15);
     pub const PMU_MAPPINGS: Self = Self(16);
+    pub const AUXTRACE_INDEX: Self = Self(18);
     pub const SAMPLE_TIMES: Self = Self(21);
     pub const CLOCK_ID: Self = Self(23);
+    pub const BPF_PROG_INFO: Self = Self(25);
     pub const CLOCK_DATA: Self = Self(29);
     pub const SIMPLEPERF_FILES_1: Self = Self(128);
     pub const SIMPLEPERF_META: Self = Self(129);
     pub const SIMPLEPERF_FILES_2: Self = Self(132);
     pub const SIMPLEPERF_BRANCH_LISTS: Self = Self(133);
     pub const SIMPLEPERF_FIRST_MAPS: Self = Self(134);
+    /// Our own section, which other readers pass over: the traced machine's vDSO.
+    pub const VDSO_IMAGE: Self = Self(200);
 }
 
 /// The feature sections of a recording. Text is as recorded: not escaped.

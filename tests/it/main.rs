@@ -41,6 +41,7 @@ mod profile_files;
 mod profile_lists;
 mod protocols;
 mod queues;
+mod record;
 mod recordings;
 mod refuted;
 mod report;

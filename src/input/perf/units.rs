@@ -5,11 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::base::{Cpu, Etm3Registers, Etm4Registers, Protocol, TraceId};
 use crate::input::limits::MAX_CPUS;
 use crate::input::{Defect, Framing, InputError, Recording, Sink, SinkId, TraceUnit, UnitId};
-use crate::perf_data::{FieldReader, words};
-
-const ETM3_MAGIC: u64 = 0x3030_3030_3030_3030;
-const ETM4_MAGIC: u64 = 0x4040_4040_4040_4040;
-const ETE_MAGIC: u64 = 0x5050_5050_5050_5050;
+use crate::perf_data::{FieldReader, coresight_magic, words};
 
 /// What CoreSight's AUXTRACE_INFO record says: the trace unit of each CPU, and how trace was collected.
 #[derive(Debug, Default)]
@@ -43,30 +39,30 @@ impl CoreSightInfo {
 fn read_unit(fields: &mut FieldReader<'_>, version: u64) -> Option<TraceUnit> {
     let (magic, cpu) = (fields.u64()?, fields.u64()?);
     let registers = match magic {
-        ETM3_MAGIC => 4,
-        ETM4_MAGIC => 7,
-        ETE_MAGIC => 8,
+        coresight_magic::ETM3 => 4,
+        coresight_magic::ETM4 => 7,
+        coresight_magic::ETE => 8,
         _ => return None,
     };
     let count = if version == 0 { registers } else { fields.u64()? };
     let values = fields.items(count, 8)?;
     let value = |index: u64| words(values).nth(index as usize);
     let register = |index| value(index).map(|word| word as u32);
-    let protocol = if magic == ETM3_MAGIC {
+    let protocol = if magic == coresight_magic::ETM3 {
         let (cr, ccer, idr) = (register(0)?, register(2)?, register(3)?);
         Protocol::from_etm3(Etm3Registers { cr, ccer, idr, ..Etm3Registers::default() })
     } else {
         let [configr, idr0, idr1, idr2, idr8] = [register(0)?, register(2)?, register(3)?, register(4)?, register(5)?];
-        let devarch = if magic == ETE_MAGIC { register(7)? } else { 0 };
+        let devarch = if magic == coresight_magic::ETE { register(7)? } else { 0 };
         let unit = Etm4Registers { configr, idr0, idr1, idr2, idr8, devarch, ..Etm4Registers::default() };
-        Protocol::from_etm4(unit, magic == ETE_MAGIC)
+        Protocol::from_etm4(unit, magic == coresight_magic::ETE)
     };
     Some(TraceUnit {
         cpu: Cpu(u32::try_from(cpu).ok()?),
         protocol,
         trace_id: TraceId::of_source(value(1)?),
         // The source of timestamps follows the registers.
-        counts_kernel_time: magic != ETM3_MAGIC && value(registers) == Some(1),
+        counts_kernel_time: magic != coresight_magic::ETM3 && value(registers) == Some(1),
     })
 }
 

@@ -51,6 +51,7 @@ impl AuxTraceRecord {
 pub struct AuxTraceKind(pub u32);
 
 impl AuxTraceKind {
+    pub const INTEL_PT: Self = Self(1);
     pub const CORESIGHT: Self = Self(3);
 
     /// Words that read well before "trace".

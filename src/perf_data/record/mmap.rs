@@ -66,7 +66,7 @@ impl MapDetails {
 
 impl<'a> MapRecord<'a> {
     /// `None` for a record of another type.
-    pub(super) fn parse(record: &RawRecord<'a>) -> Option<Self> {
+    pub fn parse(record: &RawRecord<'a>) -> Option<Self> {
         let mut fields = record.fields();
         let (pid, tid) = fields.thread()?;
         let (start, len, file_offset) = (Address(fields.u64()?), fields.u64()?, fields.u64()?);

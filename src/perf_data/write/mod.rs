@@ -4,11 +4,13 @@
 //! puts the header, the events and the feature sections around them.
 
 mod encode;
+mod features;
 mod records;
 mod sample;
 mod writer;
 
 pub use encode::*;
+pub use features::NewFeatures;
 pub use records::*;
 pub use sample::*;
 pub use writer::*;

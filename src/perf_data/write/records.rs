@@ -3,7 +3,10 @@
 use super::encode::{PATH_ROOM, WritableRecord, pair, push_string, push_words, thread_word};
 use crate::base::BuildId;
 use crate::perf_data::abi::misc_flag;
-use crate::perf_data::record::{AuxTraceErrorRecord, BuildIdRecord, CommRecord, FileIdentity, MapRecord, RecordKind};
+use crate::perf_data::record::{
+    AuxTraceErrorRecord, AuxTraceInfoRecord, AuxTraceRecord, BuildIdRecord, CommRecord, FileIdentity, MapRecord,
+    RecordKind, TaskRecord, TimeConvRecord,
+};
 
 /// The kernel keeps a thread's name in this many bytes, with its NUL.
 const NAME_ROOM: usize = 16;
@@ -125,5 +128,57 @@ impl WritableRecord for AuxTraceErrorRecord<'_> {
         let end = out.len() + MESSAGE_SIZE;
         push_string(out, self.message.as_bytes(), MESSAGE_SIZE);
         out.resize(end, 0);
+    }
+}
+
+/// It is written as a FORK record.
+impl WritableRecord for TaskRecord {
+    fn kind(&self) -> RecordKind {
+        RecordKind::FORK
+    }
+
+    fn misc(&self) -> u16 {
+        flag_if(self.is_synthesised, misc_flag::FORK_IS_SYNTHESISED)
+    }
+
+    fn push_fields(&self, out: &mut Vec<u8>) {
+        let no_time = 0;
+        let pids = pair(self.pid.0.cast_unsigned(), self.parent_pid.0.cast_unsigned());
+        push_words(out, [pids, pair(self.tid.0.cast_unsigned(), self.parent_tid.0.cast_unsigned()), no_time]);
+    }
+}
+
+impl WritableRecord for AuxTraceInfoRecord<'_> {
+    fn kind(&self) -> RecordKind {
+        RecordKind::AUXTRACE_INFO
+    }
+
+    fn push_fields(&self, out: &mut Vec<u8>) {
+        push_words(out, [self.kind.0.into()]);
+        out.extend(self.settings);
+    }
+}
+
+impl WritableRecord for AuxTraceRecord {
+    fn kind(&self) -> RecordKind {
+        RecordKind::AUXTRACE
+    }
+
+    fn push_fields(&self, out: &mut Vec<u8>) {
+        push_words(out, [self.size, self.offset, self.reference]);
+        push_words(out, [pair(self.index.cast_unsigned(), self.tid.0.cast_unsigned())]);
+        push_words(out, [self.cpu.map_or(u32::MAX, |cpu| cpu.0).into()]);
+    }
+}
+
+impl WritableRecord for TimeConvRecord {
+    fn kind(&self) -> RecordKind {
+        RecordKind::TIME_CONV
+    }
+
+    fn push_fields(&self, out: &mut Vec<u8>) {
+        let (recent, mask) = self.short_counter.unwrap_or_default();
+        push_words(out, [self.shift, self.multiplier, self.zero, recent, mask]);
+        out.extend([true, self.short_counter.is_some()].map(u8::from));
     }
 }
