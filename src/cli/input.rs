@@ -15,7 +15,7 @@ use super::search::SearchArgs;
 use crate::base::Escaped;
 use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
-use crate::input::Recording;
+use crate::input::{Input, Recording, open_live};
 use crate::session::Session;
 
 /// More threads than this only cost memory.
@@ -74,6 +74,11 @@ pub fn shown(path: &Path) -> Escaped<'_> {
 impl InputArgs {
     pub fn open(&self) -> Result<Recording> {
         self.run.open(&self.input)
+    }
+
+    /// Opens the recording, without waiting for the end of a pipe that has no trace.
+    pub fn open_live(&self) -> Result<Input> {
+        self.run.capture.open_with(&self.input, open_live).with_context(|| shown(&self.input).to_string())
     }
 }
 

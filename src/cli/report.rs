@@ -52,17 +52,17 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
         bail!(Usage(format!("--sort names {} twice", key.name())));
     }
-    let recording = args.session.input.open()?;
-    if args.events.apply_to(&recording) {
+    let input = args.events.open(&args.session)?;
+    if args.events.apply_to(&input.recording) {
         if !args.sort.is_empty() || args.order.is_some() {
             bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");
         }
         if args.inline || args.short {
             bail!("--inline and --short are for trace, and the recording has none; leave them out to count its events");
         }
-        return args.events.report(&recording, &args.session, search, args.json);
+        return args.events.report(input, &args.session, search, args.json);
     }
-    let session = args.session.session(recording, search)?.without_sample_times();
+    let session = args.session.session(input.recording, search)?.without_sample_times();
     let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
     let (counter, outcome) = session.count_report(ReportRequest { keys, shows_inlining: args.inline });
     if outcome.totals.instructions > 0 {

@@ -1,5 +1,8 @@
 //! The sums of a recording's own events, as a table or as JSON.
 
+use std::io::{self, Write};
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::table::Table;
@@ -19,6 +22,31 @@ pub trait EventTable: Serialize + Sized {
             Ok(Table::new("# ", Self::headings(rows), rows.iter().map(Self::cells)).to_string())
         }
     }
+
+    /// Writes the rows of one interval, if it has any, and flushes them.
+    fn write_interval(rows: &[Self], interval: Range<u64>, json: bool, out: &mut impl Write) -> io::Result<()> {
+        if json {
+            for row in rows {
+                serde_json::to_writer(
+                    &mut *out,
+                    &RowOfInterval { start_ns: interval.start, end_ns: interval.end, row },
+                )?;
+                writeln!(out)?;
+            }
+        } else if !rows.is_empty() {
+            let [start, end] = [interval.start, interval.end].map(|time| Nanoseconds(time).in_seconds());
+            write!(out, "# from {start} to {end}\n{}\n", Self::render(rows, false)?)?;
+        }
+        out.flush()
+    }
+}
+
+#[derive(Serialize)]
+struct RowOfInterval<'a, Row> {
+    start_ns: u64,
+    end_ns: u64,
+    #[serde(flatten)]
+    row: &'a Row,
 }
 
 impl EventTable for EventCount {

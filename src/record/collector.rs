@@ -28,8 +28,7 @@ pub struct Collector {
     is_snapshot: bool,
     build_ids: BuildIdList,
     bpf: BpfPrograms,
-    /// How many more rounds must be ended before a live reader, who waits for two, lets the latest records out.
-    open_rounds: u8,
+    has_open_round: bool,
     pub summary: RecordSummary,
 }
 
@@ -61,7 +60,7 @@ impl Collector {
             is_snapshot: options.snapshot.is_some(),
             build_ids,
             bpf: BpfPrograms::default(),
-            open_rounds: 0,
+            has_open_round: false,
             summary: RecordSummary { has_trace_event: plan.trace.is_some(), ..RecordSummary::default() },
         })
     }
@@ -93,8 +92,9 @@ impl Collector {
         } else if !self.is_snapshot {
             rings.drain_trace(&mut self.output, is_running)?;
         }
-        if self.open_rounds > 0 || self.output.trace_bytes > trace_before {
-            self.open_rounds = self.open_rounds.saturating_sub(1);
+        // Empty rounds tell the reader of a pipe that time goes on.
+        if self.output.is_pipe || self.has_open_round || self.output.trace_bytes > trace_before {
+            self.has_open_round = false;
             let mut round = Vec::new();
             push_record(&mut round, &UntypedRecord { kind: RecordKind::FINISHED_ROUND, misc: 0, parts: &[] });
             self.output.writer.write_records(&round)?;
@@ -106,7 +106,7 @@ impl Collector {
         let mut rest = records;
         while let Some(record) = RawRecord::parse(0, rest) {
             self.learn_from(&record);
-            self.open_rounds = 2;
+            self.has_open_round = true;
             rest = record.payload;
         }
         self.output.writer.write_records(records)

@@ -18,6 +18,7 @@ const DATA_FILE: &str = "data";
 /// A recording that is being written.
 pub struct RecordOutput {
     pub writer: PerfWriter<BufWriter<File>>,
+    pub is_pipe: bool,
     pub trace_bytes: u64,
     buffers: u64,
 }
@@ -71,7 +72,7 @@ impl RecordOutput {
         let form = if can_seek { FileForm::File } else { FileForm::Pipe };
         let mut writer = PerfWriter::start(BufWriter::new(file), form, events, features)?;
         writer.write_features_early()?;
-        Ok(Self { writer, trace_bytes: 0, buffers: 0 })
+        Ok(Self { writer, is_pipe: !can_seek, trace_bytes: 0, buffers: 0 })
     }
 
     /// Writes an AUXTRACE record, whose size and reference it sets, and its trace.

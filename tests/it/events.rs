@@ -246,6 +246,32 @@ fn pairs_are_matched_by_thread_or_by_a_field() {
 }
 
 #[test]
+fn each_interval_has_the_events_in_it_and_the_pairs_that_ended_in_it() {
+    let mut driver = Driver::new();
+    driver.begin(at(10, 2), 1).begin(at(11, 3), 2).end(at(10, 4), 1).end(at(11, 11), 2).begin(at(20, 11), 3);
+    let recorded = driver.record();
+    let counts = recorded.run("report --interval 2").clean().lines();
+    let headings: Vec<_> = counts.iter().filter(|line| line.starts_with("# from")).collect();
+    assert_eq!(
+        headings,
+        ["2.000000000 to 4", "4.000000000 to 6", "10.000000000 to 12"]
+            .map(|it| format!("# from {it}.000000000"))
+            .each_ref()
+    );
+    assert_eq!(counts[2], "2 10 game gpu:wait_begin");
+    assert_eq!(recorded.run_with_input("report -i - --interval 2", driver.data.to_pipe()).clean().lines(), counts);
+
+    let pairs = recorded.run("report --interval 2 --pair wait_begin,wait_end --json").clean().objects();
+    let summary =
+        |row: &serde_json::Value| ["start_ns", "total_ns", "unmatched_begins"].map(|key| row[key].as_u64().unwrap());
+    assert_eq!(
+        pairs.iter().map(summary).collect::<Vec<_>>(),
+        [[4 * SECOND, 2 * SECOND, 0], [10 * SECOND, 8 * SECOND, 0], [10 * SECOND, 0, 1]]
+    );
+    Recorded::fixture("sort").run("report --interval 1").exits(1).mentions("no tracepoints");
+}
+
+#[test]
 fn a_pair_that_cannot_be_made_is_refused_with_the_reason() {
     let recorded = Driver::new().begin(at(10, 2), 1).record();
     for (pair, status, reason) in [

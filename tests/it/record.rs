@@ -30,7 +30,7 @@ fn folder_if_allowed() -> Option<Recorded> {
     );
     // The test harness hides what `eprintln!` prints.
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    write!(std::io::stderr(), "skipped {test}: {}", trial.stderr).unwrap();
+    std::io::stderr().write_all(format!("skipped {test}: {}", trial.stderr).as_bytes()).unwrap();
     None
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::attribution::thread_at;
+use super::sums::EventSums;
 use crate::base::Tid;
 use crate::input::PerfData;
 use crate::perf_data::SampleRecord;
@@ -34,19 +35,36 @@ pub struct EventCount {
     pub count: u64,
 }
 
-/// Counts the samples that pass, and gives the most frequent first.
-pub fn count_events(perf: &PerfData, history: &History, passes: impl Fn(&SampleRecord<'_>) -> bool) -> Vec<EventCount> {
-    let mut counts = BTreeMap::new();
-    for sample in perf.unsorted_samples().filter(passes) {
-        *counts.entry((NamedProcess::of(history, &sample), sample.event)).or_default() += 1;
+/// Counts samples by process and event.
+pub struct EventCounter {
+    event_names: Vec<String>,
+    counts: BTreeMap<(NamedProcess, usize), u64>,
+}
+
+impl EventCounter {
+    pub fn new(perf: &PerfData) -> Self {
+        let formats = perf.formats();
+        let event_names = perf.events.iter().map(|event| event.shown_name(&formats)).collect();
+        Self { event_names, counts: BTreeMap::new() }
     }
-    let formats = perf.formats();
-    let row = |((process, event), count): ((NamedProcess, usize), u64)| EventCount {
-        process,
-        event: perf.events[event].shown_name(&formats),
-        count,
-    };
-    let mut rows: Vec<_> = counts.into_iter().map(row).collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.count));
-    rows
+}
+
+impl EventSums for EventCounter {
+    type Row = EventCount;
+
+    fn add(&mut self, history: &History, sample: &SampleRecord<'_>) {
+        *self.counts.entry((NamedProcess::of(history, sample), sample.event)).or_default() += 1;
+    }
+
+    /// The most frequent come first.
+    fn take_rows(&mut self) -> Vec<EventCount> {
+        let row = |((process, event), count): ((NamedProcess, usize), u64)| EventCount {
+            process,
+            event: self.event_names[event].clone(),
+            count,
+        };
+        let mut rows: Vec<_> = std::mem::take(&mut self.counts).into_iter().map(row).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.count));
+        rows
+    }
 }

@@ -1,53 +1,17 @@
-//! The time between two events, such as a system call's entry and exit, summed for each process.
+//! The time between the two events of a pair, summed for each process.
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::counts::NamedProcess;
-use crate::base::Tid;
-use crate::input::PerfData;
-use crate::perf_data::{FieldValue, PerfEvent, SampleRecord, SampleType, TracepointField};
+use super::pairing::PairRole;
+use super::sums::EventSums;
+use crate::base::{Cpu, Tid};
+use crate::perf_data::{FieldValue, SampleRecord};
 use crate::process::History;
 use crate::queue::ThreadKey;
-
-/// The argument `BEGIN,END[,FIELD]`.
-#[derive(Clone, Debug)]
-pub struct Pairing {
-    events: [String; 2],
-    field: Option<String>,
-}
-
-impl FromStr for Pairing {
-    type Err = &'static str;
-
-    fn from_str(argument: &str) -> Result<Self, Self::Err> {
-        match argument.split(',').collect::<Vec<_>>()[..] {
-            ref names if names.contains(&"") => Err("a name is empty"),
-            [begin, end, ref field @ ..] if field.len() < 2 => {
-                Ok(Self { events: [begin.into(), end.into()], field: field.first().map(|&field| field.into()) })
-            }
-            _ => Err("give two events, and perhaps a field of both"),
-        }
-    }
-}
-
-/// Why a recording cannot be paired as asked.
-#[derive(Debug, thiserror::Error)]
-pub enum PairingError {
-    #[error("the recording has no event '{0}'; `csdecode info` lists its events")]
-    NoEvent(String),
-    #[error("several events are called '{0}'; put the subsystem and a colon before it")]
-    Ambiguous(String),
-    #[error("the begin and the end are the same event")]
-    SameEvent,
-    #[error("the event '{0}' was recorded without times")]
-    NoTime(String),
-    #[error("the event '{event}' has no field '{field}'; it has: {known}")]
-    NoField { event: String, field: String, known: String },
-}
 
 /// The pairs that one process began.
 #[derive(Serialize)]
@@ -71,135 +35,168 @@ pub struct PairSums {
     pub unmatched_ends: u64,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum PairKey<'a> {
+/// What a begin and its end have in common.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum PairKey {
     Thread(ThreadKey),
-    Text(&'a [u8]),
+    Text(Vec<u8>),
     Numbers(Vec<i128>),
 }
 
-/// The process and the value of the splitting field, which tell rows apart.
-type PairGroup = (NamedProcess, Option<String>);
-
-/// The begins with one key that wait for their ends.
-#[derive(Default)]
-struct OpenBegins {
-    /// By the order of their coming.
-    begins: BTreeMap<usize, (ThreadKey, PairGroup, u64)>,
-    of_thread: FxHashMap<ThreadKey, usize>,
-}
-
-impl OpenBegins {
-    /// An end belongs to its own thread's begin if there is one, and otherwise to the oldest.
-    fn take(&mut self, thread: ThreadKey) -> Option<(PairGroup, u64)> {
-        let place = *self.of_thread.get(&thread).or(self.begins.keys().next())?;
-        let (thread, group, time) = self.begins.remove(&place)?;
-        self.of_thread.remove(&thread);
-        Some((group, time))
-    }
-}
-
-impl Pairing {
-    /// The name of the event that `wanted` stands for, and one of its fields.
-    fn resolve(
-        perf: &PerfData,
-        wanted: &str,
-        field: Option<&str>,
-    ) -> Result<(String, Option<TracepointField>), PairingError> {
-        let formats = perf.formats();
-        let all = perf.events.iter().map(|event| (event.shown_name(&formats), event));
-        let mut matches = all.filter(|(name, _)| name == wanted || name.split(':').nth(1) == Some(wanted));
-        let (name, event) = matches.next().ok_or_else(|| PairingError::NoEvent(wanted.into()))?;
-        if matches.any(|(other, _)| other != name) {
-            return Err(PairingError::Ambiguous(wanted.into()));
-        }
-        if !event.sample_type.has(SampleType::TIME) {
-            return Err(PairingError::NoTime(name));
-        }
-        let Some(field) = field else { return Ok((name, None)) };
-        let format = formats.get(event.config).filter(|_| event.pmu_type == PerfEvent::TRACEPOINT);
-        let fields = format.map_or(&[][..], |format| &format.fields);
-        match fields.iter().find(|known| known.name == field) {
-            Some(field) => Ok((name, Some(field.clone()))),
-            None => {
-                let names = fields.iter().map(|known| known.name.escape_debug().to_string());
-                Err(PairingError::NoField {
-                    event: name,
-                    field: field.to_owned(),
-                    known: names.collect::<Vec<_>>().join(", "),
-                })
-            }
-        }
-    }
-
-    /// A pair's time goes to the process of its begin, and to the value that that has in the field `split`. The longest total comes first.
-    pub fn times(
-        &self,
-        perf: &PerfData,
-        history: &History,
-        split: Option<&str>,
-        passes: impl Fn(&SampleRecord<'_>) -> bool,
-    ) -> Result<Vec<PairTimes>, PairingError> {
-        let resolve = |index: usize, field| Self::resolve(perf, &self.events[index], field);
-        let (begin, end) = (resolve(0, self.field.as_deref())?, resolve(1, self.field.as_deref())?);
-        // An end without a begin is counted under its own value, if it has the field too.
-        let (begin_split, end_split) = (resolve(0, split)?.1, resolve(1, split).ok().and_then(|(_, field)| field));
-        if begin.0 == end.0 {
-            return Err(PairingError::SameEvent);
-        }
-        let formats = perf.formats();
-        let role = |event: &PerfEvent| {
-            [(true, &begin), (false, &end)].into_iter().find(|it| it.1.0 == event.shown_name(&formats))
-        };
-        let roles: Vec<_> = perf.events.iter().map(role).collect();
-        let (mut waiting, mut sums) =
-            (FxHashMap::<PairKey<'_>, OpenBegins>::default(), BTreeMap::<PairGroup, PairSums>::new());
-        let mut samples: Vec<_> = perf
-            .unsorted_samples()
-            .filter(passes)
-            .filter_map(|sample| {
-                let (is_begin, (_, field)) = roles[sample.event]?;
-                let tid = sample.thread.map_or(Tid::NONE, |(_, tid)| tid);
-                let thread = ThreadKey::new(tid, sample.cpu.unwrap_or_default());
-                let key = field
-                    .as_ref()
-                    .map_or(Some(PairKey::Thread(thread)), |field| field.value(sample.raw).map(PairKey::from));
-                let split = if is_begin { &begin_split } else { &end_split };
-                let value = split.as_ref().and_then(|field| field.value(sample.raw)).map(|value| value.to_string());
-                Some((sample.time?, is_begin, thread, key, (NamedProcess::of(history, &sample), value)))
-            })
-            .collect();
-        samples.sort_by_key(|sample| sample.0);
-        for (place, (time, is_begin, thread, key, group)) in samples.into_iter().enumerate() {
-            if is_begin {
-                sums.entry(group.clone()).or_default().unmatched_begins += 1;
-                let Some(open) = key.map(|key| waiting.entry(key).or_default()) else { continue };
-                // A thread that begins again has given its earlier begin up.
-                open.of_thread.insert(thread, place).and_then(|earlier| open.begins.remove(&earlier));
-                open.begins.insert(place, (thread, group, time));
-            } else if let Some((owner, since)) = key.and_then(|key| waiting.get_mut(&key)?.take(thread)) {
-                let sum = sums.entry(owner).or_default();
-                sum.count += 1;
-                sum.unmatched_begins -= 1;
-                sum.total_ns = sum.total_ns.saturating_add(time - since);
-                sum.longest_ns = sum.longest_ns.max(time - since);
-            } else {
-                sums.entry(group).or_default().unmatched_ends += 1;
-            }
-        }
-        let mut rows: Vec<_> =
-            sums.into_iter().map(|((process, split), sums)| PairTimes { process, split, sums }).collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.sums.total_ns));
-        Ok(rows)
-    }
-}
-
-impl<'a> From<FieldValue<'a>> for PairKey<'a> {
-    fn from(value: FieldValue<'a>) -> Self {
+impl From<FieldValue<'_>> for PairKey {
+    fn from(value: FieldValue<'_>) -> Self {
         match value {
-            FieldValue::Text(text) => Self::Text(text),
+            FieldValue::Text(text) => Self::Text(text.to_vec()),
             FieldValue::Number(number) => Self::Numbers(vec![number.value]),
             FieldValue::Array(items) => Self::Numbers(items.iter().map(|item| item.value).collect()),
         }
+    }
+}
+
+/// What tells rows apart.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PairGroup {
+    process: NamedProcess,
+    split: Option<String>,
+}
+
+/// A begin's place in the order of their coming.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct BeginNumber(u64);
+
+/// A begin that waits for its end.
+struct OpenBegin {
+    key: PairKey,
+    thread: ThreadKey,
+    group: PairGroup,
+    time: u64,
+}
+
+/// The begins that wait for their ends. A thread has at most one for each key.
+#[derive(Default)]
+struct OpenBegins {
+    all: BTreeMap<BeginNumber, OpenBegin>,
+    by_key: BTreeSet<(PairKey, BeginNumber)>,
+    by_thread: FxHashMap<(PairKey, ThreadKey), BeginNumber>,
+    next: BeginNumber,
+}
+
+impl OpenBegins {
+    fn insert(&mut self, begin: OpenBegin) {
+        self.by_key.insert((begin.key.clone(), self.next));
+        self.by_thread.insert((begin.key.clone(), begin.thread), self.next);
+        self.all.insert(self.next, begin);
+        self.next.0 += 1;
+    }
+
+    fn remove(&mut self, number: BeginNumber) -> Option<OpenBegin> {
+        let begin = self.all.remove(&number)?;
+        self.by_key.remove(&(begin.key.clone(), number));
+        self.by_thread.remove(&(begin.key.clone(), begin.thread));
+        Some(begin)
+    }
+
+    fn take_own(&mut self, key: &PairKey, thread: ThreadKey) -> Option<OpenBegin> {
+        self.remove(*self.by_thread.get(&(key.clone(), thread))?)
+    }
+
+    fn take_oldest_with(&mut self, key: &PairKey) -> Option<OpenBegin> {
+        let next = self.by_key.range((key.clone(), BeginNumber(0))..).next();
+        self.remove(next.filter(|(found, _)| found == key)?.1)
+    }
+
+    fn take_oldest(&mut self) -> Option<OpenBegin> {
+        self.remove(*self.all.first_key_value()?.0)
+    }
+}
+
+/// Matches ends to begins. A pair counts when it ends, for the process and the splitting value of its begin.
+pub struct PairTimer {
+    roles: Vec<Option<PairRole>>,
+    open: OpenBegins,
+    most_open: usize,
+    sums: BTreeMap<PairGroup, PairSums>,
+}
+
+impl PairTimer {
+    /// Beyond `most_open` waiting begins, the oldest is counted as one without an end.
+    pub fn new(roles: Vec<Option<PairRole>>, most_open: usize) -> Self {
+        Self { roles, open: OpenBegins::default(), most_open, sums: BTreeMap::new() }
+    }
+
+    fn give_up(&mut self, begin: Option<OpenBegin>) {
+        if let Some(begin) = begin {
+            self.sums.entry(begin.group).or_default().unmatched_begins += 1;
+        }
+    }
+
+    fn begin(&mut self, begin: OpenBegin) {
+        // A thread that begins again has given its earlier begin up.
+        let earlier = self.open.take_own(&begin.key, begin.thread);
+        self.give_up(earlier);
+        self.open.insert(begin);
+        if self.open.all.len() > self.most_open {
+            let oldest = self.open.take_oldest();
+            self.give_up(oldest);
+        }
+    }
+
+    fn end(&mut self, begin: OpenBegin, time: u64) {
+        let duration = time.saturating_sub(begin.time);
+        let sums = self.sums.entry(begin.group).or_default();
+        sums.count += 1;
+        sums.total_ns = sums.total_ns.saturating_add(duration);
+        sums.longest_ns = sums.longest_ns.max(duration);
+    }
+}
+
+impl EventSums for PairTimer {
+    type Row = PairTimes;
+
+    fn add(&mut self, history: &History, sample: &SampleRecord<'_>) {
+        let (Some(role), Some(time)) = (&self.roles[sample.event], sample.time) else { return };
+        let tid = sample.thread.map_or(Tid::NONE, |(_, tid)| tid);
+        let thread = ThreadKey::new(tid, sample.cpu.unwrap_or_default());
+        let key = match &role.key {
+            None => Some(PairKey::Thread(thread)),
+            Some(field) => field.value(sample.raw).map(PairKey::from),
+        };
+        let group = || PairGroup {
+            process: NamedProcess::of(history, sample),
+            split: role.split.as_ref().and_then(|field| field.value(sample.raw)).map(|value| value.to_string()),
+        };
+        if role.is_begin {
+            match key {
+                Some(key) => self.begin(OpenBegin { key, thread, group: group(), time }),
+                None => self.sums.entry(group()).or_default().unmatched_begins += 1,
+            }
+            return;
+        }
+        // An end belongs to its own thread's begin if there is one, and otherwise to the oldest.
+        match key.and_then(|key| self.open.take_own(&key, thread).or_else(|| self.open.take_oldest_with(&key))) {
+            Some(begin) => self.end(begin, time),
+            None => self.sums.entry(group()).or_default().unmatched_ends += 1,
+        }
+    }
+
+    /// The ID's next thread is another one, and cannot end what this one began.
+    fn end_thread(&mut self, tid: Tid) {
+        let thread = ThreadKey::new(tid, Cpu::default());
+        let last = self.open.take_own(&PairKey::Thread(thread), thread);
+        self.give_up(last);
+    }
+
+    fn end_recording(&mut self) {
+        while let Some(begin) = self.open.take_oldest() {
+            self.give_up(Some(begin));
+        }
+    }
+
+    /// The longest total comes first.
+    fn take_rows(&mut self) -> Vec<PairTimes> {
+        let row = |(PairGroup { process, split }, sums)| PairTimes { process, split, sums };
+        let mut rows: Vec<_> = std::mem::take(&mut self.sums).into_iter().map(row).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.sums.total_ns));
+        rows
     }
 }

@@ -4,12 +4,11 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::input::{InputArgs, shown};
 use crate::cli::outcome::{conclude_input, note, require_trace};
 use crate::cli::search::SearchArgs;
 use crate::code::Program;
 use crate::diagnostics::why_no_events;
-use crate::input::{Input, Recording, open_live};
+use crate::input::{Input, Recording};
 use crate::output::events::{EventOptions, EventPrinter, write_header};
 use crate::output::{Destination, OutBuf, TextOutput};
 use crate::session::Filter;
@@ -60,11 +59,6 @@ impl OtherEventArgs {
         }
         Ok(TextOutput::new(out))
     }
-}
-
-/// Opens a recording, without waiting for the end of a pipe that has no trace.
-pub fn open_input(args: &InputArgs) -> Result<Input> {
-    args.run.capture.open_with(&args.input, open_live).with_context(|| shown(&args.input).to_string())
 }
 
 /// What the command line asks for, where there is no trace to decode.

@@ -6,7 +6,7 @@ mod events;
 use anyhow::{Result, bail};
 
 use self::content::{Content, ContentArgs};
-use self::events::{EventRequest, OtherEventArgs, open_input};
+use self::events::{EventRequest, OtherEventArgs};
 use super::choices::print_choices;
 use super::dump;
 use super::filters::{FilterArgs, time_span};
@@ -72,7 +72,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         let recording = args.input.open()?;
         return dump::list(&recording, &dump::select(&recording, &[], &cpus)?, strict);
     }
-    let input = open_input(&args.input)?;
+    let input = args.input.open_live()?;
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
     let options = EventOptions {
         fields: content.fields.clone(),
