@@ -54,8 +54,9 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let session = filters.apply_to(itrace.apply_to(input.run.session_of(trace)))?;
 
     let mut out = Destination::create(&args.output)?;
-    let injection = Injection::new(&session, options)
-        .context("an Arm snapshot has no threads or files to name in a perf.data; use `csdecode script`")?;
+    let injection = Injection::new(&session, options).context(
+        "an Arm snapshot or a raw capture has no threads or files to name in a perf.data; use `csdecode script`",
+    )?;
     let form = if out.can_seek() { FileForm::File } else { FileForm::Pipe };
     let (samples, outcome) = injection.write(form, &mut out)?;
     conclude(&outcome, args.session.strict())?;

@@ -134,7 +134,8 @@ impl DecodeInput {
             threads,
             traces_user: recording.trace_modifiers.contains('u') || !recording.trace_modifiers.contains('k'),
             ring_owner: tid.filter(|_| fragment.per_thread),
-            kernel: (!recording.recorder.is_bare_metal()).then_some(self),
+            // On bare metal, the only record is of a kernel that the user gave.
+            kernel: (!recording.recorder.is_bare_metal() || !recording.side_band.is_empty()).then_some(self),
             code_source: if recording.recorder.is_bare_metal() { CodeSource::Dumps } else { CodeSource::Mappings },
         }
     }

@@ -4,7 +4,6 @@
 use crate::base::{Escaped, MappingKind};
 use crate::code::Program;
 use crate::image::{LoadedImage, Missing};
-use crate::input::Recorder;
 use crate::perf_data::Feature;
 
 /// The remedies that apply, as alternatives. `otherwise` is for when none does.
@@ -18,7 +17,8 @@ fn is_from_simpleperf(binary: &LoadedImage) -> bool {
 }
 
 fn record_kcore(binary: &LoadedImage) -> Option<&'static str> {
-    (binary.hints().kcore_dir.is_none() && !is_from_simpleperf(binary)).then_some("record with `perf record --kcore`")
+    let is_from_perf = !is_from_simpleperf(binary) && !binary.hints().is_bare_metal;
+    (binary.hints().kcore_dir.is_none() && is_from_perf).then_some("record with `perf record --kcore`")
 }
 
 fn give_kallsyms(binary: &LoadedImage) -> Option<&'static str> {
@@ -102,7 +102,7 @@ pub fn why_code_is_partial(binary: &LoadedImage) -> &'static str {
 }
 
 /// What to check when the code that was found does not fit the trace, or lacks a part.
-pub fn advice_on_wrong_code(binary: &LoadedImage, recorder: Recorder) -> String {
+pub fn advice_on_wrong_code(binary: &LoadedImage) -> String {
     const GIVE_VMLINUX: &str = "give -k VMLINUX too, so that static keys that flipped can be followed";
     const PATCHED: &str =
         "see `csdecode info` for the patches that were worked out; kprobes and live patches need `perf record --kcore`";
@@ -110,7 +110,7 @@ pub fn advice_on_wrong_code(binary: &LoadedImage, recorder: Recorder) -> String 
         "the kernel changed this code while it ran; keep ftrace and kprobes as they are while recording";
     let kcore = record_kcore(binary);
     match binary.mapping().kind {
-        MappingKind::Kernel if recorder.is_bare_metal() => {
+        MappingKind::Kernel if binary.hints().is_bare_metal => {
             "check that it is the build that ran, or give a dump of the running kernel with --memory FILE@ADDRESS"
                 .into()
         }

@@ -185,7 +185,7 @@ fn explain(
 ) -> Finding {
     let loaded_image = mapping.map(|mapping| program.loaded_image(mapping));
     let (mut what, mut advice) = (cause.to_string(), general_advice(cause, recording).map(String::from));
-    if cause == LossCause::Unmapped {
+    if cause == LossCause::Unmapped && !recording.recorder.is_bare_metal() {
         advice = advice_on_unmapped_code(program).or(advice);
     }
     if let Some(loaded_image) = loaded_image {
@@ -200,7 +200,7 @@ fn explain(
                 if cause == LossCause::MissingCode {
                     what = format!("{what}: {}", why_code_is_partial(loaded_image));
                 }
-                advice = advice.or_else(|| Some(advice_on_wrong_code(loaded_image, recording.recorder)));
+                advice = advice.or_else(|| Some(advice_on_wrong_code(loaded_image)));
             }
         }
     }

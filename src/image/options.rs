@@ -48,4 +48,6 @@ pub struct RecordedHints {
     pub owners: Vec<(Arc<Mapping>, Pid)>,
     /// Whether the recorded machine may be other than Arm, so that any machine's files can give symbols.
     pub any_architecture: bool,
+    /// Whether it is a snapshot or a raw capture, which no recorder could have added to.
+    pub is_bare_metal: bool,
 }

@@ -62,6 +62,8 @@ fn every_command_takes_a_raw_capture() {
         ("script -D", "I_SYNC"),
         ("script --itrace=i1i --last 9 -F ip,srcline", "thermostat.c:"),
         ("info", "M-profile"),
+        ("postmortem", "UsageFault"),
+        ("calls", "regulate"),
         ("report", "mean_temperature"),
         ("export --format folded -o -", "regulate;mean_temperature;SysTick_Handler;read_sensor"),
         ("profile --format bolt", "B "),

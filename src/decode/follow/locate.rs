@@ -243,6 +243,7 @@ impl<'p> Walker<'_, 'p> {
             let (level, security) = (level.map(|level| level as u8), security.map(|state| state as u8));
             return history
                 .dump_region(self.config.cpu, address, |space| has(space.levels, level) && has(space.states, security))
+                .or_else(|| self.config.program.kernel_region(address, time))
                 .ok_or(LossCause::Unmapped);
         }
         if machine == RunningMachine::Guest {

@@ -7,6 +7,7 @@
 //! the snapshot's dumps, likewise: a dump is what ran, so a file only adds names
 //! the ELF files' own code
 //! the snapshot's dumps whose files are missing
+//! Linux, as if perf had recorded it, unless other code has its addresses
 //! ```
 
 mod elf_file;
@@ -21,8 +22,8 @@ pub use self::elf_file::FirmwareElf;
 use super::SearchOptions;
 use super::search::{open, read_text};
 use super::symbols::kallsyms_lines;
-use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind};
-use crate::input::{Defect, Dump, FileProblem, MemorySpace, Recording};
+use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
+use crate::input::{Change, Defect, Dump, FileProblem, MemorySpace, Recording, SideBand};
 
 /// The symbol by which a kernel's place in memory is known.
 const KERNEL_ANCHOR: &str = "_stext";
@@ -79,10 +80,16 @@ impl Firmware<'_> {
         });
         let named: Vec<_> = kernel.iter().map(|(file, _)| file).chain(self.elf_files).collect();
         let found = search_folders(search, &named, &present, &mut problems);
-        let own_code = found.iter().flat_map(FirmwareElf::mappings);
-        let own_code = own_code.chain(kernel.iter().flat_map(|(_, mappings)| mappings.iter().cloned()));
-        let own_code = own_code.chain(self.elf_files.iter().flat_map(FirmwareElf::mappings));
-        pile.extend(own_code.map(Arc::new).flat_map(on_every_core));
+        let own_code: Vec<_> =
+            found.iter().chain(self.elf_files).flat_map(FirmwareElf::mappings).map(Arc::new).collect();
+        if let Some((file, whole)) = &kernel {
+            let mut others = pile.iter().chain(&present).map(|dump| &dump.mapping).chain(&own_code);
+            match whole.as_ref().filter(|whole| !others.any(|other| overlap(whole, other))) {
+                Some(whole) => recording.side_band.push(record_of(whole.clone())),
+                None => pile.extend(file.mappings().map(Arc::new).flat_map(on_every_core)),
+            }
+        }
+        pile.extend(own_code.into_iter().flat_map(on_every_core));
 
         let described_by: Vec<_> = found.iter().chain(named).collect();
         for dump in &present {
@@ -115,11 +122,10 @@ fn add_dump(dump: &Dump, files: &[&FirmwareElf], pile: &mut Vec<Dump>, problems:
     }
 }
 
-/// The kernel at the address that kallsyms gives it, if there is that, and the mappings of its code.
-fn place_kernel(file: FirmwareElf, search: &SearchOptions) -> (FirmwareElf, Vec<Mapping>) {
+/// The kernel at the address that kallsyms gives it, if there is that, and its mapping if it is Linux.
+fn place_kernel(file: FirmwareElf, search: &SearchOptions) -> (FirmwareElf, Option<Mapping>) {
     let Some(linked) = file.linked_address(KERNEL_ANCHOR.as_bytes()) else {
-        let mappings = file.mappings().collect();
-        return (file, mappings);
+        return (file, None);
     };
     // A pipe can be read only once, and the symbols need it.
     let list = search.kallsyms.as_ref().filter(|path| path.is_file()).and_then(|path| read_text(path).ok());
@@ -127,11 +133,24 @@ fn place_kernel(file: FirmwareElf, search: &SearchOptions) -> (FirmwareElf, Vec<
         list.and_then(|text| Some(kallsyms_lines(&text).find(|it| it.name == KERNEL_ANCHOR.as_bytes())?.address));
     let running = listed.unwrap_or(linked);
     let file = file.shifted_by(running.wrapping_sub(linked));
-    // As perf would have recorded it, so that all that is known of kernels applies.
-    let path: Arc<[u8]> = format!("[kernel.kallsyms]{KERNEL_ANCHOR}").into_bytes().into();
-    let as_kernel = |own| Mapping { path: Arc::clone(&path), file_offset: running, kind: MappingKind::Kernel, ..own };
-    let mappings = file.mappings().map(as_kernel).collect();
-    (file, mappings)
+    let end = file.mappings().map(|mapping| mapping.addresses().end).max();
+    let whole = file.mappings().min_by_key(|mapping| mapping.start).zip(end).map(|(first, end)| Mapping {
+        len: end.offset_from(first.start),
+        path: format!("[kernel.kallsyms]{KERNEL_ANCHOR}").into_bytes().into(),
+        file_offset: running,
+        kind: MappingKind::Kernel,
+        ..first
+    });
+    (file, whole)
+}
+
+fn overlap(one: &Mapping, other: &Mapping) -> bool {
+    one.contains(other.start) || other.contains(one.start)
+}
+
+/// The record that perf would have made of the kernel, so that all that is known of kernels applies to it.
+fn record_of(kernel: Mapping) -> SideBand {
+    SideBand { moment: RecordTime(0), cpu: None, pid: Pid::NONE, tid: Tid::NONE, change: Change::Map(Arc::new(kernel)) }
 }
 
 /// The programs under `--symdir` that can be told to have run: no dump contradicts them, and no other has their place.
