@@ -109,8 +109,8 @@ pub use api::recording::{
 };
 pub use api::{Context, DecodeSummary, Decoder, Instruction, Loss, MemoryReader, Packet, Range};
 pub use base::{
-    Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, Pid, Protocol, Tid,
-    TraceId,
+    Address, CoreProfile, Cpu, Etm3Registers, Etm4Registers, ExceptionClass, ExceptionLevel, IntelPtConfig, Pid,
+    Protocol, Tid, TraceId,
 };
 pub use code::{Memory, MemoryRegion};
 pub use decode::MemoryContext;

@@ -28,10 +28,24 @@ pub enum ExceptionClass {
     TransactionAbort,
 }
 
+/// Intel PT gives an exception no number, so one is made of its class.
+pub fn intel_pt_exception_number(class: ExceptionClass) -> u16 {
+    class as u16
+}
+
 /// The family of processors that was traced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Architecture {
     #[default]
     Arm,
     X86,
+}
+
+impl std::fmt::Display for Architecture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Arm => "Arm",
+            Self::X86 => "x86",
+        })
+    }
 }

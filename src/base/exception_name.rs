@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{CoreProfile, Protocol};
+use super::{CoreProfile, ExceptionClass, Protocol, intel_pt_exception_number};
 
 /// The name of an exception, by the protocol's own number for it. `None` for a number that is reserved.
 pub fn exception_name(protocol: &Protocol, number: u16) -> Option<Cow<'static, str>> {
@@ -16,6 +16,17 @@ pub fn exception_name(protocol: &Protocol, number: u16) -> Option<Cow<'static, s
             Application => etm3_application(number).map(Cow::from),
             Microcontroller => etm3_microcontroller(number),
         },
+        Protocol::IntelPt(_) => {
+            let names = [
+                (ExceptionClass::Call, "Call"),
+                (ExceptionClass::Interrupt, "Interrupt or fault"),
+                (ExceptionClass::TransactionAbort, "Transaction abort"),
+            ];
+            names
+                .into_iter()
+                .find(|&(class, _)| intel_pt_exception_number(class) == number)
+                .map(|(_, name)| name.into())
+        }
     }
 }
 

@@ -16,7 +16,7 @@ mod unit;
 
 pub use bytes::{SharedBytes, until_nul};
 pub use collections::{boxed_array, sort_and_sum};
-pub use core::{Architecture, ExceptionClass, ExceptionLevel};
+pub use core::{Architecture, ExceptionClass, ExceptionLevel, intel_pt_exception_number};
 #[cfg(feature = "files")]
 pub use duration::Nanoseconds;
 #[cfg(feature = "files")]
@@ -24,4 +24,4 @@ pub use exception_name::{exception_name, names_an_error};
 pub use mapping::{BuildId, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Pid, RecordTime, Tid, TraceId};
 pub use text::Escaped;
-pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, FRAME_LEN, Protocol};
+pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, FRAME_LEN, IntelPtConfig, PSB, Protocol};

@@ -5,6 +5,9 @@ use super::Architecture;
 /// The bytes in a frame of the formatter, which interleaves several units' trace.
 pub const FRAME_LEN: usize = 16;
 
+/// The bytes of Intel PT's sync point.
+pub const PSB: [u8; 16] = [2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82];
+
 /// A trace unit's protocol, with its configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,6 +20,34 @@ pub enum Protocol {
     Etm4(Etm4Registers),
     /// The Embedded Trace Extension of Armv9.
     Ete(Etm4Registers),
+    /// Intel Processor Trace. Without the feature `x86`, all of it is a loss.
+    IntelPt(IntelPtConfig),
+}
+
+/// How Intel PT was set up. The default is enough to follow the flow, but gives no times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IntelPtConfig {
+    /// Whether there are TSC packets: TSCEn in IA32_RTIT_CTL.
+    pub has_tsc: bool,
+    /// MTCFreq, if MTCEn is set.
+    pub mtc_period: Option<u8>,
+    /// CYCEn.
+    pub has_cyc: bool,
+    /// DisRETC, which perf calls `noretcomp`.
+    pub has_uncompressed_returns: bool,
+    /// PSBFreq.
+    pub psb_period: u8,
+    /// The TSC ticks so many times in `tsc_ratio_denominator` ticks of the crystal clock: EBX of CPUID leaf 0x15.
+    pub tsc_ratio_numerator: u32,
+    /// EAX of CPUID leaf 0x15.
+    pub tsc_ratio_denominator: u32,
+    /// The TSC's frequency as a multiple of the bus clock, from MSR_PLATFORM_INFO.
+    pub max_nonturbo_ratio: u8,
+    /// Any reading of the TSC from about the time of the trace. It gives the top byte, which packets lack.
+    pub recent_tsc: u64,
+    /// Whether tracing stays on while the kernel switches from one thread to another.
+    pub(crate) traces_thread_switches: bool,
 }
 
 /// The architecture profile of the traced core, which changes what exceptions mean.
@@ -89,7 +120,7 @@ impl Protocol {
     }
 
     pub(crate) fn architecture(&self) -> Architecture {
-        Architecture::Arm
+        if matches!(self, Self::IntelPt(_)) { Architecture::X86 } else { Architecture::Arm }
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -98,6 +129,7 @@ impl Protocol {
             Self::Ptm(_) => "PTM",
             Self::Etm4(_) => "ETMv4",
             Self::Ete(_) => "ETE",
+            Self::IntelPt(_) => "Intel PT",
         }
     }
 
@@ -105,15 +137,41 @@ impl Protocol {
         match self {
             Self::Etm3(unit) | Self::Ptm(unit) => unit.cr & etmcr_bits != 0,
             Self::Etm4(unit) | Self::Ete(unit) => unit.configr & configr_bits != 0,
+            Self::IntelPt(_) => false,
         }
     }
 
     pub(crate) fn has_timestamps(&self) -> bool {
-        self.option(1 << 28, 1 << 11)
+        self.option(1 << 28, 1 << 11) || matches!(self, Self::IntelPt(unit) if unit.has_tsc)
     }
 
     pub(crate) fn has_cycle_counts(&self) -> bool {
-        self.option(1 << 12, 1 << 4)
+        self.option(1 << 12, 1 << 4) || matches!(self, Self::IntelPt(unit) if unit.has_cyc)
+    }
+
+    /// Whether a return may take a TNT bit in place of an address.
+    #[inline]
+    pub(crate) fn compresses_returns(&self) -> bool {
+        matches!(self, Self::IntelPt(unit) if !unit.has_uncompressed_returns)
+    }
+
+    pub(crate) fn traces_thread_switches(&self) -> bool {
+        matches!(self, Self::IntelPt(unit) if unit.traces_thread_switches)
+    }
+
+    /// Whether the time comes before the first address of each stretch of trace, and not some way in.
+    pub(crate) fn states_time_first(&self) -> bool {
+        matches!(self, Self::IntelPt(_))
+    }
+
+    /// How many bytes there usually are from one sync point to the next, at most.
+    pub(crate) fn sync_distance(&self) -> u64 {
+        match self {
+            // A core may take its time over a PSB that is due.
+            Self::IntelPt(unit) => 2 * (2048 << (unit.psb_period & 0xf)),
+            // This is what Linux's drivers ask for.
+            _ => 4096,
+        }
     }
 
     pub(crate) fn has_return_stack(&self) -> bool {
@@ -136,7 +194,7 @@ impl Protocol {
     /// Whether WFI, WFE and their timed forms are waypoints.
     pub(crate) fn traces_waits(&self) -> bool {
         match self {
-            Self::Etm3(_) | Self::Ptm(_) => false,
+            Self::Etm3(_) | Self::Ptm(_) | Self::IntelPt(_) => false,
             Self::Etm4(unit) => bit(unit.idr2, 31) && unit.idr1 >> 4 & 0xf >= 3,
             Self::Ete(unit) => bit(unit.idr2, 31),
         }

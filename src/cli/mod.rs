@@ -34,7 +34,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::search::SearchArgs;
 
-/// Decodes Arm CoreSight processor trace from perf, simpleperf and Arm snapshots.
+/// Decodes Arm CoreSight and Intel PT processor trace from perf, simpleperf and Arm snapshots.
 #[derive(Parser)]
 #[command(name = "csdecode", version, max_term_width = 110, args_override_self = true)]
 #[command(after_help = "Example:\n  csdecode script -i perf.data --itrace=i4 | head")]

@@ -30,6 +30,7 @@ pub fn hints(recording: &Recording) -> RecordedHints {
         module_text_offsets: recording.modules.iter().map(text_offset).collect(),
         owners: anonymous.map(|(mapping, pid)| (Arc::clone(mapping), pid)).collect(),
         is_bare_metal: recording.recorder.is_bare_metal(),
+        architecture: recording.architecture(),
         any_architecture: recording.units.is_empty(),
     }
 }

@@ -69,6 +69,10 @@ pub enum Element {
     Atoms(Atoms),
     /// ETMv3's atoms, one for each instruction. A set bit means that it passed its condition.
     InstructionAtoms(Atoms),
+    /// Intel PT's outcomes of branches, which leave out direct jumps and calls.
+    Tnt(TntGroup),
+    /// What else Intel PT says.
+    Flow(FlowEvent),
     /// Where execution goes on. A branch that led there was already given as an atom.
     Address(Target),
     Context(TracedContext),
@@ -140,6 +144,90 @@ pub enum Gap {
     Damage,
     /// Jazelle or another state whose instructions are not decoded.
     UnsupportedState,
+    /// A virtual machine runs.
+    Guest,
+}
+
+/// Up to [`TntBits::MOST`] outcomes of conditional branches and compressed returns. The oldest is in bit 0, a set bit
+/// means taken, and a set bit comes after the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TntBits(pub u64);
+
+impl TntBits {
+    pub const EMPTY: Self = Self(1);
+    pub const MOST: u32 = 63;
+
+    #[inline(always)]
+    pub fn count(self) -> u32 {
+        (self.0 | 1).ilog2()
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self == Self::EMPTY
+    }
+
+    #[inline(always)]
+    pub fn oldest(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    #[inline(always)]
+    pub fn without_oldest(self) -> Self {
+        Self(self.0 >> 1)
+    }
+
+    /// The two must fit in one.
+    #[inline(always)]
+    pub fn followed_by(self, later: Self) -> Self {
+        Self(self.0 + ((later.0 - 1) << self.count()))
+    }
+}
+
+impl Default for TntBits {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+/// The bits of some TNT packets in a row, and the address of the TIP packet that follows them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TntGroup {
+    pub bits: TntBits,
+    /// How many of them the last packet had. The branch that `target` is for may have come before any of those.
+    pub last_packet_bits: u8,
+    pub target: Option<Target>,
+}
+
+impl TntGroup {
+    pub const EMPTY: Self = Self { bits: TntBits::EMPTY, last_packet_bits: 0, target: None };
+}
+
+/// Something that Intel PT says between its TNT bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowEvent {
+    /// Tracing was off, and starts here.
+    Start(Target),
+    /// Tracing stops at the last interrupt, or else at the next branch that needs a packet or goes to this place.
+    Stop(Option<Target>),
+    /// Execution was diverted before the instruction at this address. A target or a stop follows.
+    Interrupt { before: Address, class: ExceptionClass },
+    /// Execution has got this far, and no packet is missing on the way.
+    Reached(Target),
+    /// A sync point, with the place of execution if tracing is on.
+    Sync(Option<Target>),
+    /// The time of the next packet.
+    Clock(ClockReading),
+    /// Nothing more is known of the flow: the trace ends, or a gap follows.
+    End,
+}
+
+/// What Intel PT's timing packets have said since the last reading.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClockReading {
+    /// The time-stamp counter.
+    pub tsc: Option<u64>,
+    pub cycles: u32,
 }
 
 /// A change of context. What is `None` stays as it was.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::follow::{CodeSource, FollowerConfig, ThreadSource, Timing, TraceClock};
 use super::patches::KernelPatches;
-use crate::base::RecordTime;
+use crate::base::{Architecture, RecordTime};
 use crate::code::Program;
 use crate::input::{Recording, TimeConversion, UnitId};
 use crate::process::Interval;
@@ -93,9 +93,10 @@ impl DecodeInput {
         self.recording.units.iter().any(|unit| unit.protocol.has_return_stack())
     }
 
-    /// The truest order that the trace allows. A thread's ring is in order as it is.
+    /// The truest order that the trace allows. A thread's ring of CoreSight trace is in order as it is.
     pub fn natural_order(&self) -> Order {
-        let is_per_thread = self.recording.fragments.iter().any(|fragment| fragment.per_thread);
+        let is_coresight = self.recording.architecture() == Architecture::Arm;
+        let is_per_thread = is_coresight && self.recording.fragments.iter().any(|fragment| fragment.per_thread);
         let by_time = self.has_timestamps && !is_per_thread && !self.recording.recorder.is_bare_metal();
         if by_time { Order::Time } else { Order::Fragments }
     }
@@ -113,6 +114,8 @@ impl DecodeInput {
             Some(tid) => ThreadSource::Fixed(tid),
             None => ThreadSource::Switches,
         };
+        // Only the patches of an Arm kernel can be worked out.
+        let knows_patches = protocol.architecture() == Architecture::Arm;
         let clock = match (protocol.has_timestamps(), self.has_kernel_time) {
             (false, _) => TraceClock::None,
             (true, false) => match self.estimated_time {
@@ -135,7 +138,9 @@ impl DecodeInput {
             traces_user: recording.trace_modifiers.contains('u') || !recording.trace_modifiers.contains('k'),
             ring_owner: tid.filter(|_| fragment.per_thread),
             // On bare metal, the only record is of a kernel that the user gave.
-            kernel: (!recording.recorder.is_bare_metal() || !recording.side_band.is_empty()).then_some(self),
+            kernel: (!recording.recorder.is_bare_metal() || !recording.side_band.is_empty())
+                .then_some(self as _)
+                .filter(|_| knows_patches),
             code_source: if recording.recorder.is_bare_metal() { CodeSource::Dumps } else { CodeSource::Mappings },
         }
     }

@@ -5,9 +5,9 @@ use super::protocol::ElementDecoder;
 use crate::code::ViewId;
 use crate::queue::LossCause;
 
-/// Drivers ask for a sync point every 4 KiB, so a fragment may start with about that much that
-/// cannot be read. Any more is a loss.
-const USUAL_UNSYNCED_BYTES: u64 = 4096 + 256;
+/// A fragment may start with as many bytes that cannot be read as lie between two sync points, and this many more.
+/// Any more is a loss.
+const SYNC_SLACK: u64 = 256;
 
 /// The protocol decoder and the follower of one trace source, joined.
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub struct SourceDecoder<'p> {
     follower: Follower<'p>,
     /// The bytes before the first sync point, until one is found.
     unsynced: Option<u64>,
+    usual_unsynced: u64,
 }
 
 /// Equal decoders make the same packets of whatever follows.
@@ -27,7 +28,12 @@ impl PartialEq for SourceDecoder<'_> {
 
 impl<'p> SourceDecoder<'p> {
     pub fn new(config: FollowerConfig<'p>) -> Self {
-        Self { decoder: ElementDecoder::new(config.protocol), follower: Follower::new(config), unsynced: Some(0) }
+        Self {
+            decoder: ElementDecoder::new(config.protocol),
+            follower: Follower::new(config),
+            unsynced: Some(0),
+            usual_unsynced: config.protocol.sync_distance() + SYNC_SLACK,
+        }
     }
 
     /// Starts a fragment, or what follows a barrier.
@@ -64,7 +70,7 @@ impl<'p> SourceDecoder<'p> {
             self.decoder.feed(step, &mut self.follower.walker(workspace));
             let now = self.decoder.unsynced_bytes();
             workspace.output.totals.unsynced_bytes += now.saturating_sub(before);
-            if before <= USUAL_UNSYNCED_BYTES && now > USUAL_UNSYNCED_BYTES {
+            if before <= self.usual_unsynced && now > self.usual_unsynced {
                 self.follower.walker(workspace).report(LossCause::NoSync);
             }
             self.unsynced = (!self.decoder.has_synced()).then_some(now);
@@ -117,7 +123,12 @@ pub struct SuspendedSource {
 impl SuspendedSource {
     /// Goes on, under the configuration that it had.
     pub fn resume(self, config: FollowerConfig<'_>) -> SourceDecoder<'_> {
-        SourceDecoder { decoder: self.decoder, follower: self.follower.resume(config), unsynced: self.unsynced }
+        SourceDecoder {
+            decoder: self.decoder,
+            follower: self.follower.resume(config),
+            unsynced: self.unsynced,
+            usual_unsynced: config.protocol.sync_distance() + SYNC_SLACK,
+        }
     }
 
     /// The only view that it still refers to after [`SourceDecoder::leave_block`].

@@ -1,12 +1,21 @@
 //! What to do about each cause of loss, in the options of the program that made the recording.
 
+use crate::base::Architecture;
 use crate::input::{Defect, Recorder, Recording};
 use crate::queue::LossCause;
 
 /// The advice that holds whatever the code.
 pub fn general_advice(cause: LossCause, recording: &Recording) -> Option<&'static str> {
     let lacks_trace = recording.defects.iter().any(|defect| matches!(defect, Defect::MissingTrace { .. }));
+    let is_intel_pt = recording.architecture() == Architecture::X86;
     Some(match (cause, recording.recorder) {
+        (LossCause::Overflow, _) if is_intel_pt => {
+            "make fewer packets: no `cyc` or `noretcomp`, a longer `mtc_period`, an address filter"
+        }
+        (LossCause::UnknownReturn, _) if is_intel_pt => "supply the missing code, or record with `intel_pt/noretcomp/`",
+        (LossCause::StaleTime, _) => {
+            "the trace's last time is older than the switch to the thread, so record with `intel_pt/mtc/` or with --per-thread"
+        }
         (LossCause::Overflow, _) => "trace less at once: fewer CPUs, an address filter, no cycle counts",
         (LossCause::Truncated, _) if recording.is_cut() => "copy the file again, if the original is whole",
         (LossCause::Truncated, Recorder::Perf) => "record with a larger buffer, as with `perf record -m,16M`",
@@ -57,8 +66,9 @@ pub fn advice_on_defect(defect: &Defect, recording: &Recording) -> Option<&'stat
 }
 
 /// How to record so that the trace says which thread ran. `are_ids_withheld` if they were asked for and did not come.
-pub fn advice_on_unsure_threads(recorder: Recorder, are_ids_withheld: bool) -> &'static str {
-    match (recorder, are_ids_withheld) {
+pub fn advice_on_unsure_threads(recording: &Recording, are_ids_withheld: bool) -> &'static str {
+    match (recording.recorder, are_ids_withheld) {
+        _ if recording.architecture() == Architecture::X86 => "record with `intel_pt/tsc/` or with --per-thread",
         (Recorder::Perf, true) => {
             "the kernel leaves context IDs off in a PID namespace, so record from outside the container, or with \
              --per-thread"

@@ -17,15 +17,17 @@ impl LossCause {
             Self::MissingCode => ("missing-code", "the code is missing"),
             Self::Unmapped => ("unmapped", "no recorded mapping holds the address"),
             Self::UnknownThread => ("unknown-thread", "the recording has no mappings for the thread"),
+            Self::StaleTime => ("stale-time", "user code ran at a time when the records have the CPU idle"),
             Self::Guest => ("guest", "a guest's code ran"),
             Self::Mismatch => ("mismatch", "the code does not match the trace"),
             Self::EndlessCode => ("endless-code", "the code runs on too long without a branch"),
             Self::UnknownReturn => ("unknown-return", "the return stack lacks a return's target"),
             Self::MissingAddress => ("missing-address", "the trace gives no address after an indirect branch"),
             Self::Untraced => ("untraced", "the path was not traced (Q element)"),
-            Self::UnsupportedState => {
-                ("unsupported-state", "the trace is of a kind that is not decoded (Jazelle, ThumbEE or data)")
-            }
+            Self::UnsupportedState => (
+                "unsupported-state",
+                "the trace is of a kind that is not decoded (Jazelle, ThumbEE, 16-bit x86 or data)",
+            ),
         }
     }
 }

@@ -71,7 +71,7 @@ fn unsure_threads(input: &DecodeInput, totals: &DecodeTotals) -> Option<Finding>
             input.recording.fragments.len()
         ),
     };
-    let advice = advice_on_unsure_threads(input.recording.recorder, totals.lacks_thread_ids);
+    let advice = advice_on_unsure_threads(&input.recording, totals.lacks_thread_ids);
     Some(Finding::of_input("unsure-thread", what, Some(advice)))
 }
 

@@ -11,8 +11,8 @@ pub enum Missing {
     NotFound,
     #[error("{} has {}", shown(path), found.map_or_else(|| "no build ID".into(), |id| format!("the wrong build ID, {id}")))]
     WrongBuildId { path: PathBuf, found: Option<BuildId> },
-    #[error("{} is built for {machine}, not for Arm", shown(path))]
-    WrongArchitecture { path: PathBuf, machine: String },
+    #[error("{} is built for {machine}, not for {traced}", shown(path))]
+    WrongArchitecture { path: PathBuf, machine: String, traced: crate::base::Architecture },
     #[error("{} holds debug information but no code", shown(path))]
     DebugOnly { path: PathBuf },
     #[error("{} cannot be read: {cause}", shown(path))]

@@ -46,7 +46,9 @@ pub struct RecordedHints {
     pub module_text_offsets: Vec<(Arc<[u8]>, u64)>,
     /// The process that made each mapping. Anonymous memory is named after it.
     pub owners: Vec<(Arc<Mapping>, Pid)>,
-    /// Whether the recorded machine may be other than Arm, so that any machine's files can give symbols.
+    /// What the traced code must be for.
+    pub architecture: crate::base::Architecture,
+    /// Whether there is no trace to tell the recorded machine by, so that any machine's files can give symbols.
     pub any_architecture: bool,
     /// Whether it is a snapshot or a raw capture, which no recorder could have added to.
     pub is_bare_metal: bool,

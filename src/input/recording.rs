@@ -42,20 +42,25 @@ pub struct Recording {
     pub defects: Vec<Defect>,
     /// What the input does not say, and was guessed or taken to be as usual. The text is escaped.
     pub assumptions: Vec<String>,
-    /// Trace of another kind than CoreSight's, which is not decoded.
+    /// Trace of another kind than CoreSight's or Intel PT, which is not decoded.
     pub foreign_trace: Option<ForeignTrace>,
     /// The events, header and records of a perf.data file. `None` for an Arm snapshot.
     pub perf: Option<PerfData>,
 }
 
 impl Recording {
-    /// Whether it has CoreSight trace, and a trace unit to decode it by.
+    /// Whether it has trace, and a trace unit to decode it by.
     pub fn has_trace(&self) -> bool {
         !self.units.is_empty() && self.fragments.iter().any(|fragment| fragment.len() > 0)
     }
 
     pub fn architecture(&self) -> Architecture {
         self.units.first().map(|unit| unit.protocol.architecture()).unwrap_or_default()
+    }
+
+    /// Whether it says on which CPU its trace ran. A thread's ring of Intel PT does not.
+    pub fn knows_cpus(&self) -> bool {
+        self.architecture() == Architecture::Arm || !self.fragments.iter().any(|fragment| fragment.per_thread)
     }
 
     /// Whether the file ends before its recorder meant it to.
@@ -75,7 +80,7 @@ impl Recording {
     pub fn why_no_trace(&self) -> Option<String> {
         Some(match self.foreign_trace {
             _ if self.has_trace() => return None,
-            Some(foreign) => format!("no CoreSight trace: {foreign}"),
+            Some(foreign) => format!("no CoreSight trace or Intel PT: {foreign}"),
             None if self.recorder == Recorder::Capture => "no trace: the capture is shorter than a frame".into(),
             None if self.perf.is_none() => "no trace: the snapshot has no buffer that a core's trace unit feeds".into(),
             None if self.has_branch_lists() => "no trace: `simpleperf record --decode-etm` kept only branch lists, \
@@ -106,11 +111,11 @@ pub struct ModuleLayout {
     pub memory_offset: u64,
 }
 
-/// Trace that is in the recording but is not CoreSight's. Its text says so.
+/// Trace that is in the recording but is neither CoreSight's nor Intel PT. Its text says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the recording holds {bytes} bytes of {name} trace, which is not decoded")]
 pub struct ForeignTrace {
-    /// Such as `Intel PT` or `Arm SPE`.
+    /// Such as `Intel BTS` or `Arm SPE`.
     pub name: &'static str,
     pub bytes: u64,
 }

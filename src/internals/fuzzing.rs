@@ -7,7 +7,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, Protocol, SharedBytes};
+use crate::base::{Address, CoreProfile, Etm3Registers, Etm4Registers, IntelPtConfig, Protocol, SharedBytes};
 use crate::base::{Mapping, MappingKind, text_file};
 use crate::code::Location;
 use crate::code::{MemoryRegion, Program};
@@ -28,10 +28,11 @@ pub enum ProtocolKind {
     Ptm,
     Etm4,
     Ete,
+    IntelPt,
 }
 
 impl ProtocolKind {
-    pub const ALL: [Self; 4] = [Self::Etm3, Self::Ptm, Self::Etm4, Self::Ete];
+    pub const ALL: [Self; 5] = [Self::Etm3, Self::Ptm, Self::Etm4, Self::Ete, Self::IntelPt];
 
     /// The protocol, a small size to cut the stream by, and the stream.
     fn read(self, data: &[u8]) -> Option<(Protocol, NonZeroUsize, &[u8])> {
@@ -43,7 +44,24 @@ impl ProtocolKind {
         let idr8 = depth.saturating_sub(0x80).into();
         let new =
             Etm4Registers { configr: word(0), idr0: word(1), idr1: word(2), idr2: word(3), idr8, devarch: 0, profile };
-        let protocols = [Protocol::Etm3(old), Protocol::Ptm(old), Protocol::Etm4(new), Protocol::Ete(new)];
+        let intel = IntelPtConfig {
+            has_tsc: word(0) & 1 == 1,
+            mtc_period: (word(0) & 2 != 0).then_some(depth),
+            has_cyc: word(0) & 4 != 0,
+            has_uncompressed_returns: word(0) & 8 != 0,
+            tsc_ratio_numerator: word(1),
+            tsc_ratio_denominator: word(2),
+            max_nonturbo_ratio: word(3) as u8,
+            recent_tsc: u64::from(word(3)) << 32,
+            ..IntelPtConfig::default()
+        };
+        let protocols = [
+            Protocol::Etm3(old),
+            Protocol::Ptm(old),
+            Protocol::Etm4(new),
+            Protocol::Ete(new),
+            Protocol::IntelPt(intel),
+        ];
         Some((protocols[self as usize], NonZeroUsize::MIN.saturating_add(usize::from(options & 0x7f)), stream))
     }
 }
@@ -88,7 +106,10 @@ pub fn check_frames(data: &[u8]) {
 pub fn check_following(data: &[u8]) {
     const CODE_LEN: usize = 256;
     let Some(([kind, code @ ..], data)) = data.split_first_chunk::<{ 1 + CODE_LEN }>() else { return };
-    let Some((protocol, size, stream)) = ProtocolKind::ALL[usize::from(kind & 3)].read(data) else { return };
+    let Some((protocol, size, stream)) = ProtocolKind::ALL[usize::from(*kind) % ProtocolKind::ALL.len()].read(data)
+    else {
+        return;
+    };
     let decoded = |piece_size| {
         let recording =
             Recording::bare(&[(None, protocol)], Framing::Raw(UnitId(0)), SharedBytes::new(stream.to_vec()));

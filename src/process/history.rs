@@ -191,7 +191,14 @@ impl History {
     }
 
     fn schedule(&mut self, cpu: Option<Cpu>, (pid, tid): (Pid, Tid), moment: RecordTime) {
-        self.meet(pid, tid, moment);
+        let thread = self.meet(pid, tid, moment);
+        // A thread that runs after another of its process has called exec has the new mappings too.
+        if let Some(&process) = self.current_process.get(&pid).filter(|&&now| now != thread.process)
+            && self.has_time
+            && pid.0 > 0
+        {
+            self.threads.insert((tid, moment), Thread { process, ..thread });
+        }
         if let Some(cpu) = cpu {
             self.scheduled.insert((cpu, moment), tid);
         }

@@ -16,7 +16,6 @@ pub struct Arrival {
 
 /// What is known of the code at an arrival's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(dead_code, reason = "no protocol makes it yet")]
 pub enum ArrivalCode {
     /// This block starts there.
     Block(ViewId, BlockId),
@@ -26,7 +25,6 @@ pub enum ArrivalCode {
 
 /// How execution came to an arrival's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(dead_code, reason = "no protocol makes it yet")]
 pub enum Route {
     /// The earlier packets led there.
     Traced,

@@ -44,10 +44,12 @@ pub enum LossCause {
     UnknownReturn,
     /// The trace unit counted instructions without tracing their path.
     Untraced,
-    /// The core ran Jazelle or ThumbEE code, or the unit was set up for data trace.
+    /// The core ran Jazelle, ThumbEE or 16-bit x86 code, or the unit was set up for data trace.
     UnsupportedState,
     /// The trace gives no target for an indirect branch, though its unit is said to have no return stack.
     MissingAddress,
+    /// The trace's last time is from before the thread was switched in, so the thread is not known.
+    StaleTime,
 }
 
 /// The losses of one cause, in one mapping if the code is to blame.

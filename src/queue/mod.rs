@@ -9,7 +9,7 @@ mod range;
 #[cfg(test)]
 mod tests;
 
-pub use arrival::{Arrival, Route};
+pub use arrival::{Arrival, ArrivalCode, Route};
 pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
 pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
 pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};

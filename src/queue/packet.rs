@@ -11,7 +11,6 @@ pub enum Packet {
     Path(BlockPath),
     /// The start of a block, cut short by an exception or by the end of its mapping.
     Partial(PartialBlock),
-    #[expect(dead_code, reason = "no protocol makes it yet")]
     Arrival(Arrival),
     Exception(Exception),
     ExceptionReturn,

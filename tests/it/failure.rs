@@ -113,7 +113,7 @@ fn a_big_endian_file_is_refused_by_name() {
 #[test]
 fn trace_of_another_kind_is_named() {
     const AUXTRACE_INFO: u32 = 70;
-    for (kind, name) in [(1_u64, "Intel PT"), (4, "SPE")] {
+    for (kind, name) in [(2_u64, "Intel BTS"), (4, "SPE")] {
         let mut story = one_round();
         let (recorded, mut file) = (story.record(), story.data.to_file());
         let words = file.as_chunks_mut::<8>().0;

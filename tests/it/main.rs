@@ -25,6 +25,7 @@ mod hard_conditions;
 mod help;
 mod info;
 mod inject;
+mod intel_pt;
 mod kernel_format;
 mod kernel_patches;
 mod layers;

@@ -5,7 +5,8 @@ use std::fs;
 
 use crate::command::Recorded;
 
-pub const FIXTURES: [&str; 6] = ["pingpong", "interrupts", "sort", "checksum", "primes-etm3", "primes-ptm"];
+pub const FIXTURES: [&str; 7] =
+    ["pingpong", "interrupts", "sort", "checksum", "primes-etm3", "primes-ptm", "calculator-x86"];
 
 /// The functions with a count above 0 in `column` of `truth/functions.txt`.
 pub fn true_counts(fixture: &Recorded, column: usize) -> BTreeMap<String, u64> {

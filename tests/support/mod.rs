@@ -7,6 +7,7 @@ pub mod choices;
 pub mod elf;
 pub mod events;
 pub mod frames;
+pub mod intel_pt;
 pub mod opcodes;
 pub mod patching;
 pub mod path;

@@ -1,4 +1,4 @@
-//! Writes perf.data, in the file form and the pipe form, as `perf record -e cs_etm//` lays it out.
+//! Writes perf.data, in the file form and the pipe form, as `perf record` lays it out for CoreSight and Intel PT.
 
 use std::collections::BTreeMap;
 
@@ -92,6 +92,8 @@ pub struct PerfData {
     other_events: Vec<Event>,
     /// More feature sections, by bit. They replace the usual ones.
     pub more_features: BTreeMap<u64, Vec<u8>>,
+    /// The trace event's `config`, if the trace is Intel PT.
+    intel_pt_config: Option<u64>,
 }
 
 impl PerfData {
@@ -104,6 +106,7 @@ impl PerfData {
             build_ids: Vec::new(),
             other_events: Vec::new(),
             more_features: BTreeMap::new(),
+            intel_pt_config: None,
         }
     }
 
@@ -129,6 +132,12 @@ impl PerfData {
             self.cpus = self.cpus.max(cpu + 1);
         }
         self.record(70, 0, &bytes![words]);
+    }
+
+    /// Makes it a recording of Intel PT. `values` are those that follow the PMU's type.
+    pub fn intel_pt_info(&mut self, config: u64, values: &[u64]) {
+        self.intel_pt_config = Some(config);
+        self.record(70, 0, &bytes![1_u64, u64::from(PMU_TYPE), values.to_vec()]);
     }
 
     pub fn comm(&mut self, origin: Origin, name: &str, is_exec: bool) {
@@ -342,12 +351,14 @@ impl PerfData {
             attribute.resize(ATTRIBUTE_SIZE, 0);
             attribute
         };
-        let (name, flags) = if self.layout.traces_kernel { ("cs_etm//", 0) } else { ("cs_etm//u", USER_ONLY) };
+        let names =
+            if self.intel_pt_config.is_some() { ["intel_pt//", "intel_pt//u"] } else { ["cs_etm//", "cs_etm//u"] };
+        let (name, flags) = if self.layout.traces_kernel { (names[0], 0) } else { (names[1], USER_ONLY) };
         if !is_perf {
             return vec![(attribute(PMU_TYPE, 0, flags | MMAP_COMM_TASK, 0), "cs-etm", TRACE_EVENT)];
         }
         let own = [
-            (attribute(PMU_TYPE, 0, flags, 0), name, TRACE_EVENT),
+            (attribute(PMU_TYPE, self.intel_pt_config.unwrap_or(0), flags, 0), name, TRACE_EVENT),
             (attribute(1, 9, USER_ONLY | MMAP_COMM_TASK, 0), "dummy:u", TRACKING_EVENT),
         ];
         let other =
@@ -357,7 +368,12 @@ impl PerfData {
 
     /// The features of both forms, by bit: host, release, version, machine, CPUs, events and PMUs.
     fn features(&self) -> BTreeMap<u64, Vec<u8>> {
-        let machine = (6, string(if self.layout.is_64_bit { "aarch64" } else { "armv7l" }));
+        let (machine, pmu) = match (self.intel_pt_config, self.layout.is_64_bit) {
+            (Some(_), _) => ("x86_64", "intel_pt"),
+            (None, true) => ("aarch64", "cs_etm"),
+            (None, false) => ("armv7l", "cs_etm"),
+        };
+        let machine = (6, string(machine));
         if self.layout.recorder == Recorder::Simpleperf {
             return BTreeMap::from([machine, (129, format!("event_type_info\0cs-etm,{PMU_TYPE},0\0").into_bytes())]);
         }
@@ -370,7 +386,7 @@ impl PerfData {
             machine,
             (7, bytes![self.cpus, self.cpus]),
             (12, bytes![events.len() as u32, ATTRIBUTE_SIZE as u32, events.concat()]),
-            (16, bytes![1_u32, PMU_TYPE, string("cs_etm")]),
+            (16, bytes![1_u32, PMU_TYPE, string(pmu)]),
         ])
     }
 }

@@ -232,13 +232,7 @@ impl Story {
                 self.flush(cpu);
             }
         }
-        fs::create_dir_all(folder.join("sysroot"))?;
-        for (path, contents) in &self.files {
-            let path = folder.join("sysroot").join(path.trim_start_matches('/'));
-            fs::create_dir_all(path.parent().expect("the path is below the sysroot"))?;
-            fs::write(path, contents)?;
-        }
-        fs::write(folder.join("perf.data"), self.data.to_file())
+        write_folder(folder, &self.files, &self.data)
     }
 
     pub fn trace_id(&self, cpu: u32) -> u8 {
@@ -275,4 +269,15 @@ impl Story {
 
 fn mapped_length(program: &Program) -> u64 {
     program.code().len().next_multiple_of(PAGE_SIZE) as u64
+}
+
+/// Writes `perf.data` and `sysroot/` into `folder`.
+pub fn write_folder(folder: &Path, files: &BTreeMap<String, Vec<u8>>, data: &PerfData) -> std::io::Result<()> {
+    fs::create_dir_all(folder.join("sysroot"))?;
+    for (path, contents) in files {
+        let path = folder.join("sysroot").join(path.trim_start_matches('/'));
+        fs::create_dir_all(path.parent().expect("the path is below the sysroot"))?;
+        fs::write(path, contents)?;
+    }
+    fs::write(folder.join("perf.data"), data.to_file())
 }

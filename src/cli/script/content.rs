@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Error;
 
 use crate::analysis::source::Sources;
+use crate::base::Architecture;
 use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
@@ -154,14 +155,27 @@ impl Content {
         let (named, sampling) = (self.choice().named(), layout.sampling);
         let has_cycles = trace.recording.units.iter().any(|unit| unit.protocol.has_cycle_counts());
         let has_history = sampling.period.is_some() && sampling.history.is_some();
+        let is_intel_pt = trace.recording.architecture() == Architecture::X86;
         let beyond_the_trace = [
             (
+                named.has(Field::Cpu) && !trace.recording.knows_cpus(),
+                "-F cpu: Intel PT does not say on which CPU a thread ran; record without --per-thread",
+            ),
+            (
                 named.has(Field::Time) && !trace.has_timestamps(),
-                "-F time: the trace has no timestamps; record with `-e cs_etm/timestamp/`",
+                if is_intel_pt {
+                    "-F time: the trace has no timestamps; record with `-e intel_pt/tsc/`"
+                } else {
+                    "-F time: the trace has no timestamps; record with `-e cs_etm/timestamp/`"
+                },
             ),
             (
                 named.has(Field::Ipc) && !has_cycles,
-                "-F ipc: the trace has no cycle counts; record with `-e cs_etm/cycacc/`",
+                if is_intel_pt {
+                    "-F ipc: the trace has no cycle counts; record with `-e intel_pt/cyc/`"
+                } else {
+                    "-F ipc: the trace has no cycle counts; record with `-e cs_etm/cycacc/`"
+                },
             ),
         ];
         let misuses = [

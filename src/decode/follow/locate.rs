@@ -210,7 +210,10 @@ impl<'p> Walker<'_, 'p> {
         Some((view, block))
     }
 
-    fn view_at(&mut self, Target { address, isa }: Target) -> Result<&'p CodeView, (LossCause, Option<MappingId>)> {
+    pub(super) fn view_at(
+        &mut self,
+        Target { address, isa }: Target,
+    ) -> Result<&'p CodeView, (LossCause, Option<MappingId>)> {
         if let Some(view) = self.views.holding(Target { address, isa }) {
             return Ok(view);
         }

@@ -9,7 +9,7 @@ use std::mem;
 use super::switch_order::SwitchOrder;
 use super::{CodeSource, FollowerConfig, FollowerOutput, TraceClock, Walker};
 use crate::base::RecordTime;
-use crate::decode::element::Element;
+use crate::decode::element::{Element, FlowEvent};
 use crate::process::Interval;
 
 /// How many elements, other than atoms, are held in wait for a timestamp.
@@ -53,7 +53,10 @@ impl HeldElements {
 impl Lookahead {
     pub fn at_start(config: &FollowerConfig<'_>) -> Self {
         // A reader's code does not depend on the time, and its user wants each packet at once.
-        if config.clock == TraceClock::None || config.code_source == CodeSource::Reader {
+        if config.clock == TraceClock::None
+            || config.code_source == CodeSource::Reader
+            || config.protocol.states_time_first()
+        {
             Self::once_timed(config)
         } else {
             Self::ForTime(HeldElements::default())
@@ -71,7 +74,7 @@ impl Lookahead {
 }
 
 fn starts_a_stretch(element: Element) -> bool {
-    matches!(element, Element::TraceOn | Element::Gap(_))
+    matches!(element, Element::TraceOn | Element::Gap(_) | Element::Flow(FlowEvent::Start(_)))
 }
 
 impl Walker<'_, '_> {

@@ -10,6 +10,7 @@ mod retry;
 mod return_stack;
 mod stretch;
 mod switch_order;
+mod tnt;
 mod views;
 mod walk;
 
@@ -25,6 +26,7 @@ use self::reader::CodeReader;
 use self::return_stack::ReturnStack;
 use self::stretch::OpenStretch;
 use self::switch_order::SwitchOrder;
+use self::tnt::TntState;
 use self::views::ViewCache;
 use super::element::{AtomGroup, Element, ElementSink, Gap};
 use crate::base::Address;
@@ -54,6 +56,7 @@ struct FollowerState {
     lookahead: Lookahead,
     stretch: OpenStretch,
     switch_order: Option<SwitchOrder>,
+    tnt: TntState,
 }
 
 /// Where the next instruction is.
@@ -98,6 +101,7 @@ impl<'p> Follower<'p> {
             lookahead: Lookahead::at_start(&config),
             stretch: OpenStretch::default(),
             switch_order: None,
+            tnt: TntState::default(),
         };
         Self { config, state, views: ViewCache::default() }
     }
@@ -165,6 +169,7 @@ impl ElementSink for Walker<'_, '_> {
             Element::InstructionAtoms(atoms) if self.state.lookahead.is_off() => self.step(atoms),
             Element::Address(target) if self.state.lookahead.is_off() => self.go_to(target),
             Element::Timestamp(counter) if self.state.lookahead.is_off() => self.set_time(counter),
+            Element::Tnt(group) if self.state.lookahead.is_off() => self.follow_tnt(group),
             _ => self.look_ahead_or_apply(element),
         }
     }
@@ -193,6 +198,8 @@ impl Walker<'_, '_> {
             Element::Atoms(atoms) => self.walk(atoms),
             Element::InstructionAtoms(atoms) => self.step(atoms),
             Element::Address(target) => self.go_to(target),
+            Element::Tnt(group) => self.follow_tnt(group),
+            Element::Flow(event) => self.take_flow_event(event),
             Element::Context(context) => self.change_context(context),
             Element::Exception(exception) => self.take_exception(exception),
             Element::ExceptionReturn => self.output.packets.push(Packet::ExceptionReturn),
@@ -244,6 +251,7 @@ impl Walker<'_, '_> {
             Gap::Overflow => LossCause::Overflow,
             Gap::Damage => LossCause::Damage,
             Gap::UnsupportedState => LossCause::UnsupportedState,
+            Gap::Guest => LossCause::Guest,
         };
         self.lose(cause, None, self.address());
         if gap == Gap::Damage {

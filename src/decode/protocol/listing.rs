@@ -20,6 +20,14 @@ pub struct PacketLine<'a> {
 
 /// The words for a protocol's packets.
 pub trait Describe: Parser {
+    /// What the protocol calls its sync point.
+    const SYNC_WORD: &'static str = "A-sync";
+
+    /// Whether a packet is left out of the listing.
+    fn is_padding(_packet: &Self::Packet) -> bool {
+        false
+    }
+
     fn sync_name(&self) -> &'static str;
     fn unsynced_name(&self) -> &'static str;
     fn damage_name(&self) -> &'static str;
@@ -62,6 +70,7 @@ impl<P: Describe> PacketReader for ListingReader<'_, P> {
         loop {
             let unused = cursor.left();
             let packet = match self.parser.parse(&mut cursor) {
+                Ok(packet) if P::is_padding(&packet) => continue,
                 Ok(packet) => packet,
                 Err(stop) => return ReadOutcome { unused, unread: cursor.left(), stop },
             };
@@ -78,7 +87,7 @@ impl<P: Describe> PacketReader for ListingReader<'_, P> {
     }
 
     fn unsynced(&mut self, offset: u64) {
-        let description = &"passed over up to the first A-sync";
+        let description = &format!("passed over up to the first {}", P::SYNC_WORD);
         (self.visit)(PacketLine { offset, name: self.parser.unsynced_name(), description, is_loss: false });
     }
 
@@ -88,7 +97,7 @@ impl<P: Describe> PacketReader for ListingReader<'_, P> {
 
     fn damage(&mut self, offset: u64) {
         self.parser.reset();
-        let description = &"no valid packet; passed over up to the next A-sync";
+        let description = &format!("no valid packet; passed over up to the next {}", P::SYNC_WORD);
         (self.visit)(PacketLine { offset, name: self.parser.damage_name(), description, is_loss: true });
     }
 }

@@ -22,6 +22,8 @@ impl SyncPattern {
     pub const SHORT: Self = Self(&[0, 0, 0, 0, 0, SYNC_END]);
     /// ETMv4 and ETE.
     pub const LONG: Self = Self(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, SYNC_END]);
+    /// Intel PT.
+    pub const PSB: Self = Self(&crate::base::PSB);
 
     pub fn find(self, bytes: &[u8]) -> Option<usize> {
         memmem::find(bytes, self.0)

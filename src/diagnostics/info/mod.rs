@@ -179,8 +179,17 @@ fn events(recording: &Recording) -> Vec<EventInfo> {
     events
 }
 
-/// Under the names that `perf record -e cs_etm/NAME/` knows them by.
+/// Under the names that `perf record -e cs_etm/NAME/` or `-e intel_pt/NAME/` knows them by.
 fn options(protocol: &Protocol) -> Vec<&'static str> {
+    if let Protocol::IntelPt(unit) = protocol {
+        let all = [
+            (unit.has_tsc, "tsc"),
+            (unit.mtc_period.is_some(), "mtc"),
+            (unit.has_cyc, "cyc"),
+            (unit.has_uncompressed_returns, "noretcomp"),
+        ];
+        return all.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
+    }
     let all = [
         (protocol.has_context_id(), "contextid1"),
         (protocol.has_thread_in_vmid(), "contextid2"),

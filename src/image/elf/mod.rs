@@ -9,7 +9,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 pub use tables::{RawSymbol, RawSymbols, Relocation};
 
-use crate::base::{BuildId, SharedBytes, until_nul};
+use crate::base::{Architecture, BuildId, SharedBytes, until_nul};
 
 type Header32 = elf::FileHeader32<Endianness>;
 type Header64 = elf::FileHeader64<Endianness>;
@@ -30,7 +30,7 @@ impl Segment {
         address.wrapping_sub(self.address) < self.file_size
     }
 
-    pub(super) fn offset_of(&self, address: u64) -> u64 {
+    pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.address).wrapping_add(self.file_offset)
     }
 }
@@ -148,8 +148,11 @@ impl Elf {
         Some(file)
     }
 
-    pub fn is_arm(&self) -> bool {
-        self.machine == elf::EM_AARCH64 || self.machine == elf::EM_ARM
+    pub fn is_for(&self, architecture: Architecture) -> bool {
+        match architecture {
+            Architecture::Arm => self.machine == elf::EM_AARCH64 || self.machine == elf::EM_ARM,
+            Architecture::X86 => self.machine == elf::EM_X86_64 || self.machine == elf::EM_386,
+        }
     }
 
     /// Whether its code was taken out, as `objcopy --only-keep-debug` does.

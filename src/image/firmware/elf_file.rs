@@ -7,7 +7,7 @@ use std::sync::Arc;
 use object::read::elf::AttributesSection;
 use object::{Endianness, elf};
 
-use crate::base::{Address, CoreProfile, Mapping, MappingKind, SharedBytes, until_nul};
+use crate::base::{Address, Architecture, CoreProfile, Mapping, MappingKind, SharedBytes, until_nul};
 use crate::image::elf::{Elf, Segment};
 use crate::image::search::open;
 use crate::input::DumpedElf;
@@ -34,7 +34,7 @@ impl FirmwareElf {
     }
 
     fn new(path: &Path, elf: Arc<Elf>, shift: u64) -> Result<Self, String> {
-        if !elf.is_arm() {
+        if !elf.is_for(Architecture::Arm) {
             return Err("it is not built for Arm".into());
         } else if elf.is_relocatable {
             return Err("it is an object file, whose calls have no targets yet; give the linked program".into());

@@ -58,7 +58,7 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(vmlinux: MappingFiles, mapping: Option<&Mapping>, search: &Arc<Search>, hints: &RecordedHints) -> Self {
         let kcore = hints.kcore_dir.as_ref().and_then(|folder| open(&folder.join("kcore")).ok());
-        let kcore = kcore.filter(|file| file.elf.as_ref().is_some_and(|elf| elf.is_arm()));
+        let kcore = kcore.filter(|file| file.elf.as_ref().is_some_and(|elf| elf.is_for(hints.architecture)));
         Self {
             vmlinux,
             kcore: kcore.map(|file| Arc::new(Image::new(file, Arc::from(&b"/proc/kcore"[..]), Arc::clone(search)))),

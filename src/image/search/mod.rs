@@ -18,7 +18,7 @@ pub use unpack::unpack;
 
 use super::elf::Elf;
 use super::{Missing, RecordedHints, SearchOptions};
-use crate::base::{Mapping, MappingKind};
+use crate::base::{Architecture, Mapping, MappingKind};
 use crate::demangle::Demangling;
 use crate::platform;
 
@@ -34,7 +34,7 @@ pub struct Search {
 /// How a search for code ended.
 pub enum SearchOutcome {
     Found(OpenedFile),
-    /// It is not for Arm, though nothing else says that it is the wrong file.
+    /// It is not for the traced machine, though nothing else says that it is the wrong file.
     Foreign(OpenedFile, Missing),
     Missing(Missing),
 }
@@ -67,7 +67,7 @@ impl Search {
                 }
             };
             let id_fits = mapping.build_id.is_none() || mapping.build_id == file.build_id();
-            let fault = match unfit_for_code(&file, mapping) {
+            let fault = match unfit_for_code(&file, mapping, hints.architecture) {
                 None if id_fits => return SearchOutcome::Found(file),
                 None => {
                     let fault = Missing::WrongBuildId { path, found: file.build_id() };
@@ -123,7 +123,7 @@ impl Search {
     }
 }
 
-fn unfit_for_code(file: &OpenedFile, mapping: &Mapping) -> Option<Missing> {
+fn unfit_for_code(file: &OpenedFile, mapping: &Mapping, traced: Architecture) -> Option<Missing> {
     let path = file.path.clone();
     let Some(elf) = &file.elf else {
         // A user mapping is read by file offset, which needs no headers.
@@ -131,13 +131,15 @@ fn unfit_for_code(file: &OpenedFile, mapping: &Mapping) -> Option<Missing> {
             .then(|| Missing::unreadable(&path, "it is not an ELF file"));
     };
     // `perf inject --jit` marks its files as being for the machine that it runs on, whatever their code.
-    if !elf.is_arm() && !mapping.file_name().starts_with(b"jitted-") {
+    if !elf.is_for(traced) && !mapping.file_name().starts_with(b"jitted-") {
         let machine = match elf.machine {
             object::elf::EM_X86_64 => "x86-64".into(),
             object::elf::EM_386 => "x86".into(),
+            object::elf::EM_AARCH64 => "AArch64".into(),
+            object::elf::EM_ARM => "32-bit Arm".into(),
             other => format!("ELF machine {}", other.0),
         };
-        return Some(Missing::WrongArchitecture { path, machine });
+        return Some(Missing::WrongArchitecture { path, machine, traced });
     }
     elf.is_debug_only().then_some(Missing::DebugOnly { path })
 }

@@ -5,6 +5,7 @@ mod from_recording;
 mod from_text;
 mod stubs;
 mod table;
+mod x86_stubs;
 
 pub use from_elf::{SymbolOwner, of_elf};
 pub use from_recording::{StoredSymbols, of_generated_code, of_jitdump};

@@ -3,6 +3,8 @@
 use object::elf;
 
 use super::table::{Name, SymbolEntry};
+use super::x86_stubs::{eager_stubs, indirect_function};
+use crate::base::Architecture;
 use crate::image::elf::{Elf, ElfSection};
 
 /// The sizes of the parts of a PLT. Only its code shows which of a linker's forms it has.
@@ -33,6 +35,10 @@ impl PltShape {
                 Self { header_size: 20, stub_size: 16 }
             }
             elf::EM_ARM => Self { header_size: 20, stub_size: 12 },
+            // A static program's stubs are only a jump and a `nop` of two bytes.
+            elf::EM_X86_64 | elf::EM_386 if word(1).is_some_and(|second| second >> 16 == 0x9066) => {
+                Self { header_size: 0, stub_size: 8 }
+            }
             _ => Self { header_size: 16, stub_size: 16 },
         }
     }
@@ -45,7 +51,13 @@ pub fn add_stubs(file: &Elf, entries: &mut Vec<SymbolEntry>) {
         entry.end = entry.end.min(plt.offset);
     }
     let table = file.section(".rela.plt").or_else(|| file.section(".rel.plt")).filter(|table| table.link != 0);
-    let relocations = table.map(|table| file.relocations(table)).unwrap_or_default();
+    let mut relocations = table.map(|table| file.relocations(table)).unwrap_or_default();
+    if file.is_for(Architecture::X86) {
+        // Here the stubs are in the order of their slots, though indirect functions are relocated last.
+        relocations.sort_by_key(|relocation| relocation.offset);
+    }
+    let resolved: Vec<_> = relocations.iter().map(|relocation| indirect_function(file, relocation, entries)).collect();
+    entries.extend(eager_stubs(file).into_iter().flatten());
     let targets = table.and_then(|table| file.sections.get(table.link)).map(|names| file.symbols(names));
     let PltShape { header_size, stub_size } = PltShape::of(file, plt);
     let (mut next, mut end) = (plt.offset, plt.offset.saturating_add(plt.size));
@@ -57,9 +69,10 @@ pub fn add_stubs(file: &Elf, entries: &mut Vec<SymbolEntry>) {
         next = next.saturating_add(header_size);
     }
     // Relocations for thread-local storage come last, and have no stubs of their own.
-    for relocation in relocations.iter().take((end.saturating_sub(next) / stub_size) as usize) {
+    for (relocation, resolved) in relocations.iter().zip(resolved).take((end.saturating_sub(next) / stub_size) as usize)
+    {
         let target = targets.as_ref().and_then(|table| table.name(table.symbols.get(relocation.symbol)?));
-        let name = target.map_or_else(|| Name::Made(format!("offset_{next:#x}@plt")), Name::StubFor);
+        let name = Name::of_stub(resolved.or(target), next);
         entries.push(SymbolEntry::function(next, stub_size, name));
         next = next.saturating_add(stub_size);
     }

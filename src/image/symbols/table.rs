@@ -35,6 +35,13 @@ pub enum Name {
     Made(String),
 }
 
+impl Name {
+    /// The name of the stub at a file offset, which calls `target` if that is known.
+    pub fn of_stub(target: Option<SharedBytes>, offset: u64) -> Self {
+        target.map_or_else(|| Self::Made(format!("offset_{offset:#x}@plt")), Self::StubFor)
+    }
+}
+
 /// In rising order of preference among aliases.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Binding {
@@ -74,6 +81,14 @@ pub fn sort_and_size(entries: &mut [SymbolEntry]) {
         }
         next = Some(entry.start);
     }
+}
+
+/// Of the names for one place, perf shows the one with the least rank.
+pub fn alias_rank(entry: &SymbolEntry, name: &str) -> impl Ord + use<> {
+    let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
+    let is_wrapper = name.starts_with("SyS") || name.starts_with("compat_SyS");
+    let standing = (entry.end > entry.start, entry.is_typed, entry.binding);
+    (Reverse(standing), underscores, Reverse(name.len()), is_wrapper)
 }
 
 /// The symbols that start at one place.
@@ -154,12 +169,8 @@ impl SymbolTable {
 
     fn choose(&self, group: &Aliases) -> (Box<str>, u64) {
         let aliases = self.entries[group.first..].iter().take_while(|entry| entry.start == group.start);
-        let best = aliases.map(|entry| (entry, self.spell(&entry.name))).min_by_key(|(entry, name)| {
-            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
-            let is_wrapper = name.starts_with("SyS") || name.starts_with("compat_SyS");
-            let standing = (entry.end > entry.start, entry.is_typed, entry.binding);
-            (Reverse(standing), underscores, Reverse(name.len()), is_wrapper)
-        });
+        let best =
+            aliases.map(|entry| (entry, self.spell(&entry.name))).min_by_key(|(entry, name)| alias_rank(entry, name));
         best.map(|(entry, name)| (name.into(), entry.end)).unwrap_or_default()
     }
 

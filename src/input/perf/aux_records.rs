@@ -49,11 +49,13 @@ pub(super) struct SavedTrace {
     pub buffer: AuxBuffer,
     pub tid: Tid,
     pub cpu: Option<Cpu>,
+    /// With Intel PT, the time-stamp counter when it was saved.
+    pub reference: u64,
 }
 
 impl SavedTrace {
     pub fn new(record: AuxTraceRecord, moment: RecordTime, bytes: SharedBytes, place: u64) -> Self {
         let buffer = AuxBuffer { place, moment, offset: record.offset.wrapping_add(OFFSET_BIAS), bytes };
-        Self { buffer, tid: record.tid, cpu: record.cpu }
+        Self { buffer, tid: record.tid, cpu: record.cpu, reference: record.reference }
     }
 }

@@ -1,13 +1,15 @@
 //! Makes a recording out of a perf.data file or pipe.
 //!
 //! `scan` makes one pass over the records. `units` learns the trace units and sinks from them, and `ring` and
-//! `fragments` cut the trace into fragments. `pipe` and `rounds` read a pipe while it is still being written.
+//! `fragments` cut the trace into fragments; `intel_pt` does both for Intel PT.
+//! `pipe` and `rounds` read a pipe while it is still being written.
 
 mod aux_records;
 mod contents;
 mod deferred;
 mod expand;
 mod fragments;
+mod intel_pt;
 mod pipe;
 mod ring;
 mod rounds;

@@ -6,6 +6,7 @@ use super::aux_records::{AnnouncedTrace, SavedTrace};
 use super::contents::{PerfData, TraceScope};
 use super::expand::Expander;
 use super::fragments::{self, RingSetup};
+use super::intel_pt::PtInfo;
 use super::side_band::side_band_of;
 use super::units::{CoreSightInfo, HardwareId, Topology};
 use crate::base::{Protocol, SharedBytes};
@@ -99,6 +100,7 @@ struct Scan {
     met_compression: bool,
     joiner: SplitRecordJoiner,
     info: Option<CoreSightInfo>,
+    pt_info: Option<PtInfo>,
     ids: Vec<HardwareId>,
     aux_records: Vec<AnnouncedTrace>,
     traces: Vec<SavedTrace>,
@@ -145,6 +147,9 @@ impl Scan {
             RecordBody::AuxTraceInfo(info) if self.info.is_none() && info.kind == AuxTraceKind::CORESIGHT => {
                 self.info = Some(CoreSightInfo::parse(info.settings));
             }
+            RecordBody::AuxTraceInfo(info) if self.pt_info.is_none() && info.kind == AuxTraceKind::INTEL_PT => {
+                self.pt_info = Some(PtInfo::parse(info.settings));
+            }
             // The text follows its 32-bit length.
             RecordBody::Kallsyms(text) => self.recording.kallsyms = part_at(RECORD_HEADER_SIZE + 4, text.len()),
             _ if raw.kind == RecordKind::SIMPLEPERF_SPLIT => self.joiner.add(raw)?,
@@ -173,8 +178,12 @@ impl Scan {
             Some(b"true") => Some(TraceScope::SystemWide),
             _ => self.traces.first().map(scope_of),
         };
-        let is_snapshot = self.info.as_ref().is_some_and(|info| info.is_snapshot);
-        if let (None, Some(kind)) = (&self.info, self.summary.foreign_trace) {
+        let mut is_snapshot = self.info.as_ref().is_some_and(|info| info.is_snapshot);
+        if let (None, Some(info)) = (&self.info, &self.pt_info) {
+            is_snapshot = info.is_snapshot;
+            let traces = std::mem::take(&mut self.traces);
+            info.add_trace(&self.summary.events, &self.aux_records, traces, &mut self.recording)?;
+        } else if let (None, Some(kind)) = (&self.info, self.summary.foreign_trace) {
             self.recording.foreign_trace = Some(ForeignTrace { name: kind.name(), bytes: self.summary.trace_bytes });
         } else {
             self.add_trace(mode)?;
@@ -213,7 +222,7 @@ impl Scan {
         Recording {
             recorder: if is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf },
             has_time: events.has_time(),
-            time_conversion: time_conversion.and_then(usable_conversion),
+            time_conversion: recording.time_conversion.or(time_conversion.and_then(usable_conversion)),
             perf: Some(PerfData { events, features, mode, is_snapshot, sample_count, sections }),
             ..recording
         }

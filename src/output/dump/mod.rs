@@ -96,6 +96,17 @@ fn write_unit(unit: &TraceUnit, out: &mut impl Write) -> io::Result<()> {
                 ("IDR8", unit.idr8),
             ],
         ),
+        Protocol::IntelPt(unit) => (
+            "",
+            &[
+                ("tsc", unit.has_tsc.into()),
+                ("mtc", unit.mtc_period.is_some().into()),
+                ("mtc_period", unit.mtc_period.unwrap_or(0).into()),
+                ("cyc", unit.has_cyc.into()),
+                ("noretcomp", unit.has_uncompressed_returns.into()),
+                ("psb_period", unit.psb_period.into()),
+            ],
+        ),
     };
     write!(out, "{}", unit.protocol.name())?;
     registers.iter().try_for_each(|(register, value)| write!(out, " {name}{register}={value:#x}"))?;

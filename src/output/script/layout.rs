@@ -1,5 +1,6 @@
 //! What is the same for every line of a run.
 
+use crate::base::Architecture;
 use crate::frontend::{SampleTime, Sampling};
 use crate::input::Recording;
 use crate::output::fields::{Field, FieldChoice, Fields, LineStyle};
@@ -43,7 +44,15 @@ impl ScriptLayout {
 
         // As in perf, a branch's target has to be asked for once the fields are changed.
         let unasked = Fields::of(if choice.is_adjusted() { &[Field::Addr] } else { &[] });
-        style.fields = choice.applied_to(DEFAULT_FIELDS.without(unasked));
+        let mut usual = DEFAULT_FIELDS.without(unasked);
+        // perf shows the times of Intel PT only if the other records have times too.
+        if recording.architecture() == Architecture::X86 && !(recording.has_time && time == SampleTime::Traced) {
+            usual = usual.without(Fields::of(&[Field::Time]));
+        }
+        style.fields = choice.applied_to(usual);
+        if !recording.knows_cpus() {
+            style.fields = style.fields.without(Fields::of(&[Field::Cpu]));
+        }
         if time == SampleTime::None {
             style.fields = style.fields.without(Fields::of(&[Field::Time]));
         }

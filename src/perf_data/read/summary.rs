@@ -66,7 +66,9 @@ impl FileSummary {
             RecordBody::BuildIds(list) => self.build_ids.add(list)?,
             RecordBody::TimeConv(conversion) => self.time_conversion = Some(conversion),
             RecordBody::AuxTrace(_) => self.trace_bytes += record.raw.payload.len() as u64,
-            RecordBody::AuxTraceInfo(info) if info.kind != AuxTraceKind::CORESIGHT => {
+            RecordBody::AuxTraceInfo(info)
+                if !matches!(info.kind, AuxTraceKind::CORESIGHT | AuxTraceKind::INTEL_PT) =>
+            {
                 self.foreign_trace.get_or_insert(info.kind);
             }
             _ => {}

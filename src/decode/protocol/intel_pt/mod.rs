@@ -1,0 +1,13 @@
+//! Intel Processor Trace.
+//!
+//! It is specified in the *Intel 64 and IA-32 Architectures Software Developer's Manual* (SDM), volume 3, chapter
+//! "Intel Processor Trace".
+
+mod clock;
+mod describe;
+mod interpret;
+mod packet;
+mod parse;
+
+pub use interpret::PtInterpreter;
+pub use parse::PtParser;
