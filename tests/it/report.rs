@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::cast::{APP, caller, handler_after, with_kernel};
+use crate::cast::{APP, caller, handler_after, kernel_time, with_kernel};
 use crate::command::Recorded;
 use crate::support::program::Program;
-use crate::support::story::Story;
+use crate::support::story::{Setup, Story};
 use crate::support::trace::Unit;
+use crate::support::workload::Workload;
 use crate::truth::{FIXTURES, true_counts};
 
 fn rows(recorded: &Recorded, arguments: &str) -> Vec<Value> {
@@ -130,6 +131,30 @@ fn a_loss_is_reported_and_what_was_decoded_is_counted() {
         assert!(outcome.stdout.starts_with("# 12 instructions"));
     }
     assert_eq!(recorded.run("report").exits(1).mentions("/bin/app").stdout, "");
+}
+
+#[test]
+fn the_short_form_has_three_counts() {
+    let (app, mut story) = (caller(), Story::default());
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&app.start("main").blocks(30));
+    let lines = story.record().run("report --symfs sysroot --short --sort sym").clean().lines();
+    assert_eq!(lines[1..], ["# self% incl% called sym", "50.00% 100.00% 0 main", "50.00% 50.00% 10 work"]);
+}
+
+#[test]
+fn stretches_count_what_ranges_do_however_the_trace_is_cut() {
+    for (seed, return_stack) in [(1, false), (2, true)] {
+        let unit = Unit { return_stack, ..kernel_time() };
+        let setup = Setup { unit, cpus: vec![0, 1], sync_period: 300, ..Setup::default() };
+        let workload = Workload { seed, is_32_bit: false, processes: 2, functions: 30, turns: 20, longest_turn: 3000 };
+        let recorded = workload.record(setup, |_, _| ()).record();
+        // There is no inlined code, but the option makes the report go range by range.
+        let expected = rows(&recorded, "--sort tid,cpu,sym --inline");
+        assert!(expected.len() > 10);
+        for options in ["-j1", "-j3 --piece-size 200", "--cpu 0,1"] {
+            assert_eq!(rows(&recorded, &format!("--sort tid,cpu,sym {options}")), expected, "{options}");
+        }
+    }
 }
 
 #[test]

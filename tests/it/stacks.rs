@@ -1,8 +1,15 @@
 //! Call stacks stay true however control leaves a function, and only a thread's own loss clears them.
 
+mod functions;
+mod gaps;
+mod switches;
+
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::cast::{APP, KERNEL, LIBRARY, going_to, kernel_time, two_cpus};
+use crate::command::Recorded;
 use crate::support::opcodes::Operation;
 use crate::support::path::Step;
 use crate::support::program::Program;
@@ -20,6 +27,42 @@ fn stacks(story: &mut Story) -> Vec<String> {
         story.record().script("--itrace=i1g --json").exits(0).objects().into_iter().map(describe).collect();
     stacks.dedup();
     stacks
+}
+
+/// The instructions under each folded stack, without the thread's name. It checks that `report` agrees.
+#[track_caller]
+fn folded(recorded: &Recorded, options: &str) -> BTreeMap<String, u64> {
+    let mut stacks = BTreeMap::<String, u64>::new();
+    for line in recorded.run(&format!("export --symfs sysroot --format folded {options}")).exits(0).lines() {
+        let (stack, count) = line.split_once(';').unwrap().1.rsplit_once(' ').unwrap();
+        *stacks.entry(stack.into()).or_default() += count.parse::<u64>().unwrap();
+    }
+    let mut expected = BTreeMap::<&str, [u64; 2]>::new();
+    for (stack, count) in &stacks {
+        expected.entry(stack.rsplit(';').next().unwrap()).or_default()[0] += count;
+        for function in stack.split(';').collect::<std::collections::BTreeSet<_>>() {
+            expected.entry(function).or_default()[1] += count;
+        }
+    }
+    let rows = recorded.run(&format!("report --symfs sysroot --sort sym --json {options}")).exits(0).objects();
+    let counts = |row: &Value| ["instructions", "inclusive_instructions"].map(|name| row[name].as_u64().unwrap());
+    let reported: BTreeMap<_, _> = rows.iter().map(|row| (row["sym"].as_str().unwrap(), counts(row))).collect();
+    assert_eq!(reported, expected, "the report differs from the folded stacks");
+    stacks
+}
+
+#[track_caller]
+fn folded_stacks(story: &mut Story) -> Vec<String> {
+    folded(&story.record(), "").into_keys().collect()
+}
+
+/// One block from each label, each leading to the next, whatever its last instruction would do.
+fn route(program: &Program, labels: &str) -> Vec<Step> {
+    let mut blocks: Vec<_> = labels.split(' ').map(|label| program.start(label).blocks(1)).collect();
+    for index in 1..blocks.len() {
+        blocks[index - 1] = going_to(blocks[index - 1].clone(), &blocks[index]);
+    }
+    blocks.concat()
 }
 
 fn stacks_of(program: &Program, blocks: usize) -> Vec<String> {
