@@ -143,10 +143,11 @@ fn the_short_form_has_three_counts() {
 
 #[test]
 fn stretches_count_what_ranges_do_however_the_trace_is_cut() {
-    for (seed, return_stack) in [(1, false), (2, true)] {
+    for return_stack in [false, true] {
         let unit = Unit { return_stack, ..kernel_time() };
         let setup = Setup { unit, cpus: vec![0, 1], sync_period: 300, ..Setup::default() };
-        let workload = Workload { seed, is_32_bit: false, processes: 2, functions: 30, turns: 20, longest_turn: 3000 };
+        let workload =
+            Workload { seed: 5, is_32_bit: false, processes: 2, functions: 40, turns: 20, longest_turn: 3000 };
         let recorded = workload.record(setup, |_, _| ()).record();
         // There is no inlined code, but the option makes the report go range by range.
         let expected = rows(&recorded, "--sort tid,cpu,sym --inline");

@@ -70,6 +70,9 @@ pub struct Functions<'p> {
 }
 
 fn without_cold_suffix(name: &str) -> &str {
+    if !name.contains('.') {
+        return name;
+    }
     name.split_once(".cold").map_or(name, |(whole, _)| whole.trim_end_matches(" [clone ").trim_end_matches(" ("))
 }
 

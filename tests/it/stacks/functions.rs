@@ -33,7 +33,14 @@ fn eh_frame(functions: &[[u64; 3]]) -> Vec<u8> {
     let mut section = with_length(&[&[0, 0, 0, 0, 1], b"zL\0", &[4, 0x78, 30, 1, 0, 0, 0, 0]]);
     for &[start, size, call_sites] in functions {
         let to_start = (section.len() as u32 + 4).to_le_bytes();
-        section.extend(with_length(&[&to_start, &start.to_le_bytes(), &size.to_le_bytes(), &[8], &call_sites.to_le_bytes(), &[0; 3]]));
+        section.extend(with_length(&[
+            &to_start,
+            &start.to_le_bytes(),
+            &size.to_le_bytes(),
+            &[8],
+            &call_sites.to_le_bytes(),
+            &[0; 3],
+        ]));
     }
     section
 }
@@ -47,9 +54,17 @@ fn two_callees() -> Program {
 #[test]
 fn static_functions_of_one_name_stay_apart() {
     let program = two_callees();
-    let file = bare(&program).symbol("main", FUNCTION, 0, 8).symbol("step", LOCAL_FUNCTION, 8, 8).symbol("step", LOCAL_FUNCTION, 16, 12);
+    let file = bare(&program).symbol("main", FUNCTION, 0, 8).symbol("step", LOCAL_FUNCTION, 8, 8).symbol(
+        "step",
+        LOCAL_FUNCTION,
+        16,
+        12,
+    );
     let recorded = story_with(&program, file, "main one next other").record();
-    assert_eq!(json!(folded(&recorded, "")), json!({"main": 2, "main;step [app@0x400008]": 2, "main;step [app@0x400010]": 3}));
+    assert_eq!(
+        json!(folded(&recorded, "")),
+        json!({"main": 2, "main;step [app@0x400008]": 2, "main;step [app@0x400010]": 3})
+    );
 }
 
 #[test]
@@ -69,8 +84,15 @@ fn an_exception_lands_in_the_frame_whose_call_has_that_landing_pad() {
     let program = calls.nops(1).label("pad").call("after").nops(1).function("raise").ret().function("after").ret();
     // It has no base and no types, and one call site: the third instruction, whose pad is the sixth.
     let call_sites = [0xff, 0xff, 1, 4, 8, 4, 20, 0];
-    let file = bare(&program).symbol("down", FUNCTION, 0, 28).symbol("raise", FUNCTION, 28, 4).symbol("after", FUNCTION, 32, 4);
-    let file = file.section(".gcc_except_table", LOADED, &call_sites).section(".eh_frame", LOADED, &eh_frame(&[[APP, 28, APP + SPACING]]));
+    let file = bare(&program)
+        .symbol("down", FUNCTION, 0, 28)
+        .symbol("raise", FUNCTION, 28, 4)
+        .symbol("after", FUNCTION, 32, 4);
+    let file = file.section(".gcc_except_table", LOADED, &call_sites).section(
+        ".eh_frame",
+        LOADED,
+        &eh_frame(&[[APP, 28, APP + SPACING]]),
+    );
     let mut story = story_with(&program, file, "down plain down guarded down plain down throw raise pad after");
     assert_eq!(stacks(&mut story).last().unwrap(), "1 down > down > after");
 }
@@ -113,12 +135,18 @@ fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
         DwarfForm::Whole => (file.section(".debug_info", 0, &unit(&[&[1], &range, &functions(b"inner\0")])), other),
         DwarfForm::Split => (
             file.section(".debug_info", 0, &unit(&[&[3], &range, b"\x07/build/a.dwo\0"])),
-            (other.section(".debug_abbrev.dwo", 0, &abbreviations))
-                .section(".debug_info.dwo", 0, &unit(&[&[2, 7], &functions(b"inner\0")])),
+            (other.section(".debug_abbrev.dwo", 0, &abbreviations)).section(
+                ".debug_info.dwo",
+                0,
+                &unit(&[&[2, 7], &functions(b"inner\0")]),
+            ),
         ),
         DwarfForm::Shared => (
-            (file.section(".debug_info", 0, &unit(&[&[1], &range, &functions(&[0; 4])])))
-                .section(".gnu_debugaltlink", 0, &[&b"../dwz/common\0"[..], &[9; 20]].concat()),
+            (file.section(".debug_info", 0, &unit(&[&[1], &range, &functions(&[0; 4])]))).section(
+                ".gnu_debugaltlink",
+                0,
+                &[&b"../dwz/common\0"[..], &[9; 20]].concat(),
+            ),
             other.section(".debug_str", 0, b"inner\0").build_id(9),
         ),
     };

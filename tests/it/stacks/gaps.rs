@@ -11,7 +11,8 @@ use crate::support::trace::Unit;
 
 /// `main` calls `first` and then `second`, and both call `leaf`.
 fn two_callers() -> Program {
-    let main = Program::at(APP).function("main").call("first").label("between").call("second").label("again").jump("main");
+    let main =
+        Program::at(APP).function("main").call("first").label("between").call("second").label("again").jump("main");
     let first = main.function("first").call("leaf").label("first.end").ret();
     let second = first.function("second").call("leaf").label("second.end").ret();
     second.function("leaf").nops(1).jump("leaf.middle").label("leaf.middle").jump("leaf.end").label("leaf.end").ret()
@@ -36,7 +37,8 @@ fn a_revealed_caller_gets_what_ran_on_each_cpu() {
     story.wait(50);
     story.cpu(1).thread(1).run(&path[1..]).leave();
     let rows = story.record().run("report --symfs sysroot --sort cpu,sym --json").clean().objects();
-    let of_main = rows.iter().filter(|row| row["sym"] == "main").map(|row| json!([row["cpu"], row["inclusive_instructions"]]));
+    let of_main =
+        rows.iter().filter(|row| row["sym"] == "main").map(|row| json!([row["cpu"], row["inclusive_instructions"]]));
     assert_eq!(of_main.collect::<Vec<_>>(), [json!([1, 3]), json!([0, 1])]);
 }
 
@@ -60,7 +62,16 @@ fn strobed_trace_starts_a_stack_in_each_window_and_info_counts_the_gaps() {
         "second": 1, "second;leaf": 2
     });
     assert_eq!(json!(folded(&recorded, "")), expected);
-    assert_eq!(recorded.run("info --symfs sysroot --json").stdout.split_whitespace().collect::<String>().matches("\"gaps\":1,").count(), 1);
+    assert_eq!(
+        recorded
+            .run("info --symfs sysroot --json")
+            .stdout
+            .split_whitespace()
+            .collect::<String>()
+            .matches("\"gaps\":1,")
+            .count(),
+        1
+    );
     assert!(recorded.run("info --symfs sysroot").lines().iter().any(|line| line.starts_with("Gaps 1,")));
 }
 
@@ -90,7 +101,8 @@ fn a_thread_that_ran_in_a_loss_is_not_taken_to_have_had_a_signal() {
 #[test]
 fn the_users_frames_come_back_after_a_gap_in_the_kernel() {
     let vector = Program::at(KERNEL).function("_text").nops(1).function("vector").call("stop").label("back");
-    let kernel = vector.then(Operation::Eret).function("stop").nops(1).jump("stop").function("start").nops(1).label("on").ret();
+    let kernel =
+        vector.then(Operation::Eret).function("stop").nops(1).jump("stop").function("start").nops(1).label("on").ret();
     let ([down, up], mut story) = (halves(), Story::new(Setup { traces_kernel: true, ..Setup::default() }));
     story.boot(&kernel).launch(1, "app", &nested()).cpu(0).thread(1).run(&down[1..]).exception();
     story.cpu(0).level(1).run(&route(&kernel, "vector stop")).pause();

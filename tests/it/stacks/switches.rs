@@ -13,7 +13,16 @@ fn coroutines() -> Program {
         program = program.function(name).call(&format!("{name}_step")).nops(1);
         program = program.function(&format!("{name}_step")).call("yield").label(&format!("{name}.back")).call("work");
     }
-    program.function("yield").call("swap").label("yield.back").ret().function("swap").nops(1).ret().function("work").ret()
+    program
+        .function("yield")
+        .call("swap")
+        .label("yield.back")
+        .ret()
+        .function("swap")
+        .nops(1)
+        .ret()
+        .function("work")
+        .ret()
 }
 
 #[test]
@@ -25,7 +34,10 @@ fn each_coroutine_has_its_own_stack() {
         story.launch(1, "app", &program).cpu(0).thread(1).run(&route(&program, &path));
         assert_eq!(stacks(&mut story).last().unwrap(), &format!("1 {resumed} > {resumed}_step > work"));
 
-        let of = |name| ["", ";_step", ";_step;yield", ";_step;yield;swap"].map(|it| format!("{name}{}", it.replace('_', &format!("{name}_"))));
+        let of = |name| {
+            ["", ";_step", ";_step;yield", ";_step;yield;swap"]
+                .map(|it| format!("{name}{}", it.replace('_', &format!("{name}_"))))
+        };
         let mut expected = [&of("a")[..], &of("b"), &["main".into(), "main;swap".into()]].concat();
         expected.push(format!("{resumed};{resumed}_step;work"));
         expected.sort();
@@ -37,7 +49,8 @@ fn each_coroutine_has_its_own_stack() {
 fn no_suspended_stack_is_trusted_once_one_was_never_seen() {
     let (program, mut story) = (coroutines(), Story::default());
     let round = "main swap yield.back a.back work";
-    let path = route(&program, &format!("main swap b.back work main.back main swap a a_step yield swap main.back {round}"));
+    let path =
+        route(&program, &format!("main swap b.back work main.back main swap a a_step yield swap main.back {round}"));
     story.launch(1, "app", &program).cpu(0).thread(1).run(&path);
     assert_eq!(stacks(&mut story).last().unwrap(), "1 a_step > work");
 }
@@ -86,14 +99,21 @@ fn the_kernels_frames_outlast_an_exec() {
     story.boot(&kernel).launch(1, "app", &nested()).cpu(0).thread(1).run(&down).exception();
     story.cpu(0).level(1).run(&route(&kernel, "vector load"));
     let start = route(&tool, "start");
-    story.launch(1, "tool", &tool).cpu(0).timestamp().run(&going_to(route(&kernel, "loaded back"), &start)).level(0).run(&start);
+    story
+        .launch(1, "tool", &tool)
+        .cpu(0)
+        .timestamp()
+        .run(&going_to(route(&kernel, "loaded back"), &start))
+        .level(0)
+        .run(&start);
     let under = "1 main > outer > inner > vector";
     assert_eq!(stacks(&mut story)[3..], [under, &format!("{under} > load"), under, "1 start"]);
 }
 
 #[test]
 fn a_forked_child_starts_with_its_parents_callers() {
-    let main = Program::at(APP).function("main").call("spawn").jump("main").function("spawn").call("_Fork").nops(1).ret();
+    let main =
+        Program::at(APP).function("main").call("spawn").jump("main").function("spawn").call("_Fork").nops(1).ret();
     let program = main.function("_Fork").then(Operation::Svc).label("forked").nops(1).ret();
     let mut story = Story::default();
     story.launch(1, "app", &program).cpu(0).thread(1).run(&program.start("main").steps(3)).leave();

@@ -10,8 +10,9 @@
 //!          |<- stretch ->|<- stretch ->|      the return between them is left to the thread's own stack
 //! ```
 //!
-//! What a stretch ends at depends on the ranges and the chunks alone, and never on where paths end.
+//! A stretch may end at any range without changing a result, and does so at the end of its chunk.
 
+mod packed;
 mod steps;
 mod summarizer;
 

@@ -1,5 +1,6 @@
 //! Cuts paths into steps, from one call or change of place to the next, and remembers the recent ones.
 
+use super::packed::PackedCounts;
 use crate::analysis::call_tree::{PlaceId, RangeSymbols, RunCounts, Symbolizer};
 use crate::analysis::stacks::{BranchTarget, FunctionPosition, FunctionRole, Functions, Transfer};
 use crate::code::{BlockId, Program, ViewId};
@@ -19,19 +20,21 @@ pub(super) struct StepKey {
 
 /// The first blocks of a path, as far as they lie in one place and leave the stack alone.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub(super) struct Step {
     pub key: StepKey,
     pub start: StepStart,
     pub end: StepEnd,
     /// The block after it, if the path goes on.
     pub next: BlockId,
-    instructions: u32,
+    pub counts: PackedCounts,
     /// How many atoms it takes.
     pub blocks: u8,
-    branches: u8,
     /// Whether it is one block that lies in several places, and so has no counts here.
     pub is_divided: bool,
 }
+
+const _: () = assert!(size_of::<Step>() == 64, "a step is one line of the cache");
 
 /// What a branch needs to know of the step that it lands at. Offsets are in the step's view.
 #[derive(Clone, Copy)]
@@ -56,12 +59,6 @@ pub(super) struct StepEnd {
 }
 
 impl Step {
-    #[inline(always)]
-    pub fn counts(&self) -> RunCounts {
-        let calls = self.end.transfer == Transfer::Call && !self.is_divided;
-        RunCounts { instructions: self.instructions.into(), branches: self.branches.into(), calls: calls.into() }
-    }
-
     /// Whether the function that it starts in holds the waypoint of an earlier step.
     #[inline(always)]
     pub fn shares_function_with(&self, earlier: &StepEnd) -> bool {
@@ -147,16 +144,7 @@ impl StepFinder<'_> {
             place,
             transfer: Transfer::of(&last),
         };
-        Step {
-            key,
-            start,
-            end,
-            next,
-            instructions: counts.instructions as u32,
-            blocks,
-            branches: counts.branches as u8,
-            is_divided,
-        }
+        Step { key, start, end, next, counts: counts.into(), blocks, is_divided }
     }
 }
 
@@ -171,9 +159,8 @@ impl Default for StepCache {
             start: StepStart { offset: 0, function_offset: 0, function_len: 0, is_entry: false, is_special: false },
             end: StepEnd::NONE,
             next: BlockId::FIRST,
-            instructions: 0,
+            counts: PackedCounts::NONE,
             blocks: 0,
-            branches: 0,
             is_divided: false,
         }))
     }

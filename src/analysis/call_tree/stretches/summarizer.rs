@@ -1,8 +1,9 @@
 //! Turns the packets of a chunk into stretches, a step at a time.
 
+use super::packed::PackedCounts;
 use super::steps::{Step, StepCache, StepEnd, StepFinder, StepKey};
 use super::{Piece, PlaceCounts, Stretch};
-use crate::analysis::call_tree::{PlaceId, RangeSymbols, RunCounts, Symbolizer};
+use crate::analysis::call_tree::{FlowCounts, PlaceId, RangeSymbols, RunCounts, Symbolizer};
 use crate::analysis::stacks::{BranchTarget, Functions, Leap, Transfer};
 use crate::code::{InstructionRef, Program};
 use crate::queue::{AtomString, BlockPath, Packet};
@@ -24,7 +25,7 @@ struct OpenStretch<'p> {
     /// `None` if no stretch is open.
     first: Option<InstructionRef<'p>>,
     last: StepEnd,
-    total: RunCounts,
+    total: PackedCounts,
     /// The calls that have not returned, outermost first.
     calls: Vec<StepEnd>,
     /// By place. Only those that are `touched` hold anything.
@@ -33,11 +34,21 @@ struct OpenStretch<'p> {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct PlaceRow {
-    /// While the place has a call open, its inclusive counts lack the running total.
-    counts: PlaceCounts,
+    own: PackedCounts,
+    /// While the place has a call open, this lacks the running total.
+    inclusive: PackedCounts,
+    called: u32,
+    jumped_to: u32,
     open_calls: u32,
-    is_touched: bool,
+}
+
+impl From<PlaceRow> for PlaceCounts {
+    fn from(row: PlaceRow) -> Self {
+        let own = FlowCounts { run: row.own.into(), called: row.called.into(), jumped_to: row.jumped_to.into() };
+        Self { own, inclusive: row.inclusive.into() }
+    }
 }
 
 impl<'p> Summarizer<'p> {
@@ -48,7 +59,7 @@ impl<'p> Summarizer<'p> {
             time: None,
             first: None,
             last: StepEnd::NONE,
-            total: RunCounts::default(),
+            total: PackedCounts::NONE,
             calls: Vec::new(),
             rows: Vec::new(),
             touched: Vec::new(),
@@ -105,6 +116,7 @@ impl OpenStretch<'_> {
         let is_at = |end: &StepEnd| end.offset == step.start.offset && end.view == step.key.view;
         let (mut is_called, mut is_jumped_to) = (false, false);
         match self.last.transfer {
+            _ if self.total.is_half_full() => self.start_stretch(step),
             Transfer::Return if self.calls.last().is_some_and(is_at) => self.end_call(),
             Transfer::Call if !step.start.is_special && !is_at(&self.last) => {
                 self.begin_call();
@@ -117,43 +129,42 @@ impl OpenStretch<'_> {
             _ => self.land_otherwise(step),
         }
         self.last = step.end;
-        let entered = if step.is_divided { self.count_divided_block(step) } else { step.end.place };
-        let own = &mut self.count(entered, step.counts()).counts.own;
-        own.called += u64::from(is_called);
-        own.jumped_to += u64::from(is_jumped_to);
+        let row =
+            if step.is_divided { self.count_divided_block(step) } else { self.count(step.end.place, step.counts) };
+        row.called += u32::from(is_called);
+        row.jumped_to += u32::from(is_jumped_to);
     }
 
     #[inline(always)]
-    fn count(&mut self, place: PlaceId, counts: RunCounts) -> &mut PlaceRow {
+    fn count(&mut self, place: PlaceId, counts: PackedCounts) -> &mut PlaceRow {
         self.total += counts;
         let row = &mut self.rows[place.index()];
-        if !row.is_touched {
-            row.is_touched = true;
+        if row.own == PackedCounts::NONE {
             self.touched.push(place);
         }
-        row.counts.own.run += counts;
-        row.counts.inclusive += counts.only_if(row.open_calls == 0);
+        row.own += counts;
+        row.inclusive += counts.only_if(row.open_calls == 0);
         row
     }
 
-    /// Returns the place that the block starts in.
+    /// Returns the row of the place that the block starts in.
     #[inline(never)]
-    fn count_divided_block(&mut self, step: &Step) -> PlaceId {
+    fn count_divided_block(&mut self, step: &Step) -> &mut PlaceRow {
         let range = step.end.range(self.finder.program);
         if let RangeSymbols::Across(span) = self.finder.symbolizer.of_range(&range) {
             let shares: smallvec::SmallVec<[_; 8]> =
                 self.finder.symbolizer.shares(span, RunCounts::of(&range)).collect();
             for (place, share) in shares {
-                self.count(place, share);
+                self.count(place, share.into());
             }
         }
-        self.finder.symbolizer.of_target(&BranchTarget::Ran(range.first()))
+        &mut self.rows[self.finder.symbolizer.of_target(&BranchTarget::Ran(range.first())).index()]
     }
 
     #[inline(always)]
     fn begin_call(&mut self) {
         let row = &mut self.rows[self.last.place.index()];
-        row.counts.inclusive -= self.total.only_if(row.open_calls == 0);
+        row.inclusive -= self.total.only_if(row.open_calls == 0);
         row.open_calls += 1;
         self.calls.push(self.last);
     }
@@ -163,7 +174,7 @@ impl OpenStretch<'_> {
         if let Some(call) = self.calls.pop() {
             let row = &mut self.rows[call.place.index()];
             row.open_calls -= 1;
-            row.counts.inclusive += self.total.only_if(row.open_calls == 0);
+            row.inclusive += self.total.only_if(row.open_calls == 0);
         }
     }
 
@@ -175,9 +186,14 @@ impl OpenStretch<'_> {
         if self.last.transfer != Transfer::IndirectJump
             || !functions.is_plain_jump(self.last.range(program).last(), &BranchTarget::Ran(first))
         {
-            self.close();
-            self.first = Some(first);
+            self.start_stretch(step);
         }
+    }
+
+    #[inline(never)]
+    fn start_stretch(&mut self, step: &Step) {
+        self.close();
+        self.first = Some(InstructionRef::first_of(self.finder.program.view(step.key.view), step.key.first));
     }
 
     /// Adds the open stretch to the pieces, and the time after it.
@@ -189,9 +205,9 @@ impl OpenStretch<'_> {
             while !self.calls.is_empty() {
                 self.end_call();
             }
-            let total = std::mem::take(&mut self.total);
+            let total = RunCounts::from(std::mem::take(&mut self.total));
             let last = std::mem::replace(&mut self.last, StepEnd::NONE).range(program);
-            let take_row = |place: PlaceId| (place, std::mem::take(&mut self.rows[place.index()]).counts);
+            let take_row = |place: PlaceId| (place, std::mem::take(&mut self.rows[place.index()]).into());
             let places = self.touched.drain(..).map(take_row).collect();
             let leap = Leap { first, last, instructions: total.instructions, open_calls };
             self.pieces.push(Piece::Stretch(Box::new(Stretch { leap, total, places })));
