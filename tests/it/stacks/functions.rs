@@ -102,6 +102,7 @@ fn an_exception_lands_in_the_frame_whose_call_has_that_landing_pad() {
 enum DwarfForm {
     Whole,
     Split,
+    Packaged,
     Shared,
 }
 
@@ -133,7 +134,7 @@ fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
     let other = ElfBuilder::new(EM_AARCH64, None);
     let (file, other) = match form {
         DwarfForm::Whole => (file.section(".debug_info", 0, &unit(&[&[1], &range, &functions(b"inner\0")])), other),
-        DwarfForm::Split => (
+        DwarfForm::Split | DwarfForm::Packaged => (
             file.section(".debug_info", 0, &unit(&[&[3], &range, b"\x07/build/a.dwo\0"])),
             (other.section(".debug_abbrev.dwo", 0, &abbreviations)).section(
                 ".debug_info.dwo",
@@ -150,6 +151,14 @@ fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
             other.section(".debug_str", 0, b"inner\0").build_id(9),
         ),
     };
+    // Version 2, with three sections, one unit and two slots. Then its ID, its row, and its parts of the sections.
+    let sizes = [unit(&[&[2, 7], &functions(b"inner\0")]).len() as u32, abbreviations.len() as u32, 8];
+    let index = [&[2, 3, 1, 2, 0, 0, 7, 0, 0, 1, 1, 3, 5, 0, 0, 0][..], &sizes].concat();
+    let index: Vec<u8> = index.into_iter().flat_map(u32::to_le_bytes).collect();
+    let other = match form {
+        DwarfForm::Packaged => other.section(".debug_cu_index", 0, &index).section(".debug_loc.dwo", 0, &[0; 8]),
+        _ => other,
+    };
     let mut story = story_with(&program, file, "outer leaf back");
     story.files.insert(other_file.into(), other.build());
     story
@@ -162,6 +171,7 @@ fn inlined_functions_get_rows_and_frames_wherever_their_dwarf_is() {
         (DwarfForm::Whole, "/unused"),
         (DwarfForm::Split, "/build/a.dwo"),
         (DwarfForm::Split, "/bin/a.dwo"),
+        (DwarfForm::Packaged, "/bin/app.dwp"),
         (DwarfForm::Shared, "/dwz/common"),
         (DwarfForm::Shared, &by_id),
     ] {
