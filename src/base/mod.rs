@@ -2,6 +2,8 @@
 
 mod bytes;
 mod collections;
+#[cfg(feature = "files")]
+pub mod compression;
 mod core;
 #[cfg(feature = "files")]
 mod duration;

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use super::call_choice::CallChoiceArgs;
+use super::command_line::ONE_RECORDING;
+use super::coverage;
 use super::input::SessionArgs;
 use super::outcome::{Usage, conclude};
 use super::overwrite::refuse_to_overwrite;
@@ -13,7 +15,7 @@ use super::search::SearchArgs;
 use crate::output::export::{Flames, PerfettoWriter};
 use crate::output::{Destination, STANDARD_STREAM};
 
-/// Write the calls as a timeline or as a flame graph
+/// Write the calls as a timeline or as a flame graph, or the coverage of the source
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode export -i perf.data --format flamegraph -o flames.svg")]
 pub struct Args {
@@ -28,6 +30,10 @@ pub struct Args {
     /// Give inlined functions frames of their own
     #[arg(long)]
     inline: bool,
+
+    /// With lcov, more recordings after that of -i, or @LIST for a file with a path on each line; all are summed
+    #[arg(value_name = "FILE", requires = "input")]
+    pub more_inputs: Vec<PathBuf>,
 
     #[command(flatten)]
     session: SessionArgs,
@@ -44,6 +50,14 @@ enum ExportFormat {
     Flamegraph,
     /// A line for each call stack, with its instructions
     Folded,
+    /// The executions of each source line, function and branch, for genhtml
+    Lcov,
+}
+
+impl Args {
+    pub fn sums_recordings(&self) -> bool {
+        self.format == ExportFormat::Lcov
+    }
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
@@ -53,6 +67,11 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     }
     if args.format == ExportFormat::Perfetto && is_to_stdout && io::stdout().is_terminal() {
         bail!(Usage("a Perfetto trace is binary and is not written to a terminal; name a file with -o".into()));
+    }
+    if args.sums_recordings() {
+        return coverage::export(&args.session, &args.more_inputs, &args.output, search);
+    } else if !args.more_inputs.is_empty() {
+        bail!(Usage(ONE_RECORDING.into()));
     }
     refuse_to_overwrite(args.session.path(), &args.output)?;
     if args.format == ExportFormat::Perfetto { write_timeline(args, search) } else { write_flames(args, search) }

@@ -1,10 +1,15 @@
 //! A file per command: parse arguments, wire the parts, report.
 
+mod annotate;
+mod archive;
 mod call_choice;
 mod calls;
 mod capture;
 mod choices;
 mod clock;
+mod command_line;
+mod coverage;
+mod diff;
 mod dump;
 mod export;
 mod filters;
@@ -16,9 +21,11 @@ mod itrace;
 mod lists;
 mod outcome;
 mod overwrite;
+mod perf;
 mod postmortem;
 mod profile;
 mod progress;
+mod ran;
 mod record;
 mod report;
 mod report_events;
@@ -59,10 +66,15 @@ enum Command {
     Calls(WithSearch<calls::Args>),
     Postmortem(WithSearch<postmortem::Args>),
     Export(WithSearch<export::Args>),
+    Annotate(WithSearch<annotate::Args>),
+    Diff(WithSearch<diff::Args>),
+    Ran(WithSearch<ran::Args>),
+    Archive(WithSearch<archive::Args>),
     Profile(WithSearch<profile::Args>),
     Merge(WithSearch<profile::merge::Args>),
     Inject(WithSearch<inject::Args>),
     Dump(WithSearch<dump::Args>),
+    BuildidList(WithSearch<perf::build_ids::Args>),
     Generate(generate::Args),
 }
 
@@ -78,7 +90,8 @@ struct WithSearch<A: clap::Args> {
 
 impl<A: clap::Args> WithSearch<A> {
     fn run(self, earlier: SearchArgs, run: fn(&A, &SearchArgs) -> Result<()>) -> Result<()> {
-        let search = self.search.after(earlier);
+        let mut search = self.search.after(earlier);
+        let _unpacked = search.unpack_cache()?;
         search.note_absent_folders();
         run(&self.args, &search)
     }
@@ -91,7 +104,19 @@ pub fn main() -> ExitCode {
 }
 
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let Cli { command, search, .. } = Cli::parse_from(arguments);
+    let arguments = Vec::from_iter(arguments);
+    let Cli { mut command, search, .. } = match Cli::try_parse_from(&arguments) {
+        Ok(parsed) => parsed,
+        Err(error) => match command_line::explain(&error, Cli::command(), &arguments) {
+            Some(usage) => return outcome::exit_code(Err(usage.into())),
+            None => error.exit(),
+        },
+    };
+    let overridden = command_line::overridden_inputs(Cli::command(), &arguments);
+    match &mut command {
+        Command::Export(export) if export.args.sums_recordings() => export.args.more_inputs.extend(overridden),
+        _ => command_line::note_ignored(&overridden),
+    }
     outcome::exit_code(match command {
         Command::Inject(command) => command.run(search, inject::run),
         Command::Script(command) => command.run(search, script::run),
@@ -104,6 +129,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Info(command) => command.run(search, info::run),
         Command::Export(command) => command.run(search, export::run),
         Command::Dump(command) => command.run(search, dump::run),
+        Command::Annotate(command) => command.run(search, annotate::run),
+        Command::Diff(command) => command.run(search, diff::run),
+        Command::Ran(command) => command.run(search, ran::run),
+        Command::Archive(command) => command.run(search, archive::run),
+        Command::BuildidList(command) => command.run(search, perf::build_ids::run),
         Command::Generate(args) => generate::run(&args, Cli::command()),
     })
 }

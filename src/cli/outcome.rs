@@ -17,6 +17,14 @@ use crate::session::Outcome;
 #[error("{0}")]
 pub struct Usage(pub String);
 
+/// A question's answer that is no failure, and has an exit status of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Answer {
+    pub status: u8,
+    pub text: String,
+}
+
 /// Says something on standard error. If even that fails, nobody is left to tell.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "csdecode: {message}");
@@ -29,7 +37,8 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     note(format_args!("{error:#}"));
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    let failure = if error.is::<Usage>() { 2 } else { 1 };
+    ExitCode::from(error.downcast_ref::<Answer>().map_or(failure, |answer| answer.status))
 }
 
 /// Prints a conclusion's notes, and fails if it says so.

@@ -5,6 +5,7 @@ use clap::builder::PossibleValue;
 
 use super::input::SessionArgs;
 use super::outcome::{Usage, conclude};
+use super::perf::report::PerfReportArgs;
 use super::report_events::ReportEventArgs;
 use super::search::SearchArgs;
 use crate::analysis::report::{Report, ReportRequest, RowOrder, SortKey};
@@ -46,11 +47,17 @@ pub struct Args {
 
     #[command(flatten)]
     events: ReportEventArgs,
+
+    #[command(flatten)]
+    perf: PerfReportArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
         bail!(Usage(format!("--sort names {} twice", key.name())));
+    }
+    if args.perf.are_given() {
+        return args.perf.run(&args.session, &args.sort, search);
     }
     let input = args.events.open(&args.session)?;
     if args.events.apply_to(&input.recording) {

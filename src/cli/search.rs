@@ -8,6 +8,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use super::input::shown;
 use super::outcome::note;
 use super::overwrite::protect;
+use super::perf::cache::{self, UnpackedCache};
 use crate::image::{SearchOptions, SharedSymdirIndex, check_kallsyms};
 
 // These are not clap's global options, which would keep only the last `--symdir` around a command's
@@ -19,7 +20,7 @@ pub struct SearchArgs {
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
 
-    /// perf's build-id cache, or an unpacked `perf archive` [default: ~/.debug]
+    /// perf's build-id cache, or what `perf archive` wrote [default: buildid.dir of .perfconfig, or ~/.debug]
     #[arg(long, value_name = "DIR")]
     buildid_dir: Option<PathBuf>,
 
@@ -86,6 +87,15 @@ impl SearchArgs {
         self
     }
 
+    /// Unpacks `--buildid-dir` if it is a tarball. The options hold only while the result is kept.
+    pub fn unpack_cache(&mut self) -> anyhow::Result<Option<UnpackedCache>> {
+        let Some(tarball) = self.buildid_dir.as_mut().filter(|path| path.is_file()) else { return Ok(None) };
+        protect(tarball);
+        let cache = UnpackedCache::new(tarball)?;
+        *tarball = cache.path().to_owned();
+        Ok(Some(cache))
+    }
+
     /// A mistyped folder would otherwise show only as advice to give the very option that was given.
     pub fn note_absent_folders(&self) {
         let symfs = self.symfs.iter().map(|symfs| ("--symfs", without_layout(symfs).0));
@@ -108,7 +118,7 @@ impl SearchArgs {
         let flat = symfs.and_then(|(folder, is_flat)| is_flat.then(|| folder.to_owned()));
         SearchOptions {
             symfs: symfs.map(|(folder, _)| folder.to_owned()),
-            build_id_dir: self.buildid_dir.clone(),
+            build_id_dir: self.buildid_dir.clone().or_else(cache::configured_folder),
             symdirs: flat.into_iter().chain(self.symdir.iter().cloned()).collect(),
             symdir_index: Some(self.symdir_index.clone()),
             vmlinux: self.vmlinux.clone(),

@@ -1,5 +1,6 @@
 //! The traced program as blocks: where history, images and instruction sets meet.
 
+mod archived;
 mod block;
 mod block_map;
 #[cfg(test)]
@@ -7,6 +8,7 @@ mod for_tests;
 #[cfg(feature = "files")]
 mod hints;
 mod links;
+mod listing;
 mod location;
 mod memory;
 mod program;

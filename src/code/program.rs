@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[cfg(feature = "files")]
+use super::archived::with_archive;
 use super::hints::hints;
 use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
@@ -51,14 +52,15 @@ struct ViewIndex {
 
 impl Program {
     pub fn new(recording: &Recording, search: SearchOptions) -> Self {
-        let (mut history, images) = (History::new(recording), Images::new(search, hints(recording)));
+        let (mut history, images) =
+            (History::new(recording), Images::new(with_archive(search, recording), hints(recording)));
         add_unrecorded_code(&mut history, recording, &images);
         Self::of(history, recording.architecture(), images)
     }
 
     /// Drops the recording's side-band, which a live pipe delivers again among the records that follow.
     pub fn live(recording: &mut Recording, search: SearchOptions) -> Self {
-        let images = Images::new(search, hints(recording));
+        let images = Images::new(with_archive(search, recording), hints(recording));
         recording.side_band.clear();
         Self::of(History::new(recording), recording.architecture(), images)
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::frames::{self, FRAME_LEN, UNNAMED};
-use super::protocol::{self, Lister, PacketLine};
+pub use super::protocol::PacketLine;
+use super::protocol::{self, Lister};
 use crate::base::TraceId;
 use crate::input::{Fragment, Framing, Recording, TraceUnit};
 

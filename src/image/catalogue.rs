@@ -79,6 +79,11 @@ impl Catalogue {
         })
     }
 
+    /// What [`Self::find`] gave, if it has been asked.
+    pub fn found(&self, mapping: &Mapping) -> Option<MappingFiles> {
+        self.files.0.lock().unwrap_or_else(PoisonError::into_inner).get(&wanted(mapping))?.get().cloned()
+    }
+
     pub fn owner(&self, mapping: &Arc<Mapping>) -> Option<Pid> {
         let identity = |mapping: &Arc<Mapping>| Arc::as_ptr(mapping).addr();
         let index = || self.hints.owners.iter().map(|(mapping, pid)| (identity(mapping), *pid)).collect();

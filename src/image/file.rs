@@ -136,7 +136,7 @@ impl Image {
     }
 
     /// This file if it is `enough`, or else a separate debug file that is.
-    fn self_or_debug_file(&self, enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
+    pub(super) fn self_or_debug_file(&self, enough: impl Fn(&Elf) -> bool) -> Option<Arc<Elf>> {
         let own = self.file.elf.as_ref()?;
         if enough(own) {
             Some(Arc::clone(own))

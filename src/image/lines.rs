@@ -67,7 +67,7 @@ self_cell::self_cell!(
 pub struct LineTable {
     /// The lock is there because units are parsed, and kept, as they are first used.
     parsed: Mutex<Parsed>,
-    files: DwarfFiles,
+    pub(super) files: DwarfFiles,
 }
 
 impl LineTable {
@@ -106,6 +106,12 @@ impl LineTable {
                 .collect()
         });
         frames.unwrap_or_default()
+    }
+
+    /// Lends the DWARF of the binary itself, if it can be read.
+    pub(super) fn with_dwarf(&self, read: impl FnOnce(&Dwarf<Reader<'_>>)) {
+        let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        parsed.with_dependent(|_, lookup| lookup.as_ref().map(|lookup| read(&lookup.dwarf)));
     }
 
     /// Lends the DWARF, with the split units that cover an address loaded.

@@ -20,8 +20,8 @@ const SPAN_ALIGNMENT: u64 = 64;
 pub struct LoadedImage {
     mapping: Arc<Mapping>,
     name: String,
-    catalogue: Arc<Catalogue>,
-    resolved: OnceLock<Resolved>,
+    pub(super) catalogue: Arc<Catalogue>,
+    pub(super) resolved: OnceLock<Resolved>,
 }
 
 /// What follows the bracket in the kernel's path is the symbol that the mapping starts at.

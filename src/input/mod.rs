@@ -1,6 +1,9 @@
 //! Reads perf.data files and snapshots into one [`Recording`].
 
+mod archive;
 mod bare;
+#[cfg(feature = "files")]
+mod build_ids;
 #[cfg(feature = "files")]
 pub mod cores;
 mod error;
@@ -19,9 +22,12 @@ mod snapshot;
 #[cfg(feature = "files")]
 mod spool;
 
+pub use archive::ArchiveFolder;
+#[cfg(feature = "files")]
+pub use build_ids::{ListedBinary, listed_binaries};
 pub use error::{Defect, FileProblem, InputError};
 #[cfg(feature = "files")]
-pub use open::{open, open_live};
+pub use open::{checked_stream, open, open_live};
 #[cfg(feature = "files")]
 pub use perf::*;
 pub use recording::*;

@@ -1,13 +1,14 @@
 //! Tells the forms of input apart: a file, a pipe, or one of two kinds of folder.
 
 use std::fs::File;
-use std::io::{IsTerminal, Seek};
+use std::io::{self, Cursor, IsTerminal, Read, Seek};
 use std::path::Path;
 
 use super::perf::{self, Input, LivePipe};
-use super::{InputError, Recording, snapshot};
+use super::{ArchiveFolder, InputError, Recording, snapshot};
 use crate::base::SharedBytes;
-use crate::perf_data::PerfDataError;
+use crate::base::compression::{self, Compression};
+use crate::perf_data::{FileForm, PIPE_HEADER_SIZE, PerfDataError};
 use crate::platform;
 
 /// Reads a whole recording; `-` is standard input. The text of an error leaves the path for the
@@ -15,7 +16,7 @@ use crate::platform;
 pub fn open(path: &Path) -> Result<Recording, InputError> {
     match Opened::at(path)? {
         Opened::Whole(recording) => Ok(*recording),
-        Opened::Pipe(pipe) => perf::read_pipe(Box::new(pipe)),
+        Opened::Pipe(pipe) => Ok(found_at(path, perf::read_pipe(compression::decompressed(pipe)?)?)),
     }
 }
 
@@ -23,8 +24,27 @@ pub fn open(path: &Path) -> Result<Recording, InputError> {
 pub fn open_live(path: &Path) -> Result<Input, InputError> {
     match Opened::at(path)? {
         Opened::Whole(recording) => Ok(Input { recording: *recording, rest: None }),
-        Opened::Pipe(pipe) => LivePipe::start(Box::new(pipe)),
+        Opened::Pipe(pipe) => {
+            let Input { recording, rest } = LivePipe::start(compression::decompressed(pipe)?)?;
+            Ok(Input { recording: found_at(path, recording), rest })
+        }
     }
+}
+
+/// The bytes of a recording that comes through a pipe. Input of another kind, which may never end, is refused at once.
+pub fn checked_stream(pipe: File) -> io::Result<impl Read> {
+    if pipe.is_terminal() {
+        return Err(io::Error::other(InputError::Terminal));
+    }
+    let mut plain = compression::decompressed(pipe)?;
+    let mut header = Vec::new();
+    (&mut plain).take(PIPE_HEADER_SIZE as u64).read_to_end(&mut header)?;
+    FileForm::of(&header).map_err(io::Error::other)?;
+    Ok(Cursor::new(header).chain(plain))
+}
+
+fn found_at(path: &Path, recording: Recording) -> Recording {
+    Recording { folder: path.parent().filter(|_| path != Path::new("-")).map(Into::into), ..recording }
 }
 
 enum Opened {
@@ -35,7 +55,7 @@ enum Opened {
 impl Opened {
     fn at(path: &Path) -> Result<Self, InputError> {
         let path = snapshot::folder_of(path).unwrap_or(path);
-        let whole = |recording| Self::Whole(Recording { folder: path.parent().map(Into::into), ..recording }.into());
+        let whole = |recording| Self::Whole(found_at(path, recording).into());
         let is_stdin = path == Path::new("-");
         if !is_stdin && path.is_dir() {
             return Ok(whole(read_folder(path)?));
@@ -45,8 +65,8 @@ impl Opened {
             return Err(InputError::Terminal);
         }
         if file.metadata()?.is_file() && file.stream_position()? == 0 {
-            // What a file system cannot map is read like a pipe.
-            if let Ok(bytes) = platform::map_file(&file) {
+            // What is compressed, or what a file system cannot map, is read like a pipe.
+            if let Some(bytes) = platform::map_file(&file).ok().filter(|bytes| Compression::of(bytes).is_none()) {
                 return Ok(whole(perf::read(&bytes, &[])?));
             }
         }
@@ -70,7 +90,8 @@ fn read_folder(path: &Path) -> Result<Recording, InputError> {
     let more_records = numbered.map(|file| map(&file)).collect::<Result<Vec<_>, _>>()?;
     match perf::read(&map(&path.join("data"))?, &more_records) {
         Ok(recording) => {
-            Ok(Recording { kcore_dir: Some(path.join("kcore_dir")).filter(|dir| dir.is_dir()), ..recording })
+            let kcore_dir = Some(path.join("kcore_dir")).filter(|dir| dir.is_dir());
+            Ok(Recording { kcore_dir, archive: ArchiveFolder::at(path), ..recording })
         }
         Err(InputError::PerfData(PerfDataError::NotPerfData | PerfDataError::Empty)) => Err(InputError::Directory),
         Err(error) => Err(error),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Defect, PerfData};
+use super::{ArchiveFolder, Defect, PerfData};
 use crate::base::{Architecture, Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
 #[cfg(feature = "files")]
 use crate::perf_data::{Feature, FileDefect};
@@ -34,6 +34,8 @@ pub struct Recording {
     pub folder: Option<PathBuf>,
     /// The folder that holds `kcore`, `kallsyms` and `modules`, from `perf record --kcore`.
     pub kcore_dir: Option<PathBuf>,
+    /// The folder that holds it with its binaries, if it is in one.
+    pub archive: Option<ArchiveFolder>,
     /// Kernel symbols that the recorder put into the file, as text.
     pub kallsyms: Option<SharedBytes>,
     /// How kernel modules lie in memory, by the path of their mapping. Only simpleperf says.

@@ -8,6 +8,7 @@ use super::{Outcome, Session};
 use crate::analysis::edges::{
     BinaryCounts, EdgeCounts, EdgeJoiner, OriginDetail, ParallelCounter, SimpleperfCounter, by_binary,
 };
+use crate::analysis::executions::Executions;
 use crate::analysis::profile::{BranchListCollector, BranchLists};
 use crate::queue::{Chunk, ChunkSet, ChunkSource, Merger, Order, Packet};
 
@@ -23,14 +24,30 @@ impl Session {
         detail: OriginDetail,
         excludes: Option<ProcessTest<'_>>,
     ) -> (Vec<BinaryCounts<'_>>, Outcome<'_>) {
-        let Ok((counts, outcome)) = self.run::<_, Infallible>(self.order, |workers, chunks| {
+        let (counts, outcome) = self.count_edges_by_code(detail, excludes);
+        self.sum_by_binary(counts, outcome)
+    }
+
+    /// How often each instruction that passes the filter ran, also in code that no ELF file describes.
+    pub fn count_instructions(&self) -> (Executions<'_>, Outcome<'_>) {
+        let (mut counts, outcome) = self.count_edges_by_code(OriginDetail::Ignored, None);
+        let outcome = self.filter_locations(&mut counts, outcome);
+        (Executions::new(&counts), outcome)
+    }
+
+    fn count_edges_by_code(
+        &self,
+        detail: OriginDetail,
+        excludes: Option<ProcessTest<'_>>,
+    ) -> (Vec<EdgeCounts<'_>>, Outcome<'_>) {
+        let Ok(counted) = self.run::<_, Infallible>(self.order, |workers, chunks| {
             let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks, excludes), detail);
             let mut merger = Merger::new(counter, self.order);
             let mut joiner = EdgeJoiner::new(self.program(), detail);
             while merger.next_slice(|slice| joiner.take_slice(slice)).is_some() {}
             Ok(vec![merger.into_source().finish(), joiner.finish()])
         });
-        self.sum_by_binary(counts, outcome)
+        counted
     }
 
     /// Like [`Self::count_edges`], but with the ranges and branches of `simpleperf inject`.
@@ -66,21 +83,26 @@ impl Session {
         FilteredChunks { source, queues, excluded }
     }
 
-    /// Binaries and symbols are filtered after counting, so that the branches into and out of them are kept.
     fn sum_by_binary<'s>(
         &'s self,
         mut counts: Vec<EdgeCounts<'s>>,
         outcome: Outcome<'s>,
     ) -> (Vec<BinaryCounts<'s>>, Outcome<'s>) {
+        let outcome = self.filter_locations(&mut counts, outcome);
+        let mut binaries = by_binary(counts);
+        binaries.retain(|binary| !binary.ranges.is_empty() || !self.filter.tests_locations());
+        (binaries, outcome)
+    }
+
+    /// Binaries and symbols are filtered after counting, so that the branches into and out of them are kept.
+    fn filter_locations<'s>(&'s self, counts: &mut [EdgeCounts<'s>], outcome: Outcome<'s>) -> Outcome<'s> {
         for counts in counts.iter_mut().filter(|_| self.filter.tests_locations()) {
             counts.clip(|view, first, last| {
                 let passing = judge_code(&self.filter, view, first, last).into_iter().filter(|part| part.passes);
                 passing.map(|part| (part.first_offset, part.last_offset)).collect()
             });
         }
-        let mut binaries = by_binary(counts);
-        binaries.retain(|binary| !binary.ranges.is_empty() || !self.filter.tests_locations());
-        (binaries, Outcome { unmatched_filters: self.filter.unmatched().collect(), ..outcome })
+        outcome.with_verdict_of(&self.filter)
     }
 }
 

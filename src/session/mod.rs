@@ -14,9 +14,11 @@ mod last_samples;
 mod live;
 mod many;
 mod parallel_samples;
+mod paths;
 mod range_filter;
 mod run;
 mod sample_filter;
+mod sample_tally;
 mod sampling;
 mod serial_samples;
 
@@ -69,6 +71,12 @@ impl Session {
     #[must_use]
     pub fn with_filter(self, filter: Filter) -> Self {
         Self { filter, ..self }
+    }
+
+    /// Takes the filter out, for a caller that applies it itself.
+    pub fn without_filter(mut self) -> (Self, Filter) {
+        let filter = std::mem::take(&mut self.filter);
+        (self, filter)
     }
 
     /// Has each decode tell a watcher how far it is.

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use super::Session;
+use super::{Filter, Session};
 use crate::analysis::code_stats::CodeStats;
 use crate::analysis::function_name::NearestNames;
 use crate::decode::{DecodeInput, Scheduler};
@@ -21,6 +21,14 @@ pub struct Outcome<'s> {
     pub unmatched_filters: Vec<&'static str>,
     /// What may have been meant, if the filter's symbols are among those.
     pub nearest_symbols: NearestNames,
+}
+
+impl Outcome<'_> {
+    /// Brings it up to date with a filter that was applied after the decode.
+    #[must_use]
+    pub fn with_verdict_of(self, filter: &Filter) -> Self {
+        Self { unmatched_filters: filter.unmatched().collect(), nearest_symbols: filter.nearest_symbols(), ..self }
+    }
 }
 
 /// The chunks of a decode that is under way.

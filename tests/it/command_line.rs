@@ -14,11 +14,7 @@ fn same(fixture: &str, spelling: &str, plain: &str) {
 
 #[test]
 fn a_repeated_option_takes_its_last_value_but_the_letters_of_itrace_add_up() {
-    same(
-        "sort",
-        "script -f -f --ns --ns -i absent -i perf.data --symfs truth --symfs sysroot",
-        "script --ns --symfs sysroot",
-    );
+    same("sort", "script -f -f --ns --ns --symfs truth --symfs sysroot", "script --ns --symfs sysroot");
     same("sort", "script --symfs sysroot --itrace=i100 --itrace=b", "script --symfs sysroot --itrace=i100b");
     same("sort", "inject --symfs sysroot --itrace=i100 --itrace=l", "inject --symfs sysroot --itrace=i100l");
 }

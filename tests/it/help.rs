@@ -25,7 +25,10 @@ fn every_command_has_an_example_a_manual_page_and_a_place_in_the_reference() {
         assert!(examples.contains(&format!("csdecode {name} ")), "{examples}");
         let page = fs::read_to_string(recorded.folder().join(format!("pages/man1/csdecode-{name}.1"))).unwrap();
         assert!(page.contains(&format!(".TH csdecode-{name} 1")), "{page}");
-        assert!(page.split_once(".SH EXAMPLES").unwrap().1.contains(&format!("csdecode {name} ")), "{page}");
+        assert!(
+            page.replace(r"\-", "-").split_once(".SH EXAMPLES").unwrap().1.contains(&format!("csdecode {name} ")),
+            "{page}"
+        );
         assert_eq!(page.contains("brstacksym"), name == "script");
         assert!(reference.contains(&format!("`{name}`")), "docs/commands.md lacks {name}");
     }

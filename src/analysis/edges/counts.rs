@@ -57,6 +57,11 @@ impl<'p> EdgeCounts<'p> {
         self.code_offset(site.view, site.offset)
     }
 
+    /// The view that holds an instruction, and its offset there.
+    pub fn locate(&self, instruction: CodeOffset) -> (&'p CodeView, u32) {
+        (self.views[&instruction.code], instruction.offset)
+    }
+
     /// Keeps the parts of ranges that `passing` gives, as their first and last offsets, and the branches with an end there.
     pub fn clip(&mut self, passing: impl Fn(&CodeView, u32, u32) -> Vec<(u32, u32)>) {
         let parts = |first: CodeOffset, last| passing(self.views[&first.code], first.offset, last);

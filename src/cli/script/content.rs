@@ -11,7 +11,9 @@ use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
 use crate::decode::DecodeInput;
-use crate::output::fields::{EventClass, Field, FieldChange, FieldChoice, Fields, LineStyle};
+use crate::output::fields::{
+    EventClass, Field, FieldChange, FieldChoice, Fields, LineStyle, ReferenceLine, TimeOrigin,
+};
 use crate::output::script::ScriptLayout;
 
 /// What `--call-trace` pads the binary's name to.
@@ -55,6 +57,18 @@ pub struct ContentArgs {
     /// Show a tracepoint's fields as the kernel prints them, such as prev_state=R
     #[arg(long, conflicts_with = "json")]
     kernel_format: bool,
+
+    /// Count times from the first line
+    #[arg(long)]
+    reltime: bool,
+
+    /// Count each time from the line before
+    #[arg(long, conflicts_with = "reltime")]
+    deltatime: bool,
+
+    /// Show at most N addresses of a call chain
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
 
     /// Leave call chains out
     #[arg(short = 'G', long)]
@@ -124,11 +138,15 @@ impl ContentArgs {
         let folders = self.source_dir.clone();
         let sources =
             Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() };
+        let reference =
+            self.reltime.then_some(ReferenceLine::First).or(self.deltatime.then_some(ReferenceLine::Previous));
         LineStyle {
             is_json: self.json,
             nanoseconds: content.nanoseconds,
             prints_as_kernel: self.kernel_format,
             sources: sources.into(),
+            max_stack: self.max_stack,
+            time_origin: reference.map(|line| TimeOrigin::new(line).into()),
             ..LineStyle::default()
         }
     }
@@ -181,7 +199,7 @@ impl Content {
         let misuses = [
             (named.has(Field::Time) && self.itrace.ignores_timestamps, "-F time: --itrace=Z leaves the timestamps out"),
             (
-                named.has_any(Fields::BRANCH_STACKS) && !has_history,
+                (named.has_any(Fields::BRANCH_STACKS) || named.has(Field::Brstackinsn)) && !has_history,
                 "-F brstack needs instruction samples with a branch history, such as --itrace=i1000l",
             ),
             (

@@ -24,6 +24,10 @@ pub struct OtherEventArgs {
     #[arg(long)]
     pub header: bool,
 
+    /// Print only those comment lines
+    #[arg(long, conflicts_with = "json")]
+    pub header_only: bool,
+
     /// Also print the records of new mappings
     #[arg(long)]
     show_mmap_events: bool,
@@ -35,6 +39,10 @@ pub struct OtherEventArgs {
     /// Also print the records of context switches
     #[arg(long)]
     show_switch_events: bool,
+
+    /// Also print the records that say how many others the kernel dropped
+    #[arg(long)]
+    show_lost_events: bool,
 }
 
 impl OtherEventArgs {
@@ -44,6 +52,7 @@ impl OtherEventArgs {
             shows_mappings: self.show_mmap_events,
             shows_tasks: self.show_task_events,
             shows_switches: self.show_switch_events,
+            shows_lost_records: self.show_lost_events,
             ..EventOptions::default()
         }
     }
@@ -51,7 +60,7 @@ impl OtherEventArgs {
     /// Opens standard output, and starts it with the header if that is asked for.
     pub fn start_output(&self, recording: &Recording) -> Result<TextOutput<Destination>> {
         let mut out = Destination::stdout()?;
-        if self.header {
+        if self.header || self.header_only {
             let mut text = OutBuf::default();
             write_header(&mut text, recording);
             out.write_all(text.bytes())?;

@@ -12,7 +12,7 @@ use super::dump;
 use super::filters::{FilterArgs, time_span};
 use super::input::InputArgs;
 use super::itrace::Itrace;
-use super::outcome::{Usage, announce, note, note_missing_sources, require_trace};
+use super::outcome::{Usage, announce, conclude_input, note, note_missing_sources, require_trace};
 use super::search::SearchArgs;
 use crate::decode::DecodeInput;
 use crate::diagnostics::{Conclusion, why_no_samples};
@@ -22,7 +22,7 @@ use crate::output::script::{ScriptLayout, print_samples};
 use crate::session::{SampleRequest, Session};
 
 /// The options that would change nothing with `-D`.
-const NOT_IN_A_DUMP: [&str; 13] = [
+const NOT_IN_A_DUMP: [&str; 14] = [
     "fields",
     "preset",
     "last",
@@ -36,6 +36,7 @@ const NOT_IN_A_DUMP: [&str; 13] = [
     "time",
     "no_itrace",
     "header",
+    "header_only",
 ];
 
 /// Print samples of the trace, a line each, as `perf script` does
@@ -73,6 +74,10 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         return dump::list(&recording, &dump::select(&recording, &[], &cpus)?, strict);
     }
     let input = args.input.open_live()?;
+    if args.events.header_only {
+        args.events.start_output(&input.recording)?;
+        return conclude_input(&input.recording, strict);
+    }
     let filter = args.filters.filter(|| time_span(&input.recording).filter(|_| input.rest.is_none()))?;
     let options = EventOptions {
         fields: content.fields.clone(),

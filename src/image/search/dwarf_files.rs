@@ -49,6 +49,11 @@ impl DwarfFiles {
         Self { search, binary, recorded_path }
     }
 
+    /// The ID by which `file` names its [supplement](Self::supplement).
+    pub fn supplement_id(file: &Elf) -> Option<BuildId> {
+        SupplementLink::of(file)?.id
+    }
+
     /// The file that holds the entries and strings that `file` shares with other binaries.
     pub fn supplement(&self, file: &Elf) -> Option<Arc<Elf>> {
         let SupplementLink { path, id } = SupplementLink::of(file).filter(|link| link.path.file_name().is_some())?;

@@ -11,8 +11,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use dwarf_files::DwarfFiles;
-pub use open::{OpenedFile, StoredMember, open, read_text, stored_members};
+pub use open::{OpenedFile, StoredMember, is_packed_module, open, read_text, stored_members};
 use own_vdso::own_vdso;
+pub use places::original_path;
 pub use symdirs::SharedSymdirIndex;
 pub use unpack::unpack;
 

@@ -47,7 +47,7 @@ fn module_names(stem: &Path) -> Vec<PathBuf> {
 }
 
 /// The path of the file that was mapped, less the kernel's note that it has since been replaced.
-fn original_path(recorded: &[u8]) -> PathBuf {
+pub fn original_path(recorded: &[u8]) -> PathBuf {
     platform::recorded_path(recorded.strip_suffix(b" (deleted)").unwrap_or(recorded))
 }
 

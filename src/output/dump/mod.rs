@@ -1,6 +1,7 @@
 //! Lists what a recording holds: its records and trace packets, or the queue packets made of them.
 
 mod decoded;
+pub mod perf_layout;
 mod records;
 
 use std::io::{self, Write};
@@ -8,7 +9,7 @@ use std::io::{self, Write};
 pub use self::decoded::DecodedListing;
 pub use self::records::describe_record;
 use crate::base::{Cpu, Escaped, Protocol, TraceId};
-use crate::decode::listing::{self, ListingItem};
+use crate::decode::listing::{self, ListingItem, PacketLine};
 use crate::input::{Fragment, Framing, Recording, TraceUnit};
 
 /// The trace units to list. An empty list allows all.
@@ -61,7 +62,7 @@ fn write_fragment(
         ListingItem::Packet(id, entry) => {
             out.write_all(heading.take().unwrap_or_default().as_bytes())?;
             holes += u64::from(entry.is_loss);
-            writeln!(out, "Idx:{}; ID:{:x};\t{} : {}", entry.offset, id.0, entry.name, entry.description)
+            write_packet(entry.offset, id, &entry, out)
         }
         ListingItem::Barrier(offset) if heading.is_none() => {
             holes += 1;
@@ -75,6 +76,10 @@ fn write_fragment(
     };
     listing::list(recording, fragment, |unit| selection.has(unit), visit)?;
     Ok(holes + if heading.is_none() { u64::from(fragment.gap_before) + u64::from(fragment.gap_after) } else { 0 })
+}
+
+fn write_packet(index: u64, id: TraceId, packet: &PacketLine<'_>, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "Idx:{index}; ID:{:x};\t{} : {}", id.0, packet.name, packet.description)
 }
 
 fn write_unit(unit: &TraceUnit, out: &mut impl Write) -> io::Result<()> {

@@ -21,9 +21,14 @@ pub fn write(perf: &PerfData, out: &mut impl Write) -> io::Result<()> {
         if let Some(time) = sample_id.time {
             write!(out, "{time} ")?;
         }
-        writeln!(out, "{:#x} [{:#x}]: {}", record.offset, record.bytes.len(), describe_record(&record))?;
+        write_line(&record, out)?;
     }
     Ok(())
+}
+
+/// A record's line from its offset on.
+pub(super) fn write_line(record: &RawRecord, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{:#x} [{:#x}]: {}", record.offset, record.bytes.len(), describe_record(record))
 }
 
 /// A record's type and its main fields.

@@ -19,12 +19,13 @@ pub struct EventOptions {
     pub shows_mappings: bool,
     pub shows_tasks: bool,
     pub shows_switches: bool,
+    pub shows_lost_records: bool,
 }
 
 impl EventOptions {
     /// Whether the recording may have lines to show.
     pub fn shows_anything_of(&self, recording: &Recording) -> bool {
-        let shows_records = self.shows_mappings || self.shows_tasks || self.shows_switches;
+        let shows_records = self.shows_mappings || self.shows_tasks || self.shows_switches || self.shows_lost_records;
         recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0 || shows_records)
     }
 
@@ -32,6 +33,7 @@ impl EventOptions {
         match kind {
             RecordKind::MMAP | RecordKind::MMAP2 => self.shows_mappings,
             RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE => self.shows_switches,
+            RecordKind::LOST => self.shows_lost_records,
             _ => self.shows_tasks && TASK_RECORDS.contains(&kind),
         }
     }

@@ -138,7 +138,7 @@ impl<'a> EventPrinter<'a> {
         };
         let is_in_place = !self.filter.tests_locations() || self.filter.passes_location(sample.location());
         if passes(self.filter, &view) && is_in_place {
-            writer.write(text, &view, &mut self.state);
+            writer.write(text, &SampleView { time: style.shown_time(view.time), ..view }, &mut self.state);
         }
     }
 
@@ -162,7 +162,9 @@ impl<'a> EventPrinter<'a> {
             extras: &SampleExtras::NONE,
         };
         if passes(self.filter, &view) {
-            layout.records.write(text, &view, &mut self.state);
+            // The records that perf makes up at the start have the time 0, from which nothing should count.
+            let time = layout.style.shown_time(view.time.filter(|&time| time != 0)).or(view.time);
+            layout.records.write(text, &SampleView { time, ..view }, &mut self.state);
         }
     }
 }

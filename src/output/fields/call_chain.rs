@@ -62,14 +62,15 @@ pub fn write(
     separate: impl Fn(&mut OutBuf),
     render: impl Fn(&mut OutBuf, ChainEntry<'_>),
 ) {
+    let most = view.style.max_stack.unwrap_or(usize::MAX);
     if let Some(sample) = view.ordinary() {
-        for location in sample.call_chain() {
+        for location in sample.call_chain().into_iter().take(most) {
             separate(out);
             render(out, ChainEntry::at(location));
         }
     } else if let Some(&site) = view.instruction() {
         let callers = view.extras.callers.iter().rev().map(|frame| ChainEntry::of_caller(view.program, frame));
-        for entry in std::iter::once(ChainEntry::at(site.into())).chain(callers) {
+        for entry in std::iter::once(ChainEntry::at(site.into())).chain(callers).take(most) {
             separate(out);
             state.chain_entries.write(out, entry.key(), |text| render(text, entry));
         }

@@ -1,7 +1,7 @@
 //! The table of fields.
 
 use super::view::{ColumnState, SampleView};
-use super::{members, text};
+use super::{members, recent_instructions, text};
 use crate::output::OutBuf;
 use crate::perf_data::SampleType;
 
@@ -129,6 +129,8 @@ fields! {
         [at(42, Sample, text::branch_stack)], [at(41, Sample, members::branch_stack)];
     Brstackoff "brstackoff", "the same as offsets in their binaries", FastPath, Always,
         [at(42, Sample, text::branch_stack)], [at(41, Sample, members::branch_stack)];
+    Brstackinsn "brstackinsn", "every instruction from the oldest of those branches on", Table, TraceOnly,
+        [at(53, Sample, recent_instructions::text)], [at(45, Sample, recent_instructions::members)];
     Srcline "srcline", "the source file and line at ip", Table, TraceOr(SampleType::IP),
         [at(34, Instruction, text::srcline)], [at(31, Instruction, members::srcline)];
     Srccode "srccode", "the text of that line, whenever a thread moves to another", Sequence, TraceOr(SampleType::IP),

@@ -7,7 +7,7 @@ use super::call_chain::ChainEntryKey;
 use super::indent::CallIndent;
 use super::source_listing::SourceListing;
 use super::text_cache::{InstructionTexts, KeyedTexts};
-use super::{Field, Fields, OrdinarySample};
+use super::{Field, Fields, OrdinarySample, TimeOrigin};
 use crate::analysis::source::Sources;
 use crate::base::Cpu;
 use crate::code::{InstructionRef, Location, Program};
@@ -29,6 +29,18 @@ pub struct LineStyle {
     /// What a binary's name is padded to, before `callindent`.
     pub dso_width: usize,
     pub sources: Arc<Sources>,
+    /// The most addresses that a call chain shows.
+    pub max_stack: Option<usize>,
+    /// With this, times count from an earlier line, so one thread must write all lines.
+    pub time_origin: Option<Arc<TimeOrigin>>,
+}
+
+impl LineStyle {
+    /// The time to show on the next line.
+    #[inline]
+    pub fn shown_time(&self, time: Option<u64>) -> Option<u64> {
+        self.time_origin.as_ref().map_or(time, |origin| time.map(|time| origin.relative(time)))
+    }
 }
 
 /// What a line is about.

@@ -20,7 +20,8 @@ pub fn print_samples<'s>(
     out: &mut TextOutput<impl Write>,
 ) -> io::Result<Outcome<'s>> {
     let program = session.program();
-    let needs = layout.style.fields.needs();
+    let of_times = if layout.style.time_origin.is_some() { Needs::Sequence } else { Needs::FastPath };
+    let needs = layout.style.fields.needs().max(of_times);
     let request = SampleRequest {
         sampling: layout.sampling,
         time: layout.time,

@@ -68,7 +68,13 @@ impl<'p> SampleConsumer<'p> for TableLines<'p> {
             }
             TraceSample::Loss(loss) if layout.style.is_json => (&mut self.losses, Subject::Loss(loss), "", 0),
             TraceSample::Loss(loss) => {
-                return columns::loss(&mut self.text, self.program, &self.context, self.time, loss);
+                return columns::loss(
+                    &mut self.text,
+                    self.program,
+                    &self.context,
+                    layout.style.shown_time(self.time),
+                    loss,
+                );
             }
         };
         let view = SampleView {
@@ -77,7 +83,7 @@ impl<'p> SampleConsumer<'p> for TableLines<'p> {
             context: &self.context,
             name: None,
             cpu: Some(self.context.cpu),
-            time: self.time,
+            time: layout.style.shown_time(self.time),
             event,
             period,
             subject,
