@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::cast::{APP, caller, handler_after, kernel_time, two_cpus, with_kernel};
+use crate::cast::{APP, KERNEL, caller, going_to, handler_after, kernel_time, two_cpus, with_kernel};
 use crate::command::Recorded;
+use crate::support::opcodes::Operation;
+use crate::support::path::Step;
 use crate::support::program::Program;
-use crate::support::story::Story;
+use crate::support::story::{Setup, Story};
 use crate::support::trace::Unit;
 use crate::truth::{FIXTURES, true_counts};
 
@@ -170,5 +172,98 @@ fn what_cannot_be_measured_or_found_is_refused_with_the_reason() {
     ] {
         let outcome = Recorded::fixture(fixture).run(&format!("calls --symfs sysroot {options}"));
         assert_eq!(outcome.exits(status).mentions(reason).stdout, "");
+    }
+}
+
+/// The block at each label in turn, wherever the one before it would have led.
+fn blocks_at(program: &Program, labels: &[&str]) -> Vec<Step> {
+    let block = |label: &&str| program.start(label).blocks(1);
+    labels.iter().map(block).reduce(|steps, next| [going_to(steps, &next), next].concat()).unwrap()
+}
+
+/// Each call of a function as its instructions, and whether both its ends were seen.
+fn calls_of(recorded: &Recorded, function: &str) -> Vec<(u64, bool)> {
+    let all = objects(recorded, "");
+    let describe =
+        |call: &Value| (number(call, "instructions"), call["start_seen"] == true && call["end_seen"] == true);
+    all.iter().filter(|line| line["function"] == function).map(describe).collect()
+}
+
+#[test]
+fn a_users_call_outlasts_a_gap_in_the_kernel() {
+    let kernel = Program::at(KERNEL).function("_text").nops(1);
+    let kernel = kernel.function("handler").call("sleep").label("back").then(Operation::Eret);
+    let kernel = kernel.function("sleep").nops(1).jump("unseen").label("unseen").nops(2).label("woken").nops(1).ret();
+    let app = caller();
+    let steps = app.start("main").blocks(3);
+    let (before, after) = steps.split_at(3);
+    let mut story = Story::new(Setup { traces_kernel: true, ..Setup::default() });
+    story.boot(&kernel).launch(1, "app", &app).cpu(0).thread(1).run(before).exception();
+    story.cpu(0).level(1).run(&kernel.start("handler").blocks(2)).pause();
+    story.cpu(0).run(&going_to(blocks_at(&kernel, &["woken", "back"]), after)).level(0).run(after);
+    let recorded = story.record();
+    assert_eq!(calls_of(&recorded, "work"), [(9, true)]);
+    assert_eq!(calls_of(&recorded, "sleep"), [(2, false), (2, false)]);
+}
+
+#[test]
+fn a_coroutines_calls_go_on_when_it_is_resumed() {
+    let app = Program::at(APP).function("main").call("serve").label("served").jump("main");
+    let app = app.function("serve").call("swap").label("again").call("swap").label("done").ret();
+    let app = app.function("task").call("produce").label("produced").call("swap").nops(1);
+    let app = app.function("produce").call("swap").label("resumed").ret().function("swap").ret();
+    let labels =
+        "main serve swap task produce swap again swap resumed produced swap done served".split(' ').collect::<Vec<_>>();
+    let mut story = Story::default();
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&blocks_at(&app, &labels));
+    let recorded = story.record();
+    assert_eq!([calls_of(&recorded, "serve"), calls_of(&recorded, "produce")], [[(5, true)], [(3, true)]]);
+    assert_eq!(objects(&recorded, "--function produce")[0]["coroutine"], 1);
+}
+
+#[test]
+fn a_slow_call_sums_its_callees_and_those_are_not_ranked_themselves() {
+    let app = Program::at(APP).function("main").call("serve").jump("main");
+    let app = app.function("serve").call("parse").call("send").call("send").ret();
+    let app = app.function("parse").ret().function("send").nops(2).ret();
+    let slowest = lines(&run_alone(&app, "", 9), "--function serve --slowest 2");
+    assert_eq!(slowest, ["11 serve", "6 send in 2 calls", "1 parse in 1 call"]);
+}
+
+#[test]
+fn the_median_is_the_middle_one_of_the_calls_whose_start_was_seen() {
+    let app = Program::at(APP).function("main").call("work").label("back").jump("main");
+    let app = app.function("work").nops(1).label("loop").jump_if("loop").label("end").ret();
+    let rounds = app.start("back").deciding("NENEEN").blocks(15);
+    let mut story = Story::default();
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&going_to(app.start("end").blocks(1), &rounds)).run(&rounds);
+    assert_eq!(lines(&story.record(), "--summary --function work"), ["3 1 13 4 5 5 work"]);
+}
+
+#[test]
+fn a_pause_shorter_than_the_least_duration_is_left_out() {
+    let (app, mut story) = (caller(), Story::with(kernel_time()));
+    let steps = app.start("main").blocks(3);
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&steps[..3]).timestamp().leave();
+    story.wait(50_000);
+    story.cpu(0).run(&steps[3..4]).timestamp().leave();
+    story.wait(1000);
+    story.cpu(0).run(&steps[4..]).timestamp().leave();
+    let recorded = story.record();
+    let pauses = |options| objects(&recorded, options).iter().filter(|line| line["type"] == "pause").count();
+    assert_eq!([pauses("--min-duration 500ns"), pauses("--min-duration 10us")], [2, 1]);
+}
+
+#[test]
+fn control_characters_in_names_do_not_reach_the_terminal() {
+    let name = "work\x1b[2J\nforged";
+    let (app, mut story) =
+        (Program::at(APP).function("main").call(name).jump("main").function(name).ret(), Story::default());
+    story.exec(1, "app\x1b[2J\nforged").load(1, "/bin/app\x1b[2J", &app);
+    story.cpu(0).thread(1).run(&app.start("main").blocks(5));
+    let recorded = story.record();
+    for command in ["calls", "calls --summary", "calls --slowest 2", "postmortem --last 5"] {
+        let text = recorded.run(&format!("{command} --symfs sysroot")).exits(0).stdout;
+        assert!(text.contains("forged") && !text.contains('\x1b') && !text.contains("\nforged"), "{command}: {text:?}");
     }
 }

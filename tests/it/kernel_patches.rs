@@ -6,7 +6,7 @@ use crate::cast::{KERNEL, assert_same_lines, ips, kernel_time};
 use crate::command::Recorded;
 use crate::support::choices::Choices;
 use crate::support::elf::CODE_OFFSET;
-use crate::support::opcodes::Operation::{Add, IndirectCall, Isb, Jump, Nop};
+use crate::support::opcodes::Operation::{Add, IndirectCall, Isb, Jump, JumpIf, Nop};
 use crate::support::patching::PatchingKernel;
 use crate::support::path::Step;
 use crate::support::program::Program;
@@ -61,9 +61,14 @@ fn run(on: &[&str], count: usize) -> Vec<Step> {
 }
 
 fn booted(unit: Unit, steps: &[Step]) -> Story {
+    booted_from(&kernel(&[]), unit, steps)
+}
+
+/// `file` is the kernel with no switch on.
+fn booted_from(file: &PatchingKernel, unit: Unit, steps: &[Step]) -> Story {
     let setup = Setup { unit, traces_kernel: true, sync_period: 400, choices: Choices::seeded(2), ..Setup::default() };
     let mut story = Story::new(setup);
-    story.boot(&kernel(&[]).program()).files.insert("/vmlinux".into(), kernel(&[]).vmlinux());
+    story.boot(&file.program()).files.insert("/vmlinux".into(), file.vmlinux());
     story.cpu(0).level(1).run(steps);
     story
 }
@@ -215,4 +220,132 @@ fn the_wrong_form_of_a_flipping_key_is_not_taken_though_it_fits_the_atoms() {
     story.boot(&kernel(&[]).program()).files.insert("/vmlinux".into(), kernel(&[]).vmlinux());
     story.cpu(0).level(1).run(&steps);
     assert_decodes_to(&story.record(), "", &steps);
+}
+
+#[test]
+fn one_stretch_does_not_outvote_the_rest_and_a_capability_never_flips() {
+    for (usual, odd, count_on) in [(&[][..], &["7"][..], 0), (&["7"], &[], 1)] {
+        let steps = [run(odd, 1), run(usual, 30)].concat();
+        let capabilities = &patches(&booted(Unit::default(), &steps).record())["switches"][0];
+        assert_eq!([&capabilities["on"], &capabilities["flipped"]], [count_on, 0], "{usual:?}");
+    }
+}
+
+#[test]
+fn a_guest_has_no_say_in_how_the_host_is_patched() {
+    let mut story = booted(Unit::default(), &[]);
+    story.cpu(0).level(2).run(&run(&["7"], 5)).exception().level(1).run(&run(&[], 40));
+    assert_eq!(patches(&story.record())["switches"][0]["on"], 1);
+}
+
+#[test]
+fn a_stretch_that_either_of_two_keys_would_explain_is_lost_rather_than_guessed() {
+    fn kernel<'a>(on: &'a [&'a str]) -> PatchingKernel<'a> {
+        PatchingKernel::at(KERNEL, on)
+            .function("_text")
+            .code(|code| code.call("tick").jump("_text"))
+            .function("tick")
+            .jump_while_on("stats", "count")
+            .jump_while_on("debug", "print")
+            .code(|code| code.ret().label("count").then(Isb).ret().label("print").then(Isb).ret())
+    }
+    let run = |on, count| rounds(&kernel(on).program(), "_text", count);
+    for key in [&["stats"], &["debug"]] {
+        let steps = [run(&[], 20), run(key, 1), run(&[], 20)].concat();
+        let recorded = booted_from(&kernel(&[]), Unit::default(), &steps).record();
+        let lines = recorded.script("--itrace=i1i -F ip").exits(0).mentions("does not match").lines();
+        let ran = ips(&steps);
+        assert!(lines.len() > 150 && lines.iter().all(|line| ran.contains(line)), "{key:?}: {lines:?}");
+    }
+}
+
+#[test]
+fn a_function_is_traced_past_the_room_for_a_pointer() {
+    fn kernel(is_traced: bool) -> PatchingKernel<'static> {
+        PatchingKernel::at(KERNEL, &[])
+            .function("_text")
+            .code(|code| code.call("getpid").jump("_text"))
+            .traceable_function("pointer")
+            .function("getpid")
+            .code(|code| if is_traced { code.nops(1).call("ftrace_caller").ret() } else { code.nops(2).ret() })
+            .function("ftrace_caller")
+            .code(|code| code.branch(IndirectCall, "ftrace_stub").ret())
+            .function("ftrace_stub")
+            .code(Program::ret)
+    }
+    let steps = rounds(&kernel(true).program(), "_text", 10);
+    assert_decodes_to(&booted_from(&kernel(false), Unit::default(), &steps).record(), "", &steps);
+}
+
+/// Overwrites the one place in vmlinux that has these bytes.
+fn edit_vmlinux(story: &mut Story, old: &[u8], new: &[u8]) {
+    let file = story.files.get_mut("/vmlinux").unwrap();
+    let place = file.windows(old.len()).position(|bytes| bytes == old).unwrap();
+    file[place..][..new.len()].copy_from_slice(new);
+}
+
+/// Puts an opcode that the builder lacks in the place of `Add(number)`.
+fn replace_addition(story: &mut Story, number: u8, opcode: u32) {
+    edit_vmlinux(story, &Program::at(KERNEL).then(Add(number)).code(), &opcode.to_le_bytes());
+}
+
+/// The opcode of the first instruction that ran.
+fn first_opcode(story: &mut Story) -> u32 {
+    let line = story.script("--itrace=i1i -F ip,insn").remove(0);
+    let bytes: Vec<_> = line.split(' ').skip(2).map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect();
+    u32::from_le_bytes(bytes.try_into().unwrap())
+}
+
+#[test]
+fn a_callback_of_any_name_may_take_a_branch_out() {
+    for on in [&[][..], &["7"]] {
+        let steps = run(on, 20);
+        let mut story = booted(Unit::default(), &steps);
+        edit_vmlinux(&mut story, b"alt_cb_patch_nops", b"spectre_bhb_patch");
+        assert_decodes_to(&story.record(), "", &steps);
+    }
+}
+
+#[test]
+fn a_replacement_keeps_its_own_loop_and_the_page_that_it_names() {
+    const ADRP_THIS_PAGE: u32 = 0x9000_0000;
+    const ADRP_NEXT_PAGE: u32 = 0xb000_0000;
+    // The padding puts the replacement on the page after its site.
+    let kernel = |on, replacement| {
+        PatchingKernel::at(KERNEL, on)
+            .function("_text")
+            .alternative(7, &[(Nop, None), (Nop, None)], Some(replacement))
+            .code(|code| code.call("unlock").jump("_text").label("unlock").ret().nops(1024))
+    };
+    let file = kernel(&[], &[(Add(1), None), (JumpIf, Some("new alternative 0"))]);
+    let steps = rounds(&kernel(&["7"], &[(Add(1), None), (JumpIf, Some("_text"))]).program(), "_text", 30);
+    let mut story = booted_from(&file, Unit::default(), &steps);
+    replace_addition(&mut story, 1, ADRP_THIS_PAGE);
+    assert_decodes_to(&story.record(), "", &steps);
+    assert_eq!(first_opcode(&mut story), ADRP_NEXT_PAGE);
+}
+
+#[test]
+fn a_cpu_without_pointer_authentication_runs_a_shadow_call_stack() {
+    const PACIASP: u32 = 0xd503_233f;
+    const PUSH_ON_SHADOW_STACK: u32 = 0xf800_865e;
+    const SET_AUTHENTICATION_KEY: u32 = 0xd518_2100;
+    let kernel = |on| {
+        PatchingKernel::at(KERNEL, on)
+            .function("_text")
+            .code(|code| code.then(Add(1)).call("switch_keys").jump("_text"))
+            .function("switch_keys")
+            .alternative(5, &[(Nop, None), (Nop, None)], Some(&[(Add(2), None), (Isb, None)]))
+            .code(Program::ret)
+            .function("__eh_frame_start")
+            .code(|code| code.nops(1))
+            .function("__eh_frame_end")
+            .code(|code| code.nops(1))
+    };
+    for (on, expected) in [(&["5"][..], PACIASP), (&[], PUSH_ON_SHADOW_STACK)] {
+        let mut story = booted_from(&kernel(&[]), Unit::default(), &rounds(&kernel(on).program(), "_text", 5));
+        replace_addition(&mut story, 1, PACIASP);
+        replace_addition(&mut story, 2, SET_AUTHENTICATION_KEY);
+        assert_eq!(first_opcode(&mut story), expected, "{on:?}");
+    }
 }
