@@ -234,7 +234,7 @@ fn a_slow_call_sums_its_callees_and_those_are_not_ranked_themselves() {
 fn the_median_is_the_middle_one_of_the_calls_whose_start_was_seen() {
     let app = Program::at(APP).function("main").call("work").label("back").jump("main");
     let app = app.function("work").nops(1).label("loop").jump_if("loop").label("end").ret();
-    let rounds = app.start("back").deciding("NENEEN").blocks(15);
+    let rounds = app.start("back").deciding("NENEEN").blocks(16);
     let mut story = Story::default();
     story.launch(1, "app", &app).cpu(0).thread(1).run(&going_to(app.start("end").blocks(1), &rounds)).run(&rounds);
     assert_eq!(lines(&story.record(), "--summary --function work"), ["3 1 13 4 5 5 work"]);

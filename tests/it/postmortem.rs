@@ -149,8 +149,9 @@ fn a_fault_in_the_kernel_is_over_once_user_code_runs() {
 #[test]
 fn a_fault_is_over_if_the_thread_comes_back_only_to_be_interrupted() {
     let (app, mut story) = (caller(), Story::default());
-    crash(story.launch(1, "app", &app), 1, &app.start("main").steps(3), Exception::DataAbort);
-    story.cpu(0).leave();
+    let steps = app.start("main").steps(3);
+    crash(story.launch(1, "app", &app), 1, &steps, Exception::DataAbort);
+    story.cpu(0).resume_after(&steps[2]).leave();
     let ending = endings(&mut story).remove(0);
     assert_eq!((ending.get("fault"), ending["end"]["exception"]["name"].as_str()), (None, Some("IRQ")));
 }

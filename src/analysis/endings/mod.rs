@@ -5,7 +5,7 @@ mod scene;
 
 use std::cmp::Reverse;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub use scene::{FaultSite, Scene, StackEntry};
 
@@ -13,9 +13,10 @@ use self::recent::{LaggingStack, RecentExecution};
 use self::scene::SceneParts;
 use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, StackBreak, StackId};
 use crate::analysis::taken_exception::TakenException;
-use crate::base::ExceptionLevel;
+use crate::base::{ExceptionLevel, Tid};
 use crate::code::{Location, Program};
 use crate::input::{Change, Recording};
+use crate::process::ProcessId;
 use crate::queue::{Chunk, Context, Exception, Packet, Range, ThreadKey};
 
 /// How the trace of one thread or one core ends.
@@ -95,8 +96,7 @@ impl<'p> Endings<'p> {
 
     /// Faults come first, and among them those of threads that exited.
     pub fn finish(self) -> Vec<ThreadEnding<'p>> {
-        let exits = self.recording.side_band.iter().filter(|record| matches!(record.change, Change::Exit { .. }));
-        let exited: FxHashSet<_> = exits.map(|record| record.tid).collect();
+        let exits = self.last_exits();
         let is_by_core = self.is_by_core();
         let ending = |subject: Subject<'p>| {
             let Subject { context, timestamp, recent, fault, .. } = subject;
@@ -107,7 +107,7 @@ impl<'p> Endings<'p> {
             ThreadEnding {
                 context,
                 is_core: is_by_core || context.thread.tid.0 <= 0,
-                has_exited: exited.contains(&context.thread.tid),
+                has_exited: exits.get(&context.thread.tid).is_some_and(|&process| process >= context.thread.process),
                 timestamp,
                 fault: fault.and_then(|fault| fault.parts.into_scene(self.count)),
                 last: last.and_then(|parts| parts.into_scene(self.count)),
@@ -119,6 +119,12 @@ impl<'p> Endings<'p> {
             (Reverse(ending.fault.as_ref().map(|_| ending.has_exited)), order)
         });
         endings
+    }
+
+    /// For each thread ID, the process in which it last exited. A thread of a later process has only been given that ID.
+    fn last_exits(&self) -> FxHashMap<Tid, ProcessId> {
+        let exits = self.recording.side_band.iter().filter(|record| matches!(record.change, Change::Exit { .. }));
+        exits.map(|exit| (exit.tid, self.program.history.thread(exit.tid, exit.moment).0.process)).collect()
     }
 
     fn is_by_core(&self) -> bool {

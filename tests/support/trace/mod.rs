@@ -134,6 +134,13 @@ impl Tracer {
         self
     }
 
+    /// Goes on where a step led, without running an instruction yet.
+    pub fn resume_after(&mut self, last: &Step) -> &mut Self {
+        self.arrive(last.next);
+        self.state = State::Running { last: *last, context: self.context };
+        self
+    }
+
     /// Takes an exception whose handler is traced: a system call straight after `svc`, else an interrupt.
     pub fn exception(&mut self) -> &mut Self {
         let State::Running { last, .. } = self.state else { panic!("an exception needs an instruction before it") };
