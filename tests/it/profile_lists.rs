@@ -128,6 +128,13 @@ fn damage_costs_only_the_lists_that_it_touches() {
 }
 
 #[test]
+fn millions_of_empty_entries_are_refused_before_they_fill_the_memory() {
+    let (recorded, _) = with_app();
+    recorded.put("lists", &older_form(&nested(2, &[]).repeat(12 << 20)));
+    recorded.run("profile -i lists --symfs sysroot --format bolt").exits(1).mentions("larger than 1 GiB");
+}
+
+#[test]
 fn the_kernels_lists_may_have_the_addresses_at_which_it_ran() {
     const SHIFT: u64 = 0x20_0000;
     let (recorded, _) = with_app();

@@ -95,7 +95,7 @@ impl SymbolList {
             let name = [b"[", &module_name(mapping)[..], b"]"].concat();
             match unrecorded.remove(&name[..]) {
                 Some(span) if mapping.contains(Address(span.first)) && mapping.contains(Address(span.last)) => {
-                    taken.push(mapping.start.0..span.last + 1);
+                    taken.push(mapping.start.0..span.last.saturating_add(1));
                     self.modules_in_place.insert(name);
                 }
                 Some(_) => is_this_boot = false,

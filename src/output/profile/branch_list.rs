@@ -7,18 +7,19 @@ use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::profile::{BranchList, BranchLists, ListedBinary, ListedKind, parse_build_id};
 use crate::base::Address;
+use crate::perf_data::ZSTD_MAGIC;
 
 const MAGIC: &[u8; 24] = b"simpleperf:EtmBranchList";
 /// What comes before the magic in the older form: the tag of field 1, and its length.
 const MAGIC_FIELD: [u8; 2] = [0x0a, MAGIC.len() as u8];
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const VERSION: u32 = 1;
 
-/// The most that the messages of one file may decompress to.
+/// The most that the messages of one file may decompress to, and that the entries of one message may take in memory.
 const MOST_PLAIN_BYTES: u64 = 1 << 30;
 /// How many lists a message of the newer form is given.
 const LISTS_PER_MESSAGE: usize = 1 << 18;
@@ -78,6 +79,27 @@ struct KernelMessage {
     start: u64,
 }
 
+/// The repeated messages that lie within one another, outermost first: the tag of each, and its size in memory.
+const NESTING: [(u32, usize); 3] =
+    [(2, size_of::<BinaryMessage>()), (3, size_of::<StartMessage>()), (2, size_of::<ListMessage>())];
+
+/// Takes what a message's entries need in memory out of `room`. An empty entry has two bytes, but needs up to a hundred.
+fn reserve_entries(mut message: &[u8], nesting: &[(u32, usize)], room: &mut u64) -> Result<(), ListError> {
+    let Some((&(entry_tag, entry_size), inner)) = nesting.split_first() else { return Ok(()) };
+    while !message.is_empty() {
+        let (tag, wire_type) = decode_key(&mut message).map_err(damaged)?;
+        if tag != entry_tag || wire_type != WireType::LengthDelimited {
+            skip_field(wire_type, tag, &mut message, DecodeContext::default()).map_err(damaged)?;
+            continue;
+        }
+        let len = usize::try_from(decode_varint(&mut message).map_err(damaged)?).map_err(damaged)?;
+        let entry = message.split_off(..len).ok_or_else(|| damaged("an entry reaches past the end of its message"))?;
+        *room = room.checked_sub(entry_size as u64).ok_or(ListError::TooLarge)?;
+        reserve_entries(entry, inner, room)?;
+    }
+    Ok(())
+}
+
 /// What is wrong with a file of branch lists.
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -87,7 +109,7 @@ pub enum ListError {
     Cut,
     #[error("its branch lists are damaged: {0}")]
     Damaged(String),
-    #[error("its branch lists are larger than 1 GiB, which is the limit")]
+    #[error("its branch lists are larger than 1 GiB once unpacked, which is the limit")]
     TooLarge,
     #[error("it holds samples of branch stacks (LBR), which are not read")]
     Samples,
@@ -161,6 +183,8 @@ impl ListReader {
             plain = bytes.into();
         }
         self.room = self.room.checked_sub(plain.len() as u64).ok_or(ListError::TooLarge)?;
+        let mut room_for_entries = MOST_PLAIN_BYTES;
+        reserve_entries(&plain, &NESTING, &mut room_for_entries)?;
         let contents = FileContents::decode(&*plain).map_err(damaged)?;
         for binary in contents.binaries {
             let outcome = self.binary(binary);
