@@ -60,6 +60,16 @@ pub fn array(out: &mut OutBuf, name: &str, elements: impl FnOnce(&mut OutBuf)) {
     out.push("]");
 }
 
+/// Writes an array with an object for each item.
+pub fn list<T>(out: &mut OutBuf, name: &str, items: &[T], members: impl Fn(&mut OutBuf, &T)) {
+    array(out, name, |out| {
+        for item in items {
+            element(out);
+            object(out, |out| members(out, item));
+        }
+    });
+}
+
 #[inline]
 pub fn number(out: &mut OutBuf, name: &str, number: impl itoa::Integer) {
     key(out, name);

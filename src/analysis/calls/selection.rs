@@ -16,6 +16,7 @@ pub struct CallChoice {
     pub axis: TimeAxis,
 }
 
+/// The open calls of one track.
 #[derive(Default)]
 struct TrackCalls<'p> {
     /// How many calls are open outside the named functions, and how many past the wanted depth.
@@ -45,7 +46,7 @@ impl<'p> CallSelector<'p> {
     #[inline]
     pub fn take(&mut self, entry: &TimelineEntry<'p>, names: &TimelineNames<'p>, sink: &mut impl CallSink<'p>) {
         let &TimelineEntry { track, reading, ref change } = entry;
-        let is_named = matches!(change, TrackChange::Begin(start) if self.names(start.function, names));
+        let is_named = matches!(change, TrackChange::Begin(start) if self.is_named(start.function, names));
         let (calls, choice) = (of_track(&mut self.tracks, track), &self.choice);
         match *change {
             TrackChange::Begin(_) if calls.open.is_empty() && !is_named => calls.outside += 1,
@@ -82,8 +83,9 @@ impl<'p> CallSelector<'p> {
         self.choice.functions.iter().filter(move |wanted| !has_call(wanted))
     }
 
+    /// Whether the choice names this function, or names none.
     #[inline]
-    fn names(&mut self, function: PlaceId, names: &TimelineNames<'p>) -> bool {
+    fn is_named(&mut self, function: PlaceId, names: &TimelineNames<'p>) -> bool {
         let wanted = &self.choice.functions;
         if wanted.is_empty() {
             return true;
@@ -95,6 +97,7 @@ impl<'p> CallSelector<'p> {
 }
 
 impl<'p> TrackCalls<'p> {
+    /// Tells the sink of the open calls that have by now lasted long enough to be wanted.
     #[inline]
     fn tell_long_calls(
         &mut self,

@@ -8,7 +8,7 @@ use super::{Call, CallEnd, CallSink, of_track};
 use crate::analysis::call_tree::PlaceId;
 use crate::analysis::timeline::{Reading, TimeAxis, TimelineNames};
 
-/// A call tells so many of the functions that it called apart. The search among them is linear.
+/// How many different callees of one call are counted apart. The rest are summed, since the search is linear.
 const MOST_CALLEES: usize = 64;
 
 /// All the calls that one call made to one function.

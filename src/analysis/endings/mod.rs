@@ -45,8 +45,8 @@ struct OpenFault<'p> {
     is_depth_lost: bool,
 }
 
-/// What is kept of one thread or core.
-struct Subject<'p> {
+/// What is kept of one thread. Where there are no threads, each core counts as one.
+struct ThreadState<'p> {
     context: Context,
     stack: StackId,
     timestamp: Option<u64>,
@@ -62,17 +62,17 @@ pub struct Endings<'p> {
     program: &'p Program,
     /// How many of the last calls, lines and instructions are wanted.
     count: usize,
-    subjects: Vec<Subject<'p>>,
+    threads: Vec<ThreadState<'p>>,
     places: FxHashMap<ThreadKey, usize>,
-    /// By stack, with the subject that ran on it last.
+    /// By stack, with the thread that ran on it last.
     stacks: Vec<(LaggingStack<'p>, Option<usize>)>,
     /// For each queue, its last timestamp.
     timestamps: Vec<Option<u64>>,
     queue: usize,
     context: Context,
     stack: StackId,
-    subject: Option<usize>,
-    /// Whether the current subject has run since anything else happened.
+    thread: Option<usize>,
+    /// Whether the current thread has run since anything else happened.
     is_running: bool,
 }
 
@@ -82,14 +82,14 @@ impl<'p> Endings<'p> {
             recording,
             program,
             count,
-            subjects: Vec::new(),
+            threads: Vec::new(),
             places: FxHashMap::default(),
             stacks: Vec::new(),
             timestamps: Vec::new(),
             queue: 0,
             context: Context::UNKNOWN,
             stack: StackId::default(),
-            subject: None,
+            thread: None,
             is_running: false,
         }
     }
@@ -98,10 +98,9 @@ impl<'p> Endings<'p> {
     pub fn finish(self) -> Vec<ThreadEnding<'p>> {
         let exits = self.last_exits();
         let is_by_core = self.is_by_core();
-        let ending = |subject: Subject<'p>| {
-            let Subject { context, timestamp, recent, fault, .. } = subject;
-            let callers =
-                subject.left_callers.as_deref().unwrap_or(self.stacks[subject.stack.index()].0.at_last_range());
+        let ending = |thread: ThreadState<'p>| {
+            let ThreadState { context, timestamp, recent, fault, .. } = thread;
+            let callers = thread.left_callers.as_deref().unwrap_or(self.stacks[thread.stack.index()].0.at_last_range());
             let last =
                 fault.as_ref().is_none_or(|fault| fault.has_handler).then(|| SceneParts::at_end(recent, callers));
             ThreadEnding {
@@ -113,7 +112,7 @@ impl<'p> Endings<'p> {
                 last: last.and_then(|parts| parts.into_scene(self.count)),
             }
         };
-        let mut endings: Vec<_> = self.subjects.into_iter().map(ending).collect();
+        let mut endings: Vec<_> = self.threads.into_iter().map(ending).collect();
         endings.sort_by_key(|ending| {
             let order = if is_by_core { ThreadKey::Unknown(ending.context.cpu) } else { ending.context.thread_key() };
             (Reverse(ending.fault.as_ref().map(|_| ending.has_exited)), order)
@@ -135,29 +134,29 @@ impl<'p> Endings<'p> {
         if self.is_by_core() { ThreadKey::Unknown(self.context.cpu) } else { self.context.thread_key() }
     }
 
-    /// Brings the current subject up to date, before it runs again.
+    /// Brings the current thread up to date, before it runs again.
     fn start_running(&mut self) -> usize {
         // An earlier thread with the same ID keeps its ending if that is a fault.
         let is_of_another = |&place: &usize| {
-            let old = &self.subjects[place];
+            let old = &self.threads[place];
             !self.is_by_core() && old.fault.is_some() && old.context.thread.process != self.context.thread.process
         };
-        let place = self.subject.filter(|place| !is_of_another(place)).unwrap_or_else(|| self.add_subject());
+        let place = self.thread.filter(|place| !is_of_another(place)).unwrap_or_else(|| self.add_thread());
         let (stack, last_runner) = &mut self.stacks[self.stack.index()];
         if let Some(other) = last_runner.replace(place).filter(|&other| other != place)
-            && self.subjects[other].stack == self.stack
+            && self.threads[other].stack == self.stack
         {
-            self.subjects[other].left_callers = Some(stack.at_last_range().to_vec());
+            self.threads[other].left_callers = Some(stack.at_last_range().to_vec());
         }
         stack.catch_up();
-        let (subject, level, depth) = (&mut self.subjects[place], self.context.level, stack.at_last_range().len());
-        subject.context = self.context;
-        subject.stack = self.stack;
-        subject.left_callers = None;
-        subject.timestamp = self.timestamps[self.queue];
-        subject.recent.go_on();
-        subject.fault.take_if(|fault| fault.is_over(level, depth));
-        if let Some(fault) = &mut subject.fault {
+        let (thread, level, depth) = (&mut self.threads[place], self.context.level, stack.at_last_range().len());
+        thread.context = self.context;
+        thread.stack = self.stack;
+        thread.left_callers = None;
+        thread.timestamp = self.timestamps[self.queue];
+        thread.recent.go_on();
+        thread.fault.take_if(|fault| fault.is_over(level, depth));
+        if let Some(fault) = &mut thread.fault {
             fault.has_handler = true;
         }
         self.is_running = true;
@@ -165,36 +164,36 @@ impl<'p> Endings<'p> {
     }
 
     #[cold]
-    fn add_subject(&mut self) -> usize {
+    fn add_thread(&mut self) -> usize {
         let (context, stack, recent) = (self.context, self.stack, RecentExecution::new(self.count));
-        self.places.insert(self.key(), self.subjects.len());
-        self.subjects.push(Subject { context, stack, timestamp: None, recent, fault: None, left_callers: None });
-        *self.subject.insert(self.subjects.len() - 1)
+        self.places.insert(self.key(), self.threads.len());
+        self.threads.push(ThreadState { context, stack, timestamp: None, recent, fault: None, left_callers: None });
+        *self.thread.insert(self.threads.len() - 1)
     }
 
     fn take_exception(&mut self, place: usize, exception: Exception) {
         let taken = TakenException::new(self.recording, self.context.cpu, exception);
         let site = exception.return_address.filter(|_| taken.is_fault()).map(|address| {
-            FaultSite::new(self.program, &self.context, address, self.subjects[place].recent.last_range())
+            FaultSite::new(self.program, &self.context, address, self.threads[place].recent.last_range())
         });
-        let (subject, stack) = (&mut self.subjects[place], &self.stacks[self.stack.index()].0);
-        subject.recent.exception = Some(taken);
+        let (thread, stack) = (&mut self.threads[place], &self.stacks[self.stack.index()].0);
+        thread.recent.exception = Some(taken);
         // Without a handler in between, an exception means that the one before it was dealt with.
-        subject.fault.take_if(|fault| {
-            !fault.has_handler && self.context.level == ExceptionLevel::El0 && subject.recent.has_paused
+        thread.fault.take_if(|fault| {
+            !fault.has_handler && self.context.level == ExceptionLevel::El0 && thread.recent.has_paused
         });
-        subject.recent.has_paused = false;
-        if taken.is_fault() && subject.fault.is_none() {
-            let parts = SceneParts::at_fault(subject.recent.clone(), stack, site, subject.context.level);
-            subject.fault = Some(OpenFault { parts, depth: stack.depth(), has_handler: false, is_depth_lost: false });
+        thread.recent.has_paused = false;
+        if taken.is_fault() && thread.fault.is_none() {
+            let parts = SceneParts::at_fault(thread.recent.clone(), stack, site, thread.context.level);
+            thread.fault = Some(OpenFault { parts, depth: stack.depth(), has_handler: false, is_depth_lost: false });
         }
     }
 
     fn note_call(&mut self, callee: &BranchTarget<'p>, is_jump: bool) {
-        let Some(place) = self.subject else { return };
+        let Some(place) = self.thread else { return };
         let loaded_image = callee.mapping().map(|mapping| &**self.program.loaded_image(mapping));
         let depth = self.stacks[self.stack.index()].0.depth();
-        self.subjects[place].recent.call(Location { address: callee.address(), loaded_image }, depth, is_jump);
+        self.threads[place].recent.call(Location { address: callee.address(), loaded_image }, depth, is_jump);
     }
 
     fn stack_mut(&mut self, stack: StackId) -> &mut LaggingStack<'p> {
@@ -216,7 +215,7 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
     fn chunk(&mut self, chunk: &Chunk) {
         self.queue = chunk.queue.index();
         self.timestamps.resize(self.timestamps.len().max(self.queue + 1), None);
-        self.subject = None;
+        self.thread = None;
         self.is_running = false;
     }
 
@@ -224,13 +223,13 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
         self.stack_mut(stack);
         self.stack = stack;
         self.context = *context;
-        self.subject = self.places.get(&self.key()).copied();
+        self.thread = self.places.get(&self.key()).copied();
     }
 
     #[inline]
     fn range(&mut self, range: &Range<'p>, _: &[Frame<'p>]) {
-        let place = self.subject.filter(|_| self.is_running).unwrap_or_else(|| self.start_running());
-        self.subjects[place].recent.run(range);
+        let place = self.thread.filter(|_| self.is_running).unwrap_or_else(|| self.start_running());
+        self.threads[place].recent.run(range);
     }
 
     fn event(&mut self, packet: &Packet) {
@@ -238,14 +237,14 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
         if let Packet::Timestamp(timestamp) = *packet {
             self.timestamps[self.queue] = Some(timestamp);
         }
-        let Some(place) = self.subject else { return };
-        let subject = &mut self.subjects[place];
+        let Some(place) = self.thread else { return };
+        let thread = &mut self.threads[place];
         match *packet {
             Packet::Exception(exception) => self.take_exception(place, exception),
-            Packet::ExceptionReturn => _ = subject.fault.take_if(|fault| fault.is_depth_lost),
-            Packet::Pause => subject.recent.has_paused = true,
-            Packet::Loss(loss) if subject.context.cpu == self.context.cpu => {
-                _ = subject.recent.loss.get_or_insert(loss)
+            Packet::ExceptionReturn => _ = thread.fault.take_if(|fault| fault.is_depth_lost),
+            Packet::Pause => thread.recent.has_paused = true,
+            Packet::Loss(loss) if thread.context.cpu == self.context.cpu => {
+                thread.recent.loss.get_or_insert(loss);
             }
             _ => {}
         }
@@ -260,11 +259,11 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
     }
 
     fn forget(&mut self, _: StackId, _: StackBreak) {
-        let subject = self.subject.filter(|_| self.is_by_core()).map(|place| &mut self.subjects[place]);
-        if let Some(subject) = subject
-            && let Some(fault) = &mut subject.fault
+        let thread = self.thread.filter(|_| self.is_by_core()).map(|place| &mut self.threads[place]);
+        if let Some(thread) = thread
+            && let Some(fault) = &mut thread.fault
         {
-            fault.is_depth_lost |= fault.has_handler && subject.context.level == fault.parts.level;
+            fault.is_depth_lost |= fault.has_handler && thread.context.level == fault.parts.level;
         }
     }
 

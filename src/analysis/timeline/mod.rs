@@ -17,7 +17,7 @@ pub use reading::{Reading, TimeAxis, TraceClocks};
 
 use self::clocks::TrackClocks;
 use self::open_calls::OpenCalls;
-use self::row::{Activity, Agreement, ThreadRow};
+use self::row::{Activity, FrameMatch, ThreadRow};
 use crate::analysis::call_tree::{BlockSpan, PlaceDetail, PlaceId, Symbolizer};
 use crate::analysis::stacks::SuspensionId;
 use crate::code::{InstructionRef, Location, Program};
@@ -126,8 +126,9 @@ impl<'p> Timeline<'p> {
             && old.thread.pid != context.thread.pid
         {
             row.cut(&mut self.clocks);
-            let void_pops = row.void_pops + row.depth;
-            self.rows[self.row] = ThreadRow { void_pops, ..ThreadRow::new(context, self.add_track(context, None)) };
+            let forgotten_frames = row.forgotten_frames + row.depth;
+            self.rows[self.row] =
+                ThreadRow { forgotten_frames, ..ThreadRow::new(context, self.add_track(context, None)) };
         } else {
             let Context { thread, cpu, .. } = context;
             let track = &mut self.names.tracks[row.own_track.index()];
@@ -164,7 +165,7 @@ impl<'p> Timeline<'p> {
         }
         row.mark_exception(&mut self.clocks);
         row.stop(None, &mut self.clocks);
-        row.agreement = Agreement::Same;
+        row.frame_match = FrameMatch::Same;
         if row.shared_track == Some(row.calls.track) {
             row.shared_suspension = Some(suspension);
         }

@@ -1,7 +1,7 @@
 //! What each step of the execution does to a timeline.
 
 use super::open_calls::OpenFrame;
-use super::row::Agreement;
+use super::row::FrameMatch;
 use super::{Mark, PauseCause, Timeline};
 use crate::analysis::call_tree::RangeSymbols;
 use crate::analysis::stacks::{BranchTarget, FlowObserver, Frame, FrameKind, StackBreak, StackId, SuspensionId};
@@ -126,11 +126,11 @@ impl<'p> FlowObserver<'p> for Timeline<'p> {
     fn pop(&mut self, stack: StackId) {
         self.count_instructions();
         let row = &mut self.rows[stack.index()];
-        if row.void_pops > 0 {
-            row.void_pops -= 1;
+        if row.forgotten_frames > 0 {
+            row.forgotten_frames -= 1;
             return;
         }
-        if matches!(row.agreement, Agreement::Restoring(_)) {
+        if matches!(row.frame_match, FrameMatch::Restoring(_)) {
             row.finish_restoring(row.level, &mut self.clocks);
         }
         row.depth = row.depth.saturating_sub(1);
@@ -141,7 +141,7 @@ impl<'p> FlowObserver<'p> for Timeline<'p> {
     fn forget(&mut self, stack: StackId, cause: StackBreak) {
         self.count_instructions();
         let Some(row) = self.rows.get_mut(stack.index()) else { return };
-        row.void_pops += std::mem::take(&mut row.depth);
+        row.forgotten_frames += std::mem::take(&mut row.depth);
         row.site = None;
         row.is_call_seen = false;
         match cause {
@@ -157,7 +157,7 @@ impl<'p> FlowObserver<'p> for Timeline<'p> {
         let row = &mut self.rows[stack.index()];
         row.cut(&mut self.clocks);
         row.stop(None, &mut self.clocks);
-        row.agreement = Agreement::Restoring(0);
+        row.frame_match = FrameMatch::Restoring(0);
         let track = calls.track;
         row.move_to(calls, Some(PauseCause::OtherCoroutine));
         // A shared track that another thread takes up is no longer its first thread's to fill.

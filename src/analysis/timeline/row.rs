@@ -20,7 +20,7 @@ pub enum Activity<'p> {
 
 /// How the open calls stand to the frames that the stack has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Agreement {
+pub enum FrameMatch {
     Same,
     /// The stack is being given its frames again, and has so many of them.
     Restoring(usize),
@@ -33,10 +33,11 @@ pub struct ThreadRow<'p> {
     pub context: Context,
     pub calls: OpenCalls,
     pub activity: Activity<'p>,
-    pub agreement: Agreement,
-    /// How many frames the stack has, and how many of the pops to come are not returns.
+    pub frame_match: FrameMatch,
+    /// How many frames the stack has.
     pub depth: usize,
-    pub void_pops: usize,
+    /// How many of the pops to come only clear a stack that was forgotten, and so are no returns.
+    pub forgotten_frames: usize,
     /// The exception that was taken since the last range.
     pub exception: Option<TakenException<'p>>,
     /// The call instruction of the innermost frame, until its callee has begun.
@@ -63,9 +64,9 @@ impl<'p> ThreadRow<'p> {
             context,
             calls: OpenCalls::new(track),
             activity: Activity::Stopped(None),
-            agreement: Agreement::Same,
+            frame_match: FrameMatch::Same,
             depth: 0,
-            void_pops: 0,
+            forgotten_frames: 0,
             exception: None,
             site: None,
             is_call_seen: false,
@@ -124,7 +125,7 @@ impl<'p> ThreadRow<'p> {
         self.exception.take_if(|exception| exception.class == ExceptionClass::Interrupt && !exception.is_fault());
         self.mark_exception(clocks);
         self.calls.cut(clocks);
-        self.agreement = Agreement::Same;
+        self.frame_match = FrameMatch::Same;
     }
 
     /// Ends the kernel's calls, and keeps the user's for when the thread returns to them.
@@ -133,7 +134,10 @@ impl<'p> ThreadRow<'p> {
         let entry = OpenFrame { return_address: None, level: ExceptionLevel::El0 };
         let innermost_of_user = self.calls.frames().rposition(|frame| frame.level == entry.level);
         match innermost_of_user {
-            _ if self.level == entry.level && self.calls.running().is_some() && self.agreement == Agreement::Same => {
+            _ if self.level == entry.level
+                && self.calls.running().is_some()
+                && self.frame_match == FrameMatch::Same =>
+            {
                 self.calls.push(entry);
             }
             Some(place) => {
@@ -142,18 +146,18 @@ impl<'p> ThreadRow<'p> {
             }
             None => return self.cut(clocks),
         }
-        self.agreement = Agreement::KernelOnly;
+        self.frame_match = FrameMatch::KernelOnly;
     }
 
     /// Takes a frame of a stack that is being restored. Tells whether it is open already.
     pub fn restore(&mut self, frame: OpenFrame, clocks: &mut TrackClocks<'p>) -> bool {
-        if self.agreement == Agreement::KernelOnly && frame.level == ExceptionLevel::El0 {
-            self.agreement = Agreement::Restoring(0);
+        if self.frame_match == FrameMatch::KernelOnly && frame.level == ExceptionLevel::El0 {
+            self.frame_match = FrameMatch::Restoring(0);
         }
-        let Agreement::Restoring(count) = self.agreement else { return false };
+        let FrameMatch::Restoring(count) = self.frame_match else { return false };
         let is_open = self.calls.frames().nth(count).is_some_and(|open| open.return_address == frame.return_address);
         if is_open {
-            self.agreement = Agreement::Restoring(count + 1);
+            self.frame_match = FrameMatch::Restoring(count + 1);
         } else {
             self.finish_restoring(frame.level, clocks);
         }
@@ -163,14 +167,14 @@ impl<'p> ThreadRow<'p> {
     /// Ends the calls that the stack has not been given again, now that it goes on at a level.
     #[inline]
     pub fn finish_restoring(&mut self, level: ExceptionLevel, clocks: &mut TrackClocks<'p>) {
-        let count = match self.agreement {
-            Agreement::Restoring(count) => count,
-            Agreement::KernelOnly if level == ExceptionLevel::El0 => 0,
+        let count = match self.frame_match {
+            FrameMatch::Restoring(count) => count,
+            FrameMatch::KernelOnly if level == ExceptionLevel::El0 => 0,
             _ => return,
         };
         // A stack is resumed by a return from the function that left it, or from the exception.
         let has_returned = self.calls.frames().len() <= count + 1;
         self.calls.truncate(count, has_returned, clocks);
-        self.agreement = Agreement::Same;
+        self.frame_match = FrameMatch::Same;
     }
 }

@@ -14,14 +14,14 @@ use rustc_hash::FxHashSet;
 
 use super::code::KernelCode;
 use super::decision::{Decision, Decisions, Evidence};
-use super::sample::{CountedStretch, TraceSample};
-use super::search::{Doubt, Search, Solution};
+use super::sample::{CountedStretch, StretchSample};
+use super::search::{Doubt, SettingSearch, Solution};
 use crate::base::Address;
 use crate::code::Program;
 use crate::decode::DecodeInput;
 use crate::image::PatchSwitch;
 
-/// Real kernels need three or four.
+/// How many rounds of voting there are at most. Real kernels need three or four.
 const MOST_ROUNDS: usize = 8;
 /// How often trace with a return stack is read. Each time, more of the stack is known.
 const MOST_READINGS: usize = 8;
@@ -32,7 +32,7 @@ pub fn infer(input: &DecodeInput, code: &KernelCode) -> (Decisions, u64) {
     let Some(tables) = code.kernel_tables(program) else { return (Decisions::default(), 0) };
     let (mut decisions, mut readings) = (Decisions::default(), 0);
     loop {
-        let mut sample = TraceSample::of(input, &Search::new(program, code, &decisions));
+        let mut sample = StretchSample::of(input, &SettingSearch::new(program, code, &decisions));
         let count_before = decisions.count();
         let is_in_ftrace = |address| tables.ftrace_entry.as_ref().is_some_and(|entry| entry.contains(address));
         decisions.has_ftrace_run = sample.addresses.iter().any(is_in_ftrace);
@@ -101,7 +101,7 @@ impl Votes {
 struct Inference<'a> {
     program: &'a Program,
     code: &'a KernelCode,
-    sample: &'a TraceSample,
+    sample: &'a StretchSample,
     decisions: &'a mut Decisions,
     /// The stretches that still have several solutions.
     unsolved: Vec<&'a CountedStretch>,
@@ -110,8 +110,8 @@ struct Inference<'a> {
 }
 
 impl Inference<'_> {
-    fn search(&self) -> Search<'_> {
-        Search::new(self.program, self.code, self.decisions)
+    fn search(&self) -> SettingSearch<'_> {
+        SettingSearch::new(self.program, self.code, self.decisions)
     }
 
     fn solutions(&self, counted: &CountedStretch, returns: Returns) -> Option<Vec<Solution>> {
@@ -186,6 +186,7 @@ impl Inference<'_> {
         }
     }
 
+    /// Lets each stretch that the decisions do not fit vote for the settings that would explain it.
     fn find_flips(&mut self) {
         let (search, mut votes) = (self.search(), Votes::default());
         for CountedStretch { stretch, time, count } in &self.sample.stretches {
@@ -203,6 +204,7 @@ impl Inference<'_> {
         votes.decide(self.decisions);
     }
 
+    /// The sites at which the likeliest path differs from the decided code, though that fits the atoms too.
     fn deceptive_sites(&self) -> BTreeSet<Address> {
         let (search, mut sites) = (self.search(), BTreeSet::new());
         if !self.decisions.has_flips() {

@@ -88,7 +88,7 @@ impl PatchedKernel for DecodeInput {
 
     fn explain(&self, stretch: &TracedStretch, time: RecordTime) -> Option<Vec<OtherForm>> {
         let KernelPatches { code, decisions, patched, .. } = self.inferred_patches();
-        let solution = search::Search::new(&self.program, code, decisions).likeliest(stretch, time)?;
+        let solution = search::SettingSearch::new(&self.program, code, decisions).likeliest(stretch, time)?;
         let form = |form: &search::ChangedOpcode| OtherForm {
             atoms_before: form.atoms_before,
             code: patched.lone_instruction(form.address, form.opcode),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::search::{Search, Solution};
+use super::search::{SettingSearch, Solution};
 use crate::base::{Address, ExceptionLevel, RecordTime};
 use crate::decode::DecodeInput;
 use crate::decode::element::{Element, ElementSink};
@@ -33,7 +33,7 @@ pub struct CountedStretch {
 
 /// What a part of the trace says about the kernel.
 #[derive(Default)]
-pub struct TraceSample {
+pub struct StretchSample {
     /// In the order in which they first came.
     pub stretches: Vec<CountedStretch>,
     /// The kernel addresses that the trace states.
@@ -43,9 +43,9 @@ pub struct TraceSample {
     index: FxHashMap<TracedStretch, (usize, Vec<Address>)>,
 }
 
-impl TraceSample {
+impl StretchSample {
     /// `search` follows the return stack, if a trace unit has one.
-    pub fn of(input: &DecodeInput, search: &Search<'_>) -> Self {
+    pub fn of(input: &DecodeInput, search: &SettingSearch<'_>) -> Self {
         let recording = &input.recording;
         let most = if input.has_return_stacks() { SAMPLE_BYTES_WITH_RETURN_STACK } else { SAMPLE_BYTES };
         let total: u64 = recording.fragments.iter().map(|fragment| fragment.len() as u64).sum();
@@ -88,7 +88,7 @@ impl TraceSample {
     }
 
     /// Counts a stretch, and returns what is known of the return stack after it.
-    fn add(&mut self, stretch: &TracedStretch, time: RecordTime, search: &Search<'_>) -> Vec<Address> {
+    fn add(&mut self, stretch: &TracedStretch, time: RecordTime, search: &SettingSearch<'_>) -> Vec<Address> {
         if let Some((place, return_stack)) = self.index.get(stretch) {
             self.stretches[*place].count += 1;
             return return_stack.clone();
@@ -101,7 +101,7 @@ impl TraceSample {
 }
 
 /// The return stack that all solutions of a stretch leave, if they agree.
-fn return_stack_after(stretch: &TracedStretch, time: RecordTime, search: &Search<'_>) -> Option<Vec<Address>> {
+fn return_stack_after(stretch: &TracedStretch, time: RecordTime, search: &SettingSearch<'_>) -> Option<Vec<Address>> {
     let before = stretch.return_stack.as_ref()?;
     let after = |solution: &Solution| {
         let kept = &before[..before.len().saturating_sub(solution.outer_returns)];
@@ -116,8 +116,8 @@ fn return_stack_after(stretch: &TracedStretch, time: RecordTime, search: &Search
 /// Reads the sources of one fragment at a time into a sample.
 struct SampleReader<'a> {
     input: &'a DecodeInput,
-    search: &'a Search<'a>,
-    sample: TraceSample,
+    search: &'a SettingSearch<'a>,
+    sample: StretchSample,
     sources: BTreeMap<UnitId, (ElementDecoder, SourceState)>,
     fragment: usize,
 }
@@ -179,8 +179,8 @@ struct SourceState {
 /// Takes one source's elements.
 struct StretchSink<'a> {
     state: &'a mut SourceState,
-    sample: &'a mut TraceSample,
-    search: &'a Search<'a>,
+    sample: &'a mut StretchSample,
+    search: &'a SettingSearch<'a>,
 }
 
 impl StretchSink<'_> {

@@ -78,20 +78,20 @@ impl Solution {
 }
 
 /// What became of a path at one instruction.
-enum Progress {
+enum PathProgress {
     GoesOn,
     Fits,
     Fails,
 }
 
 /// Searches the code as some decisions have it.
-pub struct Search<'a> {
+pub struct SettingSearch<'a> {
     program: &'a Program,
     code: &'a KernelCode,
     decisions: &'a Decisions,
 }
 
-impl<'a> Search<'a> {
+impl<'a> SettingSearch<'a> {
     pub fn new(program: &'a Program, code: &'a KernelCode, decisions: &'a Decisions) -> Self {
         Self { program, code, decisions }
     }
@@ -105,7 +105,7 @@ impl<'a> Search<'a> {
         Some(solutions)
     }
 
-    /// The solution that needs the least believing, unless another needs as little.
+    /// The solution whose changes and doubts cost least. `None` if two are tied, or there are too many paths to try.
     pub fn likeliest(&self, stretch: &TracedStretch, time: RecordTime) -> Option<Solution> {
         let mut solutions = self.solutions(stretch, time, Freedom::Unlikely)?;
         // A change has to be borne out by the whole stretch.
@@ -162,7 +162,7 @@ impl<'a> Search<'a> {
 
 /// One search under way.
 struct StretchWalk<'a> {
-    search: &'a Search<'a>,
+    search: &'a SettingSearch<'a>,
     stretch: &'a TracedStretch,
     time: RecordTime,
     freedom: Freedom,
@@ -187,32 +187,32 @@ impl<'a> StretchWalk<'a> {
             let progress = self.run_block(path, &span, offset);
             self.span = Some(span);
             match progress? {
-                Progress::GoesOn => {}
-                Progress::Fits => return Some(true),
-                Progress::Fails => return Some(false),
+                PathProgress::GoesOn => {}
+                PathProgress::Fits => return Some(true),
+                PathProgress::Fails => return Some(false),
             }
         }
     }
 
     /// Runs through the next waypoint, or to the end of the span.
-    fn run_block(&mut self, path: &mut Solution, span: &UnpatchedSpan<'a>, offset: usize) -> Option<Progress> {
+    fn run_block(&mut self, path: &mut Solution, span: &UnpatchedSpan<'a>, offset: usize) -> Option<PathProgress> {
         let mut later_sites = span.sites_from(offset);
         for (offset, word) in (offset as u64..).step_by(4).zip(span.code.bytes[offset..].as_chunks().0) {
             if self.has_arrived(path) {
-                return Some(Progress::Fits);
+                return Some(PathProgress::Fits);
             }
             self.effort = self.effort.checked_sub(1)?;
             let count = later_sites.iter().take_while(|site| span.offset_of_site(site.address) <= offset).count();
             let (sites, rest) = later_sites.split_at(count);
             later_sites = rest;
             let opcode = if sites.is_empty() { u32::from_le_bytes(*word) } else { self.choose_opcode(path, sites) };
-            let Some(instruction) = self.classify(opcode, path.address) else { return Some(Progress::Fails) };
+            let Some(instruction) = self.classify(opcode, path.address) else { return Some(PathProgress::Fails) };
             path.address = path.address.plus(4);
             if instruction.kind != Kind::Plain {
                 return Some(self.take_waypoint(path, &instruction));
             }
         }
-        Some(Progress::GoesOn)
+        Some(PathProgress::GoesOn)
     }
 
     fn classify(&self, opcode: u32, address: Address) -> Option<DecodedInstruction> {
@@ -271,22 +271,22 @@ impl<'a> StretchWalk<'a> {
     }
 
     /// Gives a waypoint the next atom. The path is just past the waypoint.
-    fn take_waypoint(&self, path: &mut Solution, instruction: &DecodedInstruction) -> Progress {
-        let Some(&is_executed) = self.stretch.atoms.get(path.atoms_used) else { return Progress::Fails };
+    fn take_waypoint(&self, path: &mut Solution, instruction: &DecodedInstruction) -> PathProgress {
+        let Some(&is_executed) = self.stretch.atoms.get(path.atoms_used) else { return PathProgress::Fails };
         path.atoms_used += 1;
         let (kind, after) = (instruction.kind, path.address);
         let target = instruction.target.map(|target| target.address);
         let jumps_to_next = kind == Kind::Jump && target == Some(after);
         if kind == Kind::Marker || jumps_to_next || instruction.is_conditional && !is_executed {
-            return Progress::GoesOn;
+            return PathProgress::GoesOn;
         }
         if !is_executed {
-            return Progress::Fails;
+            return PathProgress::Fails;
         }
         let progress = match target {
             Some(target) => {
                 path.address = target;
-                Progress::GoesOn
+                PathProgress::GoesOn
             }
             None => self.take_indirect_branch(path, kind),
         };
@@ -296,7 +296,7 @@ impl<'a> StretchWalk<'a> {
         progress
     }
 
-    fn take_indirect_branch(&self, path: &mut Solution, kind: Kind) -> Progress {
+    fn take_indirect_branch(&self, path: &mut Solution, kind: Kind) -> PathProgress {
         let is_last = path.atoms_used == self.stretch.atoms.len();
         match (self.stretch.end, &self.stretch.return_stack) {
             (StretchEnd::Target(target) | StretchEnd::Restated(target), _) if is_last => {
@@ -307,11 +307,11 @@ impl<'a> StretchWalk<'a> {
                 } else if kind == Kind::Return {
                     path.open_calls.pop();
                 }
-                Progress::Fits
+                PathProgress::Fits
             }
             (StretchEnd::Unknown, _) if is_last => {
                 path.is_cut_short = true;
-                Progress::Fits
+                PathProgress::Fits
             }
             (_, Some(outer)) if matches!(kind, Kind::Return | Kind::IndirectJump) => {
                 let target = path.open_calls.pop().or_else(|| {
@@ -320,9 +320,9 @@ impl<'a> StretchWalk<'a> {
                 });
                 path.is_cut_short = target.is_none();
                 path.address = target.unwrap_or(path.address);
-                if path.is_cut_short { Progress::Fits } else { Progress::GoesOn }
+                if path.is_cut_short { PathProgress::Fits } else { PathProgress::GoesOn }
             }
-            _ => Progress::Fails,
+            _ => PathProgress::Fails,
         }
     }
 }

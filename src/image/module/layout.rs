@@ -26,13 +26,13 @@ pub struct VeneerArea {
 }
 
 /// The run-time addresses of a module's code.
-pub struct ModuleLayout {
+pub struct LoadedLayout {
     /// In the order of their numbers.
     pub sections: Vec<PlacedSection>,
     pub veneers: Option<VeneerArea>,
 }
 
-impl ModuleLayout {
+impl LoadedLayout {
     /// `None` if no section can be placed.
     pub fn of(
         file: &Elf,

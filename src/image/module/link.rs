@@ -7,7 +7,7 @@ use object::elf;
 use rustc_hash::FxHashMap;
 
 use super::BRANCH_REACH;
-use super::layout::{ModuleLayout, PlacedSection, VeneerArea};
+use super::layout::{LoadedLayout, PlacedSection, VeneerArea};
 use super::loader::{PAGE_SIZE, VENEER_SIZE, is_adrp, outward_branches};
 use crate::base::{Address, SharedBytes};
 use crate::image::Code;
@@ -15,7 +15,7 @@ use crate::image::elf::{Elf, RawSymbols, Relocation};
 
 /// What is known of the address of a symbol that a branch leads to.
 #[derive(Clone, Copy)]
-pub enum BranchTarget {
+pub enum SymbolPlace {
     At(Address),
     /// It is unknown, but within the reach of a branch.
     Near,
@@ -23,12 +23,7 @@ pub enum BranchTarget {
 }
 
 /// The code of all the sections that were placed, and of their veneers. `target` takes the number of a symbol.
-pub fn link(
-    file: &Elf,
-    table: &RawSymbols,
-    layout: &ModuleLayout,
-    target: impl Fn(usize) -> BranchTarget,
-) -> Vec<Code> {
+pub fn link(file: &Elf, table: &RawSymbols, layout: &LoadedLayout, target: impl Fn(usize) -> SymbolPlace) -> Vec<Code> {
     let mut veneers = layout.veneers.map(Veneers::new);
     let mut spans = Vec::new();
     for section in &layout.sections {
@@ -48,7 +43,7 @@ pub fn link(
             let distance_to = |address: Address| address.offset_from(section.start.plus(branch.offset)).cast_signed();
             match (detours.get(&branch.offset), target(branch.symbol)) {
                 (Some(&veneer), _) => aim(word, &Relocation { addend: Some(0), ..*branch }, distance_to(veneer)),
-                (None, BranchTarget::At(address)) => aim(word, branch, distance_to(address)),
+                (None, SymbolPlace::At(address)) => aim(word, branch, distance_to(address)),
                 (None, _) => None,
             }
         }));
@@ -79,9 +74,9 @@ impl Veneers {
     }
 
     /// The veneer of the branch at `site`. `None` if it needs none, or if there is no telling where that is.
-    fn for_branch(&mut self, site: Address, branch: &Relocation, target: BranchTarget) -> Option<Address> {
-        self.is_lost |= matches!(target, BranchTarget::Unknown);
-        let BranchTarget::At(symbol) = target else { return None };
+    fn for_branch(&mut self, site: Address, branch: &Relocation, target: SymbolPlace) -> Option<Address> {
+        self.is_lost |= matches!(target, SymbolPlace::Unknown);
+        let SymbolPlace::At(symbol) = target else { return None };
         let target = symbol.plus(branch.addend?.cast_unsigned());
         if target.offset_from(site).wrapping_add(BRANCH_REACH) < 2 * BRANCH_REACH || self.is_lost {
             return None;

@@ -9,8 +9,8 @@ mod loader;
 
 use std::sync::Arc;
 
-use layout::ModuleLayout;
-use link::{BranchTarget, link};
+use layout::LoadedLayout;
+use link::{SymbolPlace, link};
 use object::elf;
 use rustc_hash::FxHashMap;
 
@@ -51,7 +51,7 @@ fn module_info(file: &Elf, key: &str) -> Option<Vec<u8>> {
 
 /// A kernel module's code, laid out at the addresses where it ran.
 pub struct Module {
-    layout: ModuleLayout,
+    layout: LoadedLayout,
     /// The code between the branches whose targets are unknown, by address.
     spans: Vec<Code>,
 }
@@ -60,7 +60,7 @@ impl Module {
     /// `None` if there is no telling where any of its code was.
     pub fn load(file: &Elf, mapping: &Mapping, kernel: &Kernel, catalogue: &Catalogue) -> Option<Self> {
         let table = file.static_symbols();
-        let layout = ModuleLayout::of(file, &table, mapping, kernel, &catalogue.hints)?;
+        let layout = LoadedLayout::of(file, &table, mapping, kernel, &catalogue.hints)?;
         let imports = exports_of_dependencies(file, kernel, catalogue);
         let is_near = |other: &Arc<Mapping>| {
             other.start.0.abs_diff(mapping.start.0).saturating_add(other.len.max(mapping.len)) < BRANCH_REACH
@@ -69,19 +69,19 @@ impl Module {
         let target = |symbol: &RawSymbol| {
             if let Some(section) = symbol.section {
                 let start = layout.start_of(section);
-                return start.map_or(BranchTarget::Near, |start| BranchTarget::At(start.plus(symbol.value)));
+                return start.map_or(SymbolPlace::Near, |start| SymbolPlace::At(start.plus(symbol.value)));
             }
             let name = table.name(symbol);
             let name = name.as_deref().map_or(&[][..], until_nul);
             match imports.get(name).copied().or_else(|| kernel.export(name)) {
-                Some(address) => BranchTarget::At(address),
+                Some(address) => SymbolPlace::At(address),
                 // What the kernel does not have is in another module.
-                None if modules_are_near && kernel.knows_own_exports() => BranchTarget::Near,
-                None => BranchTarget::Unknown,
+                None if modules_are_near && kernel.knows_own_exports() => SymbolPlace::Near,
+                None => SymbolPlace::Unknown,
             }
         };
         let mut spans =
-            link(file, &table, &layout, |index| table.symbols.get(index).map_or(BranchTarget::Unknown, target));
+            link(file, &table, &layout, |index| table.symbols.get(index).map_or(SymbolPlace::Unknown, target));
         spans.sort_by_key(|span| span.start);
         Some(Self { layout, spans })
     }
@@ -111,7 +111,7 @@ fn exports_of_dependencies(file: &Elf, kernel: &Kernel, catalogue: &Catalogue) -
         let image = catalogue.find(mapping).described_by;
         let Some(file) = image.as_ref().and_then(|image| image.elf()) else { continue };
         let table = file.static_symbols();
-        let Some(layout) = ModuleLayout::of(file, &table, mapping, kernel, &catalogue.hints) else { continue };
+        let Some(layout) = LoadedLayout::of(file, &table, mapping, kernel, &catalogue.hints) else { continue };
         let placed = |symbol: &RawSymbol| {
             let address = layout.start_of(symbol.section?)?.plus(symbol.value);
             Some((until_nul(&table.name(symbol)?).to_vec(), address))

@@ -9,7 +9,7 @@
 //! | 1 | The size of the replacement: the same, or 0 for a callback. |
 
 use super::opcodes::{self, NOP};
-use super::reader::{Pointee, Table, TableReader, is_understood};
+use super::reader::{KernelTable, Pointee, TableReader, is_understood};
 use super::{PatchSite, PatchSwitch, PatchTables, TableProblem};
 use crate::base::Address;
 
@@ -74,7 +74,7 @@ pub fn read(reader: &TableReader<'_>, tables: &mut PatchTables) {
 }
 
 /// `None` if the table is not understood.
-fn parse(reader: &TableReader<'_>, table: &Table) -> Option<Vec<Alternative>> {
+fn parse(reader: &TableReader<'_>, table: &KernelTable) -> Option<Vec<Alternative>> {
     let nop_callback = reader.global(NOP_CALLBACK);
     let entry = |at| {
         let capability = PatchSwitch::Capability(u16::from_le_bytes(table.field(at + 8)) & !CALLBACK_BIT);

@@ -10,7 +10,7 @@
 //! last of these instructions is a call to `ftrace_caller`.
 
 use super::opcodes::{self, BTI_C, NOP, SAVE_LINK_REGISTER};
-use super::reader::{Pointee, Table, TableReader, is_understood};
+use super::reader::{KernelTable, Pointee, TableReader, is_understood};
 use super::{PatchSite, PatchSwitch, PatchTables, TableProblem};
 use crate::base::Address;
 
@@ -64,7 +64,7 @@ struct CallPlace {
 }
 
 /// `None` if the table is not understood.
-fn parse(reader: &TableReader<'_>, table: &Table) -> Option<Vec<CallPlace>> {
+fn parse(reader: &TableReader<'_>, table: &KernelTable) -> Option<Vec<CallPlace>> {
     let entries = table.entries(ENTRY_SIZE)?;
     let starts: Vec<_> = entries.filter_map(|at| reader.absolute(table, at).and_then(Pointee::address)).collect();
     let is = |address: Address, opcode| reader.opcode_in_file(address) == Some(opcode);

@@ -7,7 +7,7 @@
 //! | 8 | The distance to the key, plus 1 if the instruction jumps while the key is off. Bit 1 marks init code. |
 
 use super::opcodes::{self, NOP};
-use super::reader::{Pointee, Table, TableReader, is_understood};
+use super::reader::{KernelTable, Pointee, TableReader, is_understood};
 use super::{PatchSite, PatchSwitch, PatchTables, TableProblem, alternatives};
 use crate::base::Address;
 
@@ -28,7 +28,7 @@ pub fn read(reader: &TableReader<'_>, tables: &mut PatchTables) {
 }
 
 /// `None` if the table is not understood.
-fn parse(reader: &TableReader<'_>, table: &Table) -> Option<Vec<PatchSite>> {
+fn parse(reader: &TableReader<'_>, table: &KernelTable) -> Option<Vec<PatchSite>> {
     let entries = table.entries(ENTRY_SIZE)?;
     let (count, mut senseless, mut sites) = (entries.len(), 0, Vec::new());
     for at in entries {

@@ -28,7 +28,7 @@ impl Pointee {
 }
 
 /// The bytes of one table, with all that is needed to follow its fields.
-pub struct Table {
+pub struct KernelTable {
     pub bytes: SharedBytes,
     /// Its address as linked, in vmlinux.
     linked_at: u64,
@@ -36,7 +36,7 @@ pub struct Table {
     relocations: FxHashMap<u64, Relocation>,
 }
 
-impl Table {
+impl KernelTable {
     /// The offset of each entry, or `None` if the table cannot have entries of this size.
     pub fn entries(&self, size: usize) -> Option<impl ExactSizeIterator<Item = usize> + use<>> {
         self.bytes.len().is_multiple_of(size).then(|| (0..self.bytes.len()).step_by(size))
@@ -116,8 +116,8 @@ impl<'a> TableReader<'a> {
 
     /// The addresses of those of vmlinux's symbols that have one of these names. They may be local.
     pub fn symbols_named(&self, names: &[&str]) -> Vec<Address> {
-        let is_wanted = |name: SharedBytes| names.iter().any(|wanted| wanted.as_bytes() == until_nul(&name));
-        let symbols = self.symbols.symbols.iter().filter(|symbol| self.symbols.name(symbol).is_some_and(is_wanted));
+        let is_wanted = |symbol: &&RawSymbol| names.iter().any(|name| self.symbols.is_named(symbol, name.as_bytes()));
+        let symbols = self.symbols.symbols.iter().filter(is_wanted);
         symbols.map(|symbol| Address(symbol.value).plus(self.slide)).collect()
     }
 
@@ -129,12 +129,12 @@ impl<'a> TableReader<'a> {
     }
 
     /// The table that is a section of its own, or in vmlinux lies between two symbols. `None` if it is empty.
-    pub fn table(&self, section: &str, start: &str, end: &str) -> Option<Table> {
+    pub fn table(&self, section: &str, start: &str, end: &str) -> Option<KernelTable> {
         let file = self.binary.elf;
         let table = match file.sections.iter().position(|it| it.name() == section.as_bytes()) {
             Some(index) => {
                 let relocations = if self.is_module() { file.relocations_of(index) } else { Vec::new() };
-                Table {
+                KernelTable {
                     bytes: file.data(&file.sections[index])?,
                     linked_at: file.sections[index].address,
                     relocations: relocations.into_iter().map(|entry| (entry.offset, entry)).collect(),
@@ -144,7 +144,7 @@ impl<'a> TableReader<'a> {
             None => {
                 let (start, end) = (self.global(start)?, self.global(end)?);
                 let linked_at = start.0.wrapping_sub(self.slide);
-                Table {
+                KernelTable {
                     bytes: self.linked_bytes(linked_at, end.0.checked_sub(start.0)?)?,
                     linked_at,
                     relocations: FxHashMap::default(),
@@ -160,7 +160,7 @@ impl<'a> TableReader<'a> {
     }
 
     /// Follows a field that holds `distance`, counted from the field itself.
-    pub fn relative(&self, table: &Table, offset: usize, distance: i64) -> Option<Pointee> {
+    pub fn relative(&self, table: &KernelTable, offset: usize, distance: i64) -> Option<Pointee> {
         if self.is_module() {
             return self.relocated(table, offset);
         }
@@ -168,12 +168,12 @@ impl<'a> TableReader<'a> {
     }
 
     /// Follows a field of four bytes that counts from itself.
-    pub fn near(&self, table: &Table, offset: usize) -> Option<Pointee> {
+    pub fn near(&self, table: &KernelTable, offset: usize) -> Option<Pointee> {
         self.relative(table, offset, i32::from_le_bytes(table.field(offset)).into())
     }
 
     /// Follows a field that holds a whole address.
-    pub fn absolute(&self, table: &Table, offset: usize) -> Option<Pointee> {
+    pub fn absolute(&self, table: &KernelTable, offset: usize) -> Option<Pointee> {
         if self.is_module() {
             return self.relocated(table, offset);
         }
@@ -194,7 +194,7 @@ impl<'a> TableReader<'a> {
         })
     }
 
-    fn relocated(&self, table: &Table, offset: usize) -> Option<Pointee> {
+    fn relocated(&self, table: &KernelTable, offset: usize) -> Option<Pointee> {
         let relocation = table.relocations.get(&(offset as u64))?;
         let (symbol, addend) = (self.symbols.symbols.get(relocation.symbol)?, relocation.addend?.cast_unsigned());
         let offset = symbol.value.wrapping_add(addend);
@@ -210,9 +210,9 @@ impl<'a> TableReader<'a> {
     }
 
     /// Whether a field points to the kernel's function of this name, which lies at `address` if that is known.
-    pub fn points_to(&self, table: &Table, offset: usize, name: &str, address: Option<Address>) -> bool {
+    pub fn points_to(&self, table: &KernelTable, offset: usize, name: &str, address: Option<Address>) -> bool {
         match table.relocations.get(&(offset as u64)).and_then(|entry| self.symbols.symbols.get(entry.symbol)) {
-            Some(symbol) => self.symbols.name(symbol).is_some_and(|own| until_nul(&own) == name.as_bytes()),
+            Some(symbol) => self.symbols.is_named(symbol, name.as_bytes()),
             None => address.is_some() && self.near(table, offset).and_then(Pointee::address) == address,
         }
     }

@@ -42,15 +42,10 @@ impl<W: Write> CallWriter<W> {
 
     pub(super) fn slow_call_as_json(&mut self, slow: &SlowCall<'_>, names: &TimelineNames<'_>) {
         self.call_members(&slow.call, Some(slow.end), names);
-        json::array(&mut self.line, "callees", |out| {
-            for callee in &slow.callees {
-                json::element(out);
-                json::object(out, |out| {
-                    json::optional(out, "function", callee.function.map(|function| &names.function(function).name));
-                    json::number(out, "calls", callee.calls);
-                    cost(out, callee.cost, self.clocks);
-                });
-            }
+        json::list(&mut self.line, "callees", &slow.callees, |out, callee| {
+            json::optional(out, "function", callee.function.map(|function| &names.function(function).name));
+            json::number(out, "calls", callee.calls);
+            cost(out, callee.cost, self.clocks);
         });
         json::end_line(&mut self.line);
     }

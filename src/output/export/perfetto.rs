@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::perfetto_messages::{
     DebugAnnotation, INSTANT, InternedData, InternedString, SLICE_BEGIN, SLICE_END, SourceLocation, TrackEvent,
 };
-use super::perfetto_stream::PacketStream;
+use super::perfetto_stream::PerfettoStream;
 use crate::analysis::call_tree::PlaceId;
 use crate::analysis::calls::{Call, CallEnd, CallSink, PlacedMark};
 use crate::analysis::events::{OffCpuSpans, thread_at};
@@ -39,7 +39,7 @@ struct InternedFunction {
 
 /// Encodes the calls of a timeline.
 pub struct PerfettoWriter {
-    stream: PacketStream,
+    stream: PerfettoStream,
     axis: TimeAxis,
     /// By [`TrackId::index`].
     tracks: Vec<Option<DescribedTrack>>,

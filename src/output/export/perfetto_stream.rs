@@ -14,7 +14,7 @@ use crate::process::Thread;
 
 /// The packets that have not been written out yet.
 #[derive(Default)]
-pub struct PacketStream {
+pub struct PerfettoStream {
     bytes: Vec<u8>,
     has_started: bool,
     /// The last number that was given to a track or to a text.
@@ -23,7 +23,7 @@ pub struct PacketStream {
     annotation_values: FxHashMap<String, u64>,
 }
 
-impl PacketStream {
+impl PerfettoStream {
     pub fn write(&mut self, out: &mut impl Write) -> io::Result<()> {
         out.write_all(&self.bytes)?;
         self.bytes.clear();

@@ -8,15 +8,6 @@ use crate::image::SourceLine;
 use crate::output::fields::disasm;
 use crate::output::{OutBuf, json};
 
-fn list<T>(out: &mut OutBuf, name: &str, items: &[T], members: impl Fn(&mut OutBuf, &T)) {
-    json::array(out, name, |out| {
-        for item in items {
-            json::element(out);
-            json::object(out, |out| members(out, item));
-        }
-    });
-}
-
 fn member(out: &mut OutBuf, name: &str, members: impl FnOnce(&mut OutBuf)) {
     json::key(out, name);
     json::object(out, members);
@@ -55,18 +46,20 @@ impl PostmortemWriter<'_> {
             json::value(out, "bad_target", site.is_bad_target());
         }
         json::optional(out, "loss", scene.loss.map(|loss| loss.cause.name()));
-        list(out, "stack", &scene.stack, |out, entry| self.stack_entry(out, entry));
-        list(out, "calls", &scene.calls, |out, call| {
+        json::list(out, "stack", &scene.stack, |out, entry| self.stack_entry(out, entry));
+        json::list(out, "calls", &scene.calls, |out, call| {
             self.location(out, call.callee);
             json::number(out, "depth", call.depth);
             json::number(out, "times", call.times);
             json::optional(out, "by_jump", call.is_jump.then_some(true));
         });
-        list(out, "lines", &scene.lines, |out, (line, location)| {
+        json::list(out, "lines", &scene.lines, |out, (line, location)| {
             self.location(out, *location);
             json::optional(out, "text", self.sources.text(line).as_deref());
         });
-        list(out, "instructions", &scene.instructions, |out, &site| self.instruction(out, site.into(), Some(site)));
+        json::list(out, "instructions", &scene.instructions, |out, &site| {
+            self.instruction(out, site.into(), Some(site))
+        });
     }
 
     fn stack_entry(&self, out: &mut OutBuf, entry: &StackEntry<'_>) {
@@ -80,7 +73,7 @@ impl PostmortemWriter<'_> {
         json::optional(out, "interrupted_by", interruption);
         let frames = self.sources.frames(entry.location, true);
         if frames.len() > 1 {
-            list(out, "inline_frames", &frames, |out, frame| {
+            json::list(out, "inline_frames", &frames, |out, frame| {
                 json::optional(out, "inlined", frame.inlined.as_ref());
                 self.line(out, frame.line.as_ref());
             });
