@@ -349,3 +349,11 @@ fn a_cpu_without_pointer_authentication_runs_a_shadow_call_stack() {
         assert_eq!(first_opcode(&mut story), expected, "{on:?}");
     }
 }
+
+#[test]
+fn a_hook_that_is_on_for_a_while_is_told_from_the_others_by_where_it_returns_to() {
+    let steps = [run(&[], 20), run(&["hook_1"], 3), run(&[], 20)].concat();
+    let recorded = booted(Unit::default(), &steps).record();
+    assert_decodes_to(&recorded, "", &steps);
+    assert_eq!(patches(&recorded)["flipped"], json!(["hook_1"]));
+}
