@@ -124,7 +124,9 @@ pub fn record(options: &RecordOptions) -> Result<RecordSummary> {
     let started = held.map(|held| held.release().map(RunningCommand).with_context(cannot_run)).transpose();
     let ran = started.and_then(|command| recorder.run(command).with_context(cannot_write));
 
-    let (summary, bpf) = recorder.finish(*ran.as_ref().unwrap_or(&None)).with_context(cannot_write)?;
+    recorder.stop(*ran.as_ref().unwrap_or(&None)).with_context(cannot_write)?;
+    let (summary, bpf) = recorder.collector.finish(recorder.rings.lost_records()).with_context(cannot_write)?;
+    // The events must still be open. When the last one closes, the kernel patches its code for them out again.
     if let (Some(kcore), Some(folder)) = (kcore, &options.output) {
         kcore.save(&folder.join("kcore_dir"), bpf.code()).context("cannot save the kernel's code")?;
     }
@@ -187,7 +189,8 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn finish(mut self, status: Option<ExitStatus>) -> io::Result<(RecordSummary, super::bpf::BpfPrograms)> {
+    /// Disables the events, and empties the rings for the last time.
+    fn stop(&mut self, status: Option<ExitStatus>) -> io::Result<()> {
         for role in [EventRole::Trace, EventRole::Tracepoint, EventRole::SideBand] {
             self.rings.disable(role)?;
         }
@@ -196,7 +199,6 @@ impl Recorder<'_> {
             let was_asked = self.signals.snapshot.load(Ordering::Relaxed);
             mode == SnapshotMode::AlwaysAtExit || has_crashed || was_asked || self.collector.summary.snapshots == 0
         });
-        self.collector.collect(&mut self.rings, saves_snapshot, false)?;
-        self.collector.finish(self.rings.lost_records())
+        self.collector.collect(&mut self.rings, saves_snapshot, false)
     }
 }
