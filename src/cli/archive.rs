@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::input::{InputArgs, shown};
+use super::input::{InputArgs, RunArgs, shown};
 use super::outcome::{Usage, announce};
 use super::search::SearchArgs;
 use crate::base::{MappingKind, compression};
@@ -58,6 +58,12 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 }
 
 impl Args {
+    /// The arguments of `archive -i INPUT -o OUTPUT`.
+    #[allow(dead_code, reason = "only hosts that can record use it")]
+    pub fn new(input: PathBuf, output: PathBuf) -> Self {
+        Self { output, input: InputArgs { input, run: RunArgs::default() } }
+    }
+
     /// Puts the recording into the archive, and opens it.
     fn copy_recording(&self, archive: &ArchiveWriter) -> Result<Recording> {
         let path = &self.input.input;

@@ -15,7 +15,7 @@ use crate::perf_data::PerfDataError;
 const HEADING: &str = "Raw captures and firmware";
 
 // Each option has its own heading, since one for the struct would also cover whatever is flattened after it.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct CaptureArgs {
     /// The input is the bytes of a trace buffer or port, in this protocol
     #[arg(long, value_name = "PROTOCOL", ignore_case = true, help_heading = HEADING)]

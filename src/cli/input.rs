@@ -31,7 +31,7 @@ pub struct InputArgs {
     pub run: RunArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct RunArgs {
     /// Accepted for perf's sake; it changes nothing
     #[arg(short, long)]

@@ -9,6 +9,7 @@ use anyhow::Result;
 use clap::ArgGroup;
 
 use super::input::cpu_range;
+use super::search::SearchArgs;
 use super::times::seconds;
 
 /// Record trace or tracepoints on this machine, into a perf.data
@@ -66,6 +67,10 @@ pub struct Args {
     #[arg(long)]
     kcore: bool,
 
+    /// Make the output a new folder that also holds the binaries, as the archive command does
+    #[arg(long)]
+    archive: bool,
+
     /// Where to write, or - for standard output; what is there already is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     output: PathBuf,
@@ -79,27 +84,34 @@ pub struct Args {
     any(target_os = "linux", target_os = "android"),
     any(target_arch = "aarch64", target_arch = "x86_64")
 )))]
-pub fn run(_: &Args) -> Result<()> {
+pub fn run(_: &Args, _: &SearchArgs) -> Result<()> {
     anyhow::bail!("recording needs Linux or Android, on AArch64 or x86-64; record there, and decode here")
 }
 
 #[cfg(all(any(target_os = "linux", target_os = "android"), any(target_arch = "aarch64", target_arch = "x86_64")))]
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     use std::io::IsTerminal;
 
-    use anyhow::bail;
+    use anyhow::{Context, bail, ensure};
 
+    use super::archive;
+    use super::input::shown;
     use super::outcome::{Usage, note};
     use crate::base::Pid;
     use crate::diagnostics::recording::recording_notes;
     use crate::output::STANDARD_STREAM;
     use crate::record::{EventSpec, RecordOptions, SnapshotMode, record};
 
-    let output = Some(args.output.clone()).filter(|path| path.as_os_str() != STANDARD_STREAM);
-    if output.is_none() && args.kcore {
-        bail!(Usage("--kcore makes a folder; name it with -o".into()));
+    let mut output = Some(args.output.clone()).filter(|path| path.as_os_str() != STANDARD_STREAM);
+    if output.is_none() && (args.kcore || args.archive) {
+        bail!(Usage("--kcore and --archive make a folder; name it with -o".into()));
     } else if output.is_none() && std::io::stdout().is_terminal() {
         bail!(Usage("a recording is not written to a terminal; pipe it into a command, or name a file with -o".into()));
+    }
+    if args.archive {
+        ensure!(!args.output.exists(), "{} exists, and --archive makes a new folder", shown(&args.output));
+        // If the recorder is killed or the archive fails, the recording stays under this name.
+        output = Some(args.output.components().as_path().with_added_extension("recording"));
     }
     let events = args.event.iter().map(|list| EventSpec::parse_list(list)).collect::<Result<Vec<_>, _>>();
     let buffers = args.mmap_pages.as_deref().unwrap_or_default().parse();
@@ -124,6 +136,14 @@ pub fn run(args: &Args) -> Result<()> {
         output,
     };
     let summary = record(&options)?;
-    recording_notes(&summary, options.output.as_deref()).into_iter().for_each(note);
-    Ok(())
+    let notes = |path| recording_notes(&summary, path).into_iter().for_each(note);
+    let Some(recording) = options.output.as_deref().filter(|_| args.archive) else {
+        notes(options.output.as_deref());
+        return Ok(());
+    };
+    let archived = archive::run(&archive::Args::new(recording.into(), args.output.clone()), search);
+    notes(Some(if archived.is_ok() { &args.output } else { recording }));
+    archived?;
+    let removed = if args.kcore { std::fs::remove_dir_all(recording) } else { std::fs::remove_file(recording) };
+    removed.with_context(|| format!("cannot remove {}", shown(recording)))
 }

@@ -59,7 +59,7 @@ fn a_dump_takes_ranges_of_cpus_and_refuses_what_it_cannot_honour() {
 fn a_command_that_reads_no_binaries_offers_no_options_for_them() {
     let recorded = Recorded::fixture("sort");
     assert!(recorded.run("profile --help").clean().stdout.contains("--symfs"));
-    assert!(!recorded.run("merge --help").clean().stdout.contains("--symfs"));
+    assert!(!recorded.run("generate --help").clean().stdout.contains("--symfs"));
 }
 
 #[test]

@@ -54,6 +54,17 @@ fn every_system_call_of_a_command_is_recorded_and_an_earlier_recording_is_kept()
 }
 
 #[test]
+fn an_archive_is_all_that_a_recording_with_its_binaries_leaves() {
+    let Some(folder) = folder_if_allowed() else { return };
+    let command = format!("record {WRITES} --archive -o run/ -- {}", writer(20));
+    folder.run(&command).exits(0).mentions("wrote 20 samples to run/");
+    assert_eq!(counts(&folder, "run"), [("dd".into(), 20)]);
+    assert!(folder.folder().join("run/sysroot").read_dir().unwrap().next().is_some());
+    assert_eq!(folder.folder().read_dir().unwrap().count(), 1);
+    folder.run(&command).exits(1).mentions("run/ exists");
+}
+
+#[test]
 fn what_a_small_ring_cannot_take_is_counted_as_lost() {
     let Some(folder) = folder_if_allowed() else { return };
     let recorded = folder.run(&format!("record {WRITES} -m 1 -- {}", writer(50_000))).exits(0);
