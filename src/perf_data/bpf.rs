@@ -5,9 +5,6 @@ use super::field_reader::{FieldReader, words};
 use super::record::RawRecord;
 use crate::base::{Address, Mapping, MappingKind, SharedBytes, until_nul};
 
-/// The feature section in which perf saves the BPF programs that were loaded.
-const PROGRAM_INFO: Feature = Feature(25);
-
 /// The flag of a KSYMBOL record whose code was freed.
 const UNREGISTER: u16 = 1;
 
@@ -56,7 +53,7 @@ impl Features {
     /// The functions of all saved BPF programs, up to any damage.
     pub fn bpf_functions(&self) -> Vec<BpfFunction> {
         let mut functions = Vec::new();
-        let Some(section) = self.0.get(&PROGRAM_INFO) else { return functions };
+        let Some(section) = self.0.get(&Feature::BPF_PROG_INFO) else { return functions };
         let mut fields = FieldReader(section);
         let count = fields.u32().unwrap_or(0);
         let mut next_program = |_| {

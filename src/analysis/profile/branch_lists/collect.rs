@@ -52,8 +52,14 @@ pub struct BranchListCollector<'p> {
 
 impl<'p> BranchListCollector<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let (binaries, counts, blocks, contexts, open) = Default::default();
-        Self { program, binaries, counts, blocks, contexts, open }
+        Self {
+            program,
+            binaries: BTreeMap::new(),
+            counts: Vec::new(),
+            blocks: Vec::new(),
+            contexts: FxHashMap::default(),
+            open: FxHashMap::default(),
+        }
     }
 
     pub fn take_slice(&mut self, slice: &mut MergeSlice<'_>) {
