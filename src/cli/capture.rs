@@ -1,5 +1,6 @@
 //! The options for bare metal: what a raw capture is, and the code that its cores ran.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
@@ -134,6 +135,9 @@ impl CaptureArgs {
                 "{error}; if it is a raw capture of trace, say so: -i CAPTURE --raw etm3|ptm|etm4|ete --elf FIRMWARE \
                  [--core NAME] [--registers NAME=VALUE,...]"
             ),
+            InputError::Io(ref cause) if cause.kind() == ErrorKind::NotFound && path == Path::new("perf.data") => {
+                anyhow!("{error}; name the recording with -i, or make one with `csdecode record`")
+            }
             other => other.into(),
         })?;
         let has_code = !self.elf.is_empty() || !self.memory.is_empty();

@@ -14,6 +14,7 @@ mod dump;
 mod export;
 mod filters;
 mod generate;
+mod help;
 mod info;
 mod inject;
 mod input;
@@ -31,6 +32,7 @@ mod report;
 mod report_events;
 mod script;
 mod search;
+mod style;
 mod times;
 
 use std::ffi::OsString;
@@ -41,9 +43,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::search::SearchArgs;
 
-/// Decodes Arm CoreSight and Intel PT processor trace from perf, simpleperf and Arm snapshots.
+/// Records and decodes processor trace: Arm CoreSight and Intel PT.
 #[derive(Parser)]
 #[command(name = "csdecode", version, max_term_width = 110, args_override_self = true)]
+#[command(help_template = help::template(), styles = style::HELP)]
 #[command(after_help = "Example:\n  csdecode script -i perf.data --itrace=i4 | head")]
 struct Cli {
     #[command(subcommand)]

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use clap::builder::styling::Style;
 
+use super::style;
 use crate::analysis::source::Sources;
 use crate::base::Escaped;
 use crate::diagnostics::Conclusion;
@@ -27,7 +29,12 @@ pub struct Answer {
 
 /// Says something on standard error. If even that fails, nobody is left to tell.
 pub fn note(message: impl Display) {
-    let _ = writeln!(io::stderr(), "csdecode: {message}");
+    say(style::NOTE, message);
+}
+
+fn say(prefix_style: Style, message: impl Display) {
+    let style = style::for_stderr(prefix_style);
+    let _ = writeln!(io::stderr(), "{style}csdecode:{style:#} {message}");
 }
 
 pub fn exit_code(result: Result<()>) -> ExitCode {
@@ -36,7 +43,7 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
     if io_errors.any(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    note(format_args!("{error:#}"));
+    say(style::FAILURE, format_args!("{error:#}"));
     let failure = if error.is::<Usage>() { 2 } else { 1 };
     ExitCode::from(error.downcast_ref::<Answer>().map_or(failure, |answer| answer.status))
 }
