@@ -1,4 +1,4 @@
-//! The stated limits on input. `docs/inputs.md` lists them, with those of the perf.data reader.
+//! The stated limits on input. `docs/limits.md` lists them, with those of the perf.data reader.
 
 /// Trace units in one recording. Linux on Arm has at most 4,096 CPUs.
 pub const MAX_CPUS: usize = 8192;

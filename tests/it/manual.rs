@@ -96,6 +96,37 @@ fn the_manual_shows_what_its_commands_print() {
     }
 }
 
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let kept = heading.trim().chars().filter(|&letter| letter.is_alphanumeric() || " -_".contains(letter));
+    kept.collect::<String>().to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_links_every_page() {
+    let link = regex::Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap();
+    let mut broken = Vec::new();
+    for page in pages() {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has_heading = |wanted: &str| {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line.trim_start_matches('#')) == wanted)
+            };
+            if !target.exists() || found.get(2).is_some_and(|wanted| !has_heading(wanted.as_str())) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+        let name = page.file_name().unwrap().to_str().unwrap();
+        if page.parent().unwrap().ends_with("docs")
+            && !include_str!("../../README.md").contains(&format!("docs/{name}"))
+        {
+            broken.push(format!("README.md has no link to {name}"));
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
 #[test]
 fn stale_output_is_replaced_and_other_blocks_are_left_alone() {
     let page = "```sh\n$ echo no\n```\n```console\n$ echo a \\\n b > kept\nstale\n$ cat kept; echo c >&2\n```\ntext";
