@@ -16,7 +16,7 @@ impl Program {
 
     pub fn a64_view(&self) -> &CodeView {
         let region = self.history.dump_region(Cpu(0), Address(0), |_| true).unwrap();
-        let options = TableOptions { isa: Isa::A64, waypoints: Waypoints::default(), stops_at_calls: false };
+        let options = TableOptions { isa: Isa::A64, waypoints: Waypoints::default() };
         self.view_at(Tid::NONE, &region, Address(0), options).unwrap()
     }
 }

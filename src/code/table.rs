@@ -24,13 +24,11 @@ const SHORTCUT_SPACING: u32 = 1024;
 /// Code is classified as if it lay here, where no branch wraps around in 32 bits.
 const NOMINAL_START: u64 = 1 << 30;
 
-/// What, beside the bytes, decides where blocks end and which are linked.
+/// What, beside the bytes, decides where blocks end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TableOptions {
     pub isa: Isa,
     pub waypoints: Waypoints,
-    /// With a return stack the follower must see each call, so calls are left without a link.
-    pub stops_at_calls: bool,
 }
 
 /// One span of code, and the blocks and links that have been found in it so far.
@@ -128,7 +126,6 @@ impl BlockTable {
         let offset = match (ending.kind, taken) {
             (Kind::Marker, _) => from.end_offset(),
             (_, false) if self.can_fall_through(from) => from.end_offset(),
-            (Kind::Call, true) if self.options.stops_at_calls => return,
             (Kind::Jump | Kind::Call, true) if ending.target_isa == self.isa() => from.target_offset().cast_unsigned(),
             _ => return,
         };
@@ -150,7 +147,7 @@ impl BlockTable {
 
     /// Reads on to the next waypoint, or to the end of the code.
     fn scan(&self, offset: u32, shortcuts: &mut Vec<(u32, u32)>) -> Option<BlockShape> {
-        let (code, TableOptions { isa, waypoints, .. }) = (self.code(), self.options);
+        let (code, TableOptions { isa, waypoints }) = (self.code(), self.options);
         let (mut shape, mut next, mut count, mut under_condition) = (None::<BlockShape>, offset, 0, 0u8);
         while let Some(instruction) =
             isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)

@@ -11,6 +11,7 @@ use crate::command::Recorded;
 use crate::support::choices::Choices;
 use crate::support::opcodes::Operation;
 use crate::support::path::{Isa, Kind, Step};
+use crate::support::program::Program;
 use crate::support::random_program::random_program;
 use crate::support::story::{Setup, Story, TraceIds};
 use crate::support::trace::{Protocol, ThreadIn, Timestamps, Unit};
@@ -155,6 +156,26 @@ fn whole_system_decodes_to_its_path((setup, workload): (Setup, Workload)) {
     assert_decodes_to(&story.record(), &BTreeMap::from([(cpu, vec![stretch])]));
 }
 
+/// A chain of 40 functions, of which each mostly calls the next, directly or not. Its paths recur, and nest deeper
+/// than any return stack.
+fn deep_program(seed: u64, isas: &[Isa]) -> Program {
+    const DEPTH: usize = 40;
+    let (mut choices, mut program) = (Choices::seeded(seed), Program::at(0x40_0000));
+    for depth in 0..DEPTH {
+        let (next, end) = (format!("f{}", depth + 1), format!("f{depth}.end"));
+        program = program.function_in(*choices.pick(isas), &format!("f{depth}")).nops(choices.below(3));
+        if choices.one_in(12) {
+            program = program.jump_if(&end);
+        }
+        if choices.one_in(3) {
+            program = program.call(&format!("f{DEPTH}"));
+        }
+        let call = if choices.one_in(6) { Operation::IndirectCall } else { Operation::Call };
+        program = program.branch(call, &next).label(&end).ret();
+    }
+    program.function_in(isas[0], &format!("f{DEPTH}")).label("spin").nops(1).jump_if("spin").ret()
+}
+
 fn is_the_same_however_it_is_cut(recorded: &Recorded, piece_size: usize, arguments: &str) {
     let whole = recorded.script(&format!("{arguments} -j1"));
     for cut in ["-j4".to_owned(), "-j1 --piece-size 1".to_owned(), format!("-j4 --piece-size {piece_size}")] {
@@ -211,6 +232,21 @@ proptest! {
             walker.steps(turn);
         }
         assert_same_lines(&story.record().script("--itrace=i1i -F ip").exits(0).lines(), &kept, "the instructions");
+    }
+
+    #[test]
+    fn a_return_stack_that_overflows_changes_no_sample((setup, workload) in any_machine(), sync_period in 200..4000_usize) {
+        let program = deep_program(workload.seed, if workload.is_32_bit { &[Isa::A32, Isa::T32] } else { &[Isa::A64] });
+        let (cpu, steps) = (setup.cpus[0], program.start("f0").seeded(workload.seed).blocks(4000));
+        let [without, with] = [false, true].map(|return_stack| {
+            let unit = Unit { return_stack, branch_broadcast: false, ..setup.unit };
+            let mut story = Story::new(Setup { unit, sync_period, ..setup.clone() });
+            story.launch(1, "deep", &program).cpu(cpu).thread(1).run(&steps).leave();
+            let recorded = story.record();
+            assert_decodes_to(&recorded, &BTreeMap::from([(cpu, vec![steps.iter().map(|&step| (1, step)).collect()])]));
+            recorded.script(&format!("{EVERY_FIELD} --itrace=i3ib --piece-size 700")).clean().lines()
+        });
+        assert_same_lines(&with, &without, "the samples");
     }
 
     #[test]

@@ -100,7 +100,7 @@ impl<'p> FollowerConfig<'p> {
     pub fn table_options(&self, isa: Isa) -> TableOptions {
         let waypoints =
             Waypoints { waits: self.protocol.traces_waits(), data_barriers: self.protocol.traces_data_barriers() };
-        TableOptions { isa, waypoints, stops_at_calls: self.has_return_stack }
+        TableOptions { isa, waypoints }
     }
 
     /// Whether the code may be other than what ran. A file may be, but a dump or a reader gives the core's own memory,

@@ -1,5 +1,6 @@
 //! Walks the code along the path that the elements describe, and pushes queue packets.
 
+mod calling_paths;
 mod config;
 mod locate;
 mod lookahead;
@@ -8,6 +9,7 @@ mod paths;
 mod reader;
 mod retry;
 mod return_stack;
+mod return_walk;
 mod stretch;
 mod switch_order;
 mod tnt;

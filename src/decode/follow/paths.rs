@@ -1,5 +1,6 @@
 //! Remembers where recent strings of atoms led, so that a hot path costs one look-up.
 
+use super::calling_paths::CallingPathCache;
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::queue::{AtomString, BlockPath};
@@ -19,13 +20,24 @@ pub struct CachedPath {
     first: BlockId,
     pub last: BlockId,
     pub instructions: u32,
-    atoms: AtomString,
+    pub atoms: AtomString,
     /// From its start to the next instruction after it.
     distance: i32,
-    start: Address,
+    pub start: Address,
 }
 
 impl CachedPath {
+    /// No string of atoms is 0, so this entry matches nothing.
+    pub const UNUSED: Self = Self {
+        view: ViewId::FIRST,
+        first: BlockId::FIRST,
+        last: BlockId::FIRST,
+        instructions: 0,
+        atoms: AtomString(0),
+        distance: INDIRECT,
+        start: Address(0),
+    };
+
     /// `next` is `None` if the path ends in an indirect branch, and otherwise lies in the path's view.
     #[inline]
     pub fn new(
@@ -50,43 +62,38 @@ impl CachedPath {
     }
 }
 
-/// A table of recent paths. Each decoding thread has its own, which serves one program.
-pub struct PathCache(Box<[CachedPath; 1 << INDEX_BITS]>);
-
-/// No string of atoms is 0, so this entry matches nothing.
-const UNUSED: CachedPath = CachedPath {
-    view: ViewId::FIRST,
-    first: BlockId::FIRST,
-    last: BlockId::FIRST,
-    instructions: 0,
-    atoms: AtomString(0),
-    distance: INDIRECT,
-    start: Address(0),
-};
+/// Tables of recent paths. Each decoding thread has its own, which serve one program.
+pub struct PathCache {
+    plain: Box<[CachedPath; 1 << INDEX_BITS]>,
+    /// Those of trace units that have a return stack.
+    pub(super) calling: CallingPathCache,
+}
 
 impl Default for PathCache {
     fn default() -> Self {
-        Self(crate::base::boxed_array(UNUSED))
+        Self { plain: crate::base::boxed_array(CachedPath::UNUSED), calling: CallingPathCache::default() }
     }
 }
 
+/// The place of a path in a table whose indexes have so many bits.
 #[inline(always)]
-fn index(start: Address, atoms: AtomString) -> usize {
-    ((start.0 ^ u64::from(atoms.0) << 26).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_BITS)) as usize
+pub(super) fn index(start: Address, atoms: AtomString, bits: u32) -> usize {
+    ((start.0 ^ u64::from(atoms.0) << 26).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }
 
 impl PathCache {
     pub fn clear(&mut self) {
-        self.0.fill(UNUSED);
+        self.plain.fill(CachedPath::UNUSED);
+        self.calling = CallingPathCache::default();
     }
 
     #[inline(always)]
     pub fn get(&self, start: Address, atoms: AtomString) -> Option<&CachedPath> {
-        Some(&self.0[index(start, atoms)]).filter(|path| path.start == start && path.atoms == atoms)
+        Some(&self.plain[index(start, atoms, INDEX_BITS)]).filter(|path| path.start == start && path.atoms == atoms)
     }
 
     #[inline]
     pub fn insert(&mut self, path: CachedPath) {
-        self.0[index(path.start, path.atoms)] = path;
+        self.plain[index(path.start, path.atoms, INDEX_BITS)] = path;
     }
 }

@@ -20,6 +20,7 @@ use super::return_stack::ReturnStack;
 use super::{Position, Timing, Walker};
 use crate::base::Address;
 use crate::decode::element::{Atoms, Element};
+use crate::isa::Target;
 use crate::process::MappingId;
 use crate::queue::{Loss, LossCause, Packet};
 
@@ -127,12 +128,18 @@ impl Walker<'_, '_> {
         }
         self.confirm_stretch();
         if self.config.has_return_stack {
-            match self.state.position {
-                Position::At(target) if is_in_a64_kernel(target.address) => {
-                    self.state.stretch.return_stack.clone_from(&self.state.return_stack);
-                }
-                _ => self.state.stretch.return_stack.clear(),
-            }
+            let start = if let Position::At(target) = self.state.position { Some(target) } else { None };
+            self.keep_return_stack_for_retry(start);
+        }
+    }
+
+    /// Notes the return stack of a stretch that is about to begin at `start`, if that is in the kernel.
+    #[inline(always)]
+    pub(super) fn keep_return_stack_for_retry(&mut self, start: Option<Target>) {
+        if start.is_some_and(|start| is_in_a64_kernel(start.address)) {
+            self.state.stretch.return_stack.clone_from(&self.state.return_stack);
+        } else {
+            self.state.stretch.return_stack.clear();
         }
     }
 

@@ -11,9 +11,11 @@ use crate::queue::{BlockPath, LossCause, Packet};
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
     pub(super) fn take_atom_groups(&mut self, mut groups: &[AtomGroup], isa: Isa) {
+        if self.config.has_return_stack {
+            return self.take_groups_with_return_stack(groups, isa);
+        }
         loop {
-            // A return stack needs more of each address than where the next path starts.
-            if !self.config.has_return_stack && self.state.lookahead.is_off() {
+            if self.state.lookahead.is_off() {
                 groups = match isa {
                     Isa::A64 => self.take_known_paths::<true>(groups),
                     _ => self.take_known_paths::<false>(groups),
@@ -66,7 +68,9 @@ impl<'p> Walker<'_, 'p> {
 
     #[inline(always)]
     pub(super) fn walk(&mut self, atoms: Atoms) {
-        if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
+        if self.config.has_return_stack {
+            self.walk_with_return_stack(atoms);
+        } else if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
             && let Some(&path) = self.paths.get(target.address, atoms.into())
             && (path.view, target.isa) == (view.id, view.isa)
         {
@@ -84,7 +88,7 @@ impl<'p> Walker<'_, 'p> {
     }
 
     #[inline(always)]
-    fn take_path(&mut self, view: &'p CodeView, path: &CachedPath, count: u8) {
+    pub(super) fn take_path(&mut self, view: &'p CodeView, path: &CachedPath, count: u8) {
         self.push_path(path.block_path(count));
         self.state.position = match path.next() {
             Some(address) => Position::At(Target { address, isa: view.isa }),
@@ -135,19 +139,19 @@ impl<'p> Walker<'_, 'p> {
         let block = view.table.block(id);
         let (ending, after) = (block.ending(), view.target(block.end_offset()));
         let taken = executed && ending.kind != Kind::Marker;
+        if !taken && !view.table.can_fall_through(block) {
+            return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
+        }
         if taken && ending.kind == Kind::Call && self.config.has_return_stack {
             self.state.return_stack.push(after);
-        } else if !taken && !view.table.can_fall_through(block) {
-            return self.lose(LossCause::Mismatch, Some(view.mapping), Some(view.address(block.last_offset())));
-        } else {
-            view.table.link(id, executed);
         }
+        view.table.link(id, executed);
         self.state.position = Position::At(if taken { view.branch_target(block) } else { after });
     }
 
     /// The block whose waypoint the next atom is for.
     #[inline]
-    fn block_for_atom(&mut self) -> Option<(&'p CodeView, BlockId)> {
+    pub(super) fn block_for_atom(&mut self) -> Option<(&'p CodeView, BlockId)> {
         if let Some(view) = self.views.current() {
             match self.state.position {
                 Position::In { block, .. } if view.table.block(block).takes_an_atom() => return Some((view, block)),
