@@ -11,8 +11,8 @@ use crate::queue::{BlockPath, Packet};
 
 /// How many samples are gathered before the consumer gets them.
 const GATHERED: usize = 256;
-/// Room for one more path's worth after that, and a size that an index can be masked to.
-const ROOM: usize = 512;
+/// Room for one more usual path's worth after that, and a size that an index can be masked to.
+const ROOM: usize = 2048;
 
 /// A taken branch between two offsets of one view.
 #[derive(Clone, Copy)]
@@ -93,13 +93,15 @@ impl BulkSampler {
             let view = sampler.program.view(path.view);
             consumer.attribute(&sampler.context, sampler.time);
             let taken = match &mut self.0 {
-                Gatherer::Instructions { .. } if !view.isa.has_fixed_size() => {
+                Gatherer::Instructions { step, .. } if !view.isa.has_fixed_size() || !fits(path, *step) => {
                     sampler.take_packet(packet, consumer);
                     packets = later;
                     continue;
                 }
                 Gatherer::Instructions { step, offsets } => {
-                    instructions(sampler, view, packets, *step, offsets, consumer)
+                    let (taken, offsets) = instructions(&mut sampler.counted, view, packets, *step, offsets);
+                    consumer.bulk_instructions(view, offsets);
+                    taken
                 }
                 Gatherer::Branches { of_arm, of_x86, branches: found } => {
                     let wanted = if view.isa.is_x86() { of_x86 } else { of_arm };
@@ -133,20 +135,28 @@ fn paths_in<'a>(view: &CodeView, packets: &'a [Packet]) -> impl Iterator<Item = 
     })
 }
 
-/// Samples the leading paths in a view of 4-byte instructions, and tells how many they were.
+/// Whether there is room for all the instruction samples of a path.
 #[inline(always)]
-fn instructions<'p>(
-    sampler: &mut Sampler<'p>,
-    view: &'p CodeView,
+fn fits(path: &BlockPath, step: u32) -> bool {
+    4 * path.instructions < step * (ROOM - GATHERED - 2) as u32
+}
+
+/// Finds the samples of the leading paths that fit, in a view of 4-byte instructions. Tells how many paths they were, and
+/// gives the samples' offsets. `counted` has the instructions since the last sample.
+///
+/// It calls nothing, so that its state can stay in registers.
+#[inline(never)]
+fn instructions<'o>(
+    counted: &mut u64,
+    view: &CodeView,
     packets: &[Packet],
     step: u32,
-    offsets: &mut [u32; ROOM],
-    consumer: &mut impl SampleConsumer<'p>,
-) -> usize {
+    offsets: &'o mut [u32; ROOM],
+) -> (usize, &'o [u32]) {
     // How many bytes into the next range the next sample is.
-    let mut ahead = step - 4 - 4 * sampler.counted as u32;
+    let mut ahead = step - 4 - 4 * *counted as u32;
     let (mut count, mut taken) = (0, 0);
-    for path in paths_in(view, packets) {
+    for path in paths_in(view, packets).take_while(|path| fits(path, step)) {
         for (block, _) in path.blocks(view) {
             let (start, len) = (block.offset(), 4 * block.instructions());
             for _ in 0..2 {
@@ -155,9 +165,6 @@ fn instructions<'p>(
                 ahead += std::hint::select_unpredictable(ahead < len, step, 0);
             }
             while ahead < len {
-                if count >= GATHERED {
-                    consumer.bulk_instructions(view, &offsets[..std::mem::take(&mut count)]);
-                }
                 offsets[count % ROOM] = start + ahead;
                 count += 1;
                 ahead += step;
@@ -169,9 +176,8 @@ fn instructions<'p>(
             break;
         }
     }
-    consumer.bulk_instructions(view, &offsets[..count]);
-    sampler.counted = ((step - 4 - ahead) / 4).into();
-    taken
+    *counted = ((step - 4 - ahead) / 4).into();
+    (taken, &offsets[..count])
 }
 
 /// The end of the sampler's last path, if that was in `view` and nothing has happened since.

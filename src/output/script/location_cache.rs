@@ -49,8 +49,59 @@ pub struct LocationEntries<'c> {
     pages: &'c [EntryPage],
     text: &'c [u8],
     shift: u32,
-    /// The view's address, if it is not the one in the entries.
-    moved_to: Option<Address>,
+    address: AddressRewrite,
+}
+
+/// What must be written over the address in an entry.
+#[derive(Clone, Copy)]
+enum AddressRewrite {
+    /// The view is at the address that the entries have.
+    Nothing,
+    /// All addresses of the view have the same first eight characters, and no blank after those.
+    LowHalf {
+        high_half: [u8; 8],
+        start: u32,
+    },
+    Whole {
+        start: Address,
+    },
+}
+
+/// The two hex digits of each byte.
+static HEX_PAIRS: [[u8; 2]; 256] = {
+    let (digits, mut pairs, mut byte) = (b"0123456789abcdef", [[0; 2]; 256], 0);
+    while byte < 256 {
+        pairs[byte] = [digits[byte / 16], digits[byte % 16]];
+        byte += 1;
+    }
+    pairs
+};
+
+impl AddressRewrite {
+    /// For a view that is not at the address in the entries.
+    #[inline(always)]
+    fn of_moved(start: Address, len: u32) -> Self {
+        if start.0 >> 28 == 0 || (start.0 as u32).checked_add(len).is_none() {
+            return Self::Whole { start };
+        }
+        let column = hex_column(start.0);
+        Self::LowHalf { high_half: std::array::from_fn(|index| column[index]), start: start.0 as u32 }
+    }
+
+    #[inline(always)]
+    fn apply(self, column: &mut [u8], offset: u32) {
+        match self {
+            Self::Nothing => {}
+            Self::LowHalf { high_half, start } => {
+                let (high, low) = column.split_at_mut(high_half.len());
+                high.copy_from_slice(&high_half);
+                for (pair, byte) in low.as_chunks_mut().0.iter_mut().zip(start.wrapping_add(offset).to_be_bytes()) {
+                    *pair = HEX_PAIRS[usize::from(byte)];
+                }
+            }
+            Self::Whole { start } => column.copy_from_slice(&hex_column(start.plus(offset.into()).0)),
+        }
+    }
 }
 
 impl LocationEntries<'_> {
@@ -64,9 +115,7 @@ impl LocationEntries<'_> {
             return None;
         }
         out.copy_from_slice(self.text.get(start..start + USUAL_ENTRY)?);
-        if let Some(start) = self.moved_to {
-            out[ADDRESS].copy_from_slice(&hex_column(start.plus(offset.into()).0));
-        }
+        self.address.apply(&mut out[ADDRESS], offset);
         Some(len)
     }
 }
@@ -80,7 +129,10 @@ impl LocationCache {
             pages: &self.pages,
             text: self.text.bytes_and_room(),
             shift: view.isa.alignment_shift(),
-            moved_to: code.filter(|code| code.start != view.start).map(|_| view.start),
+            address: match code {
+                Some(code) if code.start != view.start => AddressRewrite::of_moved(view.start, view.len),
+                _ => AddressRewrite::Nothing,
+            },
         }
     }
 
@@ -124,5 +176,22 @@ impl LocationCache {
         out.push(" ");
         out.push_hex_column(address.0);
         out.push(&self.text.bytes()[start + ADDRESS.end..start + len - 1]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Address, AddressRewrite};
+
+    #[test]
+    fn a_moved_address_is_what_the_standard_library_writes() {
+        const LEN: u32 = 0x2000;
+        for start in (13..64).flat_map(|bits| [1 << bits, (1 << bits) - 0x1000, 0xfedc_ba98_7654_3210 >> (63 - bits)]) {
+            for offset in [0, 0xffc, 0x1000, LEN - 1] {
+                let mut column = [b'?'; 16];
+                AddressRewrite::of_moved(Address(start), LEN).apply(&mut column, offset);
+                assert_eq!(column, format!("{:16x}", start + u64::from(offset)).as_bytes());
+            }
+        }
     }
 }
