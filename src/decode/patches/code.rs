@@ -117,13 +117,14 @@ impl<'a> UnpatchedSpan<'a> {
 /// piece is made once.
 #[derive(Default)]
 pub struct PatchedSpans {
-    spans: RwLock<FxHashMap<(MappingId, Address), Code>>,
+    /// By mapping, start and length. A span that reaches past the mapping can start where one inside it does.
+    spans: RwLock<FxHashMap<(MappingId, Address, usize), Code>>,
     instructions: Mutex<FxHashMap<(Address, u32), SharedBytes>>,
 }
 
 impl PatchedSpans {
     pub fn get(&self, span: &UnpatchedSpan<'_>, decisions: &Decisions) -> Code {
-        let key = (span.mapping, span.code.start);
+        let key = (span.mapping, span.code.start, span.code.bytes.len());
         if let Some(code) = self.spans.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return code.clone();
         }
