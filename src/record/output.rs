@@ -23,20 +23,25 @@ pub struct RecordOutput {
     buffers: u64,
 }
 
+/// Whether a folder holds what `--kcore` writes, and nothing else.
+fn is_recording_folder(path: &Path) -> bool {
+    let is_ours = |entry: fs::DirEntry| entry.file_name() == DATA_FILE || entry.file_name() == "kcore_dir";
+    path.join(DATA_FILE).is_file() && path.read_dir().is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(is_ours)))
+}
+
 /// Moves a file or a recording's folder out of the way, and returns its new name.
 pub fn keep_old(path: &Path) -> Result<Option<PathBuf>> {
-    let is_recording_folder = |path: &Path| path.join(DATA_FILE).is_file() || path.join("perf.data").exists();
     let is_stream = platform::inherited_file(&fs::read_link(path).unwrap_or_else(|_| path.into())).is_some();
     match path.metadata() {
         Ok(old) if !is_stream && (old.is_dir() || old.is_file() && old.len() > 0) => {}
         _ => return Ok(None),
     }
-    ensure!(!path.is_dir() || is_recording_folder(path), "{} is a folder, and holds no recording", path.display());
+    ensure!(!path.is_dir() || is_recording_folder(path), "{} is a folder, and not just a recording", path.display());
     let mut old = path.components().as_path().as_os_str().to_owned();
     old.push(".old");
     let old = PathBuf::from(old);
     let cannot_keep = || format!("cannot keep the earlier {} as {}", path.display(), old.display());
-    if old.is_dir() && old.join(DATA_FILE).is_file() && old.join("kcore_dir").is_dir() {
+    if is_recording_folder(&old) {
         fs::remove_dir_all(&old).with_context(cannot_keep)?;
     } else if old.is_file() {
         fs::remove_file(&old).with_context(cannot_keep)?;

@@ -65,6 +65,15 @@ fn an_archive_is_all_that_a_recording_with_its_binaries_leaves() {
 }
 
 #[test]
+fn a_folder_with_other_files_is_not_moved_out_of_the_way() {
+    let Some(folder) = folder_if_allowed() else { return };
+    std::fs::create_dir(folder.folder().join("work")).unwrap();
+    folder.put("work/data", b"1").put("work/notes", b"2");
+    folder.run(&format!("record {WRITES} -o work -- true")).exits(1).mentions("not just a recording");
+    assert!(folder.folder().join("work/notes").exists());
+}
+
+#[test]
 fn what_a_small_ring_cannot_take_is_counted_as_lost() {
     let Some(folder) = folder_if_allowed() else { return };
     let recorded = folder.run(&format!("record {WRITES} -m 1 -- {}", writer(50_000))).exits(0);
