@@ -1,10 +1,7 @@
 //! A program's files in an archive: which belong there, and looking for them there.
 
-#[cfg(feature = "files")]
 use super::Program;
-#[cfg(feature = "files")]
-use crate::image::LoadedImage;
-use crate::image::SearchOptions;
+use crate::image::{LoadedImage, SearchOptions};
 use crate::input::Recording;
 
 /// Makes an archive's own files stand for each option that the user did not give.
@@ -19,7 +16,6 @@ pub(super) fn with_archive(mut search: SearchOptions, recording: &Recording) -> 
     search
 }
 
-#[cfg(feature = "files")]
 impl Program {
     /// The image of every mapping, none of which is opened for this.
     pub fn loaded_images(&self) -> impl Iterator<Item = &LoadedImage> {

@@ -1,5 +1,6 @@
 //! The traced program as blocks: where history, images and instruction sets meet.
 
+#[cfg(feature = "files")]
 mod archived;
 mod block;
 mod block_map;

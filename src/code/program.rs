@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 #[cfg(feature = "files")]
 use super::archived::with_archive;
+#[cfg(feature = "files")]
 use super::hints::hints;
 use super::memory::SuppliedCode;
 use super::table::WIDEST_TABLE;
@@ -16,7 +17,7 @@ use super::{BlockTable, CodeId, CodeView, Memory, TableOptions, ViewId};
 use crate::base::{Address, Architecture, RecordTime, SharedBytes, Tid};
 use crate::image::{Code, Images, LoadedImage, SearchOptions};
 #[cfg(not(feature = "files"))]
-use crate::image::{add_unrecorded_code, hints};
+use crate::image::{add_unrecorded_code, hints, with_archive};
 use crate::input::{Recording, SideBand};
 use crate::process::{History, MappingId, Region};
 

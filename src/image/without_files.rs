@@ -14,6 +14,10 @@ use crate::input::Recording;
 #[derive(Default)]
 pub struct SearchOptions {}
 
+pub fn with_archive(search: SearchOptions, _recording: &Recording) -> SearchOptions {
+    search
+}
+
 /// Nothing helps to find them.
 pub struct RecordedHints;
 
@@ -50,4 +54,13 @@ impl LoadedImage {
     pub fn code_at(&self, _address: Address) -> Option<Code> {
         None
     }
+
+    pub fn symbol(&self, _address: Address) -> Option<Symbol<'_>> {
+        None
+    }
+}
+
+/// What a file would tell of an address.
+pub struct Symbol<'a> {
+    pub name: &'a str,
 }
