@@ -90,6 +90,7 @@ mod isa;
 #[cfg(feature = "cli")]
 mod output;
 #[cfg(feature = "files")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code, reason = "`record` uses more"))]
 mod perf_data;
 #[cfg(feature = "files")]
 mod platform;

@@ -76,7 +76,8 @@ fn an_exception_after_a_branch_with_no_target_invents_no_path() {
     let mut story = Story::with(Unit { protocol: Protocol::Ete, ..Unit::default() });
     let round = app.start("main").blocks(1);
     story.launch(1, "app", &app).cpu(0).thread(1).run(&round).raw(&[E, 0x06, 0x05, 0x95, 8]);
-    assert_eq!(path(story.record().script("--itrace=i1i -F ip").exits(0).mentions("does not match")), [0, 1, 2]);
+    // The trace refutes the return, so the block that led to it is taken back too.
+    assert_eq!(story.record().script("--itrace=i1i -F ip").exits(0).mentions("does not match").stdout, "");
 }
 
 #[test]

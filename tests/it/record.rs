@@ -138,7 +138,7 @@ fn a_wrong_command_line_is_refused_before_anything_runs() {
     let folder = empty_folder();
     folder.run("record -e cycles -- touch ran").exits(2).mentions("record counters with perf");
     folder.run("record -m lots -- touch ran").exits(2).mentions("-m: a size is");
-    folder.run("record --kcore -o - -- touch ran").exits(2).mentions("--kcore makes a folder");
+    folder.run("record --kcore -o - -- touch ran").exits(2).mentions("make a folder; name it with -o");
     folder.run("record -e no_such_pmu// -- touch ran").exits(1).mentions("no_such_pmu is not recorded");
     assert_eq!(std::fs::read_dir(folder.folder()).unwrap().count(), 0);
 }
