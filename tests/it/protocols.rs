@@ -76,8 +76,9 @@ fn an_exception_after_a_branch_with_no_target_invents_no_path() {
     let mut story = Story::with(Unit { protocol: Protocol::Ete, ..Unit::default() });
     let round = app.start("main").blocks(1);
     story.launch(1, "app", &app).cpu(0).thread(1).run(&round).raw(&[E, 0x06, 0x05, 0x95, 8]);
-    // The trace refutes the return, so the block that led to it is taken back too.
-    assert_eq!(story.record().script("--itrace=i1i -F ip").exits(0).mentions("does not match").stdout, "");
+    // The trace refutes the second return, so only the round before it is shown.
+    let outcome = story.record().script("--itrace=i1i -F ip").exits(0).mentions("does not match");
+    assert_eq!(outcome.lines(), ["400000", "400004", "400008"]);
 }
 
 #[test]
