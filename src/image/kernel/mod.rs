@@ -157,7 +157,11 @@ impl Kernel {
     /// The code at an address outside the kernel's mapping, for which it must be known where vmlinux lay.
     pub fn unmapped_code(&self, address: Address) -> Option<Code> {
         let is_placed = self.vmlinux.code.is_err() || self.measured_slide().is_some();
-        if is_placed { self.code_at(address) } else { self.running_code(address) }
+        let code = if is_placed { self.code_at(address) } else { self.running_code(address) }?;
+        // Compiled code that was freed before kcore was saved has been overwritten with `brk #0x100`.
+        const FREED_CODE: [u8; 4] = 0xd420_2000_u32.to_le_bytes();
+        let is_freed = code.bytes.at_most(address.offset_from(code.start), 4).is_some_and(|word| *word == FREED_CODE);
+        (!is_freed).then_some(code)
     }
 
     pub fn symbol(&self, address: Address) -> Option<Symbol<'_>> {

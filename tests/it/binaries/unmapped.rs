@@ -132,6 +132,16 @@ fn vmlinux_gives_code_outside_the_kernels_mapping() {
     assert_eq!(story.script("--itrace=i1i -F ip"), ips(&steps));
 }
 
+#[test]
+fn code_that_was_freed_before_kcore_was_saved_is_a_loss() {
+    let mut story = with_caller();
+    calling(&mut story, &[OUTSIDE]);
+    let kcore = image(RUNNING, &[(0, &[BLR, BR]), (0x4000, &[0xd420_2000, 0xd420_2000, RET])]);
+    let recorded = with_kcore(&mut story, kcore, &format!("{RUNNING:x} T _text\n"));
+    let outcome = recorded.script("-i folder --itrace=i1i -F ip").exits(0).mentions("no recorded mapping");
+    assert_eq!(outcome.lines(), [format!("{RUNNING:x}"), format!("{:x}", RUNNING + 4)]);
+}
+
 /// A module that a record maps, one that was loaded late, and a BPF program.
 fn with_modules_in_kcore() -> Recorded {
     let mut story = with_caller();
