@@ -109,11 +109,16 @@ struct EventReport<'a> {
 
 impl EventReport<'_> {
     /// Returns whether there was any row.
-    fn print(mut self, mut sums: impl EventSums<Row: EventTable>, interval: Option<Duration>) -> Result<bool> {
+    fn print<S: EventSums<Row: EventTable>>(mut self, mut sums: S, interval: Option<Duration>) -> Result<bool> {
         let records = || self.perf.in_time_order(&|kind| kind == RecordKind::EXIT);
         let Some(interval) = interval else {
-            for record in records() {
+            let add = |record| {
                 sums.add_record(&self.program.history, &record, |it| self.filter.passes_record(&self.program, it));
+            };
+            if S::NEEDS_ORDER {
+                records().for_each(add)
+            } else {
+                self.perf.records().for_each(add)
             }
             sums.end_recording();
             let rows = sums.take_rows();

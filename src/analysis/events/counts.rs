@@ -52,6 +52,8 @@ impl EventCounter {
 impl EventSums for EventCounter {
     type Row = EventCount;
 
+    const NEEDS_ORDER: bool = false;
+
     fn add(&mut self, history: &History, sample: &SampleRecord<'_>) {
         *self.counts.entry((NamedProcess::of(history, sample), sample.event)).or_default() += 1;
     }

@@ -153,6 +153,8 @@ impl PairTimer {
 impl EventSums for PairTimer {
     type Row = PairTimes;
 
+    const NEEDS_ORDER: bool = true;
+
     fn add(&mut self, history: &History, sample: &SampleRecord<'_>) {
         let (Some(role), Some(time)) = (&self.roles[sample.event], sample.time) else { return };
         let tid = sample.thread.map_or(Tid::NONE, |(_, tid)| tid);

@@ -11,6 +11,9 @@ use crate::process::History;
 pub trait EventSums {
     type Row;
 
+    /// Whether the sums of a whole recording depend on the order of its records, which takes memory to find.
+    const NEEDS_ORDER: bool;
+
     fn add(&mut self, history: &History, sample: &SampleRecord<'_>);
 
     fn end_thread(&mut self, _tid: Tid) {}
@@ -21,7 +24,7 @@ pub trait EventSums {
     /// The rows of what came since the last call.
     fn take_rows(&mut self) -> Vec<Self::Row>;
 
-    /// Takes the next record in the order of time. A sample counts only if it `passes`.
+    /// Takes the next record. A sample counts only if it `passes`.
     fn add_record(&mut self, history: &History, record: &TimedRecord<'_>, passes: impl Fn(&SampleRecord<'_>) -> bool) {
         match (&record.sample, record.sample_id.thread) {
             (Some(sample), _) if passes(sample) => self.add(history, sample),
