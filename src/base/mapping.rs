@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use super::{Address, SharedBytes};
 
+/// What perf calls the kernel. The path of its mapping is this, followed by the name of a symbol.
+pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
+
 /// A file, or anonymous memory, at a range of addresses.
 #[derive(Clone, Debug)]
 pub struct Mapping {

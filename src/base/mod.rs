@@ -23,7 +23,7 @@ pub use core::{Architecture, ExceptionClass, ExceptionLevel, intel_pt_exception_
 pub use duration::Nanoseconds;
 #[cfg(feature = "files")]
 pub use exception_name::{exception_name, names_an_error};
-pub use mapping::{BuildId, Mapping, MappingKind};
+pub use mapping::{BuildId, KERNEL_NAME, Mapping, MappingKind};
 pub use numbers::{Address, Cpu, Pid, RecordTime, Tid, TraceId};
 pub use text::Escaped;
 pub use unit::{CoreProfile, Etm3Registers, Etm4Registers, FRAME_LEN, IntelPtConfig, PSB, Protocol};

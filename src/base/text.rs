@@ -1,9 +1,16 @@
 //! Keeps text from a recording from acting on a terminal or breaking a line in two.
 
 use std::fmt::{self, Write};
+use std::path::Path;
 
 /// Shows bytes as text, with control characters and invalid UTF-8 written as `\xNN`.
 pub struct Escaped<'a>(pub &'a [u8]);
+
+impl<'a> Escaped<'a> {
+    pub fn path(path: &'a Path) -> Self {
+        Self(path.as_os_str().as_encoded_bytes())
+    }
+}
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -68,7 +68,7 @@ pub fn cpu_range(text: &str) -> Option<RangeInclusive<u32>> {
 }
 
 pub fn shown(path: &Path) -> Escaped<'_> {
-    Escaped(path.as_os_str().as_encoded_bytes())
+    Escaped::path(path)
 }
 
 impl InputArgs {

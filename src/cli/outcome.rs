@@ -83,7 +83,7 @@ pub fn note_missing_sources(sources: &Sources) {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         note(format_args!(
             "cannot read the source file {}{others}; name its folder with --source-dir",
-            Escaped(first.as_os_str().as_encoded_bytes())
+            Escaped::path(first)
         ));
     }
 }

@@ -81,7 +81,7 @@ pub fn advice_on_missing_code(missing: &Missing, binary: &LoadedImage) -> String
             "have the JIT compiler log this code in a jitdump file, and keep that beside the recording".into()
         }
         Missing::PackedArchive { path } => {
-            let path = Escaped(path.as_os_str().as_encoded_bytes());
+            let path = Escaped::path(path);
             format!("unpack it with `mkdir DIR && tar -xf {path} -C DIR`, and give --buildid-dir DIR")
         }
         Missing::UnknownModuleLayout { .. } => any_of(

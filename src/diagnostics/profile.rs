@@ -53,7 +53,7 @@ pub fn why_empty(usage: &BinaryUsage, chosen: Option<&Image>) -> String {
             others => format!("--binary matches none of the binaries that ran, which are {}", list_binaries(others)),
         };
     };
-    let path = Escaped(path.as_os_str().as_encoded_bytes()).to_string();
+    let path = Escaped::path(path).to_string();
     // Another build of the same program is the likeliest mistake.
     others.sort_by_key(|(_, name)| stem(name) != stem(&path));
     let others: Vec<_> = others.iter().map(|&(id, name)| with_build_id(name, id)).collect();

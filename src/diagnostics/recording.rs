@@ -8,14 +8,13 @@ use crate::record::RecordSummary;
 
 /// What was written and what was lost. `output` is `None` for a pipe, which is silent unless something is amiss.
 pub fn recording_notes(summary: &RecordSummary, output: Option<&Path>) -> Vec<String> {
-    let shown = |path: &Path| Escaped(path.as_os_str().as_encoded_bytes()).to_string();
     let mut notes = Vec::new();
     if let Some(path) = output {
         let trace = summary.has_trace_event.then(|| format!("{} bytes of trace", summary.trace_bytes));
         let samples = (summary.samples > 0 || trace.is_none()).then(|| format!("{} samples", summary.samples));
         let contents: Vec<_> = trace.into_iter().chain(samples).collect();
-        let kept = summary.kept_old.as_deref().map(|old| format!("; the earlier one is now {}", shown(old)));
-        notes.push(format!("wrote {} to {}{}", contents.join(" and "), shown(path), kept.unwrap_or_default()));
+        let kept = summary.kept_old.as_deref().map(|old| format!("; the earlier one is now {}", Escaped::path(old)));
+        notes.push(format!("wrote {} to {}{}", contents.join(" and "), Escaped::path(path), kept.unwrap_or_default()));
     }
     if let Some(signal) = summary.command_status.and_then(|status| status.signal()) {
         let name = signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), String::from);

@@ -90,7 +90,7 @@ impl LoadedImage {
                     self.catalogue.search.options.symfs.as_ref().and_then(|root| found.strip_prefix(root).ok());
                 let is_named = self.catalogue.search.options.vmlinux.as_deref() == Some(found);
                 let path = under_symfs.filter(|_| !is_named).unwrap_or(found);
-                Some(Escaped(path.as_os_str().as_encoded_bytes()).to_string().into())
+                Some(Escaped::path(path).to_string().into())
             }
             AddressLayout::Module(..) => Some(Escaped(&self.mapping.path).to_string().into()),
             AddressLayout::Anonymous(Some(table)) if !table.is_empty() => None,

@@ -9,26 +9,22 @@ use crate::base::{BuildId, Escaped};
 pub enum Missing {
     #[error("not found")]
     NotFound,
-    #[error("{} has {}", shown(path), found.map_or_else(|| "no build ID".into(), |id| format!("the wrong build ID, {id}")))]
+    #[error("{} has {}", Escaped::path(path), found.map_or_else(|| "no build ID".into(), |id| format!("the wrong build ID, {id}")))]
     WrongBuildId { path: PathBuf, found: Option<BuildId> },
-    #[error("{} is built for {machine}, not for {traced}", shown(path))]
+    #[error("{} is built for {machine}, not for {traced}", Escaped::path(path))]
     WrongArchitecture { path: PathBuf, machine: String, traced: crate::base::Architecture },
-    #[error("{} holds debug information but no code", shown(path))]
+    #[error("{} holds debug information but no code", Escaped::path(path))]
     DebugOnly { path: PathBuf },
-    #[error("{} cannot be read: {cause}", shown(path))]
+    #[error("{} cannot be read: {cause}", Escaped::path(path))]
     Unreadable { path: PathBuf, cause: String },
-    #[error("not found, and {} is an archive rather than a folder", shown(path))]
+    #[error("not found, and {} is an archive rather than a folder", Escaped::path(path))]
     PackedArchive { path: PathBuf },
-    #[error("{} does not say where the kernel put its code", shown(path))]
+    #[error("{} does not say where the kernel put its code", Escaped::path(path))]
     UnknownModuleLayout { path: PathBuf },
     #[error("anonymous memory, such as a JIT compiler's code, is in no file")]
     Anonymous,
     #[error("the kernel generated it, and the recording holds no copy")]
     Generated,
-}
-
-fn shown(path: &Path) -> Escaped<'_> {
-    Escaped(path.as_os_str().as_encoded_bytes())
 }
 
 impl Missing {

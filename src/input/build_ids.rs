@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Change, Recording};
-use crate::base::{BuildId, MappingKind};
+use crate::base::{BuildId, KERNEL_NAME, MappingKind};
 use crate::perf_data::{BuildIdRecord, Feature, FieldReader};
 
 /// A binary whose build ID was recorded.
@@ -21,7 +21,7 @@ pub fn listed_binaries(recording: &Recording) -> Vec<ListedBinary> {
     let in_mappings = recording.side_band.iter().filter_map(|record| {
         let Change::Map(mapping) = &record.change else { return None };
         let is_kernel = matches!(mapping.kind, MappingKind::Kernel);
-        Some((if is_kernel { &b"[kernel.kallsyms]"[..] } else { &mapping.path[..] }, mapping.build_id?))
+        Some((if is_kernel { KERNEL_NAME.as_bytes() } else { &mapping.path[..] }, mapping.build_id?))
     });
     let distinct: FxHashSet<_> = in_list.chain(in_mappings).collect();
     let mut binaries: Vec<_> =

@@ -41,7 +41,7 @@ impl Destination {
         if path == Path::new(STANDARD_STREAM) {
             return Self::stdout();
         }
-        Self::new(Escaped(path.as_os_str().as_encoded_bytes()).to_string(), AtomicFile::create(path))
+        Self::new(Escaped::path(path).to_string(), AtomicFile::create(path))
     }
 
     /// Has `write` fill a destination, and finishes that if all goes well.

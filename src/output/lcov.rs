@@ -7,7 +7,7 @@ use crate::base::Escaped;
 
 pub fn write(coverage: &Coverage, out: &mut impl Write) -> io::Result<()> {
     for (path, file) in &coverage.files {
-        writeln!(out, "TN:\nSF:{}", Escaped(path.as_os_str().as_encoded_bytes()))?;
+        writeln!(out, "TN:\nSF:{}", Escaped::path(path))?;
         write_functions(file, out)?;
         write_branches(file, out)?;
         file.lines.iter().try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;

@@ -9,11 +9,8 @@ use walkdir::WalkDir;
 
 use super::event_spec::number;
 use super::tasks::made_up;
-use crate::base::{Address, Pid, Tid};
+use crate::base::{Address, KERNEL_NAME, Pid, Tid};
 use crate::perf_data::{CpuMode, MapRecord, PerfEvent};
-
-/// The name of the kernel among build IDs. Its mapping adds the symbol that it starts at.
-pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
 
 /// A function is taken to end at the next symbol, or after this many bytes if that is further off.
 const LONGEST_FUNCTION: u64 = 256 << 10;

@@ -22,7 +22,7 @@ pub use counted::CountedBinary;
 #[cfg(test)]
 pub use layout::BinaryLayout;
 pub use model::{AddressOrigin, BoltTrace, MergeError, Profile, ProfileFormat};
-pub use naming::{BinaryId, KERNEL_NAME, parse_build_id, stem};
+pub use naming::{BinaryId, parse_build_id, stem};
 pub use set::ProfileSet;
 pub use source::{BodyProfile, Compiler, GccVersion, LineKey, Producer, SourceProfile, source_profile};
 pub use sum::{ProfileKind, ProfileSum};

@@ -3,14 +3,11 @@
 //! Most formats have no room to say which binary they are of, so the file's name says it.
 
 use super::Profile;
-use crate::base::BuildId;
+use crate::base::{BuildId, KERNEL_NAME};
 
 /// Leaves room for the rest within the 255 bytes that file systems allow.
 const LONGEST_STEM: usize = 160;
 const PATH_PREFIX: &str = "path-";
-
-/// What recorders call the kernel.
-pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
 
 /// What makes two profiles those of one binary: its build ID, or else a hash of its recorded path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

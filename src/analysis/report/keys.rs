@@ -77,8 +77,7 @@ impl SortKey {
             Self::Dso => text(place.binary),
             Self::Sym => place.known_function_name().map_or(KeyValue::Unknown, KeyValue::Text),
             Self::Srcline => place.line.as_ref().map_or(KeyValue::Unknown, |source| KeyValue::Line {
-                path: Escaped(source.path.strip_prefix(".").unwrap_or(&source.path).as_os_str().as_encoded_bytes())
-                    .to_string(),
+                path: Escaped::path(source.path.strip_prefix(".").unwrap_or(&source.path)).to_string(),
                 line: source.line,
             }),
             Self::El => level.map_or(KeyValue::Unknown, |level| KeyValue::Number(level as i64)),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use regex::Regex;
 
-use crate::analysis::profile::{BinaryUsage, KERNEL_NAME};
-use crate::base::BuildId;
+use crate::analysis::profile::BinaryUsage;
+use crate::base::{BuildId, KERNEL_NAME};
 use crate::cli::input::shown;
 use crate::cli::search::SearchArgs;
 use crate::diagnostics;

@@ -13,10 +13,10 @@ use super::choice::{BinaryChoice, ChoiceArgs};
 use super::format::{Consumer, FormatArgs, OutputFormat};
 use super::output::OutputArgs;
 use crate::analysis::profile::{
-    BinaryId, BranchLists, CountedBinary, KERNEL_NAME, ListedBinary, ListedKind, Profile, ProfileFormat, ProfileKind,
-    ProfileSum, Verdict,
+    BinaryId, BranchLists, CountedBinary, ListedBinary, ListedKind, Profile, ProfileFormat, ProfileKind, ProfileSum,
+    Verdict,
 };
-use crate::base::Escaped;
+use crate::base::{Escaped, KERNEL_NAME};
 use crate::cli::input::shown;
 use crate::cli::lists::{Skipped, expand_lists, read_text};
 use crate::cli::outcome::note;

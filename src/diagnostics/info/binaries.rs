@@ -78,7 +78,7 @@ fn describe(program: &Program, mapping: MappingId) -> Binary {
     Binary {
         name: loaded_image.name().into(),
         build_id: loaded_image.mapping().build_id.map(|id| id.to_string()),
-        found: image.ok().map(|image| Escaped(image.path().as_os_str().as_encoded_bytes()).to_string()),
+        found: image.ok().map(|image| Escaped::path(image.path()).to_string()),
         problem: image.err().map(ToString::to_string),
         advice: image.err().map(|missing| advice_on_missing_code(missing, loaded_image)),
         ..Binary::default()

@@ -22,7 +22,7 @@ pub use self::elf_file::FirmwareElf;
 use super::SearchOptions;
 use super::search::{open, read_text};
 use super::symbols::kallsyms_lines;
-use crate::base::{Address, Cpu, Escaped, Mapping, MappingKind, Pid, RecordTime, Tid};
+use crate::base::{Address, Cpu, Escaped, KERNEL_NAME, Mapping, MappingKind, Pid, RecordTime, Tid};
 use crate::input::{Change, Defect, Dump, FileProblem, MemorySpace, Recording, SideBand};
 
 /// The symbol by which a kernel's place in memory is known.
@@ -136,7 +136,7 @@ fn place_kernel(file: FirmwareElf, search: &SearchOptions) -> (FirmwareElf, Opti
     let end = file.mappings().map(|mapping| mapping.addresses().end).max();
     let whole = file.mappings().min_by_key(|mapping| mapping.start).zip(end).map(|(first, end)| Mapping {
         len: end.offset_from(first.start),
-        path: format!("[kernel.kallsyms]{KERNEL_ANCHOR}").into_bytes().into(),
+        path: format!("{KERNEL_NAME}{KERNEL_ANCHOR}").into_bytes().into(),
         file_offset: running,
         kind: MappingKind::Kernel,
         ..first

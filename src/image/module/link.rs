@@ -12,6 +12,7 @@ use super::loader::{PAGE_SIZE, VENEER_SIZE, is_adrp, outward_branches};
 use crate::base::{Address, SharedBytes};
 use crate::image::Code;
 use crate::image::elf::{Elf, RawSymbols, Relocation};
+use crate::image::patches::with_pages;
 
 /// What is known of the address of a symbol that a branch leads to.
 #[derive(Clone, Copy)]
@@ -98,8 +99,7 @@ impl Veneers {
         const BR_X16: u32 = 0xd61f_0200;
         let veneer = |(number, target): (usize, &Address)| {
             let pages = (target.0 / PAGE_SIZE).wrapping_sub(self.slot(number).0 / PAGE_SIZE) as u32;
-            let adrp = ADRP_X16 | (pages & 3) << 29 | (pages >> 2 & 0x7_ffff) << 5;
-            [adrp, ADD_X16_X16 | ((target.0 % PAGE_SIZE) as u32) << 10, BR_X16]
+            [with_pages(ADRP_X16, pages), ADD_X16_X16 | ((target.0 % PAGE_SIZE) as u32) << 10, BR_X16]
         };
         let code: Vec<u8> = self.targets.iter().enumerate().flat_map(veneer).flat_map(u32::to_le_bytes).collect();
         (!code.is_empty()).then(|| Code { start: self.area.start, bytes: SharedBytes::new(code) })

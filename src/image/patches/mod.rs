@@ -15,6 +15,7 @@ use self::reader::TableReader;
 use super::LoadedImage;
 use crate::base::Address;
 
+pub(super) use self::opcodes::with_pages;
 pub use self::opcodes::with_shadow_call_stack;
 
 /// One decision of the kernel, which is on or off for all of its sites at once.

@@ -75,6 +75,10 @@ pub fn keep_page(opcode: u32, old: Address, new: Address) -> u32 {
         return opcode;
     }
     let pages = (opcode >> 5 & 0x7_ffff) << 2 | opcode >> 29 & 3;
-    let pages = pages.wrapping_add((old.0 / PAGE_SIZE).wrapping_sub(new.0 / PAGE_SIZE) as u32);
-    opcode & 0x9f00_001f | (pages & 3) << 29 | (pages >> 2 & 0x7_ffff) << 5
+    with_pages(opcode, pages.wrapping_add((old.0 / PAGE_SIZE).wrapping_sub(new.0 / PAGE_SIZE) as u32))
+}
+
+/// An ADRP that names the page at this distance from its own.
+pub fn with_pages(adrp: u32, pages: u32) -> u32 {
+    adrp & 0x9f00_001f | (pages & 3) << 29 | (pages >> 2 & 0x7_ffff) << 5
 }

@@ -162,7 +162,7 @@ impl PerfettoWriter {
             let (function, iid) = (names.function(id), id.index() as u64 + 1);
             let source_locations = function.entry.and_then(Location::source_line).map(|line| SourceLocation {
                 iid,
-                file_name: Escaped(line.path.as_os_str().as_encoded_bytes()).to_string(),
+                file_name: Escaped::path(&line.path).to_string(),
                 function_name: function.name.clone(),
                 line_number: line.line,
             });

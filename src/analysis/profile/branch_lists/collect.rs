@@ -9,8 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::file_block::{FileBlock, marked};
 use super::model::{BranchList, BranchLists, ListedBinary, ListedKind};
-use crate::analysis::profile::KERNEL_NAME;
-use crate::base::{Address, ExceptionLevel, MappingKind};
+use crate::base::{Address, ExceptionLevel, KERNEL_NAME, MappingKind};
 use crate::code::Program;
 use crate::isa::{Kind, Target};
 use crate::queue::{Context, MergeSlice, Packet, QueueId, Range, ThreadKey};

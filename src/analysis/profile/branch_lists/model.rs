@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::profile::{BinaryId, KERNEL_NAME};
-use crate::base::{Address, BuildId, Escaped, Mapping, MappingKind};
+use crate::analysis::profile::BinaryId;
+use crate::base::{Address, BuildId, Escaped, KERNEL_NAME, Mapping, MappingKind};
 
 /// What sort of binary some lists are of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
