@@ -1,4 +1,9 @@
 //! BOLT's records that say what led into a range.
+//!
+//! `T` is a taken branch with the range after it, and `R` the same for a return. `B` and `F` hold the branches and
+//! ranges that have no such partner, as at the ends of the trace. Where there are no `T` and `R`, `f` is a range that a
+//! return entered at a place where a jump may also lead. Writing those as `F` raised BOLT 22's weighted gap in CFG flow
+//! conservation from 0% to 18%, on an emulated trace of Lua 5.4.4.
 
 use rustc_hash::FxHashMap;
 

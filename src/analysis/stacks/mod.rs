@@ -1,6 +1,7 @@
 //! A shadow call stack for each thread, rebuilt from the calls, returns and exceptions in the trace.
 //!
-//! `docs/stacks.md` gives the rules and their reasons.
+//! A stack never holds a call that was not made. Where the trace cannot tell who the callers are, it is cut short.
+//! The files in `thread/` give the rules and their reasons.
 
 mod foresight;
 mod forks;

@@ -2,6 +2,9 @@
 //!
 //! Trace has no stack pointer. All that tells which stack was resumed is where the returns after the switch go. So
 //! every suspended stack that fits them is a candidate, and only the frames on which all candidates agree are known.
+//!
+//! Any thread of a process may resume its stacks. One that fits may still be the wrong one if others were never seen,
+//! so they are dropped for good after a gap or a loss, and once the process has resumed a stack that was never seen.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,7 @@
 //! Makes fragments of trace out of AUX and AUXTRACE records.
+//!
+//! The two are matched by their offsets in the ring, and the file's AUXTRACE index is not used. In a ring without AUX
+//! records, each buffer is a fragment. Trace that no AUX record marks is decoded, and reported.
 
 use std::ops::Range;
 

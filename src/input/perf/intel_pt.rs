@@ -259,7 +259,7 @@ impl RingStream {
         missing
     }
 
-    /// Joins copies of a ring that was being overwritten. Their offsets say nothing of what they share.
+    /// Joins copies of a ring that was being overwritten. Only their content shows what they share.
     fn join_snapshots(&mut self, buffers: &[AuxBuffer]) {
         let mut shared = None;
         for (index, buffer) in buffers.iter().enumerate() {

@@ -1,4 +1,10 @@
 //! What each kind of branch does to one thread's stack.
+//!
+//! - A tail call or a PLT stub puts the new function in the place of the old, which will not be returned to.
+//! - The jump of a `switch` changes nothing wherever it lands, since its cases may lie in a cold part that has no name.
+//! - The kernel's `__switch_to` names the next thread early, so the stack stays the old thread's until `cpu_switch_to`
+//!   returns.
+//! - A thread that runs `exec` keeps its frames while the kernel runs, and starts afresh with the new program.
 
 mod exceptions;
 mod pauses;

@@ -1,4 +1,13 @@
 //! What a pause does to one thread's stack, by where the thread goes on.
+//!
+//! - If it goes on where it stopped, the stack stays. In strobed trace it starts afresh, since the thread may have come
+//!   round to the same place under other callers.
+//! - At a function's entry after an exception, a signal handler goes on top, since nothing else sends a thread there.
+//!   After a loss or under an address filter, the stack starts afresh instead.
+//! - If it left a function, and goes on at an entry or at the expected return, the stack stays and an entry counts as a
+//!   call. This is how an address filter looks.
+//! - Anywhere else, the stack starts afresh, since any call may have returned. If only the kernel ran unseen, the
+//!   user's frames come back when the thread returns to where it left them.
 
 use super::{Pending, StackBase, StackEnv, ThreadStack};
 use crate::analysis::stacks::functions::FunctionPosition;

@@ -1,5 +1,14 @@
 //! Returns and jumps that do not go to the innermost caller: to a caller that was never seen, out of several frames
 //! at once, or to another stack.
+//!
+//! - A `longjmp` goes back to the frame that called `setjmp`, since that call's return address is its target.
+//! - A C++ exception goes back to the innermost frame whose call has that landing pad. In a recursion, only
+//!   `.gcc_except_table` tells the frames apart.
+//! - Without such a name or table, either goes back to the innermost frame of the function that it lands in.
+//! - When ftrace or a kretprobe takes over a return, the stack stays until their trampoline returns to the true
+//!   caller.
+//! - Any other return that fits no frame is a switch of stacks. If it goes to a function's entry, a new coroutine
+//!   starts there, with nothing under it.
 
 use super::{StackBase, StackEnv, ThreadStack};
 use crate::analysis::stacks::functions::{FunctionPosition, FunctionRole, call_before};
