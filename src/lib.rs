@@ -1,4 +1,4 @@
-//! A decoder for Arm CoreSight processor trace: ETMv3, PTM, ETMv4 and ETE.
+//! A decoder for processor trace: Arm CoreSight (ETMv3, PTM, ETMv4 and ETE) and Intel PT.
 //!
 //! This is the library under the `csdecode` command. A [`Recording`] gives its execution as
 //! [packets](Recording::packets), which are ranges of instructions and what came between them, or

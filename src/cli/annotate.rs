@@ -1,16 +1,14 @@
 //! `csdecode annotate`.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail};
 
 use super::input::SessionArgs;
-use super::outcome::{conclude, note_missing_sources};
 use super::search::SearchArgs;
+use super::sources::{SourceArgs, note_missing_sources};
 use crate::analysis::annotation::Annotation;
-use crate::analysis::executions::FunctionPresence;
+use crate::analysis::executions::{Executions, FunctionPresence};
 use crate::analysis::function_name::FunctionName;
-use crate::analysis::source::Sources;
+use crate::code::Program;
 use crate::output::{Destination, OutBuf};
 
 /// Show a function's source and disassembly, with how often each instruction ran and each branch was taken
@@ -20,9 +18,8 @@ pub struct Args {
     /// The function; its parameters may be left out
     function: FunctionName,
 
-    /// Look for source files in this folder first; may be repeated
-    #[arg(long, value_name = "DIR")]
-    source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
 
     /// Print a JSON object for each instruction, one a line
     #[arg(long)]
@@ -37,19 +34,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let session = args.session.open(search)?.without_sample_times();
-    let (executions, outcome) = session.count_instructions();
-    conclude(&outcome, args.session.strict())?;
+    args.session.with_executions(search, |program, executions, _| annotate(args, program, executions))
+}
+
+fn annotate<'p>(args: &Args, program: &'p Program, executions: &Executions<'p>) -> Result<()> {
     let name = &args.function;
-    let annotations = Annotation::of(&executions, name);
+    let annotations = Annotation::of(executions, name);
     if annotations.is_empty() {
-        match executions.presence(session.program(), name) {
+        match executions.presence(program, name) {
             FunctionPresence::Ran { .. } => bail!("'{name}' ran only where it was inlined; annotate a caller of it"),
             FunctionPresence::NeverRan => bail!("'{name}' never ran, and has no symbol in the binaries that did"),
             FunctionPresence::Unknown(nearest) => bail!("no function is named '{name}'{nearest}"),
         }
     }
-    let sources = Sources { folders: args.source_dir.clone(), ..Sources::default() };
+    let sources = args.sources.open();
     let mut text = OutBuf::default();
     for (index, annotation) in annotations.iter().enumerate() {
         if args.json {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::{InputArgs, RunArgs, shown};
 use super::outcome::{Usage, announce};
+use super::overwrite::require_folder_of;
 use super::search::SearchArgs;
 use crate::base::{MappingKind, compression};
 use crate::diagnostics::Conclusion;
@@ -31,6 +32,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if args.output == Path::new(STANDARD_STREAM) {
         bail!(Usage("an archive is a folder; name one with -o".into()));
     }
+    require_folder_of(&args.output)?;
     let cannot_write = || format!("cannot write {}", shown(&args.output));
     let mut archive = ArchiveWriter::create(&args.output).with_context(cannot_write)?;
     let recording = args.copy_recording(&archive)?;

@@ -6,10 +6,10 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail};
 
-use super::clock::quantity;
 use super::input::SessionArgs;
 use super::outcome::{Usage, conclude, require_trace};
 use super::search::SearchArgs;
+use super::values::{count, quantity};
 use crate::analysis::calls::{CallChoice, CallSelector, CallSink};
 use crate::analysis::function_name::FunctionName;
 use crate::analysis::timeline::{TimeAxis, TimelineNames};
@@ -23,7 +23,7 @@ pub struct CallChoiceArgs {
     function: Vec<FunctionName>,
 
     /// Only this many levels of calls, counted from --function if that is given
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     depth: Option<NonZeroUsize>,
 
     /// Only calls and pauses at least this long: a time such as 20us, or a number of instructions or cycles

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::call_choice::CallChoiceArgs;
 use super::input::SessionArgs;
 use super::search::SearchArgs;
+use super::values::count;
 use crate::analysis::calls::{CallListing, CallSummary, SlowestCalls};
 use crate::output::Destination;
 use crate::output::calls::CallWriter;
@@ -20,7 +21,7 @@ use crate::output::calls::CallWriter;
   csdecode calls --function app::handle --min-duration 20us")]
 pub struct Args {
     /// Show only the N longest calls, of --function if that is given, and what each spent its time on
-    #[arg(long, value_name = "N", conflicts_with = "summary")]
+    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "summary")]
     slowest: Option<NonZeroUsize>,
 
     /// Show each function's number of calls, their total, median, 99th percentile and longest

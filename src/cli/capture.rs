@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 
 use super::outcome::Usage;
-use crate::base::{Address, text_file};
+use crate::base::{Address, Escaped, text_file};
 use crate::image::{Firmware, FirmwareElf, MemoryImage};
 use crate::input::cores::{NamedCore, UnitKind};
 use crate::input::raw::{CaptureFraming, CaptureOptions, GivenRegisters};
 use crate::input::{self, Input, InputError, Recording};
 use crate::perf_data::PerfDataError;
 
-const HEADING: &str = "Raw captures and firmware";
+pub const HEADING: &str = "Raw captures and firmware";
 
 // Each option has its own heading, since one for the struct would also cover whatever is flattened after it.
 #[derive(clap::Args, Default)]
@@ -137,6 +137,9 @@ impl CaptureArgs {
             ),
             InputError::Io(ref cause) if cause.kind() == ErrorKind::NotFound && path == Path::new("perf.data") => {
                 anyhow!("{error}; name the recording with -i, or make one with `csdecode record`")
+            }
+            InputError::Directory if path.join("perf.data").is_file() => {
+                anyhow!("it is a directory; name the recording in it, {}", Escaped::path(&path.join("perf.data")))
             }
             other => other.into(),
         })?;

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValue;
 
 use super::outcome::note;
+use super::values::quantity;
 use crate::analysis::timeline::TimeAxis;
+use crate::base::Architecture;
 use crate::session::Session;
 
 /// The argument of `--timestamp-frequency`.
@@ -14,13 +16,6 @@ use crate::session::Session;
 pub enum Frequency {
     Hertz(f64),
     Fitted,
-}
-
-/// Reads a number that is followed by one of the units, each of which has its factor.
-pub fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
-    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
-    Some(number.trim().parse::<f64>().ok()? * factor).filter(|value| value.is_finite() && *value >= 0.0)
 }
 
 impl FromStr for Frequency {
@@ -80,7 +75,8 @@ impl TimeAxis {
         ensure!(!axis.is_time() || session.has_time(), "{}; {frequency}use --clock instructions", why_no_time(session));
         ensure!(
             axis != Self::Cycles || session.recording().units.iter().any(|unit| unit.protocol.has_cycle_counts()),
-            "--clock cycles: the trace has no cycle counts; record with `-e cs_etm/cycacc/`"
+            "--clock cycles: the trace has no cycle counts; record with `-e {}`",
+            if session.recording().architecture() == Architecture::X86 { "intel_pt/cyc/" } else { "cs_etm/cycacc/" }
         );
         Ok(axis)
     }

@@ -8,18 +8,19 @@ use anyhow::{Context, Result, bail};
 use super::input::{SessionArgs, shown};
 use super::lists::{Skipped, expand_lists};
 use super::outcome::{announce, note, require_trace};
-use super::overwrite::refuse_to_overwrite;
+use super::overwrite::{refuse_to_overwrite, require_folder_of};
 use super::search::SearchArgs;
 use crate::analysis::coverage::Coverage;
 use crate::diagnostics::Conclusion;
 use crate::output::{Destination, lcov};
-use crate::session::{Session, for_each_recording};
+use crate::session::for_each_recording;
 
 /// A note names only so many binaries.
 const MOST_NAMED: usize = 4;
 
 /// Writes the sum of the coverage of the session's recording and of `more_inputs`.
 pub fn export(args: &SessionArgs, more_inputs: &[PathBuf], output: &Path, search: &SearchArgs) -> Result<()> {
+    require_folder_of(output)?;
     let inputs = expand_lists(&[&[args.path().to_owned()], more_inputs].concat())?;
     inputs.iter().try_for_each(|input| refuse_to_overwrite(input, output))?;
     let mut sum = Coverage::default();
@@ -60,9 +61,7 @@ fn measure(args: &SessionArgs, search: &SearchArgs, path: &Path, jobs: NonZeroUs
     require_trace(&recording).with_context(|| shown(path).to_string())?;
     let run = &args.input.run;
     let input = run.decode_input(recording, search, false);
-    // Recordings that are counted side by side would fight over the progress bar.
-    let session = if jobs == run.jobs() { run.session_of(input) } else { Session::new(input) };
-    let session = args.filters.apply_to(session)?.without_sample_times();
+    let session = args.filters.apply_to(run.session_among_many(input, jobs))?.without_sample_times();
     let (executions, outcome) = session.count_instructions();
     let coverage = Coverage::new(&executions, |location| session.filter().passes_location(location));
     Ok((coverage, Conclusion::of_decode(&outcome).with_unmatched_filters(&outcome.unmatched_filters)))

@@ -8,6 +8,7 @@ use super::filters::FilterArgs;
 use super::input::{RunArgs, shown};
 use super::outcome::{Usage, announce, note, require_trace};
 use super::search::SearchArgs;
+use super::values::percent;
 use crate::analysis::diff::{CountDiff, FunctionProfile, GrowthLimit};
 use crate::analysis::source::Sources;
 use crate::diagnostics::Conclusion;
@@ -55,12 +56,6 @@ pub struct Args {
 
     #[command(flatten)]
     filters: FilterArgs,
-}
-
-/// `5`, `0.5` or `5%`.
-pub fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
-    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or("give a percentage, such as 5 or 0.5")
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
 
-use super::input::{InputArgs, cpu_range};
+use super::input::InputArgs;
 use super::outcome::{announce, conclude, require_trace};
 use super::search::SearchArgs;
-use crate::base::TraceId;
+use super::values::cpu_range;
+use crate::base::{TraceId, text_file};
 use crate::diagnostics::Conclusion;
 use crate::input::Recording;
 use crate::output::Destination;
@@ -25,7 +26,7 @@ pub struct Args {
     trace_id: Vec<TraceId>,
 
     /// Only the packets of these CPUs, such as 0,2-3
-    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpus)]
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<u32>>,
 
     /// List what the packets decode to: ranges, exceptions, contexts and losses; needs the binaries
@@ -34,12 +35,8 @@ pub struct Args {
 }
 
 fn trace_id(text: &str) -> Result<TraceId, &'static str> {
-    let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u8::from_str_radix(digits, 16));
-    number.ok().filter(|&id| id < 0x80).map(TraceId).ok_or("a trace ID is a number from 0 to 127, or from 0x0 to 0x7f")
-}
-
-fn cpus(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    cpu_range(text).ok_or("give a CPU's number, or a range such as 0-3")
+    let id = text_file::number(text).filter(|&id| id < 0x80);
+    id.map(|id| TraceId(id as u8)).ok_or("a trace ID is a number from 0 to 127, or from 0x0 to 0x7f")
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {

@@ -5,17 +5,22 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, ensure};
 
 use super::lists::read_list;
+use super::outcome::Usage;
 use super::times::Times;
+use super::values::cpu_range;
 use crate::analysis::function_name::FunctionName;
-use crate::base::{Address, Pid, Tid};
-use crate::cli::input::cpu_range;
-use crate::cli::outcome::Usage;
+use crate::base::{Address, Escaped, Pid, Tid, text_file};
 use crate::input::Recording;
 use crate::perf_data::Feature;
 use crate::session::{Criteria, Filter, Session};
 
+pub const HEADING: &str = "Filters (a list has commas between its items; file://PATH stands for a file's lines)";
+
+pub const TIME_NEEDS_KERNEL_TIME: &str = "--time: the trace's timestamps are not known to be kernel time; \
+                                          if they are, add --trust-timestamps, and if not, --timestamp-frequency fit";
+
 #[derive(clap::Args)]
-#[command(next_help_heading = "Filters (a list has commas between its items; file://PATH stands for a file's lines)")]
+#[command(next_help_heading = HEADING)]
 pub struct FilterArgs {
     /// Only these processes
     #[arg(long, value_name = "LIST")]
@@ -59,11 +64,7 @@ impl FilterArgs {
     pub fn apply_to(&self, session: Session) -> Result<Session> {
         if self.time.is_some() {
             ensure!(session.input().has_timestamps(), "--time: the trace has no timestamps");
-            ensure!(
-                session.has_time(),
-                "--time: the trace's timestamps are not known to be kernel time; if they are, add --trust-timestamps, \
-                 and if not, --timestamp-frequency fit"
-            );
+            ensure!(session.has_time(), TIME_NEEDS_KERNEL_TIME);
         }
         let filter = self.filter(|| time_span(session.recording()))?;
         Ok(session.with_filter(filter))
@@ -75,7 +76,7 @@ impl FilterArgs {
         let (width, mut addresses) = match &self.addr_range {
             None => (1, Vec::new()),
             Some(text) if text.contains('-') => (1, parsed("--addr-range", std::slice::from_ref(text), address_range)?),
-            Some(text) => (byte_count(text).ok_or_else(|| bad_item("--addr-range", text))?, Vec::new()),
+            Some(text) => (byte_count(text).map_err(|form| bad_item("--addr-range", text, form))?, Vec::new()),
         };
         let starts = symbols.iter().filter_map(|symbol| hexadecimal(symbol));
         addresses.extend(starts.map(|start| Address(start)..=Address(start.saturating_add(width - 1))));
@@ -85,8 +86,12 @@ impl FilterArgs {
             );
         }
         Ok(Filter::new(Criteria {
-            pids: parsed("--pid", &self.pid, |item| item.parse().ok().map(Pid))?,
-            tids: parsed("--tid", &self.tid, |item| item.parse().ok().map(Tid))?,
+            pids: parsed("--pid", &self.pid, |item| {
+                item.parse().map(Pid).map_err(|_| "give a process's number, or its name with --comms")
+            })?,
+            tids: parsed("--tid", &self.tid, |item| {
+                item.parse().map(Tid).map_err(|_| "give a thread's number, or its name with --comms")
+            })?,
             comms: items(&self.comms)?,
             cpus: self.cpus()?,
             dsos: items(&self.dsos)?,
@@ -147,26 +152,29 @@ fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
     list.split(is_separator).filter(|item| !item.is_empty())
 }
 
-fn parsed<T>(option: &str, lists: &[String], parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
-    items(lists)?.iter().map(|item| Ok(parse(item.trim()).ok_or_else(|| bad_item(option, item))?)).collect()
+/// The error of `parse` says which form an item has.
+fn parsed<T>(option: &str, lists: &[String], parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Vec<T>> {
+    items(lists)?.iter().map(|item| Ok(parse(item.trim()).map_err(|form| bad_item(option, item, form))?)).collect()
 }
 
-fn bad_item(option: &str, item: &str) -> Usage {
-    Usage(format!("{option} cannot take '{item}'; --help shows its form"))
+fn bad_item(option: &str, item: &str, form: &str) -> Usage {
+    Usage(format!("{option} cannot take '{}': {form}", Escaped(item.as_bytes())))
 }
 
 fn hexadecimal(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }
 
-fn byte_count(text: &str) -> Option<u64> {
-    if text.starts_with("0x") { hexadecimal(text) } else { text.parse().ok() }.filter(|&count| count > 0)
+fn byte_count(text: &str) -> Result<u64, &'static str> {
+    text_file::number(text).filter(|&count| count > 0).ok_or("give a number of bytes, or START-END in hexadecimal")
 }
 
 /// The end is not part of it.
-fn address_range(text: &str) -> Option<RangeInclusive<Address>> {
-    let (start, end) = text.split_once('-')?;
-    Some(Address(hexadecimal(start)?)..=Address(hexadecimal(end)?.checked_sub(1)?)).filter(|range| !range.is_empty())
+fn address_range(text: &str) -> Result<RangeInclusive<Address>, &'static str> {
+    match text.split_once('-').map(|(start, end)| (hexadecimal(start), hexadecimal(end))) {
+        Some((Some(start), Some(end))) if start < end => Ok(Address(start)..=Address(end - 1)),
+        _ => Err("give START-END in hexadecimal, where END is the first address after the range"),
+    }
 }
 
 #[cfg(test)]

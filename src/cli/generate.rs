@@ -10,7 +10,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 
 use super::choices::{self, Choice};
 use super::input::shown;
-use super::itrace;
+use super::{help, itrace};
 use crate::output::Destination;
 
 const EXIT_STATUSES: &[Choice] = &[
@@ -53,7 +53,7 @@ pub fn run(args: &Args, mut root: Command) -> Result<()> {
         }
         What::Man { folder } => {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", shown(folder)))?;
-            root = root.disable_help_subcommand(true);
+            root = help::with_shared_options_last(root).disable_help_subcommand(true);
             root.build();
             let mut commands = vec![&root];
             while let Some(command) = commands.pop() {

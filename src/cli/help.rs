@@ -1,6 +1,13 @@
-//! The top-level help, which lists the commands by what people want to do. clap itself has only one list.
+//! The layout of the help. The top level lists the commands by what people want to do, where clap has only one list.
+//! A command's own options come before those that it shares with others.
+
+use clap::{Arg, Command};
 
 use super::style::{HEADING, LITERAL};
+use super::{capture, filters, input, search};
+
+/// The headings of the options that many commands have, in the order in which they end each command's help.
+const SHARED_HEADINGS: [&str; 4] = [search::HEADING, filters::HEADING, input::HEADING, capture::HEADING];
 
 /// The commands that serve one purpose, each with a summary that fits on a line of 80 columns.
 struct Group {
@@ -58,4 +65,38 @@ pub fn template() -> String {
         }
     }
     text + "\n`csdecode COMMAND --help` lists a command's options, and -V prints the version.{after-help}"
+}
+
+/// Puts each command's shared options after its own.
+pub fn with_shared_options_last(root: Command) -> Command {
+    root.mut_subcommands(|mut command| {
+        for heading in SHARED_HEADINGS {
+            let shared = command.get_arguments().filter(|option| option.get_help_heading() == Some(heading));
+            for id in Vec::from_iter(shared.map(|option| option.get_id().clone())) {
+                // clap lists headings as they first occur, and moves an option that is changed to the end.
+                command = command.mut_arg(id, |option| option);
+            }
+        }
+        command
+    })
+}
+
+/// The commands as `--help` shows them.
+pub fn laid_out(root: Command) -> Command {
+    with_shared_options_last(root).mut_subcommands(|command| command.mut_args(with_values_in_its_help))
+}
+
+/// Lists what each value of an option means. Left to that, clap gives every option of the command three lines.
+fn with_values_in_its_help(option: Arg) -> Arg {
+    let values = option.get_possible_values();
+    let width = values.iter().map(|value| value.get_name().len()).max().unwrap_or(0);
+    let lines = values.iter().filter_map(|value| {
+        Some(format!("\n  {LITERAL}{:width$}{LITERAL:#}  {}", value.get_name(), value.get_help()?))
+    });
+    let list: String = lines.collect();
+    if list.is_empty() {
+        return option;
+    }
+    let help = format!("{}{list}", option.get_help().cloned().unwrap_or_default());
+    option.help(help).hide_possible_values(true)
 }

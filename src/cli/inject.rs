@@ -19,9 +19,6 @@ use crate::perf_data::FileForm;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode inject -i etm.data -o samples.data --itrace=i500009il --strip")]
 pub struct Args {
-    #[command(flatten)]
-    session: SessionArgs,
-
     /// The file to write, or - for standard output in perf's pipe format
     #[arg(short, long, value_name = "FILE", default_value = STANDARD_STREAM)]
     output: PathBuf,
@@ -33,6 +30,9 @@ pub struct Args {
     /// Of the recording's own records, keep only those of threads and mappings
     #[arg(long)]
     strip: bool,
+
+    #[command(flatten)]
+    session: SessionArgs,
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The arguments that all commands share, and opening the input with them.
 
 use std::num::NonZeroUsize;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,49 +8,54 @@ use anyhow::{Context, Result};
 use super::capture::CaptureArgs;
 use super::clock::Frequency;
 use super::filters::FilterArgs;
-use super::outcome::require_trace;
+use super::outcome::{conclude, require_trace};
 use super::progress;
 use super::search::SearchArgs;
+use super::values::count;
+use crate::analysis::executions::Executions;
 use crate::base::Escaped;
 use crate::code::Program;
 use crate::decode::{DecodeInput, DecodeOptions};
 use crate::input::{Input, Recording, open_live};
-use crate::session::Session;
+use crate::session::{Outcome, Session};
+
+pub const HEADING: &str = "Decoding";
 
 /// More threads than this only cost memory.
 const MOST_JOBS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// A perf.data file, a snapshot or --kcore folder, a capture with --raw, or - for standard input
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    /// A perf.data file, the folder of an archive, a snapshot or --kcore, a capture with --raw, or - for standard input
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", help_heading = None, display_order = 0)]
     pub input: PathBuf,
 
     #[command(flatten)]
     pub run: RunArgs,
 }
 
+// Each option has its own heading, since one for the struct would also cover whatever is flattened after it.
 #[derive(clap::Args, Default)]
 pub struct RunArgs {
-    /// Accepted for perf's sake; it changes nothing
-    #[arg(short, long)]
-    force: bool,
-
     /// How many threads decode [default: one for each core]
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", value_parser = count, help_heading = HEADING)]
     jobs: Option<NonZeroUsize>,
 
     /// Exit with status 1 if anything was lost
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     pub strict: bool,
 
     /// Take the trace's timestamps for kernel time, as --itrace=T does
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     trust_timestamps: bool,
 
     /// How fast timestamps that are not kernel time count, such as 50MHz; or `fit`, to estimate that
-    #[arg(long, value_name = "HZ", conflicts_with = "trust_timestamps")]
+    #[arg(long, value_name = "HZ", conflicts_with = "trust_timestamps", help_heading = HEADING)]
     timestamp_frequency: Option<Frequency>,
+
+    /// Accepted for perf's sake; it changes nothing
+    #[arg(short, long, help_heading = HEADING)]
+    force: bool,
 
     /// How many bytes of trace one job decodes
     #[arg(long, value_name = "BYTES", hide = true)]
@@ -59,12 +63,6 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub capture: CaptureArgs,
-}
-
-/// `2` or `0-3`.
-pub fn cpu_range(text: &str) -> Option<RangeInclusive<u32>> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
 }
 
 pub fn shown(path: &Path) -> Escaped<'_> {
@@ -105,11 +103,28 @@ impl RunArgs {
     }
 
     pub fn session_of(&self, input: DecodeInput) -> Session {
-        let session = Session::new(input).with_jobs(self.jobs()).with_progress(progress::watch);
+        self.session_among_many(input, self.jobs())
+    }
+
+    /// The session of one of several recordings, which may use `jobs` of the threads.
+    pub fn session_among_many(&self, input: DecodeInput, jobs: NonZeroUsize) -> Session {
+        let mut session = Session::new(input).with_jobs(jobs);
+        // Recordings that are decoded side by side would fight over the progress bar.
+        if jobs == self.jobs() {
+            session = session.with_progress(progress::watch);
+        }
         match self.timestamp_frequency {
             Some(frequency) => frequency.apply_to(session),
             None => session,
         }
+    }
+}
+
+/// The threads and the binaries of an input whose events are read, rather than its trace.
+pub fn program_of_events(input: &mut Input, search: &SearchArgs) -> Program {
+    match input.rest {
+        Some(_) => Program::live(&mut input.recording, search.options()),
+        None => Program::new(&input.recording, search.options()),
     }
 }
 
@@ -135,6 +150,18 @@ impl SessionArgs {
     /// Opens the recording, which must have trace.
     pub fn open(&self, search: &SearchArgs) -> Result<Session> {
         self.session(self.input.open()?, search)
+    }
+
+    /// Counts how often each instruction ran, reports the losses, and leaves the rest to `answer`.
+    pub fn with_executions(
+        &self,
+        search: &SearchArgs,
+        answer: impl for<'s> FnOnce(&'s Program, &Executions<'s>, &Outcome<'s>) -> Result<()>,
+    ) -> Result<()> {
+        let session = self.open(search)?.without_sample_times();
+        let (executions, outcome) = session.count_instructions();
+        conclude(&outcome, self.strict())?;
+        answer(session.program(), &executions, &outcome)
     }
 
     /// Fails if the recording has no trace.

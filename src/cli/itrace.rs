@@ -11,8 +11,11 @@ use crate::session::Session;
 
 /// Each option, and what it does.
 pub const OPTIONS: &[Choice] = &[
-    ("i[N[unit]]", "a sample every N instructions [default: 100000]; ms, us, ns and t count as that many nanoseconds"),
-    ("b", "a sample for every taken branch"),
+    (
+        "i[N[unit]]",
+        "a sample every N instructions [default: 100000]; with a unit (ms, us, ns or t), a nanosecond counts as one",
+    ),
+    ("b", "a sample for every taken branch, unless c or r narrows that"),
     ("c", "a sample for every call and exception"),
     ("r", "a sample for every return"),
     ("l[N]", "the last N taken branches on each instruction sample [default: 64, at most 1024]"),

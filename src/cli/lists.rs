@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::input::shown;
+use super::outcome::{Usage, note};
 use super::overwrite::protect;
 use crate::base::text_file;
-use crate::cli::input::shown;
-use crate::cli::outcome::note;
 use crate::output::STANDARD_STREAM;
 use crate::platform;
 
@@ -63,11 +63,11 @@ impl Skipped {
         Self { strict, inputs: 0, bad: 0 }
     }
 
-    /// Takes what came of one input. A failure is only reported, unless the run is strict.
+    /// Takes what came of one input. A failure is only reported, unless the run is strict or the command line is to blame.
     pub fn unless_ok<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
         self.inputs += 1;
         match outcome {
-            Err(error) if !self.strict => {
+            Err(error) if !self.strict && !error.is::<Usage>() => {
                 note(format_args!("skipped {error:#}"));
                 self.bad += 1;
                 Ok(None)

@@ -32,8 +32,11 @@ mod report;
 mod report_events;
 mod script;
 mod search;
+mod sources;
 mod style;
 mod times;
+mod unknown;
+mod values;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -110,10 +113,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let arguments = Vec::from_iter(arguments);
     let Cli { mut command, search, .. } = match Cli::try_parse_from(&arguments) {
         Ok(parsed) => parsed,
-        Err(error) => match command_line::explain(&error, Cli::command(), &arguments) {
-            Some(usage) => return outcome::exit_code(Err(usage.into())),
-            None => error.exit(),
-        },
+        Err(error) => return command_line::conclude_unparsed(error, Cli::command(), &arguments),
     };
     let overridden = command_line::overridden_inputs(Cli::command(), &arguments);
     match &mut command {

@@ -8,8 +8,6 @@ use anyhow::{Result, bail};
 use clap::builder::styling::Style;
 
 use super::style;
-use crate::analysis::source::Sources;
-use crate::base::Escaped;
 use crate::diagnostics::Conclusion;
 use crate::input::Recording;
 use crate::session::Outcome;
@@ -75,15 +73,4 @@ pub fn conclude_input(recording: &Recording, strict: bool) -> Result<()> {
 /// Fails, with the reason, if the recording has no trace.
 pub fn require_trace(recording: &Recording) -> Result<()> {
     Conclusion::of_missing_trace(recording).map_or(Ok(()), |conclusion| announce(conclusion, false))
-}
-
-/// Says which source files were wanted and not found.
-pub fn note_missing_sources(sources: &Sources) {
-    if let Some((first, others)) = sources.missing().split_first() {
-        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        note(format_args!(
-            "cannot read the source file {}{others}; name its folder with --source-dir",
-            Escaped::path(first)
-        ));
-    }
 }

@@ -1,10 +1,10 @@
-//! Keeps a command from writing over what it reads.
+//! Checks where a command will write: not over what it reads, and not into a folder that is missing.
 
 use std::fs;
 use std::io;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use same_file::Handle;
 
 use super::input::shown;
@@ -20,6 +20,14 @@ pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
     let mut read = parts.chain([input.to_owned()]).filter_map(|path| regular_file(&path, Handle::stdin));
     if read.any(|read| read == written) {
         bail!(Usage(format!("the output would overwrite the input {}; name another file with -o", shown(input))));
+    }
+    Ok(())
+}
+
+/// Fails if the folder that would hold `output` is missing, so that no long run ends in that error.
+pub fn require_folder_of(output: &Path) -> Result<()> {
+    if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        folder.metadata().with_context(|| format!("cannot write {}", shown(output)))?;
     }
     Ok(())
 }

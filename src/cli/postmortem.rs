@@ -1,12 +1,11 @@
 //! `csdecode postmortem`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::input::SessionArgs;
-use super::outcome::{conclude, note_missing_sources};
+use super::outcome::conclude;
 use super::search::SearchArgs;
+use super::sources::{SourceArgs, note_missing_sources};
 use crate::analysis::endings::Endings;
 use crate::analysis::source::Sources;
 use crate::output::Destination;
@@ -27,13 +26,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Show the whole path of each source file
-    #[arg(long)]
-    full_source_path: bool,
-
-    /// Look for source files in this folder first; may be repeated
-    #[arg(long, value_name = "DIR")]
-    source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
 
     #[command(flatten)]
     session: SessionArgs,
@@ -44,8 +38,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let mut endings = Endings::new(session.recording(), session.program(), args.last.unwrap_or(USUAL_COUNT).into());
     let outcome = session.replay(&mut endings);
 
-    let folders = args.source_dir.clone();
-    let sources = &Sources { full_paths: args.full_source_path, inlines: true, folders, ..Sources::default() };
+    let sources = &Sources { inlines: true, ..args.sources.open() };
     let writer = PostmortemWriter { session: &session, sources, is_json: args.json, details_all: args.last.is_some() };
     let mut out = Destination::stdout()?;
     writer.write(&endings.finish(), &mut out)?;

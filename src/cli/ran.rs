@@ -3,17 +3,18 @@
 use anyhow::{Result, bail};
 
 use super::input::SessionArgs;
-use super::outcome::{Answer, conclude};
+use super::outcome::Answer;
 use super::search::SearchArgs;
 use crate::analysis::executions::FunctionPresence;
 use crate::analysis::function_name::FunctionName;
 use crate::diagnostics::Conclusion;
 use crate::output::Destination;
+use crate::session::Outcome;
 
 const NEVER_RAN: u8 = 3;
 const NO_SUCH_NAME: u8 = 4;
 
-/// Say whether a function ran: the exit status is 0 if it did, 3 if it never did, and 4 if there is no such name
+/// Say by the exit status whether a function ran: 0 if it did, 3 if it never did, 4 if there is no such name, and 1 if the trace cannot tell
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode ran slow_path -i perf.data; test $? = 3")]
 pub struct Args {
@@ -29,12 +30,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    let session = args.session.open(search)?.without_sample_times();
-    let (executions, outcome) = session.count_instructions();
-    conclude(&outcome, args.session.strict())?;
+    args.session.with_executions(search, |program, executions, outcome| {
+        answer(args, executions.presence(program, &args.function), outcome)
+    })
+}
+
+fn answer(args: &Args, presence: FunctionPresence, outcome: &Outcome<'_>) -> Result<()> {
     let name = &args.function;
-    let is_in_doubt = Conclusion::of_decode(&outcome).has_losses() && !args.despite_losses;
-    match executions.presence(session.program(), name) {
+    let is_in_doubt = Conclusion::of_decode(outcome).has_losses() && !args.despite_losses;
+    match presence {
         FunctionPresence::Ran { instructions } => {
             Ok(Destination::print(format!("'{name}' ran {instructions} instructions\n"))?)
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::ArgGroup;
 
-use super::input::cpu_range;
 use super::search::SearchArgs;
 use super::times::seconds;
+use super::values::cpu_range;
 
 /// Record trace or tracepoints on this machine, into a perf.data
 #[derive(clap::Args)]
@@ -39,8 +39,7 @@ pub struct Args {
     all_cpus: bool,
 
     /// Record only these CPUs, such as 0,2-3
-    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',')]
-    #[arg(value_parser = |text: &str| cpu_range(text).ok_or("give a CPU's number, or a range such as 0-3"))]
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<u32>>,
 
     /// Give each thread a buffer, rather than each CPU; threads that start later are not recorded

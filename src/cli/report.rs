@@ -56,11 +56,12 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if let Some((_, key)) = args.sort.iter().enumerate().find(|&(index, key)| args.sort[..index].contains(key)) {
         bail!(Usage(format!("--sort names {} twice", key.name())));
     }
+    let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
     if args.perf.are_given() {
-        return args.perf.run(&args.session, &args.sort, search);
+        return args.perf.run(&args.session, keys, search);
     }
     let input = args.events.open(&args.session)?;
-    if args.events.apply_to(&input.recording) {
+    if args.events.replace_trace(&input.recording) {
         if !args.sort.is_empty() || args.order.is_some() {
             bail!("--sort and --order are for trace, and the recording has none; leave them out to count its events");
         }
@@ -70,7 +71,6 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         return args.events.report(input, &args.session, search, args.json);
     }
     let session = args.session.session(input.recording, search)?.without_sample_times();
-    let keys = if args.sort.is_empty() { DEFAULT_KEYS } else { &args.sort };
     let (counter, outcome) = session.count_report(ReportRequest { keys, shows_inlining: args.inline });
     if outcome.totals.instructions > 0 {
         let report = Report::new(counter, keys, args.order.unwrap_or(RowOrder::Own));

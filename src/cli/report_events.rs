@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::filters::time_span;
-use super::input::SessionArgs;
+use super::input::{SessionArgs, program_of_events};
 use super::outcome::{announce, conclude_input, note};
 use super::search::SearchArgs;
 use super::times::seconds;
@@ -24,15 +24,17 @@ use crate::session::{Filter, LiveEvent, follow_pipe};
 /// How many begins may wait for their ends in a report by intervals, which can run for days.
 const MOST_OPEN_BEGINS: usize = 1 << 16;
 
+const ONLY_FOR_TRACE: [&str; 4] = ["sort", "order", "inline", "short"];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tracepoints and ordinary samples")]
 pub struct ReportEventArgs {
     /// Count these by process and event, and leave the trace out [default if there is no trace]
-    #[arg(long, conflicts_with_all = ["sort", "order"])]
+    #[arg(long, conflicts_with_all = ONLY_FOR_TRACE)]
     no_itrace: bool,
 
     /// Sum the time from each BEGIN event to its END, in the same thread or with the same FIELD
-    #[arg(long, value_name = "BEGIN,END[,FIELD]", conflicts_with_all = ["sort", "order"])]
+    #[arg(long, value_name = "BEGIN,END[,FIELD]", conflicts_with_all = ONLY_FOR_TRACE)]
     pair: Option<Pairing>,
 
     /// Give each value of this field of BEGIN its own row, such as a system call's id
@@ -40,7 +42,7 @@ pub struct ReportEventArgs {
     split: Option<String>,
 
     /// Print a table for each interval of this length; from a pipe, as soon as it is over
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = ["sort", "order", "inline", "short"])]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = ONLY_FOR_TRACE)]
     interval: Option<Duration>,
 }
 
@@ -54,7 +56,7 @@ impl ReportEventArgs {
     }
 
     /// Whether the report is about events, rather than about trace.
-    pub fn apply_to(&self, recording: &Recording) -> bool {
+    pub fn replace_trace(&self, recording: &Recording) -> bool {
         let has_samples = recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
         self.are_asked_for() || has_samples && !recording.has_trace()
     }
@@ -63,12 +65,9 @@ impl ReportEventArgs {
         self.no_itrace || self.pair.is_some() || self.interval.is_some()
     }
 
-    pub fn report(&self, input: Input, args: &SessionArgs, search: &SearchArgs, json: bool) -> Result<()> {
+    pub fn report(&self, mut input: Input, args: &SessionArgs, search: &SearchArgs, json: bool) -> Result<()> {
+        let program = program_of_events(&mut input, search);
         let Input { mut recording, mut rest } = input;
-        let program = match rest {
-            Some(_) => Program::live(&mut recording, search.options()),
-            None => Program::new(&recording, search.options()),
-        };
         let Some(perf) = recording.perf.as_ref().filter(|perf| perf.sample_count > 0 || rest.is_some()) else {
             conclude_input(&recording, args.strict())?;
             bail!("the recording has no tracepoints or ordinary samples");

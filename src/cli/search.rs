@@ -11,10 +11,12 @@ use super::overwrite::protect;
 use super::perf::cache::{self, UnpackedCache};
 use crate::image::{SearchOptions, SharedSymdirIndex, check_kallsyms};
 
+pub const HEADING: &str = "Finding binaries";
+
 // These are not clap's global options, which would keep only the last `--symdir` around a command's
 // name, and would be offered by commands that need no binaries.
 #[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Finding binaries")]
+#[command(next_help_heading = HEADING)]
 pub struct SearchArgs {
     /// Look for binaries under this copy of the traced machine's root
     #[arg(long, value_name = "DIR")]

@@ -122,7 +122,7 @@ pub fn why_nothing_decoded(Outcome { input, totals, .. }: &Outcome<'_>) -> Optio
     } else if !has_declared_bytes {
         Some("the frames hold no bytes under the trace ID of any CPU")
     } else if totals.lost_atoms() > 0 {
-        Some("the trace was read, but none of the code that it ran could be")
+        Some("the trace was read, but none of the code that it ran could be found")
     } else if totals.synced_sources == 0 {
         Some("the trace has no sync point (A-sync) to start from")
     } else {

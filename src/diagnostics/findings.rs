@@ -150,7 +150,9 @@ fn followed_losses(input: &DecodeInput, totals: &DecodeTotals) -> Vec<Finding> {
     for (finding, callers) in followed.iter_mut().zip(hidden_callers.into_values()).filter(|(_, it)| !it.is_empty()) {
         let more = if callers.len() > 3 { " and others" } else { "" };
         let names = Vec::from_iter(callers.into_iter().take(3)).join(", ");
-        finding.what += &format!("; with the return stack on, the loss may include code of {names}{more}");
+        // What an unknown return says is about the return stack already.
+        let reason = if finding.cause == LossCause::UnknownReturn.name() { "" } else { "with the return stack on, " };
+        finding.what += &format!("; {reason}the loss may include code of {names}{more}");
     }
     followed.sort_by_key(|finding| Reverse(finding.amount.map(|amount| (amount.atoms, amount.times))));
     followed

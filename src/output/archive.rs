@@ -27,7 +27,10 @@ impl ArchiveWriter {
     /// Fails if anything but an empty folder is at `target`.
     pub fn create(target: &Path) -> io::Result<Self> {
         if target.symlink_metadata().is_ok() && !target.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists, and is no empty folder"));
+            return Err(io::Error::new(
+                io::ErrorKind::AlreadyExists,
+                "it exists, and is no empty folder; remove it, or name another with -o",
+            ));
         }
         let target = target.canonicalize().unwrap_or_else(|_| target.to_owned());
         let beside = target.parent().unwrap_or(&target);

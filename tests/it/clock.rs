@@ -77,3 +77,20 @@ fn without_records_to_fit_only_a_given_frequency_makes_time() {
         .mentions("is not used: the trace has no timestamps");
     recorded.run("calls --timestamp-frequency 0").exits(2).mentions("give a frequency");
 }
+
+#[test]
+fn recordings_that_are_counted_side_by_side_get_time_too() {
+    let recorded = sleepers(Timestamps::OwnClock);
+    let profile = |jobs: usize| {
+        let options = "--format bolt --time 2% --timestamp-frequency fit";
+        recorded.run(&format!("profile --symfs sysroot -i perf.data perf.data {options} -j{jobs}")).exits(0).stdout
+    };
+    assert!(profile(1).starts_with("F ") && profile(2) == profile(1));
+}
+
+#[test]
+fn the_advice_on_cycle_counts_is_for_the_trace_at_hand() {
+    for (fixture, event) in [("pingpong", "cs_etm/cycacc/"), ("calculator-x86", "intel_pt/cyc/")] {
+        Recorded::fixture(fixture).run("calls --symfs sysroot --clock cycles").exits(1).mentions(event);
+    }
+}

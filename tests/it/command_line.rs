@@ -84,3 +84,61 @@ fn a_strict_run_with_a_loss_leaves_no_file() {
         assert!(!recorded.folder().join("out").exists(), "{command}");
     }
 }
+
+#[test]
+fn an_argument_that_a_command_lacks_gets_the_one_that_does_its_job() {
+    let recorded = Recorded::fixture("sort");
+    for (arguments, advice) in [
+        ("report perf.data", "`csdecode report -i perf.data`"),
+        ("calls main", "`csdecode calls --function main`"),
+        ("report -o out", "`report` has no option -o; it prints to standard output"),
+        ("calls --output=out", "it prints to standard output"),
+        ("script -p 1", "use --pid"),
+        ("report -p 1", "use --pid"),
+        ("script -t 1", "use --tid"),
+        ("report --function main", "use --symbols"),
+        ("report --format json", "use --json"),
+        ("annotate main -P", "use --full-source-path"),
+        ("diff -i perf.data", "`csdecode diff OLD NEW`"),
+        ("calls --last 3", "the commands that have it are: script, postmortem"),
+        ("-i perf.data report", "-i goes after the command's name"),
+        ("record -g true", "call stacks are worked out"),
+        ("export", "perfetto, flamegraph, folded, lcov"),
+        ("profile", "clang, gcc, bolt"),
+        ("report --symfs sysroot --pid sort", "its name with --comms"),
+        ("report --symfs sysroot --cpu 3-1", "a range such as 0-3"),
+    ] {
+        let refusal = recorded.run(arguments).exits(2).mentions(advice);
+        assert_eq!(refusal.stderr.lines().count(), 1, "{arguments}");
+    }
+    assert!(!recorded.run("info -p 1").exits(2).stderr.contains("--pid"));
+    recorded.run("report --sotr sym").exits(2).mentions("--sort");
+    recorded.run("report -j 0").exits(2).mentions("from 1 up");
+    recorded.run("report -i .").exits(1).mentions("name the recording in it, ./perf.data");
+}
+
+#[test]
+fn every_command_that_shows_source_takes_the_same_options_for_it() {
+    let recorded = Recorded::fixture("sort");
+    for command in ["annotate main", "postmortem --last 1", "script --itrace=i1000 -F +srcline"] {
+        let run = |options: &str| recorded.run(&format!("{command} --symfs sysroot {options}")).exits(0);
+        assert!(!run("").stdout.contains("programs/"), "{command}");
+        assert!(run("--full-source-path").stdout.contains("programs/"), "{command}");
+        run("--source-dir typo").mentions("--source-dir typo: ");
+    }
+}
+
+#[test]
+fn a_missing_folder_for_the_output_is_found_before_any_input_is_read() {
+    let recorded = Story::default().record();
+    for command in ["profile --format bolt", "merge", "export --format lcov", "archive"] {
+        let refusal = recorded.run(&format!("{command} -i absent -o no/out")).exits(1).mentions("cannot write no/out");
+        assert!(!refusal.stderr.contains(".csdecode"), "{command}");
+    }
+}
+
+#[test]
+fn a_wrong_filter_is_not_blamed_on_each_of_several_recordings() {
+    let command = "profile --format bolt --symfs sysroot -i perf.data perf.data --tid main";
+    assert!(!Recorded::fixture("sort").run(command).exits(2).mentions("--tid").stderr.contains("skipped"));
+}

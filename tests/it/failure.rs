@@ -206,4 +206,6 @@ fn a_full_disk_is_an_error() {
             recorded.command("script --symfs sysroot --itrace=i1i --piece-size 999").stdout(full).output().unwrap();
         fails_with(output.into(), 1, "No space left");
     }
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    fails_with(one_round().record().command("--help").stdout(full).output().unwrap().into(), 1, "No space left");
 }

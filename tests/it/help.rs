@@ -37,6 +37,22 @@ fn the_help_fits_a_screen() {
 }
 
 #[test]
+fn every_command_has_the_compact_layout_with_its_own_options_first() {
+    let recorded = Story::default().record();
+    let help = |command: &str| recorded.run(&format!("{command} --help")).clean().stdout;
+    let option_alone = Regex::new(r"(?m)^  (-\w, |    )--[\w-]+( \S+)?$").unwrap();
+    for command in commands(&recorded) {
+        assert_eq!(option_alone.find(&help(&command)).map(|found| found.as_str()), None, "{command}");
+    }
+    assert!(help("export").contains("flamegraph  An SVG flame graph"));
+    for (command, own) in [("calls", "--min-duration <"), ("script", "--show-lost-events"), ("inject", "--strip")] {
+        let help = help(command);
+        let places = [own, "Finding binaries", "Filters", "Decoding", "Raw captures"].map(|it| help.find(it).unwrap());
+        assert!(places.is_sorted(), "{help}");
+    }
+}
+
+#[test]
 fn an_option_has_one_letter_and_one_kind_of_value_in_all_commands() {
     let recorded = Story::default().record();
     let option = Regex::new(r"(?m)^  (?:(-\w), |    )(--[\w-]+)( <| \[<)?").unwrap();

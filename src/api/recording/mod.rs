@@ -37,7 +37,7 @@ impl Recording {
     ///
     /// # Errors
     ///
-    /// If nothing can be read, or there is no CoreSight trace. A file that is damaged in part
+    /// If nothing can be read, or there is no CoreSight or Intel PT trace. A file that is damaged in part
     /// opens, and has [`Self::defects`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
         OpenOptions::new().open(path)

@@ -86,7 +86,7 @@ pub enum OpenErrorKind {
     Io(io::ErrorKind),
     /// It is no recording, is of an unsupported form, or is past a limit or beyond repair.
     Invalid,
-    /// It is a recording, but has no CoreSight trace.
+    /// It is a recording, but has no CoreSight or Intel PT trace.
     NoTrace,
 }
 

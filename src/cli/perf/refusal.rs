@@ -25,6 +25,26 @@ const COMMANDS: &[Refused] = &[
 /// By command. Those under `""` are refused in all.
 const OPTIONS: &[(&str, &[Refused])] = &[
     (
+        "record",
+        &[
+            ("-g --call-graph", "call stacks are worked out from the trace when it is decoded; leave it out"),
+            ("-F --freq -c --count", "trace and tracepoints are recorded whole, and not sampled; leave it out"),
+            ("-t --tid", "record the thread's process with -p, and choose the thread with --tid when decoding"),
+            ("-z --compression-level", "compress the file afterwards; zstd, gzip and bzip2 are read as they are"),
+            (
+                "-T --timestamp --sample-cpu --switch-events --buildid-mmap --buildid-all",
+                "what a decode needs is always recorded; leave it out",
+            ),
+            ("-N --no-buildid-cache", "no cache is written; leave it out"),
+            ("--all-user --all-kernel", "end the event with u or k, as in -e cs_etm//u"),
+            ("-q --quiet", "the notes go to standard error, which `2> /dev/null` drops"),
+            (
+                "-D --delay -G --cgroup -u --uid -k --clockid -i --no-inherit --overwrite --switch-output --threads",
+                "record with perf itself, whose files are read too",
+            ),
+        ],
+    ),
+    (
         "script",
         &[
             (
@@ -118,7 +138,7 @@ const OPTIONS: &[(&str, &[Refused])] = &[
                 "every instruction is shown with its line and its exact count; leave it out",
             ),
             (
-                "-P --full-paths --skip-missing --group --asm-raw --data-type --type-stat --insn-stat --skip-empty \
+                "--skip-missing --group --asm-raw --data-type --type-stat --insn-stat --skip-empty \
                  --code-with-type",
                 USE_PERF,
             ),
@@ -144,7 +164,8 @@ const OPTIONS: &[(&str, &[Refused])] = &[
                 "`csdecode info` says what was found and what was lost",
             ),
             ("-q --quiet", "a run without losses is silent; leave it out"),
-            ("--tui --gtk --stdio-color -p --paginate", "the output is always plain text; leave it out"),
+            ("--tui --gtk --stdio-color", "the output is always plain text; leave it out"),
+            ("-p --paginate", "there is no pager"),
             (
                 "--objdump --addr2line --addr2line-style --unwind-style -M --disassembler-style --exec-path",
                 "no other program or unwinder is used; leave it out",

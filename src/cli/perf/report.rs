@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 
 use crate::analysis::report::SortKey;
 use crate::cli::choices::{asks_for_choices, print_choices};
-use crate::cli::diff::percent;
 use crate::cli::input::SessionArgs;
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::{Usage, announce, conclude, note, require_trace};
 use crate::cli::search::SearchArgs;
+use crate::cli::values::percent;
 use crate::code::Location;
 use crate::diagnostics::Conclusion;
 use crate::output::dump::{self, Selection, perf_layout};
@@ -17,7 +17,6 @@ use crate::output::{Destination, OutBuf};
 use crate::process::Thread;
 use crate::session::SampleRequest;
 
-const DEFAULT_KEYS: &[SortKey] = &[SortKey::Comm, SortKey::Dso, SortKey::Sym];
 const NOT_WITH_SAMPLES: [&str; 6] = ["json", "order", "inline", "short", "no_itrace", "pair"];
 const NOT_IN_A_DUMP: [&str; 9] = ["sort", "pid", "tid", "comms", "cpu", "dsos", "symbols", "addr_range", "time"];
 
@@ -58,7 +57,7 @@ impl PerfReportArgs {
         } else if self.dump_raw_trace {
             dump(args)
         } else {
-            self.print_tables(args, if keys.is_empty() { DEFAULT_KEYS } else { keys }, search)
+            self.print_tables(args, keys, search)
         }
     }
 

@@ -68,6 +68,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     args.format_options.check(args.format)?;
     let asked = args.format.map(|consumer| args.format_options.format(consumer));
     asked.map(|format| args.output.check(format)).transpose()?;
+    args.output.require_folder()?;
     let choice = args.choice.open(search)?;
     let (mut sum, lists) = args.add_up(&choice, asked)?;
 

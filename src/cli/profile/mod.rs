@@ -25,14 +25,14 @@ use super::search::SearchArgs;
 use crate::analysis::profile::{BranchLists, ProfileSum};
 use crate::diagnostics::Conclusion;
 use crate::input::Recording;
-use crate::session::{ProcessTest, Session, for_each_recording};
+use crate::session::{ProcessTest, for_each_recording};
 
 /// Count every range and taken branch, as a profile for a compiler or BOLT
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csdecode profile -i perf.data --format clang --binary-file myapp -o myapp.prof")]
 pub struct Args {
     /// A recording or simpleperf's branch lists, - for standard input, or @LIST for a file with a path on each line; several are summed
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data", num_args = 1..)]
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", num_args = 1.., display_order = 0)]
     input: Vec<PathBuf>,
 
     /// Which tool will read the profile
@@ -62,6 +62,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     args.format_options.check(Some(args.format))?;
     let format = args.format_options.format(args.format);
     args.output.check(format)?;
+    args.output.require_folder()?;
     let inputs = expand_lists(&args.input)?;
     inputs.iter().try_for_each(|input| args.output.refuse_to_overwrite(input))?;
     let choice = args.choice.open(search)?;
@@ -187,9 +188,7 @@ impl Args {
         let is_excluded = self.exclusions.test(&recording);
         let excludes = (!self.exclusions.is_empty()).then_some::<ProcessTest<'_>>(&is_excluded);
         let input = self.run.decode_input(recording, &choice.search, false);
-        // Recordings that are counted side by side would fight over the progress bar.
-        let session = if jobs == self.run.jobs() { self.run.session_of(input) } else { Session::new(input) };
-        let session = self.filters.apply_to(session)?.without_sample_times();
+        let session = self.filters.apply_to(self.run.session_among_many(input, jobs))?.without_sample_times();
         let outcome = match format {
             OutputFormat::Counts(kind) => {
                 let (binaries, outcome) = if self.output.like_simpleperf {

@@ -59,6 +59,11 @@ impl OutputArgs {
         Ok(())
     }
 
+    /// A folder of profiles is made if need be, but the folder of a single file is not.
+    pub fn require_folder(&self) -> Result<()> {
+        if self.is_folder() { Ok(()) } else { overwrite::require_folder_of(&self.output) }
+    }
+
     pub fn refuse_to_overwrite(&self, input: &Path) -> Result<()> {
         overwrite::refuse_to_overwrite(input, &self.output)
     }

@@ -1,7 +1,6 @@
 //! The options that say which samples are made and what their lines show.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use anyhow::Error;
 
@@ -10,6 +9,8 @@ use crate::base::Architecture;
 use crate::cli::choices::{self, Choice, asks_for_choices};
 use crate::cli::itrace::{self, Itrace};
 use crate::cli::outcome::Usage;
+use crate::cli::sources::SourceArgs;
+use crate::cli::values::count;
 use crate::decode::DecodeInput;
 use crate::output::fields::{
     EventClass, Field, FieldChange, FieldChoice, Fields, LineStyle, ReferenceLine, TimeOrigin,
@@ -43,7 +44,7 @@ pub struct ContentArgs {
     call_ret_trace: bool,
 
     /// Show only each thread's last N samples of trace, among those that pass the filters
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub last: Option<NonZeroUsize>,
 
     /// Write a JSON object on each line
@@ -82,13 +83,8 @@ pub struct ContentArgs {
     #[arg(long, overrides_with = "inline")]
     no_inline: bool,
 
-    /// Show the whole path in srcline
-    #[arg(long)]
-    full_source_path: bool,
-
-    /// Look for the files of srccode in this folder first; may be repeated
-    #[arg(long, value_name = "DIR")]
-    source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -135,9 +131,7 @@ impl ContentArgs {
 
     /// The style that the lines of trace and of other events share.
     pub fn style(&self, content: &Content) -> LineStyle {
-        let folders = self.source_dir.clone();
-        let sources =
-            Sources { full_paths: self.full_source_path, inlines: !self.no_inline, folders, ..Sources::default() };
+        let sources = Sources { inlines: !self.no_inline, ..self.sources.open() };
         let reference =
             self.reltime.then_some(ReferenceLine::First).or(self.deltatime.then_some(ReferenceLine::Previous));
         LineStyle {

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 
+use crate::cli::input::program_of_events;
 use crate::cli::outcome::{conclude_input, note, require_trace};
 use crate::cli::search::SearchArgs;
-use crate::code::Program;
 use crate::diagnostics::why_no_events;
 use crate::input::{Input, Recording};
 use crate::output::events::{EventOptions, EventPrinter, write_header};
@@ -85,11 +85,9 @@ impl EventRequest<'_> {
         self.args.no_itrace || has_events && !recording.has_trace()
     }
 
-    pub fn run(&self, Input { mut recording, rest }: Input, search: &SearchArgs) -> Result<()> {
-        let mut program = match rest {
-            Some(_) => Program::live(&mut recording, search.options()),
-            None => Program::new(&recording, search.options()),
-        };
+    pub fn run(&self, mut input: Input, search: &SearchArgs) -> Result<()> {
+        let mut program = program_of_events(&mut input, search);
+        let Input { mut recording, rest } = input;
         let printer = recording.perf.as_ref().map(|perf| EventPrinter::new(perf, self.filter, &self.options));
         if let Some(field) = printer.as_ref().and_then(|printer| printer.unrecorded_fields().iter().next()) {
             bail!("no event of the recording has the field '{}'", field.name());

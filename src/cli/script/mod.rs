@@ -9,11 +9,12 @@ use self::content::{Content, ContentArgs};
 use self::events::{EventRequest, OtherEventArgs};
 use super::choices::print_choices;
 use super::dump;
-use super::filters::{FilterArgs, time_span};
+use super::filters::{FilterArgs, TIME_NEEDS_KERNEL_TIME, time_span};
 use super::input::InputArgs;
 use super::itrace::Itrace;
-use super::outcome::{Usage, announce, conclude_input, note, note_missing_sources, require_trace};
+use super::outcome::{Usage, announce, conclude_input, note, require_trace};
 use super::search::SearchArgs;
+use super::sources::note_missing_sources;
 use crate::decode::DecodeInput;
 use crate::diagnostics::{Conclusion, why_no_samples};
 use crate::frontend::SampleTime;
@@ -129,9 +130,7 @@ impl Args {
             SampleTime::None if self.filters.time.is_some() => bail!(
                 "--time: the samples have no time, since the trace has no timestamps or --itrace=Z leaves them out"
             ),
-            SampleTime::Fixed(_) if self.filters.time.is_some() => {
-                bail!("--time: the trace's timestamps are not known to be kernel time; if they are, add T to --itrace")
-            }
+            SampleTime::Fixed(_) if self.filters.time.is_some() => bail!(TIME_NEEDS_KERNEL_TIME),
             _ => {}
         }
         let has_ordinary_samples = trace.recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);

@@ -143,7 +143,7 @@ fields! {
         [at(33, Sample, text::branch_ipc), at(52, Sample, text::instruction_ipc)], [at(44, Sample, members::ipc)];
     Trace "trace", "a tracepoint's own fields", FastPath, Recorded(SampleType::RAW),
         [at(22, Sample, text::tracepoint)], [at(50, Sample, members::tracepoint)];
-    Misc "misc", "letters for the mode of an ordinary sample or record, such as K for the kernel", Table, Always,
+    Misc "misc", "letters for the mode of a sample or record, such as K for the kernel", Table, Always,
         [at(3, Thread, text::misc)], [at(5, Thread, members::misc)];
     DataSrc "data_src", "how a sampled access to memory was served", FastPath, Recorded(SampleType::DATA_SRC),
         [at(24, Sample, text::data_source)], [at(51, Sample, members::data_source)];
