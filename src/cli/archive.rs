@@ -15,6 +15,7 @@ use crate::input::{self, Recording};
 use crate::output::STANDARD_STREAM;
 use crate::output::archive::ArchiveWriter;
 use crate::platform;
+use crate::session::Session;
 
 /// Write a folder with the recording and exactly the files that it needs, which -i then takes with no other option
 #[derive(clap::Args)]
@@ -36,9 +37,34 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let cannot_write = || format!("cannot write {}", shown(&args.output));
     let mut archive = ArchiveWriter::create(&args.output).with_context(cannot_write)?;
     let recording = args.copy_recording(&archive)?;
-    let has_samples = recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
     let session = args.input.run.session(recording, search);
+    find_needed_files(&session, args.input.run.strict)?;
+
+    let program = session.program();
+    let has_kernel_code = program.consulted_images().any(|image| !matches!(image.mapping().kind, MappingKind::User));
+    if let Some(folder) = session.recording().kcore_dir.as_ref().filter(|_| has_kernel_code) {
+        archive.add_kcore_dir(folder).with_context(cannot_write)?;
+    }
+    archive.add_images(program.consulted_images()).with_context(cannot_write)?;
+    archive.finish().with_context(cannot_write)
+}
+
+/// Makes the folder that `record` wrote into the archive `target`, without copying the recording.
+#[allow(dead_code, reason = "only hosts that can record use it")]
+pub fn complete(recorded: &Path, target: &Path, search: &SearchArgs) -> Result<()> {
+    let cannot_write = || format!("cannot write {}", shown(target));
+    let mut archive = ArchiveWriter::create(target).with_context(cannot_write)?;
+    let run = RunArgs::default();
+    let session = run.session(run.open(recorded)?, search);
+    find_needed_files(&session, false)?;
+    archive.add_images(session.program().consulted_images()).with_context(cannot_write)?;
+    archive.finish_in(recorded).with_context(cannot_write)
+}
+
+/// Has the session's program look for each file that the recording needs, and reports what is lost.
+fn find_needed_files(session: &Session, strict: bool) -> Result<()> {
     let (recording, program) = (session.recording(), session.program());
+    let has_samples = recording.perf.as_ref().is_some_and(|perf| perf.sample_count > 0);
 
     // A decode looks for just the files that the trace leads into. An ordinary sample can lie in any code.
     let conclusion = match Conclusion::of_missing_trace(recording) {
@@ -46,26 +72,14 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         Some(_) if has_samples => Conclusion::of_input(recording),
         Some(failure) => failure,
     };
-    announce(conclusion, args.input.run.strict)?;
+    announce(conclusion, strict)?;
     for image in program.loaded_images().filter(|image| has_samples && image.mapping().executable) {
         let _found_or_not = image.file();
     }
-
-    let has_kernel_code = program.consulted_images().any(|image| !matches!(image.mapping().kind, MappingKind::User));
-    if let Some(folder) = recording.kcore_dir.as_ref().filter(|_| has_kernel_code) {
-        archive.add_kcore_dir(folder).with_context(cannot_write)?;
-    }
-    archive.add_images(program.consulted_images()).with_context(cannot_write)?;
-    archive.finish().with_context(cannot_write)
+    Ok(())
 }
 
 impl Args {
-    /// The arguments of `archive -i INPUT -o OUTPUT`.
-    #[allow(dead_code, reason = "only hosts that can record use it")]
-    pub fn new(input: PathBuf, output: PathBuf) -> Self {
-        Self { output, input: InputArgs { input, run: RunArgs::default() } }
-    }
-
     /// Puts the recording into the archive, and opens it.
     fn copy_recording(&self, archive: &ArchiveWriter) -> Result<Recording> {
         let path = &self.input.input;

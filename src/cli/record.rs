@@ -91,7 +91,7 @@ pub fn run(_: &Args, _: &SearchArgs) -> Result<()> {
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     use std::io::IsTerminal;
 
-    use anyhow::{Context, bail, ensure};
+    use anyhow::{bail, ensure};
 
     use super::archive;
     use super::input::shown;
@@ -132,6 +132,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         duration: args.duration,
         flush_interval: args.flush_interval,
         kcore: args.kcore,
+        is_folder: args.kcore || args.archive,
         output,
     };
     let summary = record(&options)?;
@@ -140,9 +141,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
         notes(options.output.as_deref());
         return Ok(());
     };
-    let archived = archive::run(&archive::Args::new(recording.into(), args.output.clone()), search);
+    let archived = archive::complete(recording, &args.output, search);
     notes(Some(if archived.is_ok() { &args.output } else { recording }));
-    archived?;
-    let removed = if args.kcore { std::fs::remove_dir_all(recording) } else { std::fs::remove_file(recording) };
-    removed.with_context(|| format!("cannot remove {}", shown(recording)))
+    archived
 }

@@ -40,7 +40,7 @@ impl ArchiveWriter {
         Ok(Self { temporary, _cleanup, folder, target, written: FxHashSet::default() })
     }
 
-    /// Where the files are until the archive is finished. A recorder can write its file straight there.
+    /// Where the files are until the archive is finished.
     pub fn folder(&self) -> &ArchiveFolder {
         &self.folder
     }
@@ -92,6 +92,16 @@ impl ArchiveWriter {
         fs::rename(self.temporary.path(), &self.target)?;
         let _renamed = self.temporary.keep();
         Ok(())
+    }
+
+    /// Moves the files into a folder beside the target that holds the recording, and gives that folder the name.
+    #[allow(dead_code, reason = "only hosts that can record use it")]
+    pub fn finish_in(self, recorded: &Path) -> io::Result<()> {
+        for entry in self.temporary.path().read_dir()? {
+            let entry = entry?;
+            fs::rename(entry.path(), recorded.join(entry.file_name()))?;
+        }
+        fs::rename(recorded, &self.target)
     }
 }
 

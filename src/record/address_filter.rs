@@ -6,8 +6,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSegment, ObjectSymbol, SegmentFlags, SymbolKind};
 
-use super::event_spec::number;
 use super::kernel::KernelSymbols;
+use crate::base::text_file::number;
 
 const ACTIONS: [&str; 4] = ["filter", "start", "stop", "tracestop"];
 
@@ -17,12 +17,14 @@ pub fn is_address_filter(text: &str) -> bool {
 }
 
 /// The functions of a file by offset, or those of the kernel by address.
-struct Functions {
+struct FunctionRanges {
     named: Vec<(String, Range<u64>)>,
     all: Range<u64>,
+    /// What to do about a name that is not among them.
+    advice: &'static str,
 }
 
-impl Functions {
+impl FunctionRanges {
     fn of_file(bytes: &[u8]) -> Result<Self> {
         let file = object::File::parse(bytes)?;
         let is_code = |flags| matches!(flags, SegmentFlags::Elf { p_flags, .. } if p_flags.contains(object::elf::PF_X));
@@ -35,12 +37,14 @@ impl Functions {
         });
         let starts = segments.iter().map(|segment| segment.file_range().0);
         let ends = segments.iter().map(|segment| segment.file_range().0.saturating_add(segment.file_range().1));
-        Ok(Self { named: named.collect(), all: starts.min().unwrap_or(0)..ends.max().unwrap_or(0) })
+        let all = starts.min().unwrap_or(0)..ends.max().unwrap_or(0);
+        Ok(Self { named: named.collect(), all, advice: "give a C++ or Rust name as `nm` prints it" })
     }
 
     fn of_kernel() -> Self {
         let symbols = KernelSymbols::read();
-        Self { named: symbols.functions().map(|(name, range)| (name.into(), range)).collect(), all: symbols.text() }
+        let named = symbols.functions().map(|(name, range)| (name.into(), range)).collect();
+        Self { named, all: symbols.text(), advice: "without `@ FILE` it is looked for in /proc/kallsyms" }
     }
 
     fn find(&self, name: &str) -> Result<Range<u64>> {
@@ -49,7 +53,7 @@ impl Functions {
         match found[..] {
             _ if name == "*" => Ok(self.all.clone()),
             [only] => Ok(only.clone()),
-            [] => bail!("there is no function '{name}'; give a C++ or Rust name as `nm` prints it"),
+            [] => bail!("there is no function '{name}'; {}", self.advice),
             _ => bail!("{} functions are called '{name}'; give one as START / SIZE: {found:#x?}", found.len()),
         }
     }
@@ -70,8 +74,8 @@ fn translate_one(filter: &str) -> Result<String> {
     };
     let file = file.map(|file| fs::canonicalize(file).with_context(|| format!("cannot open {file}"))).transpose()?;
     let functions = match &file {
-        Some(file) => Functions::of_file(&fs::read(file)?)?,
-        None => Functions::of_kernel(),
+        Some(file) => FunctionRanges::of_file(&fs::read(file)?)?,
+        None => FunctionRanges::of_kernel(),
     };
     let first = number(start).map_or_else(|| functions.find(start), |address| Ok(address..address))?;
     let size = match end {
@@ -81,6 +85,7 @@ fn translate_one(filter: &str) -> Result<String> {
         None => first.end - first.start,
     };
     let place = file.map(|file| format!("@{}", file.display())).unwrap_or_default();
+    ensure!(!place.contains([' ', ',']), "the kernel takes no path with a space or a comma in it; move the file");
     if matches!(action, "start" | "stop") {
         return Ok(format!("{action} {:#x}{place}", first.start));
     }

@@ -1,6 +1,6 @@
 //! The options and the registers of CoreSight's trace units. The registers are those of Arm IHI 0064.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::pmu::{Pmu, PmuConfig};
 use crate::base::Cpu;
@@ -67,7 +67,7 @@ pub fn configure(pmu: &Pmu, terms: &str, cpus: &[Cpu], is_per_thread: bool) -> R
     let mut config = PmuConfig::default();
     pmu.apply(&mut config, terms)?;
     if let Some((term, cpu)) = unsupported(pmu, &config, cpus)? {
-        anyhow::bail!("the trace unit of CPU {} lacks '{term}'; leave that term out", cpu.0);
+        bail!("the trace unit of CPU {} lacks '{term}'; leave that term out", cpu.0);
     }
     let defaults = ["contextid", "timestamp"].into_iter().filter(|_| !is_per_thread);
     for term in defaults.filter(|term| !config.named.iter().any(|named| named.starts_with(term))).collect::<Vec<_>>() {
@@ -82,7 +82,6 @@ pub fn configure(pmu: &Pmu, terms: &str, cpus: &[Cpu], is_per_thread: bool) -> R
 
 /// The words of the AUXTRACE_INFO record.
 pub fn describe(pmu: &Pmu, config: &PmuConfig, cpus: &[Cpu], is_snapshot: bool) -> Result<Vec<u64>> {
-    ensure!(!cpus.is_empty(), "no CPU has an ETMv4 or ETE unit in sysfs; record ETMv3 and PTM with perf");
     let configr = OPTIONS.iter().filter(|option| is_on(pmu, config, option)).map(|option| option.configr).sum();
     let mut words = vec![INFO_VERSION, u64::from(pmu.kind) << 32 | cpus.len() as u64, is_snapshot.into()];
     for &cpu in cpus {

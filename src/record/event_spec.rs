@@ -49,8 +49,3 @@ impl EventSpec {
         }
     }
 }
-
-/// A decimal number, or a hexadecimal one after `0x`.
-pub fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
-}

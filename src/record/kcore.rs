@@ -39,16 +39,22 @@ pub fn joined(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
 }
 
 impl Kcore {
+    /// Fails if the code could not be saved at the end of a recording.
     pub fn open() -> Result<Self> {
         let advice = "--kcore needs root, and a kernel that has /proc/kcore and is not locked down; \
                       without it, decode with -k VMLINUX";
-        File::open(KCORE).map(Self).with_context(|| format!("cannot open {KCORE} ({advice})"))
+        let file = File::open(KCORE).with_context(|| format!("cannot open {KCORE} ({advice})"))?;
+        let are_hidden = KernelSymbols::read().text().is_empty();
+        ensure!(
+            !are_hidden,
+            "--kcore needs the kernel's addresses, which are hidden; run `sysctl kernel.kptr_restrict=1`"
+        );
+        Ok(Self(file))
     }
 
     /// Writes `kcore`, `kallsyms` and `modules` into a folder. `more_code` is code that kallsyms may not list.
     pub fn save(&self, folder: &Path, more_code: impl Iterator<Item = Range<u64>>) -> Result<()> {
         let (symbols, modules) = (KernelSymbols::read(), fs::read_to_string("/proc/modules").unwrap_or_default());
-        ensure!(!symbols.text().is_empty(), "the kernel's addresses are hidden; run `sysctl kernel.kptr_restrict=1`");
         // The code that started the kernel has been freed.
         let freed = symbols.address_of("__init_begin").unwrap_or(0)..symbols.address_of("__init_end").unwrap_or(0);
         let functions = symbols.functions().map(|(_, range)| range).filter(|range| !freed.contains(&range.start));
@@ -89,10 +95,15 @@ pub fn copy_ranges(core: &File, ranges: &[Range<u64>], out: &mut impl Write) -> 
         (start.len() + parts.len() * size_of::<ProgramHeader64<LittleEndian>>()).next_multiple_of(ALIGNMENT as usize);
     let mut offset = code_at as u64;
     for (source, address, bytes) in &parts {
-        let (word, size) = (|value| U64::new(endian, value), bytes.len() as u64);
-        let (p_offset, p_vaddr, p_paddr, p_filesz, p_memsz) =
-            (word(offset), word(*address), word(0), word(size), word(size));
-        start.extend(object::bytes_of(&ProgramHeader64 { p_offset, p_vaddr, p_paddr, p_filesz, p_memsz, ..*source }));
+        let size = bytes.len() as u64;
+        start.extend(object::bytes_of(&ProgramHeader64 {
+            p_offset: U64::new(endian, offset),
+            p_vaddr: U64::new(endian, *address),
+            p_paddr: U64::default(),
+            p_filesz: U64::new(endian, size),
+            p_memsz: U64::new(endian, size),
+            ..*source
+        }));
         offset += size;
     }
     start.resize(code_at, 0);

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use walkdir::WalkDir;
 
-use super::event_spec::number;
 use super::tasks::made_up;
+use crate::base::text_file::number;
 use crate::base::{Address, KERNEL_NAME, Pid, Tid};
 use crate::perf_data::{CpuMode, MapRecord, PerfEvent};
 

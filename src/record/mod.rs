@@ -4,10 +4,8 @@
 //! recording from start to end. The other files each gather one kind of fact that a decoder will need.
 
 mod address_filter;
-mod aux_ring;
 mod bpf;
 mod build_ids;
-mod collector;
 mod coresight;
 mod event_spec;
 mod explain;
@@ -20,12 +18,15 @@ mod output;
 mod plan;
 mod pmu;
 mod recorder;
+mod ring_reader;
 mod rings;
 mod scope;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod trace_plan;
 mod tracepoints;
+mod writer;
 
 pub use event_spec::EventSpec;
 pub use options::{RecordOptions, SnapshotMode};

@@ -26,8 +26,10 @@ pub struct RecordOptions {
     pub duration: Option<Duration>,
     /// How often trace is stopped for an instant, so that a sink without an interrupt gives it up.
     pub flush_interval: Option<Duration>,
-    /// Whether the output is a folder that also holds the kernel's code.
+    /// Whether the kernel's code is saved too, which needs a folder.
     pub kcore: bool,
+    /// Whether the output is a folder, with the recording as one of its files.
+    pub is_folder: bool,
     /// `None` for standard output.
     pub output: Option<PathBuf>,
 }

@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::address_filter::{is_address_filter, translate};
+use super::address_filter::is_address_filter;
 use super::event_spec::TraceSpec;
-use super::intel_pt::{PtCollection, SwitchRecords};
-use super::pmu::{Pmu, PmuConfig};
 use super::scope::RecordScope;
+use super::trace_plan::{TracePlan, TraceRequest, trace_spec};
 use super::tracepoints::{Tracefs, Tracepoint};
-use super::{EventSpec, RecordOptions, coresight, intel_pt};
+use super::{EventSpec, RecordOptions};
 use crate::base::Cpu;
-use crate::perf_data::{AuxTraceKind, PerfEvent, SampleType, TimeConvRecord, attr_flag, attr_offset};
+use crate::perf_data::{PerfEvent, SampleType, attr_flag, attr_offset};
 
 /// The size of `perf_event_attr` in Linux 6.3. Older kernels take it as long as the fields that they lack are 0.
 pub const ATTR_SIZE: usize = 136;
@@ -20,9 +19,6 @@ pub const ATTR_SIZE: usize = 136;
 const DUMMY: u64 = 9;
 /// The bit of `read_format` that asks how many records were lost.
 pub const READ_LOST: u64 = 1 << 4;
-
-const CORESIGHT: &str = "cs_etm";
-const INTEL_PT: &str = "intel_pt";
 
 /// What an event is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,16 +34,6 @@ pub struct PlannedEvent {
     pub role: EventRole,
     pub cpus: Vec<Cpu>,
     pub filter: Option<String>,
-}
-
-/// The trace unit's part of a plan.
-pub struct TracePlan {
-    pub pmu: Pmu,
-    config: PmuConfig,
-    cpus: Vec<Cpu>,
-    address_filter: String,
-    pub ring_size: usize,
-    pub is_snapshot: bool,
 }
 
 /// All that is to be opened. The trace event comes first, since a ring's AUX area is its owner's.
@@ -68,29 +54,16 @@ impl RecordPlan {
         // Without privilege, both rings of a CPU must fit in the 516 KiB that may be locked for each.
         let is_root = rustix::process::geteuid().is_root();
         let ring_size = options.buffers.records.unwrap_or(if is_root { 2 << 20 } else { 256 << 10 });
-        let trace_size = options.buffers.trace.unwrap_or(if is_root { 4 << 20 } else { 128 << 10 });
         let mut plan = Self { events: Vec::new(), trace: None, ring_size, tracing_data: None };
         let (addresses, expressions): (Vec<_>, Vec<_>) =
             options.filters.iter().map(String::as_str).partition(|filter| is_address_filter(filter));
 
         let devices = sys.join("bus/event_source/devices");
         if let Some(spec) = trace_spec(&options.events, &devices)? {
-            let address_filter = if addresses.is_empty() { String::new() } else { translate(&addresses.join(","))? };
-            let pmu = Pmu::find(&devices, &spec.pmu).with_context(|| no_such_pmu(&spec.pmu))?;
-            let mut cpus = scope.cpus.clone();
-            let config = if pmu.name == CORESIGHT {
-                cpus.retain(|&cpu| coresight::has_unit(&pmu, cpu));
-                ensure!(!cpus.is_empty(), "no chosen CPU has an ETMv4 or ETE unit; record ETMv3 and PTM with perf");
-                coresight::configure(&pmu, &spec.terms, &cpus, scope.is_per_thread)?
-            } else {
-                intel_pt::configure(&pmu, &spec.terms)?
-            };
-            let is_snapshot = options.snapshot.is_some();
-            plan.add_trace(
-                &spec,
-                TracePlan { pmu, config, cpus, address_filter, ring_size: trace_size, is_snapshot },
-                scope,
-            );
+            let ring_size = options.buffers.trace.unwrap_or(if is_root { 4 << 20 } else { 128 << 10 });
+            let request =
+                TraceRequest { spec: &spec, filters: &addresses, ring_size, is_snapshot: options.snapshot.is_some() };
+            plan.add_trace(&spec, TracePlan::new(&request, scope, &devices)?, scope);
         }
         if plan.trace.is_none() {
             ensure!(addresses.is_empty(), "an address filter is for trace, and only tracepoints are recorded");
@@ -194,64 +167,7 @@ impl RecordPlan {
     }
 }
 
-impl TracePlan {
-    /// Whether the head of an overwritten ring is an offset in it, and so does not count how often it has wrapped.
-    pub fn head_wraps(&self) -> bool {
-        self.pmu.name == INTEL_PT
-    }
-
-    /// The kind and the words of the AUXTRACE_INFO record.
-    pub fn describe(&self, scope: &RecordScope, time: Option<TimeConvRecord>) -> Result<(AuxTraceKind, Vec<u64>)> {
-        let Self { pmu, config, cpus, address_filter, is_snapshot, .. } = self;
-        if pmu.name == CORESIGHT {
-            return Ok((AuxTraceKind::CORESIGHT, coresight::describe(pmu, config, cpus, *is_snapshot)?));
-        }
-        let switches = match scope {
-            _ if scope.is_per_thread => SwitchRecords::None,
-            _ if scope.is_of_cpus() => SwitchRecords::OfCpus,
-            _ => SwitchRecords::OfThreads,
-        };
-        let is_per_cpu = !scope.is_per_thread;
-        let collection = PtCollection { time, switches, is_snapshot: *is_snapshot, is_per_cpu, address_filter };
-        Ok((AuxTraceKind::INTEL_PT, intel_pt::describe(pmu, &collection)))
-    }
-}
-
 /// The recorder is woken when a ring is a quarter full.
 fn watermark(ring_size: usize) -> [u8; 4] {
     u32::try_from(ring_size / 4).unwrap_or(u32::MAX).to_le_bytes()
-}
-
-/// The trace event that was named, or with no events at all, user mode on the machine's own trace unit.
-fn trace_spec(specs: &[EventSpec], devices: &Path) -> Result<Option<TraceSpec>> {
-    if specs.is_empty() {
-        let pmu = [CORESIGHT, INTEL_PT].into_iter().find(|pmu| devices.join(pmu).exists()).context(
-            "this machine offers neither CoreSight nor Intel PT, as a virtual machine seldom does. \
-             On Arm, load the coresight drivers; or name tracepoints with -e",
-        )?;
-        return Ok(Some(TraceSpec {
-            text: format!("{pmu}//u"),
-            pmu: pmu.into(),
-            terms: String::new(),
-            modifiers: "u".into(),
-        }));
-    }
-    let mut named = specs.iter().filter_map(|spec| if let EventSpec::Trace(trace) = spec { Some(trace) } else { None });
-    match (named.next(), named.next()) {
-        (Some(spec), _) if ![CORESIGHT, INTEL_PT].contains(&&*spec.pmu) => {
-            bail!("{} is not recorded; cs_etm, intel_pt and tracepoints are", spec.pmu)
-        }
-        (_, Some(_)) => bail!("only one trace event can be recorded at a time"),
-        (spec, None) => Ok(spec.cloned()),
-    }
-}
-
-fn no_such_pmu(name: &str) -> String {
-    let remedy = if name == CORESIGHT {
-        "it needs an Arm core with a trace unit, firmware that describes it, and the drivers coresight, \
-         coresight-etm4x and coresight-tmc or coresight-trbe"
-    } else {
-        "it needs an Intel processor from Broadwell on, and a virtual machine seldom has it"
-    };
-    format!("this machine has no {name} PMU: {remedy}")
 }

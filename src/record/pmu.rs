@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::event_spec::number;
+use crate::base::text_file::number;
 
 /// The attribute's words that terms go into.
 const CONFIG_WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];

@@ -13,13 +13,14 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Resource, Rlimit, Signal};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
-use super::collector::Collector;
 use super::kcore::Kcore;
-use super::output::keep_old;
+use super::output::ClearedPath;
 use super::plan::{EventRole, RecordPlan};
 use super::rings::OpenRings;
 use super::scope::RecordScope;
+use super::writer::RecordingWriter;
 use super::{RecordOptions, SnapshotMode};
+use crate::base::Escaped;
 use crate::platform::recording::HeldCommand;
 
 /// How long records may wait in a ring that is not filling. The reader of a pipe wants them soon.
@@ -105,27 +106,21 @@ pub fn record(options: &RecordOptions) -> Result<RecordSummary> {
     let mut plan = RecordPlan::new(options, &scope, Path::new("/sys"))?;
     let kcore = options.kcore.then(Kcore::open).transpose()?;
     let rings = OpenRings::open(&mut plan, &scope)?;
-    let kept_old = options.output.as_deref().map(keep_old).transpose()?.flatten();
-    let cannot_write =
-        || format!("cannot write {}", options.output.as_deref().unwrap_or(Path::new("the output")).display());
-    let collector = Collector::start(options, &plan, &scope, &rings).with_context(cannot_write)?;
-    let mut recorder = Recorder { options, hung_up: vec![false; rings.events.len()], rings, collector, signals };
-
-    if !scope.starts_at_exec {
-        // What starts or is mapped from now on gets a record from the kernel, so nothing falls between.
-        recorder.rings.enable(EventRole::SideBand)?;
-    }
-    recorder.collector.describe_present(&plan, &scope).with_context(cannot_write)?;
-    if !scope.starts_at_exec {
-        recorder.rings.enable(EventRole::Tracepoint)?;
-        recorder.rings.enable(EventRole::Trace)?;
-    }
-    let cannot_run = || format!("cannot run {}", options.command[0].display());
-    let started = held.map(|held| held.release().map(RunningCommand).with_context(cannot_run)).transpose();
-    let ran = started.and_then(|command| recorder.run(command).with_context(cannot_write));
+    let cleared = options.output.as_deref().map(ClearedPath::new).transpose()?;
+    let (mut recorder, command) = match ActiveRecording::start(options, &plan, &scope, rings, signals, held) {
+        Ok(started) => started,
+        Err(error) => {
+            // A mistyped command must not cost the user the earlier recording.
+            cleared.into_iter().for_each(ClearedPath::undo);
+            return Err(error);
+        }
+    };
+    let kept_old = cleared.and_then(|cleared| cleared.kept_old);
+    let cannot_write = || cannot_write(options);
+    let ran = recorder.run(command).with_context(cannot_write);
 
     recorder.stop(*ran.as_ref().unwrap_or(&None)).with_context(cannot_write)?;
-    let (summary, bpf) = recorder.collector.finish(recorder.rings.lost_records()).with_context(cannot_write)?;
+    let (summary, bpf) = recorder.writer.finish(recorder.rings.lost_records()).with_context(cannot_write)?;
     // The events must still be open. When the last one closes, the kernel patches its code for them out again.
     if let (Some(kcore), Some(folder)) = (kcore, &options.output) {
         kcore.save(&folder.join("kcore_dir"), bpf.code()).context("cannot save the kernel's code")?;
@@ -133,17 +128,45 @@ pub fn record(options: &RecordOptions) -> Result<RecordSummary> {
     Ok(RecordSummary { kept_old, command_status: ran?, ..summary })
 }
 
+fn cannot_write(options: &RecordOptions) -> String {
+    format!("cannot write {}", Escaped::path(options.output.as_deref().unwrap_or(Path::new("the output"))))
+}
+
 /// A recording under way.
-struct Recorder<'o> {
+struct ActiveRecording<'o> {
     options: &'o RecordOptions,
     rings: OpenRings,
     /// For each event, whether its thread and all that this started have exited.
     hung_up: Vec<bool>,
-    collector: Collector,
+    writer: RecordingWriter,
     signals: RecorderSignals,
 }
 
-impl Recorder<'_> {
+impl<'o> ActiveRecording<'o> {
+    /// Starts the output, enables the events, and lets the command run.
+    fn start(
+        options: &'o RecordOptions,
+        plan: &RecordPlan,
+        scope: &RecordScope,
+        rings: OpenRings,
+        signals: RecorderSignals,
+        held: Option<HeldCommand>,
+    ) -> Result<(Self, Option<RunningCommand>)> {
+        let mut writer = RecordingWriter::start(options, plan, scope, &rings).with_context(|| cannot_write(options))?;
+        if !scope.starts_at_exec {
+            // What starts or is mapped from now on gets a record from the kernel, so nothing falls between.
+            rings.enable(EventRole::SideBand)?;
+        }
+        writer.describe_present(plan, scope).with_context(|| cannot_write(options))?;
+        if !scope.starts_at_exec {
+            rings.enable(EventRole::Tracepoint)?;
+            rings.enable(EventRole::Trace)?;
+        }
+        let cannot_run = || format!("cannot run {}", Escaped::path(options.command[0].as_ref()));
+        let command = held.map(|held| held.release().map(RunningCommand).with_context(cannot_run)).transpose()?;
+        Ok((Self { options, hung_up: vec![false; rings.events.len()], rings, writer, signals }, command))
+    }
+
     /// Returns how the command ended, if it did.
     fn run(&mut self, mut command: Option<RunningCommand>) -> io::Result<Option<ExitStatus>> {
         let deadline = self.options.duration.and_then(|duration| Instant::now().checked_add(duration));
@@ -163,11 +186,11 @@ impl Recorder<'_> {
                 self.signals.snapshot.swap(false, Ordering::Relaxed) && self.options.snapshot.is_some();
             if wants_snapshot || is_due(flush_at) {
                 self.rings.disable(EventRole::Trace)?;
-                self.collector.collect(&mut self.rings, wants_snapshot, false)?;
+                self.writer.collect(&mut self.rings, wants_snapshot, false)?;
                 self.rings.enable(EventRole::Trace)?;
                 flush_at = next_flush();
             } else {
-                self.collector.collect(&mut self.rings, false, true)?;
+                self.writer.collect(&mut self.rings, false, true)?;
             }
         }
     }
@@ -197,8 +220,8 @@ impl Recorder<'_> {
         let has_crashed = status.is_some_and(|status| status.code().is_none());
         let saves_snapshot = self.options.snapshot.is_some_and(|mode| {
             let was_asked = self.signals.snapshot.load(Ordering::Relaxed);
-            mode == SnapshotMode::AlwaysAtExit || has_crashed || was_asked || self.collector.summary.snapshots == 0
+            mode == SnapshotMode::AlwaysAtExit || has_crashed || was_asked || self.writer.summary.snapshots == 0
         });
-        self.collector.collect(&mut self.rings, saves_snapshot, false)
+        self.writer.collect(&mut self.rings, saves_snapshot, false)
     }
 }

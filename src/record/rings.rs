@@ -6,11 +6,11 @@ use std::io;
 use anyhow::{Result, ensure};
 use rustix::io::Errno;
 
-use super::aux_ring::RingReader;
 use super::explain::{refused_event, refused_filter, refused_ring};
 use super::output::RecordOutput;
 use super::plan::{ATTR_SIZE, EventRole, READ_LOST, RecordPlan};
-use super::scope::{EventTarget, RecordScope, RingOwner};
+use super::ring_reader::RingReader;
+use super::scope::{EventTarget, RecordScope, RingHolder};
 use crate::base::Tid;
 use crate::perf_data::{AuxTraceRecord, PerfEvent, TimeConvRecord, attr_flag};
 use crate::platform::recording::{MappedRing, OpenEvent};
@@ -23,10 +23,10 @@ pub struct EventCopy {
     pub open: OpenEvent,
     pub role: EventRole,
     thread: Option<Tid>,
-    ring: RingOwner,
+    ring: RingHolder,
 }
 
-struct Ring {
+struct OpenRing {
     memory: MappedRing,
     /// The place in the list of the event that mapped it.
     mapped_by: usize,
@@ -36,7 +36,7 @@ struct Ring {
 
 /// All open events and their rings.
 pub struct OpenRings {
-    rings: BTreeMap<RingOwner, Ring>,
+    rings: BTreeMap<RingHolder, OpenRing>,
     pub events: Vec<EventCopy>,
     head_wraps: bool,
     buffer: Vec<u8>,
@@ -84,7 +84,7 @@ impl OpenRings {
                         mapped.map_err(|error| refused_ring(&error, trace.ring_size, true))?;
                     }
                     let (records, trace) = Default::default();
-                    all.rings.insert(target.ring, Ring { memory, mapped_by: all.events.len(), records, trace });
+                    all.rings.insert(target.ring, OpenRing { memory, mapped_by: all.events.len(), records, trace });
                 }
                 all.events.push(EventCopy { open, role: planned.role, thread: target.thread, ring: target.ring });
             }
@@ -143,7 +143,7 @@ impl OpenRings {
     /// Writes what the overwritten rings hold. The trace must be disabled.
     pub fn save_snapshot(&mut self, output: &mut RecordOutput) -> io::Result<()> {
         let head_wraps = self.head_wraps;
-        let take = |Ring { memory, trace, .. }: &mut Ring, buffer: &mut Vec<u8>| {
+        let take = |OpenRing { memory, trace, .. }: &mut OpenRing, buffer: &mut Vec<u8>| {
             let aux = memory.aux()?;
             Some(if head_wraps { trace.take_without_count(&aux, buffer) } else { trace.take(&aux, buffer) })
         };
@@ -154,8 +154,8 @@ impl OpenRings {
     fn write_trace(
         &mut self,
         output: &mut RecordOutput,
-        take: impl Fn(&mut Ring, &mut Vec<u8>) -> Option<u64>,
-    ) -> io::Result<Vec<RingOwner>> {
+        take: impl Fn(&mut OpenRing, &mut Vec<u8>) -> Option<u64>,
+    ) -> io::Result<Vec<RingHolder>> {
         let mut written = Vec::new();
         for (index, (&owner, ring)) in (0..).zip(&mut self.rings) {
             self.buffer.clear();

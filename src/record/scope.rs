@@ -1,16 +1,17 @@
 //! Which threads and CPUs are recorded, and whose the rings are.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
 use super::RecordOptions;
-use super::tasks::threads_of;
+use super::tasks::{process_of, threads_of};
 use crate::base::{Cpu, Pid, Tid};
 
 /// Whom a ring belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RingOwner {
+pub enum RingHolder {
     Cpu(Cpu),
     Thread(Tid),
 }
@@ -20,7 +21,7 @@ pub enum RingOwner {
 pub struct EventTarget {
     /// `None` for all that runs on the ring's CPU.
     pub thread: Option<Tid>,
-    pub ring: RingOwner,
+    pub ring: RingHolder,
 }
 
 /// What a recording covers.
@@ -49,7 +50,9 @@ impl RecordScope {
         let cpus = online.iter().copied().filter(is_chosen).collect();
         let is_of_cpus = options.all_cpus || !options.cpus.is_empty();
         let command = command.filter(|_| options.pids.is_empty() && !is_of_cpus);
-        let pids = [&options.pids[..], command.as_slice()].concat();
+        // The kernel's records will name the process, even if it was chosen by one of its threads.
+        let chosen = options.pids.iter().map(|&pid| process_of(Tid(pid.0)).unwrap_or(pid));
+        let pids = Vec::from_iter(BTreeSet::from_iter(chosen.chain(command)));
         let mut threads = Vec::new();
         for &pid in &pids {
             let own = threads_of(pid);
@@ -57,7 +60,6 @@ impl RecordScope {
             threads.extend(own);
         }
         threads.sort_unstable();
-        threads.dedup();
         Ok(Self { online, cpus, pids, threads, is_per_thread: options.per_thread, starts_at_exec: command.is_some() })
     }
 
@@ -67,18 +69,18 @@ impl RecordScope {
 
     /// Where to open an event that works on these CPUs.
     pub fn targets(&self, cpus: &[Cpu]) -> Vec<EventTarget> {
-        let on_cpus = |thread| cpus.iter().map(move |&cpu| EventTarget { thread, ring: RingOwner::Cpu(cpu) });
+        let on_cpus = |thread| cpus.iter().map(move |&cpu| EventTarget { thread, ring: RingHolder::Cpu(cpu) });
         if self.is_of_cpus() {
             on_cpus(None).collect()
         } else if self.is_per_thread {
-            self.threads.iter().map(|&tid| EventTarget { thread: Some(tid), ring: RingOwner::Thread(tid) }).collect()
+            self.threads.iter().map(|&tid| EventTarget { thread: Some(tid), ring: RingHolder::Thread(tid) }).collect()
         } else {
             self.threads.iter().flat_map(|&tid| on_cpus(Some(tid))).collect()
         }
     }
 }
 
-impl RingOwner {
+impl RingHolder {
     pub fn cpu(self) -> Option<Cpu> {
         if let Self::Cpu(cpu) = self { Some(cpu) } else { None }
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::pmu::names_in;
-use crate::base::{Address, Pid, Tid};
+use crate::base::{Address, Pid, Tid, text_file};
 use crate::perf_data::{CommRecord, CpuMode, FileIdentity, MapDetails, MapRecord, PerfEvent, RecordOrigin, TaskRecord};
 
 fn numbers_in(folder: &str) -> Vec<i32> {
@@ -19,6 +19,13 @@ pub fn all_processes() -> Vec<Pid> {
 
 pub fn threads_of(pid: Pid) -> Vec<Tid> {
     numbers_in(&format!("/proc/{}/task", pid.0)).into_iter().map(Tid).collect()
+}
+
+/// The process that a thread belongs to. `/proc` lists only processes, but answers to any thread's ID.
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{}/status", tid.0)).ok()?;
+    let number = text_file::lines(&status).find_map(|line| line.strip_prefix(b"Tgid:"))?;
+    str::from_utf8(number).ok()?.trim().parse().ok().map(Pid)
 }
 
 /// Where a record that the recorder makes up is from. Its time is before all others.

@@ -6,11 +6,11 @@ use std::fs;
 use object::{Object, ObjectSegment};
 use tempfile::TempDir;
 
-use super::aux_ring::{RingMemory, RingReader};
 use super::kcore::{copy_ranges, joined};
 use super::kernel::KernelSymbols;
 use super::options::BufferSizes;
 use super::plan::RecordPlan;
+use super::ring_reader::{RingMemory, RingReader};
 use super::scope::RecordScope;
 use super::{EventSpec, RecordOptions, address_filter, explain, tasks};
 use crate::base::{Cpu, Pid, Tid};
@@ -229,6 +229,13 @@ fn an_address_filter_takes_functions_by_name() {
     assert_eq!(translated("tracestop main / 8"), Ok(format!("stop 0x600/0x8@{}", path.display())));
     assert!(translated("filter main").unwrap().starts_with("filter 0x600/0x"));
     assert!(translated("filter absent").unwrap_err().contains("no function 'absent'"));
+
+    let refusal = |filter: &str| format!("{:#}", address_filter::translate(filter).unwrap_err());
+    assert!(refusal("filter not_in_any_kernel").contains("without `@ FILE`"));
+    let folder = TempDir::new().unwrap();
+    let spaced = folder.path().join("my app");
+    fs::copy(PROGRAM, &spaced).unwrap();
+    assert!(refusal(&format!("filter main @ {}", spaced.display())).contains("a space"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![cfg(all(target_os = "linux", any(target_arch = "aarch64", target_arch = "x86_64")))]
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 
 use crate::command::{CSDECODE, Outcome, Recorded};
@@ -61,7 +62,32 @@ fn an_archive_is_all_that_a_recording_with_its_binaries_leaves() {
     assert_eq!(counts(&folder, "run"), [("dd".into(), 20)]);
     assert!(folder.folder().join("run/sysroot").read_dir().unwrap().next().is_some());
     assert_eq!(folder.folder().read_dir().unwrap().count(), 1);
+    assert_eq!(folder.folder().join("run").metadata().unwrap().mode() & 0o077, 0, "others may read the recording");
     folder.run(&command).exits(1).mentions("run/ exists");
+}
+
+#[test]
+fn a_command_that_cannot_run_leaves_the_earlier_recording_in_its_place() {
+    let Some(folder) = folder_if_allowed() else { return };
+    folder.run(&format!("record {WRITES} -- {}", writer(5))).exits(0);
+    for options in ["", "", "-o new.data", "--archive -o run"] {
+        folder.run(&format!("record {WRITES} {options} -- ./absent")).exits(1).mentions("cannot run ./absent");
+    }
+    assert_eq!(counts(&folder, "perf.data"), [("dd".into(), 5)]);
+    assert_eq!(folder.folder().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_threads_id_stands_for_its_process() {
+    let Some(folder) = folder_if_allowed() else { return };
+    let record = || {
+        let own_folder = std::fs::read_link("/proc/thread-self").unwrap();
+        let tid = own_folder.file_name().unwrap().display();
+        folder.run(&format!("record -e syscalls:sys_enter_reboot -p {tid} --duration 0.01")).exits(0);
+    };
+    std::thread::scope(|scope| scope.spawn(record).join().unwrap());
+    let records = folder.run("script --show-mmap-events").exits(0).stdout;
+    assert!(records.contains(&format!("PERF_RECORD_MMAP2 {0}/{0}:", std::process::id())), "{records}");
 }
 
 #[test]

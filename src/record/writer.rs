@@ -21,7 +21,7 @@ use crate::perf_data::{
 };
 
 /// A recording's output, with what has been learnt from the records that went into it.
-pub struct Collector {
+pub struct RecordingWriter {
     output: RecordOutput,
     /// The event whose form the made-up records have. It has no ID, which tells readers that they are made up.
     made_up_event: PerfEvent,
@@ -32,7 +32,7 @@ pub struct Collector {
     pub summary: RecordSummary,
 }
 
-impl Collector {
+impl RecordingWriter {
     /// Starts the output, and describes the trace.
     pub fn start(options: &RecordOptions, plan: &RecordPlan, scope: &RecordScope, rings: &OpenRings) -> Result<Self> {
         let (mut features, mut build_ids) = (describe_machine(plan, scope), BuildIdList::default());
@@ -42,7 +42,7 @@ impl Collector {
         }
         build_ids.write_into(&mut features);
         let events: Vec<_> = plan.events.iter().map(|planned| planned.event.clone()).collect();
-        let mut output = RecordOutput::start(options.output.as_deref(), options.kcore, &events, features)?;
+        let mut output = RecordOutput::start(options.output.as_deref(), options.is_folder, &events, features)?;
 
         if let Some(trace) = &plan.trace {
             let (mut records, time) = (Vec::new(), rings.time_conversion());
@@ -118,9 +118,12 @@ impl Collector {
             RecordKind::SAMPLE => self.summary.samples += 1,
             RecordKind::LOST => self.summary.lost_records += word(1),
             RecordKind::AUX if word(2) & aux_flag::TRUNCATED != 0 => {
-                let never_started = word(0) == 0 && word(1) == 0;
-                *if never_started { &mut self.summary.failed_starts } else { &mut self.summary.full_trace_buffers } +=
-                    1;
+                // Trace that never started has neither an offset nor a size.
+                if word(0) == 0 && word(1) == 0 {
+                    self.summary.failed_starts += 1;
+                } else {
+                    self.summary.full_trace_buffers += 1;
+                }
             }
             RecordKind::MMAP2 => MapRecord::parse(record).iter().for_each(|it| self.build_ids.add_mapping(it)),
             RecordKind::BPF_EVENT => self.bpf.follow(&record.bytes[RECORD_HEADER_SIZE..]),
