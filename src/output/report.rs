@@ -8,8 +8,47 @@ use serde::ser::{SerializeMap, Serializer};
 use crate::analysis::report::{KeyValue, Report, ReportRow};
 use crate::output::table::column_widths;
 
-const HEADINGS: [&str; 10] =
-    ["self%", "self", "incl%", "incl", "branches", "incl-br", "calls", "incl-calls", "called", "jumped-to"];
+/// A column of counts in the table.
+struct CountColumn {
+    heading: &'static str,
+    count: fn(&ReportRow) -> u64,
+    /// Whether the count is shown as a share of all instructions.
+    is_share: bool,
+}
+
+impl CountColumn {
+    const fn of(heading: &'static str, count: fn(&ReportRow) -> u64) -> Self {
+        Self { heading, count, is_share: false }
+    }
+
+    fn cell(&self, row: &ReportRow, all_instructions: u64) -> String {
+        let count = (self.count)(row);
+        if self.is_share {
+            format!("{:.2}%", 100.0 * count as f64 / all_instructions.max(1) as f64)
+        } else {
+            count.to_string()
+        }
+    }
+}
+
+const OWN: CountColumn = CountColumn::of("self", |row| row.own.run.instructions);
+const OWN_SHARE: CountColumn = CountColumn { heading: "self%", is_share: true, ..OWN };
+const INCLUSIVE: CountColumn = CountColumn::of("incl", |row| row.inclusive.instructions);
+const INCLUSIVE_SHARE: CountColumn = CountColumn { heading: "incl%", is_share: true, ..INCLUSIVE };
+const CALLED: CountColumn = CountColumn::of("called", |row| row.own.called);
+
+const ALL_COLUMNS: &[CountColumn] = &[
+    OWN_SHARE,
+    OWN,
+    INCLUSIVE_SHARE,
+    INCLUSIVE,
+    CountColumn::of("branches", |row| row.own.run.branches),
+    CountColumn::of("incl-br", |row| row.inclusive.branches),
+    CountColumn::of("calls", |row| row.own.run.calls),
+    CountColumn::of("incl-calls", |row| row.inclusive.calls),
+    CALLED,
+    CountColumn::of("jumped-to", |row| row.own.jumped_to),
+];
 
 /// Which of the counts a table shows.
 #[derive(Clone, Copy)]
@@ -20,16 +59,16 @@ pub enum ReportForm {
 }
 
 impl ReportForm {
-    /// Places in [`HEADINGS`].
-    fn columns(self) -> &'static [usize] {
+    fn columns(self) -> &'static [CountColumn] {
         match self {
-            Self::Full => &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9],
-            Self::Short => &[0, 2, 8],
+            Self::Full => ALL_COLUMNS,
+            Self::Short => &[OWN_SHARE, INCLUSIVE_SHARE, CALLED],
         }
     }
 }
 
 impl ReportRow {
+    /// The counts under their names in JSON.
     fn counts(&self) -> [(&'static str, u64); 8] {
         let Self { own, inclusive, .. } = self;
         [
@@ -45,14 +84,7 @@ impl ReportRow {
     }
 
     fn cells(&self, all_instructions: u64, form: ReportForm) -> Vec<String> {
-        let mut cells = Vec::new();
-        for (index, (_, count)) in self.counts().into_iter().enumerate() {
-            if index < 2 {
-                cells.push(format!("{:.2}%", 100.0 * count as f64 / all_instructions.max(1) as f64));
-            }
-            cells.push(count.to_string());
-        }
-        let counts = form.columns().iter().map(|&column| std::mem::take(&mut cells[column]));
+        let counts = form.columns().iter().map(|column| column.cell(self, all_instructions));
         counts.chain(self.values.iter().map(ToString::to_string)).collect()
     }
 }
@@ -68,7 +100,7 @@ impl Report {
         let headings = form
             .columns()
             .iter()
-            .map(|&column| HEADINGS[column])
+            .map(|column| column.heading)
             .chain(self.keys.iter().map(|key| key.name()))
             .map(str::to_owned)
             .collect();

@@ -66,6 +66,17 @@ fn how_a_list_was_saved_changes_nothing() {
 }
 
 #[test]
+fn how_a_profile_was_saved_changes_nothing() {
+    let recorded = fleet();
+    for format in ["autofdo", "llvm", "bolt"] {
+        let written = profile(&recorded, &format!("--format {format} -i 3.data")).exits(0).stdout;
+        for saved in as_editors_save(&written) {
+            assert_eq!(recorded.put("saved", &saved).run("merge saved").clean().stdout, written);
+        }
+    }
+}
+
+#[test]
 fn merged_shards_equal_one_run() {
     for format in ["autofdo", "autofdo --legacy-addresses", "llvm", "bolt", "bolt-trace"] {
         let recorded = fleet();

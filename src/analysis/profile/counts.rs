@@ -35,13 +35,13 @@ impl<K: Ord + Copy> CountList<K> {
     pub fn add(&mut self, key: K, count: u64) {
         let is_in_order = self.settled == self.entries.len() && self.entries.last().is_none_or(|last| last.0 < key);
         self.entries.push((key, count));
-        // Waiting until the list has doubled bounds the memory and keeps the time in proportion.
-        if !is_in_order && self.entries.len() > 2 * self.settled {
+        if is_in_order {
+            self.settled += 1;
+        } else if self.entries.len() > 2 * self.settled {
+            // Waiting until the list has doubled bounds the memory and keeps the time in proportion.
             sort_and_sum(&mut self.entries);
-        } else if !is_in_order {
-            return;
+            self.settled = self.entries.len();
         }
-        self.settled = self.entries.len();
     }
 
     pub fn add_all(&mut self, other: Self) {

@@ -60,19 +60,19 @@ impl BinaryLayout {
         branches: &[(BranchEnds, u64)],
     ) -> Profile {
         let convert = |address| self.convert(format, address);
-        let mut text = Profile::new(format);
+        let mut profile = Profile::new(format);
         for &((first, last), count) in ranges {
             if let Some(range) = convert(first).zip(convert(last)) {
-                text.ranges.add(range, count);
+                profile.ranges.add(range, count);
             }
         }
         for &((from, to), count) in branches {
             match (from.and_then(convert), to.and_then(convert)) {
                 (None, None) => {}
                 (_, None) if !format.marks_exits() => {}
-                (from, to) => text.branches.add((from.unwrap_or(0), to.unwrap_or(0)), count),
+                (from, to) => profile.branches.add((from.unwrap_or(0), to.unwrap_or(0)), count),
             }
         }
-        text
+        profile
     }
 }

@@ -6,6 +6,8 @@ mod exclusions;
 mod format;
 pub mod merge;
 mod output;
+mod restore;
+mod shards;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};

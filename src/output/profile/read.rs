@@ -4,8 +4,9 @@ use std::iter::Peekable;
 
 use super::text::{BUILD_ID_NOTE, FIRST_LOAD_NOTE};
 use crate::analysis::profile::{AddressOrigin, BoltTrace, Profile, ProfileFormat, parse_build_id};
-use crate::base::Escaped;
+use crate::base::{Escaped, text_file};
 
+/// Why a text is no profile.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
     #[error("it holds no profile")]
@@ -24,8 +25,9 @@ const QUOTED_BYTES: usize = 40;
 /// Reads an AutoFDO, llvm-profgen or BOLT text, telling the format from the content. There is more
 /// than one profile only in simpleperf's layout.
 pub fn read_profiles(text: &[u8]) -> Result<Vec<Profile>, ReadError> {
-    let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
-    let mut reader = ProfileReader { lines: lines.filter(|(_, line)| !line.is_empty()).peekable(), line: 0 };
+    let numbered = (1..).zip(text.split(|&byte| byte == b'\n'));
+    let lines = numbered.flat_map(|(number, line)| text_file::lines(line).map(move |line| (number, line)));
+    let mut reader = ProfileReader { lines: lines.peekable(), line: 0 };
     while reader.comment().is_some() {}
     let mut profiles = Vec::new();
     while let Some(first) = reader.peek() {
