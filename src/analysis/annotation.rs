@@ -18,7 +18,7 @@ pub struct Annotation<'p> {
 
 /// Identifies a function, wherever its binary was loaded.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct FunctionKey<'p> {
+struct AnnotatedFunction<'p> {
     binary: &'p str,
     build_id: Option<[u8; 20]>,
     offset: u64,
@@ -63,10 +63,14 @@ fn never_ran(site: InstructionRef<'_>) -> CountedInstruction<'_> {
 }
 
 impl<'p> FunctionRuns<'p> {
-    fn of<'f>(all: &'f mut BTreeMap<FunctionKey<'p>, Self>, view: &'p CodeView, symbol: Symbol<'p>) -> &'f mut Self {
+    fn of<'f>(
+        all: &'f mut BTreeMap<AnnotatedFunction<'p>, Self>,
+        view: &'p CodeView,
+        symbol: Symbol<'p>,
+    ) -> &'f mut Self {
         let image = &view.loaded_image;
         let build_id = image.image().ok().map(Arc::as_ref).and_then(|file| file.build_id());
-        let key = FunctionKey {
+        let key = AnnotatedFunction {
             binary: image.name(),
             build_id: build_id.as_ref().map(BuildId::padded).copied(),
             offset: image.dso_offset(symbol.start),

@@ -53,7 +53,7 @@ impl Coverage {
             let loaded_image = &part.view.loaded_image;
             match loaded_image.image().ok().filter(|image| image.has_line_table()) {
                 Some(image) => {
-                    binaries.entry(Arc::as_ptr(image)).or_insert_with(|| CountedBinary::new(image)).add(part)
+                    binaries.entry(Arc::as_ptr(image)).or_insert_with(|| CoveredBinary::new(image)).add(part)
                 }
                 None => _ = coverage.without_lines.insert(loaded_image.name().to_owned()),
             }
@@ -103,7 +103,7 @@ impl PlacedView<'_> {
 }
 
 /// What ran in one binary, by ELF address.
-struct CountedBinary<'p> {
+struct CoveredBinary<'p> {
     image: &'p Image,
     views: Vec<PlacedView<'p>>,
     /// By the start of each function that ran, the view that has its instruction set.
@@ -129,7 +129,7 @@ impl LineTally {
     }
 }
 
-impl<'p> CountedBinary<'p> {
+impl<'p> CoveredBinary<'p> {
     fn new(image: &'p Image) -> Self {
         Self { image, views: Vec::new(), function_views: FxHashMap::default(), counts: FxHashMap::default() }
     }

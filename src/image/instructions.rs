@@ -64,7 +64,7 @@ impl Image {
 
 /// Where a function's symbol says that it lies.
 #[derive(Clone, Debug)]
-pub struct FunctionExtent {
+pub struct SymbolExtent {
     pub addresses: Range<u64>,
     pub isa: Isa,
 }
@@ -73,7 +73,7 @@ pub struct FunctionExtent {
 pub struct InstructionReader<'i> {
     image: &'i Image,
     /// Sorted by address.
-    functions: Vec<FunctionExtent>,
+    functions: Vec<SymbolExtent>,
     has_code: bool,
 }
 
@@ -87,7 +87,7 @@ impl<'i> InstructionReader<'i> {
                 if symbol.kind == elf::STT_FUNC && (!file.is_relocatable || section.name() == b".text") {
                     let start = symbol.value & !u64::from(image.is_aarch32());
                     let addresses = start..start.saturating_add(symbol.size);
-                    functions.push(FunctionExtent { addresses, isa: image.isa_of(symbol.value) });
+                    functions.push(SymbolExtent { addresses, isa: image.isa_of(symbol.value) });
                 }
             }
         }
@@ -95,7 +95,7 @@ impl<'i> InstructionReader<'i> {
         Self { image, functions, has_code: image.has_code() }
     }
 
-    pub fn function_at(&self, address: u64) -> Option<&FunctionExtent> {
+    pub fn function_at(&self, address: u64) -> Option<&SymbolExtent> {
         let after = self.functions.partition_point(|function| function.addresses.start <= address);
         let function = self.functions[..after].last()?;
         (function.addresses.contains(&address) || function.addresses.start == address).then_some(function)

@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use gimli::{Dwarf, EndianSlice, FileEntry, LineProgramHeader, RunTimeEndian, Unit};
+use gimli::{Dwarf, FileEntry, LineProgramHeader, Unit};
 use rustc_hash::FxHashMap;
 
 use super::Image;
+use super::lines::Reader;
 use crate::platform;
-
-type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// A place at which the code of some line starts. Optimised code has several at one address.
 #[derive(Clone, Copy)]

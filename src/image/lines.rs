@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::SplitDwarfLoad;
-pub use compiled::{CompiledFunction, FunctionBody, LinePosition};
+pub use compiled::{FunctionBody, LinePosition, SourceFunction};
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
 
@@ -36,7 +36,8 @@ pub struct SourceFrame {
     pub line: Option<SourceLine>,
 }
 
-type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+/// What DWARF is read through.
+pub(super) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// The sections that have been read. Split units add theirs as they are first needed.
 struct LoadedSections {

@@ -37,7 +37,7 @@ pub use instructions::InstructionReader;
 pub use jitdump::{JitDump, JitFunction, announces_jitdump};
 pub use kernel::check_kallsyms;
 pub use line_rows::{LineRow, LineRows};
-pub use lines::{CompiledFunction, FunctionBody, LinePosition, SourceFrame, SourceLine};
+pub use lines::{FunctionBody, LinePosition, SourceFrame, SourceFunction, SourceLine};
 pub use loaded_image::LoadedImage;
 pub use missing::Missing;
 pub use needed::{FilePlace, NeededFile};

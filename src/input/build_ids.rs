@@ -7,13 +7,13 @@ use crate::base::{BuildId, KERNEL_NAME, MappingKind};
 use crate::perf_data::{BuildIdRecord, Feature, FieldReader};
 
 /// A binary whose build ID was recorded.
-pub struct ListedBinary {
+pub struct RecordedBinary {
     pub path: Vec<u8>,
     pub id: BuildId,
 }
 
 /// Those in the file's own list and those in its mappings, sorted by path as perf sorts them.
-pub fn listed_binaries(recording: &Recording) -> Vec<ListedBinary> {
+pub fn listed_binaries(recording: &Recording) -> Vec<RecordedBinary> {
     let section = recording.perf.as_ref().and_then(|perf| perf.features.get(Feature::BUILD_ID));
     let mut list = FieldReader(section.unwrap_or_default());
     let in_list = std::iter::from_fn(|| BuildIdRecord::read(&mut list));
@@ -25,7 +25,7 @@ pub fn listed_binaries(recording: &Recording) -> Vec<ListedBinary> {
     });
     let distinct: FxHashSet<_> = in_list.chain(in_mappings).collect();
     let mut binaries: Vec<_> =
-        distinct.into_iter().map(|(path, id)| ListedBinary { path: path.to_vec(), id }).collect();
+        distinct.into_iter().map(|(path, id)| RecordedBinary { path: path.to_vec(), id }).collect();
     binaries.sort_by(|a, b| (&a.path, a.id.padded()).cmp(&(&b.path, b.id.padded())));
     binaries
 }

@@ -24,7 +24,7 @@ mod spool;
 
 pub use archive::ArchiveFolder;
 #[cfg(feature = "files")]
-pub use build_ids::{ListedBinary, listed_binaries};
+pub use build_ids::{RecordedBinary, listed_binaries};
 pub use error::{Defect, FileProblem, InputError};
 #[cfg(feature = "files")]
 pub use open::{checked_stream, open, open_live};

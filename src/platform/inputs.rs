@@ -7,9 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use super::fatal::is_command;
 
 /// A file's device and inode. Open handles would do too, but a recording can name more files than may be open.
-type FileIdentity = (u64, u64);
+type DeviceAndInode = (u64, u64);
 
-static INPUTS: Mutex<BTreeSet<FileIdentity>> = Mutex::new(BTreeSet::new());
+static INPUTS: Mutex<BTreeSet<DeviceAndInode>> = Mutex::new(BTreeSet::new());
 
 pub fn note_input(file: &Metadata) {
     if is_command() {
@@ -22,13 +22,13 @@ pub fn is_input(file: &Metadata) -> bool {
 }
 
 #[cfg(unix)]
-fn identity(file: &Metadata) -> Option<FileIdentity> {
+fn identity(file: &Metadata) -> Option<DeviceAndInode> {
     use std::os::unix::fs::MetadataExt;
     file.is_file().then(|| (file.dev(), file.ino()))
 }
 
 /// Windows itself refuses to replace a file that is mapped.
 #[cfg(not(unix))]
-fn identity(_: &Metadata) -> Option<FileIdentity> {
+fn identity(_: &Metadata) -> Option<DeviceAndInode> {
     None
 }

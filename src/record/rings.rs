@@ -10,9 +10,9 @@ use super::explain::{refused_event, refused_filter, refused_ring};
 use super::output::RecordOutput;
 use super::plan::{ATTR_SIZE, EventRole, READ_LOST, RecordPlan};
 use super::ring_reader::RingReader;
-use super::scope::{EventTarget, RecordScope, RingHolder};
+use super::scope::{EventTarget, RecordScope};
 use crate::base::Tid;
-use crate::perf_data::{AuxTraceRecord, PerfEvent, TimeConvRecord, attr_flag};
+use crate::perf_data::{AuxTraceRecord, PerfEvent, RingOwner, TimeConvRecord, attr_flag};
 use crate::platform::recording::{MappedRing, OpenEvent};
 
 /// The attribute flags that older kernels lack, the newest first: those of Linux 5.12, 5.9 and 5.1.
@@ -23,7 +23,7 @@ pub struct EventCopy {
     pub open: OpenEvent,
     pub role: EventRole,
     thread: Option<Tid>,
-    ring: RingHolder,
+    ring: RingOwner,
 }
 
 struct OpenRing {
@@ -36,7 +36,7 @@ struct OpenRing {
 
 /// All open events and their rings.
 pub struct OpenRings {
-    rings: BTreeMap<RingHolder, OpenRing>,
+    rings: BTreeMap<RingOwner, OpenRing>,
     pub events: Vec<EventCopy>,
     head_wraps: bool,
     buffer: Vec<u8>,
@@ -155,7 +155,7 @@ impl OpenRings {
         &mut self,
         output: &mut RecordOutput,
         take: impl Fn(&mut OpenRing, &mut Vec<u8>) -> Option<u64>,
-    ) -> io::Result<Vec<RingHolder>> {
+    ) -> io::Result<Vec<RingOwner>> {
         let mut written = Vec::new();
         for (index, (&owner, ring)) in (0..).zip(&mut self.rings) {
             self.buffer.clear();

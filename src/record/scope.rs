@@ -8,20 +8,14 @@ use anyhow::{Context, Result, ensure};
 use super::RecordOptions;
 use super::tasks::{process_of, threads_of};
 use crate::base::{Cpu, Pid, Tid};
-
-/// Whom a ring belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RingHolder {
-    Cpu(Cpu),
-    Thread(Tid),
-}
+use crate::perf_data::RingOwner;
 
 /// Where one copy of an event is opened.
 #[derive(Clone, Copy)]
 pub struct EventTarget {
     /// `None` for all that runs on the ring's CPU.
     pub thread: Option<Tid>,
-    pub ring: RingHolder,
+    pub ring: RingOwner,
 }
 
 /// What a recording covers.
@@ -69,20 +63,14 @@ impl RecordScope {
 
     /// Where to open an event that works on these CPUs.
     pub fn targets(&self, cpus: &[Cpu]) -> Vec<EventTarget> {
-        let on_cpus = |thread| cpus.iter().map(move |&cpu| EventTarget { thread, ring: RingHolder::Cpu(cpu) });
+        let on_cpus = |thread| cpus.iter().map(move |&cpu| EventTarget { thread, ring: RingOwner::Cpu(cpu) });
         if self.is_of_cpus() {
             on_cpus(None).collect()
         } else if self.is_per_thread {
-            self.threads.iter().map(|&tid| EventTarget { thread: Some(tid), ring: RingHolder::Thread(tid) }).collect()
+            self.threads.iter().map(|&tid| EventTarget { thread: Some(tid), ring: RingOwner::Thread(tid) }).collect()
         } else {
             self.threads.iter().flat_map(|&tid| on_cpus(Some(tid))).collect()
         }
-    }
-}
-
-impl RingHolder {
-    pub fn cpu(self) -> Option<Cpu> {
-        if let Self::Cpu(cpu) = self { Some(cpu) } else { None }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::input::{Change, Recording};
 
 /// One moment on both clocks. The two differ by the time that the kernel took to start or to stop a thread.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Anchor {
+pub struct ClockAnchor {
     pub timestamp: u64,
     pub nanoseconds: u64,
 }
@@ -59,7 +59,7 @@ fn lives(recording: &Recording) -> BTreeMap<Tid, RecordedLife> {
 }
 
 /// The start and the end of each thread, and of all trace. Where trace was lost there, they are left out.
-pub fn at_starts_and_ends(activity: &TraceActivity, recording: &Recording) -> Vec<Anchor> {
+pub fn at_starts_and_ends(activity: &TraceActivity, recording: &Recording) -> Vec<ClockAnchor> {
     let has_starts = !recording.fragments.iter().any(|fragment| fragment.gap_before);
     let has_ends = !recording.fragments.last().is_some_and(|fragment| fragment.gap_after);
     // Of the records for one timestamp, the latest start and the earliest end are the nearest.
@@ -79,11 +79,11 @@ pub fn at_starts_and_ends(activity: &TraceActivity, recording: &Recording) -> Ve
         ends.entry(last).and_modify(|time| *time = moment.0.min(*time)).or_insert(moment.0);
     }
     let all = starts.into_iter().filter(|_| has_starts).chain(ends.into_iter().filter(|_| has_ends));
-    all.filter(|&(_, time)| time > 0).map(|(timestamp, nanoseconds)| Anchor { timestamp, nanoseconds }).collect()
+    all.filter(|&(_, time)| time > 0).map(|(timestamp, nanoseconds)| ClockAnchor { timestamp, nanoseconds }).collect()
 }
 
 /// Both ends of each gap in a thread's trace that, by a rough fit, is mostly one span off the CPU.
-pub fn at_switches(activity: &TraceActivity, recording: &Recording, rough: ClockLine) -> Vec<Anchor> {
+pub fn at_switches(activity: &TraceActivity, recording: &Recording, rough: ClockLine) -> Vec<ClockAnchor> {
     let (spans, mut anchors) = (OffCpuSpans::new(recording), Vec::new());
     for (&tid, thread) in &activity.threads {
         for (before, after) in thread.gaps() {
@@ -91,8 +91,8 @@ pub fn at_switches(activity: &TraceActivity, recording: &Recording, rough: Clock
             let longer = |length: u64| length.max(end.saturating_sub(start));
             let mut overlapping = spans.overlapping(tid, start, end);
             if let Some(span) = overlapping.find(|span| span.within(start, end) > longer(span.end - span.start) / 2) {
-                anchors.push(Anchor { timestamp: before, nanoseconds: span.start });
-                anchors.push(Anchor { timestamp: after, nanoseconds: span.end });
+                anchors.push(ClockAnchor { timestamp: before, nanoseconds: span.start });
+                anchors.push(ClockAnchor { timestamp: after, nanoseconds: span.end });
             }
         }
     }

@@ -9,7 +9,7 @@ mod anchors;
 
 pub use activity::TraceActivity;
 
-use self::anchors::Anchor;
+use self::anchors::ClockAnchor;
 use crate::input::{Recording, TimeConversion};
 
 /// Every pair of anchors is looked at, so no more than this many are used.
@@ -34,7 +34,7 @@ pub struct ClockFit {
 /// Time as a straight line over timestamps.
 #[derive(Clone, Copy)]
 struct ClockLine {
-    through: Anchor,
+    through: ClockAnchor,
     nanoseconds_per_count: f64,
 }
 
@@ -77,7 +77,7 @@ fn difference(first: u64, second: u64) -> f64 {
 }
 
 /// The median of the slopes between all pairs, each weighed by how far apart its anchors are.
-fn median_slope(sorted: &[Anchor]) -> Option<f64> {
+fn median_slope(sorted: &[ClockAnchor]) -> Option<f64> {
     let mut slopes = Vec::new();
     for (index, early) in sorted.iter().enumerate() {
         for late in sorted[index..].iter().filter(|late| late.timestamp > early.timestamp) {
@@ -98,14 +98,14 @@ fn median_slope(sorted: &[Anchor]) -> Option<f64> {
 
 impl ClockLine {
     /// Sorts the anchors, and thins them out evenly if they are many.
-    fn fit(anchors: &mut Vec<Anchor>, given_slope: Option<f64>) -> Option<Self> {
+    fn fit(anchors: &mut Vec<ClockAnchor>, given_slope: Option<f64>) -> Option<Self> {
         anchors.sort_unstable();
         *anchors = anchors.iter().copied().step_by(anchors.len().div_ceil(MOST_ANCHORS).max(1)).collect();
         let nanoseconds_per_count = given_slope.or_else(|| median_slope(anchors))?;
-        let mut line = Self { through: Anchor { timestamp: 0, nanoseconds: 0 }, nanoseconds_per_count };
+        let mut line = Self { through: ClockAnchor { timestamp: 0, nanoseconds: 0 }, nanoseconds_per_count };
         if let Some(&first) = anchors.first() {
             line.through = first;
-            let miss = |anchor: &Anchor| difference(anchor.nanoseconds, line.nanoseconds(anchor.timestamp));
+            let miss = |anchor: &ClockAnchor| difference(anchor.nanoseconds, line.nanoseconds(anchor.timestamp));
             let mut misses: Vec<_> = anchors.iter().map(miss).collect();
             misses.sort_by(f64::total_cmp);
             let median = f64::midpoint(misses[(misses.len() - 1) / 2], misses[misses.len() / 2]);

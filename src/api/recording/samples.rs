@@ -69,14 +69,14 @@ pub enum Event<'r> {
 #[must_use = "nothing is decoded until it is iterated"]
 pub struct Samples<'r> {
     source: SamplesOnDemand<'r>,
-    collector: Collector<'r>,
+    collector: SampleCollector<'r>,
 }
 
 impl<'r> Samples<'r> {
     pub(super) fn new(session: &'r Session, sampling: Sampling) -> Self {
         Self {
             source: session.samples_on_demand(sampling.0),
-            collector: Collector { builder: SampleBuilder::new(session.program()), ready: VecDeque::new() },
+            collector: SampleCollector { builder: SampleBuilder::new(session.program()), ready: VecDeque::new() },
         }
     }
 }
@@ -128,12 +128,12 @@ impl<'r> SampleBuilder<'r> {
 }
 
 /// Keeps the samples of a batch until the iterator gives them out.
-struct Collector<'r> {
+struct SampleCollector<'r> {
     builder: SampleBuilder<'r>,
     ready: VecDeque<Sample<'r>>,
 }
 
-impl<'r> SampleConsumer<'r> for Collector<'r> {
+impl<'r> SampleConsumer<'r> for SampleCollector<'r> {
     fn attribute(&mut self, context: &queue::Context, time: u64) {
         self.builder.attribute(context, time);
     }

@@ -7,7 +7,7 @@ use crate::base::Escaped;
 use crate::cli::input::InputArgs;
 use crate::cli::outcome::{conclude, conclude_input, note, require_trace};
 use crate::cli::search::SearchArgs;
-use crate::input::{ListedBinary, listed_binaries};
+use crate::input::{RecordedBinary, listed_binaries};
 use crate::output::Destination;
 
 /// List the build IDs in a recording, as `perf buildid-list` does
@@ -41,7 +41,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     conclude(&outcome, args.input.run.strict)
 }
 
-fn print(binaries: &[ListedBinary]) -> Result<()> {
+fn print(binaries: &[RecordedBinary]) -> Result<()> {
     let lines = binaries.iter().map(|binary| format!("{:40} {}\n", binary.id.to_string(), Escaped(&binary.path)));
     Ok(Destination::print(lines.collect::<String>())?)
 }

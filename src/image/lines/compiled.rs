@@ -35,14 +35,14 @@ pub struct FunctionBody {
 #[derive(Clone, Debug)]
 pub struct LineSpan {
     pub addresses: Range<u64>,
-    /// An index into [`CompiledFunction::bodies`].
+    /// An index into [`SourceFunction::bodies`].
     pub body: usize,
     pub position: LinePosition,
 }
 
 /// A function that has code of its own.
 #[derive(Clone, Debug)]
-pub struct CompiledFunction {
+pub struct SourceFunction {
     /// The ELF address at which it is called.
     pub entry: u64,
     /// What its compiler calls itself, such as `GNU C17 12.2.0 -O2`.
@@ -56,7 +56,7 @@ pub struct CompiledFunction {
 /// The functions of a binary that were asked for.
 #[derive(Debug, Default)]
 pub struct CompiledFunctions {
-    pub functions: Vec<CompiledFunction>,
+    pub functions: Vec<SourceFunction>,
     /// The escaped names of the `.dwo` files that hold more of them, but were not found.
     pub missing_objects: Vec<String>,
 }
@@ -111,7 +111,7 @@ impl Image {
 }
 
 /// One row of a line table.
-struct LineRow {
+struct PositionedRow {
     addresses: Range<u64>,
     position: LinePosition,
 }
@@ -141,7 +141,7 @@ impl OpenFunction {
         }
     }
 
-    fn finish(self, rows: &[LineRow], producer: &Rc<str>) -> CompiledFunction {
+    fn finish(self, rows: &[PositionedRow], producer: &Rc<str>) -> SourceFunction {
         let mut spans = Vec::new();
         for ((&start, &owner), &end) in self.owners.iter().zip(self.owners.keys().skip(1)) {
             let Some(body) = owner else { continue };
@@ -151,7 +151,7 @@ impl OpenFunction {
                 spans.push(LineSpan { addresses, body, position: row.position });
             }
         }
-        CompiledFunction { entry: self.entry, producer: Rc::clone(producer), bodies: self.bodies, spans }
+        SourceFunction { entry: self.entry, producer: Rc::clone(producer), bodies: self.bodies, spans }
     }
 }
 
@@ -159,7 +159,7 @@ struct FunctionReader<F> {
     is_wanted: F,
     /// Whether code can lie at address 0. In a linked file, that is where the linker puts what it dropped.
     has_address_0: bool,
-    functions: Vec<CompiledFunction>,
+    functions: Vec<SourceFunction>,
 }
 
 impl<F: Fn(&Range<u64>) -> bool> FunctionReader<F> {
@@ -174,14 +174,14 @@ impl<F: Fn(&Range<u64>) -> bool> FunctionReader<F> {
     }
 
     /// The rows of a unit's line table, in order and without overlaps.
-    fn rows(&self, unit: &Unit<Reader<'_>>) -> Vec<LineRow> {
+    fn rows(&self, unit: &Unit<Reader<'_>>) -> Vec<PositionedRow> {
         let mut rows = Vec::new();
         let Some(mut program) = unit.line_program.clone().map(|program| program.rows()) else { return rows };
         let (mut previous, mut sequence_start) = (None, None);
         while let Ok(Some((_, row))) = program.next_row() {
             let is_live = self.is_live(*sequence_start.get_or_insert(row.address()));
             if let Some((start, position)) = previous.take().filter(|&(start, _)| is_live && start < row.address()) {
-                rows.push(LineRow { addresses: start..row.address(), position });
+                rows.push(PositionedRow { addresses: start..row.address(), position });
             }
             if row.end_sequence() {
                 sequence_start = None;
@@ -198,7 +198,7 @@ impl<F: Fn(&Range<u64>) -> bool> FunctionReader<F> {
     fn read_unit<'a>(
         &mut self,
         unit: &Rc<Unit<Reader<'a>>>,
-        rows: &[LineRow],
+        rows: &[PositionedRow],
         declarations: &mut DeclarationReader<'_, 'a>,
     ) {
         let in_unit = UnitRef::new(declarations.dwarf(), unit);

@@ -13,18 +13,12 @@ use super::ring::{self, BufferSequence, BufferSlice, Ring};
 use super::units::Topology;
 use crate::base::{Cpu, Pid, SharedBytes, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
+use crate::perf_data::RingOwner;
 use crate::perf_data::aux_flag::{COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
 
 const FRAME_SIZE: u64 = crate::base::FRAME_LEN as u64;
 /// What the kernel pads a raw buffer with: ETE's Ignore packet.
 const RAW_PADDING: u8 = 0x70;
-
-/// The CPU or the thread that a ring belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum RingOwner {
-    Cpu(Cpu),
-    Thread(Tid),
-}
 
 /// A ring, and the AUX records that mark it.
 struct RingWithRecords<'a> {

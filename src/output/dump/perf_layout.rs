@@ -13,7 +13,7 @@ const BYTES_PER_LINE: usize = 16;
 
 /// The trace that follows an AUXTRACE record.
 #[derive(Clone, Copy)]
-struct Buffer {
+struct AuxPayload {
     /// Where its bytes are in our memory. Fragments borrow the same bytes.
     address: usize,
     len: usize,
@@ -22,7 +22,7 @@ struct Buffer {
     offset: u64,
 }
 
-impl Buffer {
+impl AuxPayload {
     fn of(record: &RawRecord<'_>) -> Option<Self> {
         let RecordBody::AuxTrace(trace) = record.body()? else { return None };
         let bytes = record.payload;
@@ -36,13 +36,13 @@ impl Buffer {
 
 /// All buffers of a recording.
 struct Buffers {
-    by_address: BTreeMap<usize, Buffer>,
-    by_ring_and_end: BTreeMap<(i32, u64), Buffer>,
+    by_address: BTreeMap<usize, AuxPayload>,
+    by_ring_and_end: BTreeMap<(i32, u64), AuxPayload>,
 }
 
 impl Buffers {
     fn of(perf: &PerfData) -> Self {
-        let all: Vec<_> = perf.records().filter_map(|record| Buffer::of(&record.raw)).collect();
+        let all: Vec<_> = perf.records().filter_map(|record| AuxPayload::of(&record.raw)).collect();
         Self {
             by_address: all.iter().map(|&buffer| (buffer.address, buffer)).collect(),
             by_ring_and_end: all.iter().map(|&buffer| ((buffer.ring, buffer.end()), buffer)).collect(),
@@ -57,7 +57,7 @@ impl Buffers {
         let index = own.offset.saturating_add(skipped as u64);
         let next_to_end = self.by_ring_and_end.range((own.ring, index.saturating_add(1))..).next();
         let holds_it_earlier =
-            |other: &&Buffer| other.ring == own.ring && other.offset <= index && other.end() < own.end();
+            |other: &&AuxPayload| other.ring == own.ring && other.offset <= index && other.end() < own.end();
         let first = next_to_end.map(|(_, other)| other).filter(holds_it_earlier).unwrap_or(own);
         Some((first.address, index))
     }
@@ -81,7 +81,7 @@ pub fn write(recording: &Recording, perf: &PerfData, name: &[u8], out: &mut impl
         // Scripts count on these two columns, so they are 0 where the record has neither.
         write!(out, "{} {} ", record.sample_id.cpu.unwrap_or_default().0, record.sample_id.time.unwrap_or(0))?;
         records::write_line(raw, out)?;
-        let own = Buffer::of(raw).and_then(|buffer| fragments.remove(&Some(buffer.address)));
+        let own = AuxPayload::of(raw).and_then(|buffer| fragments.remove(&Some(buffer.address)));
         for fragment in own.unwrap_or_default() {
             holes += write_fragment(recording, fragment, &buffers, out)?;
         }

@@ -16,7 +16,7 @@ pub struct LineWriter {
     is_json: bool,
     thread_columns: Vec<WriteColumn>,
     time_columns: Vec<WriteColumn>,
-    steps: Vec<Step>,
+    parts: Vec<LinePart>,
     threads: KeyedTexts<Context>,
     /// The columns of the thread and the time, as the last line had them.
     prefix: OutBuf,
@@ -30,7 +30,8 @@ struct PrefixKey {
     period: u64,
 }
 
-enum Step {
+/// A part of a line, and how it is written.
+enum LinePart {
     Column(WriteColumn),
     /// Neighbouring columns that depend on the instruction alone.
     Instruction(Vec<WriteColumn>, InstructionTexts),
@@ -88,20 +89,20 @@ impl LineWriter {
             is_json: style.is_json,
             thread_columns: Vec::new(),
             time_columns: Vec::new(),
-            steps: Vec::new(),
+            parts: Vec::new(),
             threads: KeyedTexts::default(),
             prefix: OutBuf::default(),
             prefix_key: None,
         };
         for Column { scope, write, .. } in columns(kind, style) {
-            match (scope, writer.steps.last_mut()) {
+            match (scope, writer.parts.last_mut()) {
                 (Scope::Thread, None) if writer.time_columns.is_empty() => writer.thread_columns.push(write),
                 (Scope::Thread | Scope::Time, None) => writer.time_columns.push(write),
-                (Scope::Instruction, Some(Step::Instruction(columns, _))) => columns.push(write),
+                (Scope::Instruction, Some(LinePart::Instruction(columns, _))) => columns.push(write),
                 (Scope::Instruction, _) => {
-                    writer.steps.push(Step::Instruction(vec![write], InstructionTexts::default()))
+                    writer.parts.push(LinePart::Instruction(vec![write], InstructionTexts::default()))
                 }
-                _ => writer.steps.push(Step::Column(write)),
+                _ => writer.parts.push(LinePart::Column(write)),
             }
         }
         writer
@@ -127,13 +128,13 @@ impl LineWriter {
             write_all(&self.time_columns, out, view, state);
         }
         let instruction = view.instruction();
-        for step in &mut self.steps {
-            match (step, instruction) {
-                (Step::Column(write), _) => write(out, view, state),
-                (Step::Instruction(columns, texts), Some(site)) => {
+        for part in &mut self.parts {
+            match (part, instruction) {
+                (LinePart::Column(write), _) => write(out, view, state),
+                (LinePart::Instruction(columns, texts), Some(site)) => {
                     texts.write(out, site, |text| write_all(columns, text, view, state));
                 }
-                (Step::Instruction(columns, _), None) => write_all(columns, out, view, state),
+                (LinePart::Instruction(columns, _), None) => write_all(columns, out, view, state),
             }
         }
         if !self.is_json {

@@ -4,6 +4,19 @@ use super::sample_id::cpu_in;
 use crate::base::{Address, Cpu, Pid, Tid};
 use crate::perf_data::field_reader::FieldReader;
 
+/// The CPU or the thread that a ring belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RingOwner {
+    Cpu(Cpu),
+    Thread(Tid),
+}
+
+impl RingOwner {
+    pub fn cpu(self) -> Option<Cpu> {
+        if let Self::Cpu(cpu) = self { Some(cpu) } else { None }
+    }
+}
+
 /// An AUX record: the kernel says that it wrote `size` bytes of trace into an AUX buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AuxRecord {

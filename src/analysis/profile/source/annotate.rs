@@ -9,7 +9,7 @@ use super::compiler::{Compiler, Discriminators, Producer};
 use super::coverage::ByteCounts;
 use super::tree::{BodyProfile, LineKey, add_count};
 use crate::analysis::profile::CountedBinary;
-use crate::image::{CompiledFunction, FunctionBody, InstructionReader, LinePosition};
+use crate::image::{FunctionBody, InstructionReader, LinePosition, SourceFunction};
 use crate::isa::Kind;
 
 /// The profile of one binary by source line, and what is known of how well it will serve.
@@ -28,7 +28,7 @@ pub struct SourceProfile {
 }
 
 /// A taken branch to the start of a function.
-struct Call {
+struct CountedCall {
     from: u64,
     callee: Rc<str>,
     count: u64,
@@ -72,10 +72,10 @@ pub fn source_profile(binary: &CountedBinary, compiler: Compiler) -> SourceProfi
 /// How often each function was entered, by its address; and the calls that the compiler wants, in order of address.
 fn entries_and_calls(
     binary: &CountedBinary,
-    functions: &[CompiledFunction],
+    functions: &[SourceFunction],
     code: &InstructionReader<'_>,
     compiler: Compiler,
-) -> (FxHashMap<u64, u64>, Vec<Call>) {
+) -> (FxHashMap<u64, u64>, Vec<CountedCall>) {
     let by_entry: FxHashMap<_, _> = functions.iter().map(|function| (function.entry, function)).collect();
     let (mut entries, mut calls) = (FxHashMap::default(), Vec::new());
     for &((from, to), count) in binary.branches.sums().iter() {
@@ -89,13 +89,13 @@ fn entries_and_calls(
         // GCC takes every target on a line for one of the line's indirect call.
         let is_wanted = compiler == Compiler::Clang || kind.is_none_or(Kind::is_indirect);
         if let (Some(from), Some(name), true) = (from, &callee.bodies[0].declaration.name, is_wanted) {
-            calls.push(Call { from, callee: compiler.plain_name(name).into(), count });
+            calls.push(CountedCall { from, callee: compiler.plain_name(name).into(), count });
         }
     }
     (entries, calls)
 }
 
-fn holds(function: &CompiledFunction, address: u64) -> bool {
+fn holds(function: &SourceFunction, address: u64) -> bool {
     let first = function.spans.partition_point(|span| span.addresses.end <= address);
     function.spans.get(first).is_some_and(|span| span.addresses.contains(&address))
 }
@@ -103,7 +103,7 @@ fn holds(function: &CompiledFunction, address: u64) -> bool {
 /// Makes the profile of one function.
 struct Annotator<'a> {
     counts: &'a ByteCounts,
-    calls: &'a [Call],
+    calls: &'a [CountedCall],
     compiler: Compiler,
     discriminators: Discriminators,
 }
@@ -121,7 +121,7 @@ impl Annotator<'_> {
     }
 
     /// Lines that never ran are given the count 0, which tells the compiler that they are cold.
-    fn annotate(&self, function: &CompiledFunction) -> BodyProfile {
+    fn annotate(&self, function: &SourceFunction) -> BodyProfile {
         // Unrolling leaves several copies of one inlined call. They share a profile, as the copies of a line do.
         let mut profiles = vec![BodyProfile::default()];
         let mut call_sites = FxHashMap::default();

@@ -1,4 +1,6 @@
-//! Writes small perf.data files, record by record.
+//! Writes small perf.data files word by word, so that a test of the reader can make any field wrong.
+//!
+//! The builder in `tests/support` makes only what a sound recorder writes.
 
 use std::io::Write;
 
