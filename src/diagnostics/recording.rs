@@ -11,7 +11,7 @@ pub fn recording_notes(summary: &RecordSummary, output: Option<&Path>) -> Vec<St
     let mut notes = Vec::new();
     if let Some(path) = output {
         let trace = summary.has_trace_event.then(|| format!("{} bytes of trace", summary.trace_bytes));
-        let samples = (summary.samples > 0 || trace.is_none()).then(|| format!("{} samples", summary.samples));
+        let samples = (summary.samples > 0 || trace.is_none()).then(|| counted(summary.samples, "sample"));
         let contents: Vec<_> = trace.into_iter().chain(samples).collect();
         let kept = summary.kept_old.as_deref().map(|old| format!("; the earlier one is now {}", Escaped::path(old)));
         notes.push(format!("wrote {} to {}{}", contents.join(" and "), Escaped::path(path), kept.unwrap_or_default()));
@@ -25,20 +25,18 @@ pub fn recording_notes(summary: &RecordSummary, output: Option<&Path>) -> Vec<St
     }
     if summary.lost_records > 0 {
         notes.push(format!(
-            "the kernel lost {} records because a buffer was full; give a larger -m",
-            summary.lost_records
+            "the kernel lost {} because a buffer was full; give a larger -m",
+            counted(summary.lost_records, "record")
         ));
     }
     if summary.full_trace_buffers > 0 {
-        let times = summary.full_trace_buffers;
-        notes.push(format!(
-            "trace was lost {times} times because its buffer was full; give a larger -m,SIZE or a --filter"
-        ));
+        let times = counted(summary.full_trace_buffers, "time");
+        notes.push(format!("trace was lost {times} because its buffer was full; give a larger -m,SIZE or a --filter"));
     }
     if summary.failed_starts > 0 {
-        let times = summary.failed_starts;
+        let times = counted(summary.failed_starts, "time");
         notes.push(format!(
-            "trace could not start {times} times; its sink may be in use by sysfs, another recorder or a debugger"
+            "trace could not start {times}; its sink may be in use by sysfs, another recorder or a debugger"
         ));
     } else if summary.has_trace_event && summary.trace_bytes == 0 {
         notes
@@ -49,4 +47,8 @@ pub fn recording_notes(summary: &RecordSummary, output: Option<&Path>) -> Vec<St
             .push("the kernel's addresses are hidden, so its code cannot be placed; lower kernel.kptr_restrict".into());
     }
     notes
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -69,11 +69,11 @@ fn an_archive_is_all_that_a_recording_with_its_binaries_leaves() {
 #[test]
 fn a_command_that_cannot_run_leaves_the_earlier_recording_in_its_place() {
     let Some(folder) = folder_if_allowed() else { return };
-    folder.run(&format!("record {WRITES} -- {}", writer(5))).exits(0);
+    folder.run(&format!("record {WRITES} -- {}", writer(1))).exits(0).mentions("wrote 1 sample to");
     for options in ["", "", "-o new.data", "--archive -o run"] {
         folder.run(&format!("record {WRITES} {options} -- ./absent")).exits(1).mentions("cannot run ./absent");
     }
-    assert_eq!(counts(&folder, "perf.data"), [("dd".into(), 5)]);
+    assert_eq!(counts(&folder, "perf.data"), [("dd".into(), 1)]);
     assert_eq!(folder.folder().read_dir().unwrap().count(), 1);
 }
 
@@ -107,7 +107,7 @@ fn what_a_small_ring_cannot_take_is_counted_as_lost() {
         recorded.stderr.split_once(words).map(|(text, _)| text.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
     };
     // The command's exit record may be among those that were lost.
-    let accounted = number_before(" samples").unwrap() + number_before(" records").unwrap_or(0);
+    let accounted = number_before(" samples").unwrap() + number_before(" record").unwrap_or(0);
     assert!((50_000..50_020).contains(&accounted), "{}", recorded.stderr);
 }
 

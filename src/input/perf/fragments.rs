@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::aux_records::{AnnouncedTrace, OFFSET_BIAS, SavedTrace};
 use super::ring::{self, BufferSequence, BufferSlice, Ring};
 use super::units::Topology;
-use crate::base::{Cpu, Pid, SharedBytes, Tid};
+use crate::base::{Pid, SharedBytes, Tid};
 use crate::input::{Defect, Fragment, Recording, RingId};
 use crate::perf_data::RingOwner;
 use crate::perf_data::aux_flag::{COLLISION, OVERWRITE, PARTIAL, RAW, TRUNCATED};
