@@ -64,7 +64,7 @@ enum FramingChoice {
     None,
     /// 16-byte frames, as an ETB, ETF or ETR holds them
     Frames,
-    /// Frames from a trace port or the SWO pin, which may start and end anywhere
+    /// Frames from a trace port or the SWO pin, cut anywhere
     Tpiu,
 }
 

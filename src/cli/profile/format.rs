@@ -18,7 +18,7 @@ pub enum Consumer {
     BoltTrace,
     /// llvm-profgen --unsymbolized-profile
     Llvm,
-    /// create_gcov or create_llvm_prof, with --profiler=text
+    /// create_gcov or create_llvm_prof --profiler=text
     Autofdo,
     /// simpleperf inject
     BranchList,
