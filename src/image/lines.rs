@@ -12,6 +12,8 @@ use addr2line::SplitDwarfLoad;
 pub use compiled::{FunctionBody, LinePosition, SourceFunction};
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::elf;
+#[cfg(test)]
+pub use {compiled::LineSpan, declarations::Declaration};
 
 use super::elf::{Elf, ElfSection};
 use super::search::DwarfFiles;

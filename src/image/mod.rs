@@ -37,6 +37,8 @@ pub use instructions::InstructionReader;
 pub use jitdump::{JitDump, JitFunction, announces_jitdump};
 pub use kernel::check_kallsyms;
 pub use line_rows::{LineRow, LineRows};
+#[cfg(test)]
+pub use lines::{Declaration, LineSpan};
 pub use lines::{FunctionBody, LinePosition, SourceFrame, SourceFunction, SourceLine};
 pub use loaded_image::LoadedImage;
 pub use missing::Missing;

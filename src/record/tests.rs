@@ -12,9 +12,9 @@ use super::options::BufferSizes;
 use super::plan::RecordPlan;
 use super::ring_reader::{RingMemory, RingReader};
 use super::scope::RecordScope;
-use super::{EventSpec, RecordOptions, address_filter, explain, tasks};
+use super::{EventSpec, RecordOptions, SnapshotMode, address_filter, explain, tasks};
 use crate::base::{Cpu, Pid, Tid};
-use crate::perf_data::{TimeConvRecord, attr_flag};
+use crate::perf_data::{RingOwner, TimeConvRecord, attr_flag, attr_offset};
 
 /// A sysfs with one PMU, whose files are given as `PATH=TEXT`.
 fn sysfs(pmu: &str, files: &str) -> TempDir {
@@ -55,10 +55,40 @@ fn of_command() -> RecordScope {
     RecordScope { online: cpus.clone(), cpus, pids: vec![Pid(7)], threads: vec![Tid(7)], ..RecordScope::default() }
 }
 
+fn of_cpus() -> RecordScope {
+    RecordScope { pids: Vec::new(), threads: Vec::new(), ..of_command() }
+}
+
+fn per_thread() -> RecordScope {
+    RecordScope { is_per_thread: true, ..of_command() }
+}
+
+/// Adds a tracefs with the tracepoints `irq:entry` and `irq:exit`.
+fn with_tracepoints(sys: TempDir) -> TempDir {
+    for (name, id) in [("entry", "11"), ("exit", "12")] {
+        let folder = sys.path().join("kernel/tracing/events/irq").join(name);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("id"), id).unwrap();
+        fs::write(folder.join("format"), format!("name: {name}\n")).unwrap();
+    }
+    sys
+}
+
 fn plan(sys: &TempDir, scope: &RecordScope, events: &str) -> Result<RecordPlan, String> {
+    plan_with(RecordOptions::default(), sys, scope, events)
+}
+
+fn plan_with(options: RecordOptions, sys: &TempDir, scope: &RecordScope, events: &str) -> Result<RecordPlan, String> {
     let events = if events.is_empty() { Vec::new() } else { EventSpec::parse_list(events)? };
-    RecordPlan::new(&RecordOptions { events, ..RecordOptions::default() }, scope, sys.path())
-        .map_err(|it| it.to_string())
+    RecordPlan::new(&RecordOptions { events, ..options }, scope, sys.path()).map_err(|it| it.to_string())
+}
+
+fn filtering(filters: &[&str]) -> RecordOptions {
+    RecordOptions { filters: filters.iter().map(ToString::to_string).collect(), ..RecordOptions::default() }
+}
+
+fn in_snapshot_mode() -> RecordOptions {
+    RecordOptions { snapshot: Some(SnapshotMode::OnDemand), ..RecordOptions::default() }
 }
 
 #[test]
@@ -94,8 +124,94 @@ fn coresight_terms_sinks_and_registers_come_from_sysfs() {
 #[test]
 fn thread_ids_and_timestamps_are_added_only_where_wanted() {
     let config = |scope, events| plan(&arm_board(), &scope, events).unwrap().events[0].event.config;
-    assert_eq!(config(RecordScope { is_per_thread: true, ..of_command() }, "cs_etm//u"), 0);
+    assert_eq!(config(per_thread(), "cs_etm//u"), 0);
     assert_eq!(config(of_command(), "cs_etm/timestamp=0/u"), 1 << 14);
+}
+
+#[test]
+fn a_default_that_a_unit_lacks_is_left_out() {
+    let sys = arm_board();
+    fs::write(sys.path().join("bus/event_source/devices/cs_etm/cpu1/trcidr/trcidr2"), "0x8").unwrap();
+    assert_eq!(plan(&sys, &of_command(), "cs_etm//u").unwrap().events[0].event.config, 1 << 4);
+}
+
+#[test]
+fn events_wait_for_a_commands_exec_and_follow_its_children_unless_each_thread_has_a_ring() {
+    use attr_flag::{ENABLE_ON_EXEC, INHERIT};
+    let before_exec = RecordScope { starts_at_exec: true, ..of_command() };
+    for (scope, flags) in
+        [(before_exec, ENABLE_ON_EXEC | INHERIT), (of_command(), INHERIT), (per_thread(), 0), (of_cpus(), 0)]
+    {
+        for planned in plan(&arm_board(), &scope, "").unwrap().events {
+            assert_eq!(planned.event.flags & (ENABLE_ON_EXEC | INHERIT), flags);
+        }
+    }
+    let rings = |scope: RecordScope| Vec::from_iter(scope.targets(&[Cpu(1)]).iter().map(|it| (it.thread, it.ring)));
+    assert_eq!(rings(of_command()), [(Some(Tid(7)), RingOwner::Cpu(Cpu(1)))]);
+    assert_eq!(rings(per_thread()), [(Some(Tid(7)), RingOwner::Thread(Tid(7)))]);
+    assert_eq!(rings(of_cpus()), [(None, RingOwner::Cpu(Cpu(1)))]);
+}
+
+#[test]
+fn the_side_band_is_of_all_cpus_and_has_what_decoding_the_events_needs() {
+    use attr_flag::{CONTEXT_SWITCH, KSYMBOL, TEXT_POKE};
+    let sys = with_tracepoints(arm_board());
+    for (scope, events, flags) in [
+        (RecordScope { cpus: vec![Cpu(1)], ..of_cpus() }, "cs_etm//u", CONTEXT_SWITCH),
+        (of_command(), "cs_etm//k", CONTEXT_SWITCH | KSYMBOL | TEXT_POKE),
+        (per_thread(), "cs_etm//u", 0),
+        (of_command(), "irq:exit", KSYMBOL),
+    ] {
+        let side_band = plan(&sys, &scope, events).unwrap().events.pop().unwrap();
+        assert_eq!(side_band.event.flags & (CONTEXT_SWITCH | KSYMBOL | TEXT_POKE), flags, "{events}");
+        assert_eq!(side_band.cpus, scope.online);
+    }
+}
+
+#[test]
+fn a_ring_wakes_the_recorder_at_a_quarter_unless_it_is_overwritten() {
+    let watermarks = |options| {
+        let options = RecordOptions { buffers: "1M,8M".parse().unwrap(), ..options };
+        let attr = plan_with(options, &arm_board(), &of_command(), "").unwrap().events.remove(0).event.attr;
+        [attr_offset::WAKEUP_WATERMARK, attr_offset::AUX_WATERMARK]
+            .map(|at| u32::from_le_bytes(attr[at..at + 4].try_into().unwrap()))
+    };
+    assert_eq!(watermarks(RecordOptions::default()), [256 << 10, 2 << 20]);
+    assert_eq!(watermarks(in_snapshot_mode()), [256 << 10, 0]);
+}
+
+#[test]
+fn a_decoder_is_told_how_the_trace_was_collected() {
+    for (sys, snapshot_at, head_wraps) in [(arm_board(), 2, false), (skylake(), 8, true)] {
+        let trace = plan_with(in_snapshot_mode(), &sys, &of_command(), "").unwrap().trace.unwrap();
+        assert_eq!((trace.describe(&of_command(), None).unwrap().1[snapshot_at], trace.head_wraps()), (1, head_wraps));
+    }
+    let sys = skylake();
+    for (scope, switches_and_per_cpu) in [(of_cpus(), [3, 1]), (per_thread(), [0, 0])] {
+        let (_, words) = plan(&sys, &scope, "").unwrap().trace.unwrap().describe(&scope, None).unwrap();
+        assert_eq!([words[7], words[9]], switches_and_per_cpu);
+    }
+    let trace = plan_with(filtering(&["start 0x1000"]), &sys, &of_cpus(), "").unwrap().trace.unwrap();
+    let (_, words) = trace.describe(&of_cpus(), None).unwrap();
+    assert_eq!(words[16..], [12, u64::from_le_bytes(*b"start 0x"), u64::from_le_bytes(*b"1000\0\0\0\0"), 0]);
+}
+
+#[test]
+fn each_filter_goes_to_its_kind_of_event_and_a_tracepoint_is_opened_once() {
+    let sys = with_tracepoints(arm_board());
+    let options = filtering(&["irq > 1", "filter 0x1000 / 8", "irq < 9"]);
+    let plan = plan_with(options, &sys, &of_command(), "irq:exit,cs_etm//k,irq:e*").unwrap();
+    let filters: Vec<_> = plan.events.iter().map(|planned| planned.filter.as_deref()).collect();
+    let both = Some("(irq > 1) && (irq < 9)");
+    assert_eq!(filters, [Some("filter 0x1000/0x8"), both, both, None]);
+
+    for (options, events, message) in [
+        (filtering(&["filter 0x1000 / 8"]), "irq:exit", "an address filter is for trace"),
+        (filtering(&["irq > 1"]), "cs_etm//u", "a filter for trace starts with"),
+        (in_snapshot_mode(), "irq:exit", "-S is for trace"),
+    ] {
+        assert!(plan_with(options, &sys, &of_command(), events).err().unwrap().contains(message), "{message}");
+    }
 }
 
 #[test]
@@ -228,6 +344,7 @@ fn an_address_filter_takes_functions_by_name() {
     assert_eq!(translated("start main"), Ok(format!("start 0x600@{}", path.display())));
     assert_eq!(translated("tracestop main / 8"), Ok(format!("stop 0x600/0x8@{}", path.display())));
     assert!(translated("filter main").unwrap().starts_with("filter 0x600/0x"));
+    assert_eq!(translated("filter main / main"), translated("filter main"));
     assert!(translated("filter absent").unwrap_err().contains("no function 'absent'"));
 
     let refusal = |filter: &str| format!("{:#}", address_filter::translate(filter).unwrap_err());

@@ -167,6 +167,40 @@ fn merge_makes_the_same_profile_of_any_shards() {
 }
 
 #[test]
+fn merge_restores_the_addresses_of_a_program_that_is_not_loaded_at_0() {
+    let recorded = copy_of("sort", "/usr/bin/sort");
+    let direct = recorded.run("profile --format clang --binary-file app").exits(0).stdout;
+    for format in ["autofdo", "autofdo --legacy-addresses", "llvm", "bolt"] {
+        recorded.run(&format!("profile --format {format} --binary-file app -o shard")).clean();
+        assert_eq!(recorded.run("merge shard --format clang --binary-file app").exits(0).stdout, direct, "{format}");
+    }
+}
+
+#[test]
+fn branches_that_lead_elsewhere_than_the_code_says_are_of_another_build() {
+    let recorded = copy_of("sort", "/usr/bin/sort");
+    let retarget = |line: &String| match line.split(' ').collect::<Vec<_>>()[..] {
+        ["B", from, _, count, _] => format!("B {from} 400000 {count} 0\n"),
+        _ => format!("{line}\n"),
+    };
+    let shard: String = recorded.run("profile --format bolt --binary-file app").lines().iter().map(retarget).collect();
+    let merged = recorded.put("shard", shard.as_bytes()).run("merge shard --format clang --binary-file app");
+    merged.exits(1).mentions("of another binary");
+}
+
+#[test]
+fn a_loop_back_to_the_first_instruction_does_not_enter_a_function() {
+    let recorded = copy_of("sort", "/usr/bin/sort");
+    let code = recorded.run("annotate partition --symdir app --json").exits(0).objects();
+    let jump = code.iter().find(|instruction| instruction["disasm"].as_str().unwrap().starts_with("b.")).unwrap();
+    let [from, to] = [jump, &code[0]].map(|instruction| instruction["address"].as_str().unwrap());
+    let shard = recorded.run("profile --format bolt --binary-file app").stdout + &format!("B {from} {to} 1000 0\n");
+    let merged = recorded.put("shard", shard.as_bytes()).run("merge shard --format clang --binary-file app").exits(0);
+    let heading = merged.stdout.lines().find(|line| line.starts_with("partition:")).unwrap();
+    assert!(heading.ends_with(":94"), "{heading}");
+}
+
+#[test]
 fn what_would_come_to_nothing_downstream_is_said() {
     let checksum = Recorded::fixture("checksum");
     let profile =

@@ -112,6 +112,29 @@ fn lists_are_summed_without_their_binaries_and_written_as_simpleperf_does() {
 }
 
 #[test]
+fn a_list_that_takes_over_from_a_direct_call_is_no_second_call() {
+    let (recorded, _) = with_app();
+    let (callers, callees) = ((APP, "NE", 3), (app().address("work"), "E", 5));
+    let fields =
+        [callers, callees].map(|(start, atoms, count)| binary_field("/bin/app", &app(), start, atoms, count, &[]));
+    let merged = recorded.put("lists", &older_form(&fields.concat())).run("merge lists --symfs sysroot --format bolt");
+    let mut calls = merged.clean().lines();
+    calls.retain(|line| line.starts_with('B') && line.split(' ').nth(2) == Some("40000c"));
+    assert_eq!(calls, ["B 0 40000c 2 0", "B 400004 40000c 3 0"]);
+}
+
+#[test]
+fn a_list_ends_at_a_loss_even_if_the_trace_resumes_where_it_would_go_on() {
+    let (program, mut story) = (app(), Story::default());
+    let steps = program.start("main").deciding("N").blocks(3);
+    story.launch(1, "app", &program).cpu(0).thread(1).run(&steps[..1]).overflow().run(&steps[1..]).leave();
+    let recorded = story.record();
+    recorded.run("profile --symfs sysroot --format branch-list -o lists").exits(0).mentions("overflow");
+    let lines = recorded.run("merge lists --symfs sysroot --format bolt").clean().lines();
+    assert_eq!(lines[..2], ["F 400000 400000 1", "F 400004 400004 1"]);
+}
+
+#[test]
 fn damage_costs_only_the_lists_that_it_touches() {
     let (recorded, runs) = with_app();
     let astray = binary_field("/bin/app", &app(), APP + 0x8000, "EE", 5, &[]);

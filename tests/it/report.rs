@@ -89,6 +89,42 @@ fn the_table_has_every_count_in_the_order_asked_for() {
 }
 
 #[test]
+fn the_table_and_json_have_the_same_counts_and_inclusive_ones_break_ties() {
+    let fixture = Recorded::fixture("sort");
+    let rows = rows(&fixture, "--sort srcline");
+    let table = fixture.run("report --symfs sysroot --sort srcline").clean().lines();
+    let members =
+        "instructions inclusive_instructions branches inclusive_branches calls inclusive_calls called jumped_to";
+    assert_eq!(table[2..].len(), rows.len());
+    for (line, row) in table[2..].iter().zip(&rows) {
+        let counts: Vec<_> = line.split(' ').filter(|cell| cell.parse::<u64>().is_ok()).collect();
+        assert_eq!(counts, Vec::from_iter(members.split(' ').map(|member| row[member].to_string())));
+    }
+    assert!(
+        rows.iter()
+            .rev()
+            .is_sorted_by_key(|row| (row["instructions"].as_u64(), row["inclusive_instructions"].as_u64()))
+    );
+}
+
+#[test]
+fn the_threads_of_a_process_share_its_row() {
+    let (app, mut story) = (caller(), Story::default());
+    story.launch(1, "app", &app).fork(1, 1, 2).fork(1, 3, 3);
+    for tid in 1..=3 {
+        story.cpu(0).thread(tid).run(&app.start("main").blocks(3)).leave();
+    }
+    assert_eq!(json!(column(&rows(&story.record(), "--sort pid"), "pid", "instructions")), json!({"1": 12, "3": 6}));
+}
+
+#[test]
+fn a_call_counts_for_the_function_called_even_if_that_starts_with_inlined_code() {
+    for fixture in FIXTURES.map(Recorded::fixture) {
+        assert_eq!(column(&rows(&fixture, "--sort sym --inline"), "sym", "called"), true_counts(&fixture, 1));
+    }
+}
+
+#[test]
 fn the_kernel_counts_towards_the_code_that_it_interrupts_and_a_call_before_it_still_counts() {
     let (app, mut story) = (caller(), with_kernel(Unit::default()));
     let round = app.start("main").blocks(3);
@@ -152,6 +188,9 @@ fn stretches_count_what_ranges_do_however_the_trace_is_cut() {
         // There is no inlined code, but the option makes the report go range by range.
         let expected = rows(&recorded, "--sort tid,cpu,sym --inline");
         assert!(expected.len() > 10);
+        let has_counts =
+            |row: &Value| ["inclusive_instructions", "called", "jumped_to"].iter().any(|name| row[name] != 0);
+        assert!(expected.iter().all(has_counts));
         for options in ["-j1", "-j3 --piece-size 200", "--cpu 0,1"] {
             assert_eq!(rows(&recorded, &format!("--sort tid,cpu,sym {options}")), expected, "{options}");
         }

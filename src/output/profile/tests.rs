@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::analysis::edges::BranchEnds;
 use crate::analysis::profile::*;
-use crate::base::BuildId;
+use crate::base::{Address, BuildId};
 use crate::image::Segment;
 
 const FORMATS: [ProfileFormat; 4] = [
@@ -80,6 +80,95 @@ fn simpleperfs_layout_holds_several_binaries_in_order_of_path() {
         let mut out = Vec::new();
         write_like_simpleperf(vec![&looping().to_text(format), &other], &mut out).unwrap();
         assert_eq!(read_profiles(&out).unwrap(), [other, looping().to_text(format)]);
+    }
+}
+
+#[test]
+fn simpleperfs_layout_warns_of_several_binaries() {
+    let profile = looping().to_text(ProfileFormat::Bolt);
+    for (count, start) in [(1, "F 211700"), (2, "// Several binaries")] {
+        let mut out = Vec::new();
+        write_like_simpleperf(vec![&profile; count], &mut out).unwrap();
+        assert!(out.starts_with(start.as_bytes()), "{count}");
+    }
+}
+
+#[test]
+fn every_record_of_bolts_is_written_as_it_was_read_and_has_its_range() {
+    let text = "T 4 10 18 1\nR 18 8 c 2\nF 0 4 3\nf 8 c 4\nB c 0 5 0\n";
+    let profile = read_one(text);
+    assert_eq!(written(&profile), text);
+    assert_eq!(*profile.all_ranges().sums(), [((0, 4), 3), ((8, 0xc), 6), ((0x10, 0x18), 1)]);
+    assert_eq!(*profile.all_branches().sums(), [((4, 0x10), 1), ((0xc, 0), 5), ((0x18, 8), 2)]);
+}
+
+#[test]
+fn branch_lists_keep_their_kind_of_binary_and_are_written_alike_in_whatever_order_they_came() {
+    let kinds = [ListedKind::User, ListedKind::Module, ListedKind::Kernel { start: Some(Address(0x8000)) }];
+    let file = |starts: Vec<u64>| {
+        let (mut lists, mut file) = (BranchLists::default(), Vec::new());
+        for kind in kinds {
+            let of_binary = starts.iter().map(|&start| (BranchList::from_packed(4 * start, &[1], 1).unwrap(), 1));
+            lists.add(ListedBinary::new(b"/a".into(), None, kind), of_binary);
+        }
+        write_branch_lists(lists.iter(), ListForm::OneMessage, &mut file).unwrap();
+        file
+    };
+    let forwards = file((0..400).collect());
+    assert!(forwards == file((0..400).rev().collect()));
+    let read: Vec<_> = read_branch_lists(&forwards).0.iter().map(|(binary, _)| binary.kind).collect();
+    assert!(read.len() == kinds.len() && kinds.iter().all(|kind| read.contains(kind)), "{read:?}");
+}
+
+/// `f` calls `a` and `b` from one line, and has `g` inlined into another.
+fn by_line(count_in_g: u64) -> SourceProfile {
+    let mut inlined = BodyProfile { bytes_run: 40, ..BodyProfile::default() };
+    inlined.lines.entry(LineKey { offset: 1, discriminator: 0 }).or_default().count = count_in_g;
+    let mut function = BodyProfile { entries: 2, bytes_run: 100, ..BodyProfile::default() };
+    let line = function.lines.entry(LineKey { offset: 3, discriminator: 5 }).or_default();
+    line.count = 9;
+    line.calls.extend([("a".into(), 1), ("b".into(), 8)]);
+    function.inlined.insert((LineKey { offset: 4, discriminator: 0 }, "g".into()), inlined);
+    SourceProfile { functions: [("f".into(), function)].into(), ..SourceProfile::default() }
+}
+
+#[test]
+fn clangs_text_indents_what_is_inlined_and_has_the_most_called_target_first() {
+    let mut text = Vec::new();
+    write_for_clang(&by_line(10), &mut text).unwrap();
+    assert_eq!(String::from_utf8(text).unwrap(), "f:100:2\n 3.5: 9 b:8 a:1\n 4: g:40\n  1: 10\n");
+}
+
+#[test]
+fn gccs_file_has_each_sections_length_and_no_count_that_gcc_could_not_add_up() {
+    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let section = |tag, contents: Vec<u8>| [words(&[tag, contents.len() as u32]), contents].concat();
+    let name = |name: &str| [&words(&[name.len() as u32 + 1]), name.as_bytes(), &[0]].concat();
+    let names = [words(&[5]), ["", "a", "b", "f", "g"].map(name).concat()].concat();
+    // A count takes two words, and a name is its place among the names.
+    let (one_function, entries, name_lines_inlined) = ([1], [2, 0], [3, 1, 1]);
+    let (line, to_a, to_b) = ([3 << 16 | 5, 2, 9, 0], [3, 1, 0, 1, 0], [3, 2, 0, 8, 0]);
+    let (call_of_g, line_of_g) = ([4 << 16, 4, 1, 0], [1 << 16, 0, 0, 1 << 20]);
+    let functions = [&one_function[..], &entries, &name_lines_inlined, &line, &to_a, &to_b, &call_of_g, &line_of_g];
+    let expected = [
+        words(&[0x6763_6461, 2, 0]),
+        section(0xaa00_0000, names),
+        section(0xac00_0000, words(&functions.concat())),
+        section(0xae00_0000, words(&[0])),
+    ];
+    let mut file = Vec::new();
+    write_for_gcc(&by_line(u64::MAX), &mut file).unwrap();
+    assert_eq!(file, expected.concat());
+}
+
+#[test]
+fn a_short_build_id_names_its_binary_alike_with_and_without_padding() {
+    for len in [8, 16, 20] {
+        let mut padded = [0; 20];
+        padded[..len].fill(0xab);
+        for bytes in [&padded[..len], &padded] {
+            assert_eq!(BinaryId::new(BuildId::new(bytes), "").build_digits(), Some(&*"ab".repeat(len)));
+        }
     }
 }
 

@@ -106,10 +106,17 @@ enum DwarfForm {
     Shared,
 }
 
-/// `outer` has three instructions. The second is a call to `leaf`, from the inlined `inner`.
 fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
-    let outer = Program::at(APP).function("outer").nops(1).call("leaf").label("back").jump("outer");
-    let program = outer.function("leaf").ret();
+    story_through_inlined_call(form, other_file, "outer leaf back")
+}
+
+/// `start` calls `main`, which calls `outer` twice. The second of its three instructions is a
+/// call to `leaf`, from the inlined `inner`.
+fn story_through_inlined_call(form: DwarfForm, other_file: &str, labels: &str) -> Story {
+    let outer = Program::at(APP).function("outer").nops(1).call("leaf").label("back").ret();
+    let program =
+        outer.function("leaf").ret().function("main").call("outer").label("again").call("outer").label("end").ret();
+    let program = program.function("start").call("main").label("last").jump("start");
     let name_form: &[u8] = if matches!(form, DwarfForm::Shared) { &[0xa1, 0x3e] } else { &[0x08] };
     let abbreviations: [&[u8]; 7] = [
         // A unit with its lines and range, a split unit, and its skeleton; a function; an inlined call.
@@ -130,6 +137,7 @@ fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
     let lines = with_length(&[&[4, 0], &header, &[0, 9, 2], start, &[1, 2, 12, 0, 1, 1]]);
 
     let file = bare(&program).symbol("outer", FUNCTION, 0, 12).symbol("leaf", FUNCTION, 12, 4);
+    let file = file.symbol("main", FUNCTION, 16, 12).symbol("start", FUNCTION, 28, 8);
     let file = file.section(".debug_abbrev", 0, &abbreviations).section(".debug_line", 0, &lines);
     let other = ElfBuilder::new(EM_AARCH64, None);
     let (file, other) = match form {
@@ -159,7 +167,7 @@ fn story_of_inlined_call(form: DwarfForm, other_file: &str) -> Story {
         DwarfForm::Packaged => other.section(".debug_cu_index", 0, &index).section(".debug_loc.dwo", 0, &[0; 8]),
         _ => other,
     };
-    let mut story = story_with(&program, file, "outer leaf back");
+    let mut story = story_with(&program, file, labels);
     story.files.insert(other_file.into(), other.build());
     story
 }
@@ -186,4 +194,12 @@ fn inlined_functions_get_rows_and_frames_wherever_their_dwarf_is() {
 fn without_its_split_unit_a_function_has_no_inlined_frames() {
     let recorded = story_of_inlined_call(DwarfForm::Split, "/elsewhere/a.dwo").record();
     assert_eq!(json!(folded(&recorded, "--inline")), json!({"outer": 3, "outer;leaf": 1}));
+}
+
+#[test]
+fn a_return_ends_the_inlined_frames_of_its_call_too() {
+    let labels = "start main outer leaf back again outer leaf back end last";
+    let mut story = story_through_inlined_call(DwarfForm::Whole, "/unused", labels);
+    let stacks = folded(&story.record(), "--inline");
+    assert_eq!([stacks["start"], stacks["start;main"], stacks["start;main;outer;inner;leaf"]], [2, 3, 2]);
 }

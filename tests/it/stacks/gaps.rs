@@ -43,6 +43,23 @@ fn a_revealed_caller_gets_what_ran_on_each_cpu() {
 }
 
 #[test]
+fn a_revealed_caller_gets_every_stay_on_a_cpu() {
+    let main = Program::at(APP).function("main").call("work").label("back").jump("main");
+    let program =
+        main.function("work").nops(1).label("loop").branch(Operation::IndirectJump, "loop").label("end").ret();
+    let (path, mut story) = (route(&program, "loop loop loop end back"), two_cpus(kernel_time()));
+    story.launch(1, "app", &program);
+    for (cpu, step) in [0, 1, 0, 1, 1].into_iter().zip(path.chunks(1)) {
+        story.cpu(cpu).thread(1).run(step).leave();
+        story.wait(50);
+    }
+    let rows = story.record().run("report --symfs sysroot --sort cpu,sym --json").clean().objects();
+    let of_main =
+        rows.iter().filter(|row| row["sym"] == "main").map(|row| json!([row["cpu"], row["inclusive_instructions"]]));
+    assert_eq!(of_main.collect::<Vec<_>>(), [json!([1, 3]), json!([0, 2])]);
+}
+
+#[test]
 fn a_return_that_follows_no_call_reveals_nothing() {
     let (program, mut story) = (two_callers(), Story::default());
     story.launch(1, "app", &program).cpu(0).thread(1).run(&route(&program, "first.end leaf.middle"));

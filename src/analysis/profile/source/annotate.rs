@@ -161,3 +161,50 @@ impl Annotator<'_> {
         profiles.pop().unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::{Declaration, LineSpan};
+
+    /// `f` starts on line 10, and has `g`, which starts on line 20, inlined on line 11. Each span is an instruction
+    /// that ran five times, given by its body, its line and its discriminator.
+    fn annotated(spans: &[(usize, u32, u32)], calls: &[CountedCall]) -> BodyProfile {
+        let body = |name: &str, line, call| FunctionBody {
+            declaration: Declaration { name: Some(name.into()), line: Some(line) },
+            call,
+        };
+        let bodies = vec![body("f", 10, None), body("g", 20, Some((0, LinePosition { line: 11, discriminator: 0 })))];
+        let span = |(start, &(body, line, discriminator)): (u64, &(usize, u32, u32))| LineSpan {
+            addresses: start..start + 4,
+            body,
+            position: LinePosition { line, discriminator },
+        };
+        let spans = (0..).step_by(4).zip(spans).map(span).collect();
+        let counts = &ByteCounts::new([(0..100, 5)].into_iter());
+        let annotator = Annotator { counts, calls, compiler: Compiler::Clang, discriminators: Discriminators::Packed };
+        annotator.annotate(&SourceFunction { entry: 0, producer: "clang".into(), bodies, spans })
+    }
+
+    fn counts(body: &BodyProfile) -> Vec<u64> {
+        body.lines.values().map(|line| line.count).collect()
+    }
+
+    #[test]
+    fn an_unrolled_instruction_counts_for_each_round_that_it_stands_for() {
+        const FOUR_ROUNDS: u32 = 0x11;
+        assert_eq!(counts(&annotated(&[(0, 12, 0), (0, 13, FOUR_ROUNDS)], &[])), [5, 20]);
+    }
+
+    #[test]
+    fn a_line_ran_as_often_as_all_copies_of_its_call_together() {
+        let calls = [0, 4].map(|from| CountedCall { from, callee: "h".into(), count: 5 });
+        assert_eq!(counts(&annotated(&[(0, 12, 0), (0, 12, 0)], &calls)), [10]);
+    }
+
+    #[test]
+    fn a_function_is_as_hot_as_its_own_and_its_inlined_code() {
+        let profile = annotated(&[(0, 12, 0), (1, 21, 0), (1, 22, 0)], &[]);
+        assert_eq!((profile.bytes_run, profile.inlined.values().next().unwrap().bytes_run), (60, 40));
+    }
+}

@@ -160,6 +160,21 @@ mod tests {
     }
 
     #[test]
+    fn each_compiler_drops_its_own_marks_of_a_clone() {
+        let gcc = Compiler::Gcc(None);
+        assert_eq!(["f.constprop.0", "f.cold", ".hidden"].map(|name| gcc.plain_name(name)), ["f", "f", ".hidden"]);
+        assert_eq!(["f.llvm.77", "f.__uniq.1"].map(|name| Compiler::Clang.plain_name(name)), ["f", "f.__uniq.1"]);
+    }
+
+    #[test]
+    fn gcc_gets_discriminators_only_if_both_its_versions_use_them() {
+        for (built, reads, block) in [(13, None, 6), (14, Some(13), 6), (14, Some(12), 0), (12, Some(14), 0)] {
+            let (producer, reader) = (Producer::Gcc(GccVersion(built)), Compiler::Gcc(reads.map(GccVersion)));
+            assert_eq!(Discriminators::between(producer, reader, Discriminators::Packed).block(6), block, "{built}");
+        }
+    }
+
+    #[test]
     fn producers_are_told_by_their_names() {
         for (name, producer) in [
             ("GNU C++17 14.2.0 -march=armv8.2-a", Producer::Gcc(GccVersion(14))),

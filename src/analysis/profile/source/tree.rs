@@ -53,3 +53,22 @@ impl BodyProfile {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_of_a_block_that_differ_only_outside_the_mask_are_added_up() {
+        let mut copies = BodyProfile::default();
+        for (discriminator, count) in [(0x102, 3), (0x202, 4), (0x103, 5)] {
+            copies.lines.entry(LineKey { offset: 1, discriminator }).or_default().count = count;
+        }
+        let mut sum = BodyProfile::default();
+        sum.add(copies, 0xff);
+        assert_eq!(
+            Vec::from_iter(sum.lines.iter().map(|(key, line)| (key.discriminator, line.count))),
+            [(2, 7), (3, 5)]
+        );
+    }
+}
