@@ -24,11 +24,11 @@ struct AnnotatedFunction<'p> {
     offset: u64,
 }
 
-/// A function, and what ran in it by the offset from its start.
+/// A function, and what ran in it by the offset from its start and by its bytes, since patched code has several forms.
 struct FunctionRuns<'p> {
     view: &'p CodeView,
     symbol: Symbol<'p>,
-    ran: BTreeMap<u64, CountedInstruction<'p>>,
+    ran: BTreeMap<(u64, &'p [u8]), CountedInstruction<'p>>,
 }
 
 impl<'p> Annotation<'p> {
@@ -40,7 +40,8 @@ impl<'p> Annotation<'p> {
             let Some(symbol) = part.function.filter(is_named) else { continue };
             let runs = FunctionRuns::of(&mut functions, part.view, symbol);
             for &CountedInstruction { site, counts } in &part.instructions {
-                runs.ran.entry(site.address().offset_from(symbol.start)).or_insert(never_ran(site)).counts += counts;
+                let form = (site.address().offset_from(symbol.start), site.bytes());
+                runs.ran.entry(form).or_insert(never_ran(site)).counts += counts;
             }
         }
         for view in executions.views() {
@@ -86,15 +87,15 @@ impl<'p> FunctionRuns<'p> {
         let mut offset = 0;
         loop {
             let next = self.ran.pop_first();
-            let gap_end = next.as_ref().map_or(len, |&(start, _)| start);
+            let gap_end = next.as_ref().map_or(len, |&((start, _), _)| start);
             if let Some(start) = view.offset_of(symbol.start.plus(offset)).filter(|_| offset < gap_end) {
                 let fits = |site: &InstructionRef<'_>| {
                     site.address().offset_from(symbol.start) + site.bytes().len() as u64 <= gap_end
                 };
                 instructions.extend(InstructionRef::onwards(view, start).take_while(fits).map(never_ran));
             }
-            let Some((start, counted)) = next else { break };
-            offset = start + counted.site.bytes().len() as u64;
+            let Some(((start, bytes), counted)) = next else { break };
+            offset = offset.max(start + bytes.len() as u64);
             instructions.push(counted);
         }
         Annotation { function: symbol.name, binary: view.loaded_image.name(), instructions }

@@ -138,7 +138,7 @@ impl<'p> CoveredBinary<'p> {
         let CountedCode { view, function, ref instructions } = *part;
         let first = instructions[0].site;
         let Some(address) = view.loaded_image.elf_address(first.address()) else { return };
-        let placed = PlacedView { view, origin: address.wrapping_sub(first.offset.into()) };
+        let placed = PlacedView { view, origin: address.wrapping_sub(first.address().offset_from(view.start)) };
         if self.views.last().is_none_or(|last| last.view.id != view.id) {
             self.views.push(placed);
         }
@@ -146,7 +146,8 @@ impl<'p> CoveredBinary<'p> {
             self.function_views.insert(address.wrapping_sub(first.address().offset_from(function.start)), placed);
         }
         for counted in instructions {
-            *self.counts.entry(placed.elf_address(counted.site.offset)).or_default() += counted.counts;
+            let elf_address = placed.origin.wrapping_add(counted.site.address().offset_from(view.start));
+            *self.counts.entry(elf_address).or_default() += counted.counts;
         }
     }
 

@@ -29,6 +29,7 @@ pub fn hints(recording: &Recording) -> RecordedHints {
         may_have_cortex_a53: recording.units.is_empty() || recording.units.iter().any(is_etm_4_0),
         module_text_offsets: recording.modules.iter().map(text_offset).collect(),
         owners: anonymous.map(|(mapping, pid)| (Arc::clone(mapping), pid)).collect(),
+        has_text_pokes: !recording.text_pokes.is_empty(),
         is_bare_metal: recording.recorder.is_bare_metal(),
         architecture: recording.architecture(),
         any_architecture: recording.units.is_empty(),

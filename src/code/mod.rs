@@ -12,6 +12,7 @@ mod links;
 mod listing;
 mod location;
 mod memory;
+mod poked;
 mod program;
 mod starts;
 mod table;

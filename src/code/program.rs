@@ -10,11 +10,12 @@ use super::archived::with_archive;
 #[cfg(feature = "files")]
 use super::hints::hints;
 use super::memory::SuppliedCode;
-use super::table::WIDEST_TABLE;
+use super::poked::PokedCode;
+use super::table::{WIDEST_TABLE, X86_OVERHANG};
 #[cfg(feature = "files")]
 use super::unrecorded::add_unrecorded_code;
 use super::{BlockTable, CodeId, CodeView, Memory, TableOptions, ViewId};
-use crate::base::{Address, Architecture, RecordTime, SharedBytes, Tid};
+use crate::base::{Address, Architecture, RecordTime, Tid};
 use crate::image::{Code, Images, LoadedImage, SearchOptions};
 #[cfg(not(feature = "files"))]
 use crate::image::{add_unrecorded_code, hints, with_archive};
@@ -26,6 +27,7 @@ pub struct Program {
     pub history: History,
     pub architecture: Architecture,
     images: Images,
+    pub(super) poked: PokedCode,
     /// If there is this, it has all the code.
     supplied: Option<Mutex<SuppliedCode>>,
     loaded_images: Vec<OnceLock<Arc<LoadedImage>>>,
@@ -39,6 +41,8 @@ struct TableKey {
     /// Where the bytes are in our own memory.
     memory_address: usize,
     len: usize,
+    /// How many more bytes its last instruction may take.
+    overhang: usize,
     /// The traced address modulo 4.
     misalignment: u64,
     options: TableOptions,
@@ -56,7 +60,7 @@ impl Program {
         let (mut history, images) =
             (History::new(recording), Images::new(with_archive(search, recording), hints(recording)));
         add_unrecorded_code(&mut history, recording, &images);
-        Self::of(history, recording.architecture(), images)
+        Self { poked: PokedCode::new(recording, &history), ..Self::of(history, recording.architecture(), images) }
     }
 
     /// Drops the recording's side-band, which a live pipe delivers again among the records that follow.
@@ -72,6 +76,7 @@ impl Program {
             history,
             architecture,
             images,
+            poked: PokedCode::default(),
             supplied: None,
             loaded_images,
             views: boxcar::Vec::new(),
@@ -109,7 +114,7 @@ impl Program {
 
     /// The mapping at an address in the kernel. What no record maps is the kernel's own, if its files hold code there.
     pub fn kernel_region(&self, address: Address, moment: RecordTime) -> Option<Region> {
-        let has_code = |region: &Region| self.loaded_image(region.mapping).code_at(address).is_some();
+        let has_code = |region: &Region| self.poked_code(&mut region.clone(), address, Some(moment)).is_some();
         let unmapped = self.history.unmapped_kernel_region(address, moment).filter(has_code);
         unmapped.or_else(|| self.history.kernel_region(address, moment))
     }
@@ -133,9 +138,11 @@ impl Program {
         // Processes that share a view share what is cached about its paths.
         let mapping = self.history.first_like(region.mapping);
         let loaded_image = self.loaded_image(mapping);
-        let (start, code) = readable_part(code, region, address)?;
-        let table_key =
-            TableKey { memory_address: code.as_ptr().addr(), len: code.len(), misalignment: start.0 % 4, options };
+        let (start, len) = readable_part(code, region, address)?;
+        let most_overhang = if options.isa.is_x86() { X86_OVERHANG } else { 0 };
+        let code = code.bytes.at_most(start.offset_from(code.start), len as u64 + most_overhang)?;
+        let (memory_address, overhang) = (code.as_ptr().addr(), code.len() - len);
+        let table_key = TableKey { memory_address, len, overhang, misalignment: start.0 % 4, options };
         let view_key = (mapping, start, table_key);
         if let Some(&id) = self.index.read().unwrap_or_else(PoisonError::into_inner).views.get(&view_key) {
             return Some(self.view(id));
@@ -146,10 +153,10 @@ impl Program {
         if let Some(&id) = views.get(&view_key) {
             return Some(self.view(id));
         }
-        let len = code.len() as u32;
+        let len = len as u32;
         let table = Arc::clone(match tables.entry(table_key) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, table_key.misalignment, options)?)),
+            Entry::Vacant(new) => new.insert(Arc::new(BlockTable::new(code, len, table_key.misalignment, options)?)),
         });
         // Supplied code has no file, so its address is all that tells two copies of it apart.
         let supplied_at = self.supplied.is_some().then_some(start);
@@ -187,11 +194,11 @@ impl Program {
     }
 }
 
-/// The code around an address that lies in the region and fits in one table.
-fn readable_part(code: &Code, region: &Region, address: Address) -> Option<(Address, SharedBytes)> {
+/// The start and the length of the code around an address that lies in the region and fits in one table.
+fn readable_part(code: &Code, region: &Region, address: Address) -> Option<(Address, usize)> {
     let table_start = address.offset_from(code.start) / WIDEST_TABLE * WIDEST_TABLE;
     let from = table_start.max(region.addresses.start.0.saturating_sub(code.start.0));
     let to =
         (table_start + WIDEST_TABLE).min(code.bytes.len() as u64).min(region.addresses.end.offset_from(code.start));
-    Some((code.start.plus(from), code.bytes.part(usize::try_from(from).ok()?..usize::try_from(to).ok()?)?))
+    Some((code.start.plus(from), to.checked_sub(from)? as usize))
 }

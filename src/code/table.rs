@@ -17,6 +17,9 @@ use crate::isa::{self, Isa, Kind, Waypoints};
 /// The most bytes that one table covers. Longer code has several.
 pub(super) const WIDEST_TABLE: u64 = 1 << 25;
 
+/// How far an x86 instruction can reach past the end of the table in which it starts.
+pub(super) const X86_OVERHANG: u64 = 14;
+
 /// A scan through a long block also records the blocks that start at, or just after, each multiple of this offset.
 /// A later scan that reaches one of them can stop there.
 const SHORTCUT_SPACING: u32 = 1024;
@@ -35,6 +38,8 @@ pub struct TableOptions {
 #[derive(Debug)]
 pub struct BlockTable {
     code: SharedBytes,
+    /// Its instructions start before this offset. Any more of the code only completes the last one.
+    len: u32,
     options: TableOptions,
     nominal_start: Address,
     /// The binary logarithm of the size of the shortest instruction.
@@ -50,9 +55,9 @@ pub struct BlockTable {
 
 impl BlockTable {
     /// `misalignment` is the code's address modulo 4. Fails if no address space is left.
-    pub(super) fn new(code: SharedBytes, misalignment: u64, options: TableOptions) -> Option<Self> {
+    pub(super) fn new(code: SharedBytes, len: u32, misalignment: u64, options: TableOptions) -> Option<Self> {
         let slot_shift = options.isa.alignment_shift();
-        let slots = code.len() >> slot_shift;
+        let slots = len as usize >> slot_shift;
         Some(Self {
             starts: BlockStarts::new(slots)?,
             blocks: bytemuck::try_zeroed_slice_box(slots + 1).ok()?,
@@ -61,6 +66,7 @@ impl BlockTable {
             nominal_start: Address(NOMINAL_START + misalignment),
             count: AtomicU32::new(0),
             code,
+            len,
             options,
             slot_shift,
         })
@@ -149,8 +155,9 @@ impl BlockTable {
     fn scan(&self, offset: u32, shortcuts: &mut Vec<(u32, u32)>) -> Option<BlockShape> {
         let (code, TableOptions { isa, waypoints }) = (self.code(), self.options);
         let (mut shape, mut next, mut count, mut under_condition) = (None::<BlockShape>, offset, 0, 0u8);
-        while let Some(instruction) =
-            isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)
+        while next < self.len
+            && let Some(instruction) =
+                isa::classify(isa, code.get(next as usize..)?, self.nominal_start.plus(next.into()), waypoints)
         {
             if let Some(size) = self.sizes.get(next as usize) {
                 size.store(instruction.size, Relaxed);

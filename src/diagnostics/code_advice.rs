@@ -1,7 +1,7 @@
 //! What to do about code that is missing or does not fit. It leaves out what was already done, and what the recorder
 //! cannot do.
 
-use crate::base::{Escaped, MappingKind};
+use crate::base::{Architecture, Escaped, MappingKind};
 use crate::code::Program;
 use crate::image::{LoadedImage, Missing};
 use crate::perf_data::Feature;
@@ -96,6 +96,9 @@ pub fn advice_on_missing_code(missing: &Missing, binary: &LoadedImage) -> String
 /// Why a binary that was found has no code at some address.
 pub fn why_code_is_partial(binary: &LoadedImage) -> &'static str {
     match binary.mapping().kind {
+        MappingKind::Kernel | MappingKind::Module | MappingKind::Generated if binary.hints().has_text_pokes => {
+            "either the file lacks it, or the TEXT_POKE records do not tell how it was patched at the time"
+        }
         MappingKind::Module if !binary.is_in_kcore() => "a branch's target, or the place of a section, is not known",
         _ => "the file does not hold all that was mapped",
     }
@@ -108,8 +111,16 @@ pub fn advice_on_wrong_code(binary: &LoadedImage) -> String {
         "see `csdecode info` for the patches that were worked out; kprobes and live patches need `perf record --kcore`";
     const CHANGED: &str =
         "the kernel changed this code while it ran; keep ftrace and kprobes as they are while recording";
-    let kcore = record_kcore(binary);
+    const BOOT_PATCHES: &str = "an x86 kernel patches itself at boot, so record with `perf record --kcore`";
+    const UNRECORDED: &str = "patches are followed only by timed trace and a full set of TEXT_POKE records; \
+        record without --per-thread and with a larger -m, or keep ftrace and kprobes as they are while recording";
+    let (kcore, is_x86) = (record_kcore(binary), binary.hints().architecture != Architecture::Arm);
     match binary.mapping().kind {
+        MappingKind::Kernel | MappingKind::Module | MappingKind::Generated
+            if is_x86 && !binary.hints().is_bare_metal =>
+        {
+            any_of(&[kcore.map(|_| BOOT_PATCHES)], UNRECORDED)
+        }
         MappingKind::Kernel if binary.hints().is_bare_metal => {
             "check that it is the build that ran, or give a dump of the running kernel with --memory FILE@ADDRESS"
                 .into()

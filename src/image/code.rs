@@ -11,7 +11,8 @@ pub struct Code {
 }
 
 impl Code {
-    pub(super) fn holding(self, address: Address) -> Option<Self> {
+    /// Itself, if the address is within it.
+    pub fn holding(self, address: Address) -> Option<Self> {
         (address.offset_from(self.start) < self.bytes.len() as u64).then_some(self)
     }
 

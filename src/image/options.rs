@@ -50,6 +50,8 @@ pub struct RecordedHints {
     pub architecture: crate::base::Architecture,
     /// Whether there is no trace to tell the recorded machine by, so that any machine's files can give symbols.
     pub any_architecture: bool,
+    /// Whether TEXT_POKE records say how the kernel changed its code.
+    pub has_text_pokes: bool,
     /// Whether it is a snapshot or a raw capture, which no recorder could have added to.
     pub is_bare_metal: bool,
 }

@@ -1,5 +1,7 @@
 //! What every kind of input is read into.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{ArchiveFolder, Defect, PerfData};
-use crate::base::{Architecture, Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
+use crate::base::{Address, Architecture, Cpu, Mapping, Pid, Protocol, RecordTime, SharedBytes, Tid, TraceId};
 #[cfg(feature = "files")]
 use crate::perf_data::{Feature, FileDefect};
 
@@ -22,6 +24,10 @@ pub struct Recording {
     pub fragments: Vec<Fragment>,
     /// Sorted by moment, and otherwise in the order of the file.
     pub side_band: Vec<SideBand>,
+    /// How the kernel changed its own code. Sorted like the side-band.
+    pub text_pokes: Vec<Arc<TextPoke>>,
+    /// The start of each piece of generated code that the kernel freed, and when it did.
+    pub freed_code: BTreeSet<(Address, RecordTime)>,
     /// Whether a [`RecordTime`] is kernel time, rather than a place in the file.
     pub has_time: bool,
     pub time_conversion: Option<TimeConversion>,
@@ -266,6 +272,32 @@ pub enum Change {
         is_preempted: bool,
         other: Option<(Pid, Tid)>,
     },
+}
+
+/// One change that the kernel made to its own code.
+#[derive(Debug)]
+pub struct TextPoke {
+    pub moment: RecordTime,
+    pub address: Address,
+    /// Empty if the code is new.
+    pub old: Box<[u8]>,
+    /// Empty if the code is freed.
+    pub new: Box<[u8]>,
+}
+
+impl TextPoke {
+    /// The addresses that it changes, cut off at the top of memory.
+    pub fn addresses(&self) -> Range<Address> {
+        self.address..Address(self.address.0.saturating_add(self.old.len().max(self.new.len()) as u64))
+    }
+
+    pub fn old_byte(&self, address: Address) -> Option<u8> {
+        self.old.get(address.offset_from(self.address) as usize).copied()
+    }
+
+    pub fn new_byte(&self, address: Address) -> Option<u8> {
+        self.new.get(address.offset_from(self.address) as usize).copied()
+    }
 }
 
 /// Memory that a snapshot, or the user, gives for one core.

@@ -25,6 +25,13 @@ const TAG_ARRAY: u64 = 1 << 8;
 const TAG_SIZE: usize = 8;
 
 impl RawRecord<'_> {
+    /// Where the code started that a KSYMBOL record says was freed, if that is what it says.
+    pub fn freed_code(&self) -> Option<Address> {
+        let mut fields = self.fields();
+        let (start, _len, _kind, flags) = (fields.u64()?, fields.u32()?, fields.u16()?, fields.u16()?);
+        (flags & UNREGISTER != 0).then_some(Address(start))
+    }
+
     /// The code that a KSYMBOL record announces. `None` if it says that the code was freed, or is too short.
     pub fn generated_code(&self) -> Option<Mapping> {
         let mut fields = self.fields();

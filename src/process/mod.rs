@@ -8,6 +8,7 @@ mod mappings;
 mod space;
 #[cfg(test)]
 mod tests;
+mod text_pokes;
 mod thread;
 
 pub use history::{CompiledFunction, History, Turn};
@@ -15,4 +16,5 @@ pub use interval::Interval;
 pub use living::ExitedThreads;
 pub use mappings::MappingId;
 pub use space::Region;
+pub use text_pokes::{PokeLookup, PokedByte, PokedSpan, SpanVersion, TextPokes};
 pub use thread::{ProcessId, Thread};

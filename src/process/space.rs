@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::inherited::overlap;
 use super::{Interval, MappingId};
 use crate::base::{Address, RecordTime};
 
@@ -18,6 +19,14 @@ pub struct Region {
     pub mapping: MappingId,
     pub addresses: Range<Address>,
     pub interval: Interval,
+}
+
+impl Region {
+    /// Keeps only what lies within these addresses and this interval.
+    pub fn narrow(&mut self, addresses: &Range<Address>, interval: Interval) {
+        self.addresses = overlap(&self.addresses, addresses);
+        self.interval = self.interval.within(interval);
+    }
 }
 
 /// What was mapped at an address and time, with the addresses and the interval for which the same answer holds.

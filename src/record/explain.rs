@@ -37,6 +37,7 @@ pub fn refused_event(error: &io::Error, planned: &PlannedEvent, is_of_cpus: bool
 pub fn permission(planned: &PlannedEvent, is_of_cpus: bool, paranoid: Option<i32>) -> String {
     let (what, needed, instead) = match planned.role {
         EventRole::Tracepoint => ("a tracepoint", -1, ""),
+        EventRole::KernelChanges => ("following the kernel's patches", 0, ""),
         _ if is_of_cpus => ("recording whole CPUs", 0, ", record a command or -p PID"),
         _ if planned.event.flags & attr_flag::EXCLUDE_KERNEL == 0 => {
             ("recording the kernel", 1, ", add the modifier u")

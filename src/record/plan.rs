@@ -26,6 +26,8 @@ pub enum EventRole {
     Trace,
     Tracepoint,
     SideBand,
+    /// The changes that any task makes to the kernel's code, while only some tasks are traced.
+    KernelChanges,
 }
 
 /// An event, and where and how to open it.
@@ -71,6 +73,11 @@ impl RecordPlan {
         }
         plan.add_tracepoints(&options.events, &expressions, scope, sys)?;
         plan.add_side_band(scope);
+        // Whoever may read kcore may also watch whole CPUs. Only an x86 kernel tells of its patches.
+        let is_intel_pt = plan.trace.as_ref().is_some_and(TracePlan::is_intel_pt);
+        if options.kcore && is_intel_pt && plan.covers_kernel() && !scope.is_of_cpus() && !scope.is_per_thread {
+            plan.add_kernel_changes(scope);
+        }
         Ok(plan)
     }
 
@@ -164,6 +171,22 @@ impl RecordPlan {
             event.flags |= TEXT_POKE;
         }
         self.events.push(PlannedEvent { event, role: EventRole::SideBand, cpus: scope.online.clone(), filter: None });
+    }
+
+    /// Takes the records about the kernel's code from the side-band event, which hears only what the traced tasks do.
+    fn add_kernel_changes(&mut self, scope: &RecordScope) {
+        use attr_flag::{BPF_EVENT, DISABLED, ENABLE_ON_EXEC, INHERIT, KSYMBOL, TEXT_POKE};
+        const CHANGES: u64 = TEXT_POKE | KSYMBOL | BPF_EVENT;
+        self.events.iter_mut().for_each(|planned| planned.event.flags &= !CHANGES);
+        let mut event = self.new_event("dummy:u", PerfEvent::SOFTWARE, DUMMY, scope);
+        event.flags &= !(DISABLED | ENABLE_ON_EXEC | INHERIT);
+        event.flags |= PerfEvent::exclusions_for("u") | CHANGES;
+        self.events.push(PlannedEvent {
+            event,
+            role: EventRole::KernelChanges,
+            cpus: scope.online.clone(),
+            filter: None,
+        });
     }
 }
 

@@ -164,7 +164,9 @@ impl<'o> ActiveRecording<'o> {
         }
         let cannot_run = || format!("cannot run {}", Escaped::path(options.command[0].as_ref()));
         let command = held.map(|held| held.release().map(RunningCommand).with_context(cannot_run)).transpose()?;
-        Ok((Self { options, hung_up: vec![false; rings.events.len()], rings, writer, signals }, command))
+        // The recording does not wait for an event that outlives the recorded threads.
+        let hung_up = rings.events.iter().map(|event| event.role == EventRole::KernelChanges).collect();
+        Ok((Self { options, hung_up, rings, writer, signals }, command))
     }
 
     /// Returns how the command ended, if it did.
@@ -214,7 +216,7 @@ impl<'o> ActiveRecording<'o> {
 
     /// Disables the events, and empties the rings for the last time.
     fn stop(&mut self, status: Option<ExitStatus>) -> io::Result<()> {
-        for role in [EventRole::Trace, EventRole::Tracepoint, EventRole::SideBand] {
+        for role in [EventRole::Trace, EventRole::Tracepoint, EventRole::SideBand, EventRole::KernelChanges] {
             self.rings.disable(role)?;
         }
         let has_crashed = status.is_some_and(|status| status.code().is_none());

@@ -64,7 +64,7 @@ impl OpenRings {
         let head_wraps = plan.trace.as_ref().is_some_and(|trace| trace.head_wraps());
         let mut all = Self { rings: BTreeMap::new(), events: Vec::new(), head_wraps, buffer: Vec::new() };
         for planned in &mut plan.events {
-            for target in scope.targets(&planned.cpus) {
+            for target in scope.targets(&planned.cpus, planned.role == EventRole::KernelChanges) {
                 let open = match open_event(&mut planned.event, target) {
                     // The thread has exited since it was listed.
                     Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => continue,

@@ -61,10 +61,10 @@ impl RecordScope {
         self.pids.is_empty()
     }
 
-    /// Where to open an event that works on these CPUs.
-    pub fn targets(&self, cpus: &[Cpu]) -> Vec<EventTarget> {
+    /// Where to open an event that works on these CPUs, for the recorded threads or else `for_all_tasks`.
+    pub fn targets(&self, cpus: &[Cpu], for_all_tasks: bool) -> Vec<EventTarget> {
         let on_cpus = |thread| cpus.iter().map(move |&cpu| EventTarget { thread, ring: RingOwner::Cpu(cpu) });
-        if self.is_of_cpus() {
+        if for_all_tasks || self.is_of_cpus() {
             on_cpus(None).collect()
         } else if self.is_per_thread {
             self.threads.iter().map(|&tid| EventTarget { thread: Some(tid), ring: RingOwner::Thread(tid) }).collect()

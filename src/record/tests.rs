@@ -106,6 +106,17 @@ fn intel_pt_gets_the_usual_terms_and_is_described_by_masks() {
 }
 
 #[test]
+fn with_kcore_the_patches_of_all_tasks_are_recorded_once() {
+    let (sys, events) = (skylake(), EventSpec::parse_list("intel_pt//").unwrap());
+    let options = RecordOptions { events, kcore: true, ..RecordOptions::default() };
+    let plan = RecordPlan::new(&options, &of_command(), sys.path()).unwrap();
+    let listeners: Vec<_> = plan.events.iter().filter(|it| it.event.flags & attr_flag::TEXT_POKE != 0).collect();
+    let [listener] = listeners[..] else { panic!("{} events get the records", listeners.len()) };
+    assert_eq!(listener.role, super::plan::EventRole::KernelChanges);
+    assert_eq!(listener.event.flags & (attr_flag::DISABLED | attr_flag::INHERIT), 0);
+}
+
+#[test]
 fn coresight_terms_sinks_and_registers_come_from_sysfs() {
     let sys = arm_board();
     let plan = plan(&sys, &of_command(), "cs_etm/cycacc,autofdo,@tmc_etr0/k").unwrap();

@@ -54,9 +54,13 @@ impl TracePlan {
         Ok(Self { pmu, config, cpus, address_filter, ring_size, is_snapshot })
     }
 
+    pub fn is_intel_pt(&self) -> bool {
+        self.pmu.name == INTEL_PT
+    }
+
     /// Whether the head of an overwritten ring is an offset in it, and so does not count how often it has wrapped.
     pub fn head_wraps(&self) -> bool {
-        self.pmu.name == INTEL_PT
+        self.is_intel_pt()
     }
 
     /// The kind and the words of the AUXTRACE_INFO record.

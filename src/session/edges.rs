@@ -32,7 +32,7 @@ impl Session {
     pub fn count_instructions(&self) -> (Executions<'_>, Outcome<'_>) {
         let (mut counts, outcome) = self.count_edges_by_code(OriginDetail::Ignored, None);
         let outcome = self.filter_locations(&mut counts, outcome);
-        (Executions::new(&counts), outcome)
+        (Executions::new(self.program(), &counts), outcome)
     }
 
     fn count_edges_by_code(

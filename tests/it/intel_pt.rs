@@ -1,5 +1,7 @@
 //! Intel PT: round trips of random programs, and a story for each thing that is particular to it.
 
+mod text_pokes;
+
 use csdecode::fuzzing::{ProtocolKind, check_following, check_packets};
 use csdecode::{Address, Decoder, IntelPtConfig, MemoryRegion, Packet, Protocol};
 use proptest::collection::vec;
@@ -337,19 +339,35 @@ fn dump_names_the_packets() {
 }
 
 #[test]
+fn an_instruction_may_lie_across_the_end_of_a_block_table() {
+    const WIDEST_TABLE: u64 = 32 << 20;
+    let program = X86Program::new(BASE + WIDEST_TABLE - 3, &[("far", &[NOP, Jmp(2), NOP, Ret])]);
+    let steps = program.path(&[0, 1, 2, 3]);
+    let mut core = PtEncoder::new(PtOptions::default(), Choices::plain());
+    core.run(&steps).interrupt(program.at(3), None);
+    let code = [vec![0; WIDEST_TABLE as usize - 3], program.code()].concat();
+    assert_eq!(decoded_by_the_library(&core.bytes, MemoryRegion::new(Address(BASE), code)), ips(&steps));
+}
+
+#[test]
 fn the_librarys_decoder_takes_it_a_byte_at_a_time() {
     let mut choices = Choices::seeded(11);
     let program = X86Program::random(BASE, false, &mut choices);
     let mut core = PtEncoder::new(PtOptions { defers_tips: true, ..PtOptions::default() }, choices.split());
     let proven = trace_eventfully(&mut core, &program.walk(3000, &mut choices), &mut choices);
-    let mut decoder = Decoder::new(Protocol::IntelPt(IntelPtConfig::default()));
-    let (mut memory, mut addresses) = (MemoryRegion::new(Address(BASE), program.code()), Vec::new());
+    let addresses = decoded_by_the_library(&core.bytes, MemoryRegion::new(Address(BASE), program.code()));
+    assert_same_lines(&addresses, &ips(&proven), "the instructions");
+}
+
+/// The addresses of the instructions, when the trace is fed a byte at a time.
+fn decoded_by_the_library(trace: &[u8], mut memory: MemoryRegion) -> Vec<String> {
+    let (mut decoder, mut addresses) = (Decoder::new(Protocol::IntelPt(IntelPtConfig::default())), Vec::new());
     let mut take = |packet: Packet<'_>| {
         if let Packet::Range(range) = packet {
             addresses.extend(range.instructions().map(|instruction| format!("{:x}", instruction.address())));
         }
     };
-    core.bytes.iter().for_each(|&byte| decoder.feed(&[byte], &mut memory, &mut take));
+    trace.iter().for_each(|&byte| decoder.feed(&[byte], &mut memory, &mut take));
     decoder.finish(&mut memory, take);
-    assert_same_lines(&addresses, &ips(&proven), "the instructions");
+    addresses
 }

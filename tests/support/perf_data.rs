@@ -178,6 +178,18 @@ impl PerfData {
         self.side_band(17, 0, bytes![start, length, 1_u16, 0_u16, padded(name, 8)], origin, TRACKING_EVENT);
     }
 
+    /// Says that the function of a BPF program was freed.
+    pub fn freed_ksymbol(&mut self, origin: Origin, start: u64, length: u32) {
+        self.side_band(17, 0, bytes![start, length, 1_u16, 1_u16, padded("", 8)], origin, TRACKING_EVENT);
+    }
+
+    /// `lengths` are those that the record states for the old and the new bytes, which `bytes` should hold.
+    pub fn text_poke(&mut self, origin: Origin, address: u64, lengths: [u16; 2], bytes: &[u8]) {
+        let mut body = bytes![address, lengths.to_vec(), bytes.to_vec()];
+        body.resize(body.len().next_multiple_of(8), 0);
+        self.side_band(20, MISC_KERNEL, body, origin, TRACKING_EVENT);
+    }
+
     pub fn fork(&mut self, parent: Origin, pid: i32, tid: i32) {
         self.side_band(7, 0, bytes![pid, parent.pid, tid, parent.tid, parent.time], parent, TRACKING_EVENT);
     }

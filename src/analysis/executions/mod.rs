@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::search::{FunctionPresence, functions_in};
 use super::edges::EdgeCounts;
-use crate::code::{CodeId, CodeView, InstructionRef};
+use crate::code::{CodeId, CodeView, InstructionRef, Program};
 use crate::image::Symbol;
 
 /// What one instruction did.
@@ -38,6 +38,7 @@ pub struct CountedInstruction<'p> {
 
 /// Instructions that ran, in the order of their addresses, all in one view and in one function or in none.
 pub struct CountedCode<'p> {
+    /// It also has the code around them. Where the kernel patched itself, they ran in other views than this.
     pub view: &'p CodeView,
     pub function: Option<Symbol<'p>>,
     pub instructions: Vec<CountedInstruction<'p>>,
@@ -59,7 +60,7 @@ struct TableEdges<'p> {
 }
 
 impl<'p> Executions<'p> {
-    pub fn new(all: &[EdgeCounts<'p>]) -> Self {
+    pub fn new(program: &'p Program, all: &[EdgeCounts<'p>]) -> Self {
         let mut tables = FxHashMap::default();
         for edges in all {
             for &(first, last, count) in &edges.ranges {
@@ -84,7 +85,8 @@ impl<'p> Executions<'p> {
         tables.sort_by_key(|table| {
             (table.view.loaded_image.name(), table.view.mapping, table.view.start, table.view.isa)
         });
-        Self(tables.into_iter().flat_map(TableEdges::count).collect())
+        let uncut = |part: CountedCode<'p>| CountedCode { view: program.uncut_view(part.view), ..part };
+        Self(tables.into_iter().flat_map(TableEdges::count).map(uncut).collect())
     }
 
     /// The views in which anything ran.

@@ -217,11 +217,16 @@ impl<'p> Walker<'_, 'p> {
         if let Some(view) = self.views.holding(Target { address, isa }) {
             return Ok(view);
         }
-        let region = self.region_at(address).map_err(|cause| (cause, None))?;
+        let mut region = self.region_at(address).map_err(|cause| (cause, None))?;
         let (program, options) = (self.config.program, self.config.table_options(isa));
         let view = match &mut self.reader {
             Some(reader) => reader(address, self.state.pe_context.memory_context())
                 .and_then(|code| program.view_of(&code, &region, address, options)),
+            None if program.is_poked(region.mapping) => {
+                let moment = self.config.clock.dates_records().then_some(self.state.pe_context.time);
+                let code = program.poked_code(&mut region, address, moment);
+                code.and_then(|code| program.view_of(&code, &region, address, options))
+            }
             None => match self.kernel_code(region.mapping) {
                 Some(kernel) => kernel
                     .code_at(region.mapping, address)

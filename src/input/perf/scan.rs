@@ -11,12 +11,12 @@ use super::side_band::side_band_of;
 use super::units::{CoreSightInfo, HardwareId, Topology};
 use crate::base::{Protocol, SharedBytes};
 use crate::input::{
-    Change, Defect, ForeignTrace, InputError, ModuleLayout, Recorder, Recording, SideBand, TimeConversion,
+    Change, Defect, ForeignTrace, InputError, ModuleLayout, Recorder, Recording, SideBand, TextPoke, TimeConversion,
 };
 use crate::perf_data::{
     AuxTraceKind, Feature, FileDefect, FileLayout, FileSummary, ListedModule, RECORD_HEADER_SIZE, RawRecord,
-    RecordBody, RecordClock, RecordKind, RecordSection, RecordWalker, SplitRecordJoiner, TimeConvRecord, TimedRecord,
-    WalkDamage, read_modules,
+    RecordBody, RecordClock, RecordKind, RecordSection, RecordWalker, SplitRecordJoiner, TextPokeRecord,
+    TimeConvRecord, TimedRecord, WalkDamage, read_modules,
 };
 
 /// Reads a perf.data file. `more_records` are files that hold only records, and continue it.
@@ -158,6 +158,15 @@ impl Scan {
                 let raw = RawRecord::parse(0, &joined).filter(|raw| raw.kind != RecordKind::SIMPLEPERF_SPLIT)?;
                 self.take(&TimedRecord { raw, ..*record }, &joined)?;
             }
+            _ if raw.kind == RecordKind::TEXT_POKE => {
+                let TextPokeRecord { address, old, new } = TextPokeRecord::parse(raw, &record.sample_id)?;
+                let poke = TextPoke { moment: record.moment, address, old: old.into(), new: new.into() };
+                self.recording.text_pokes.push(Arc::new(poke));
+            }
+            _ if raw.kind == RecordKind::KSYMBOL => {
+                self.recording.freed_code.extend(raw.freed_code().map(|start| (start, record.moment)));
+                self.recording.side_band.extend(side_band_of(record, body));
+            }
             _ => self.recording.side_band.extend(side_band_of(record, body)),
         }
         Some(())
@@ -218,6 +227,7 @@ impl Scan {
             }
         }
         recording.side_band.sort_by_key(|entry| entry.moment);
+        recording.text_pokes.sort_by_key(|poke| poke.moment);
         let is_simpleperf = features.get(Feature::SIMPLEPERF_META).is_some();
         Recording {
             recorder: if is_simpleperf { Recorder::Simpleperf } else { Recorder::Perf },

@@ -8,6 +8,7 @@ mod mmap;
 mod raw;
 mod sample;
 mod sample_id;
+mod text_poke;
 mod thread;
 
 pub use aux_trace::*;
@@ -18,4 +19,5 @@ pub use mmap::*;
 pub use raw::*;
 pub use sample::*;
 pub use sample_id::*;
+pub use text_poke::*;
 pub use thread::*;

@@ -128,6 +128,11 @@ impl X86Program {
         bytes.collect()
     }
 
+    /// The bytes of an instruction.
+    pub fn bytes_of(&self, index: usize) -> Vec<u8> {
+        self.code()[(self.at(index) - self.at(0)) as usize..][..self.ops[index].size().into()].to_vec()
+    }
+
     pub fn elf(&self) -> Vec<u8> {
         let base = self.at(0);
         let mut file = ElfBuilder::new(elf::EM_X86_64, Some(base - CODE_OFFSET)).section(".text", CODE, &self.code());

@@ -98,6 +98,13 @@ impl PtStory {
         self
     }
 
+    /// The kernel changes its code. Either `old` or `new` is empty if the code is made or freed.
+    pub fn poke(&mut self, address: u64, old: &[u8], new: &[u8]) -> &mut Self {
+        let origin = self.origin(self.running);
+        self.data.text_poke(origin, address, [old.len() as u16, new.len() as u16], &[old, new].concat());
+        self
+    }
+
     pub fn switch_to(&mut self, pid: i32) -> &mut Self {
         let previous = std::mem::replace(&mut self.running, pid);
         if self.ring == Ring::Cpu(0) && previous != pid {
