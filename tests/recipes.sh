@@ -61,7 +61,11 @@ bolt_entries() {
 }
 
 run_program() {
-    qemu-aarch64 -L /usr/aarch64-linux-gnu "$1/usr/bin/$fixture" 30
+    if [[ $fixture == *-x86 ]]; then
+        qemu-x86_64 "$1$path"
+    else
+        qemu-aarch64 -L /usr/aarch64-linux-gnu "$1/usr/bin/$fixture" 30
+    fi
 }
 
 # usage: expect_same_output WHAT SYSROOT
@@ -249,6 +253,16 @@ bolt_trace
 inject
 inject_for_gnu_ld
 context_sensitive
+
+echo "A static program for x86-64, traced with Intel PT"
+choose calculator-x86 /usr/bin/calculator common_divisor
+llvm_profgen
+create_llvm_prof_from_text
+create_gcov_from_text
+bolt
+bolt_trace
+inject
+inject_for_gnu_ld
 
 echo "A PIE from clang and lld, whose function is called from the library"
 choose checksum /usr/bin/checksum count_vowel

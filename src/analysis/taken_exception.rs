@@ -26,6 +26,11 @@ impl<'p> TakenException<'p> {
         self.class == ExceptionClass::Fault || self.name().is_some_and(|name| names_an_error(&name))
     }
 
+    /// Whether the trace does not tell if it is a fault or an interrupt, as Intel PT does not.
+    pub fn is_fault_or_interrupt(&self) -> bool {
+        self.class == ExceptionClass::Interrupt && matches!(self.protocol, Some(Protocol::IntelPt(_)))
+    }
+
     fn name(&self) -> Option<Cow<'static, str>> {
         exception_name(self.protocol?, self.number)
     }

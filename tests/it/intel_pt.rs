@@ -1,5 +1,6 @@
 //! Intel PT: round trips of random programs, and a story for each thing that is particular to it.
 
+mod commands;
 mod text_pokes;
 
 use csdecode::fuzzing::{ProtocolKind, check_following, check_packets};

@@ -41,6 +41,8 @@ struct OpenFault<'p> {
     /// How many frames there were.
     depth: usize,
     has_handler: bool,
+    /// Whether it may as well be the interrupt at which the recording ended. Then it counts only if the thread exited.
+    needs_exit: bool,
     /// Whether a core has lost its stack in the handler, so that only an exception return tells that it is back.
     is_depth_lost: bool,
 }
@@ -100,13 +102,15 @@ impl<'p> Endings<'p> {
         let is_by_core = self.is_by_core();
         let ending = |thread: ThreadState<'p>| {
             let ThreadState { context, timestamp, recent, fault, .. } = thread;
+            let has_exited = exits.get(&context.thread.tid).is_some_and(|&process| process >= context.thread.process);
+            let fault = fault.filter(|fault| has_exited || !fault.needs_exit);
             let callers = thread.left_callers.as_deref().unwrap_or(self.stacks[thread.stack.index()].0.at_last_range());
             let last =
                 fault.as_ref().is_none_or(|fault| fault.has_handler).then(|| SceneParts::at_end(recent, callers));
             ThreadEnding {
                 context,
                 is_core: is_by_core || context.thread.tid.0 <= 0,
-                has_exited: exits.get(&context.thread.tid).is_some_and(|&process| process >= context.thread.process),
+                has_exited,
                 timestamp,
                 fault: fault.and_then(|fault| fault.parts.into_scene(self.count)),
                 last: last.and_then(|parts| parts.into_scene(self.count)),
@@ -173,7 +177,8 @@ impl<'p> Endings<'p> {
 
     fn take_exception(&mut self, place: usize, exception: Exception) {
         let taken = TakenException::new(self.recording, self.context.cpu, exception);
-        let site = exception.return_address.filter(|_| taken.is_fault()).map(|address| {
+        let may_be_fault = taken.is_fault() || taken.is_fault_or_interrupt();
+        let site = exception.return_address.filter(|_| may_be_fault).map(|address| {
             FaultSite::new(self.program, &self.context, address, self.threads[place].recent.last_range())
         });
         let (thread, stack) = (&mut self.threads[place], &self.stacks[self.stack.index()].0);
@@ -183,9 +188,11 @@ impl<'p> Endings<'p> {
             !fault.has_handler && self.context.level == ExceptionLevel::El0 && thread.recent.has_paused
         });
         thread.recent.has_paused = false;
-        if taken.is_fault() && thread.fault.is_none() {
+        if may_be_fault && thread.fault.is_none() {
+            let needs_exit = !taken.is_fault() && !site.is_some_and(|site| site.is_bad_target());
             let parts = SceneParts::at_fault(thread.recent.clone(), stack, site, thread.context.level);
-            thread.fault = Some(OpenFault { parts, depth: stack.depth(), has_handler: false, is_depth_lost: false });
+            thread.fault =
+                Some(OpenFault { parts, depth: stack.depth(), has_handler: false, needs_exit, is_depth_lost: false });
         }
     }
 

@@ -25,6 +25,8 @@ impl Transfer {
             Kind::Jump => Self::Jump,
             Kind::IndirectJump if is_table_jump(range) => Self::Jump,
             Kind::IndirectJump => Self::IndirectJump,
+            // x86 code calls the next instruction to learn its own address, and takes that off the stack itself.
+            Kind::Call if range.block.ending().bypasses_return_stack => Self::Jump,
             Kind::Call | Kind::IndirectCall => Self::Call,
             Kind::Return => Self::Return,
             Kind::ExceptionReturn => Self::ExceptionReturn,

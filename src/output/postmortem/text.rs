@@ -177,7 +177,8 @@ fn instructions(scene: &Scene<'_>) -> Vec<Vec<String>> {
         vec![address(location), place(location), text, remark.to_owned()]
     };
     let ran = scene.instructions.iter().map(|&site| line(site.into(), Some(site), ""));
-    let faulted =
-        scene.fault_site.map(|FaultSite { location, instruction }| line(location, instruction, "<- the fault"));
+    let is_certain = scene.exception.is_none_or(|exception| !exception.is_fault_or_interrupt());
+    let remark = if is_certain { "<- the fault" } else { "<- did not run" };
+    let faulted = scene.fault_site.map(|FaultSite { location, instruction }| line(location, instruction, remark));
     ran.chain(faulted).collect()
 }
