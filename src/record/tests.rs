@@ -157,7 +157,8 @@ fn events_wait_for_a_commands_exec_and_follow_its_children_unless_each_thread_ha
             assert_eq!(planned.event.flags & (ENABLE_ON_EXEC | INHERIT), flags);
         }
     }
-    let rings = |scope: RecordScope| Vec::from_iter(scope.targets(&[Cpu(1)]).iter().map(|it| (it.thread, it.ring)));
+    let rings =
+        |scope: RecordScope| Vec::from_iter(scope.targets(&[Cpu(1)], false).iter().map(|it| (it.thread, it.ring)));
     assert_eq!(rings(of_command()), [(Some(Tid(7)), RingOwner::Cpu(Cpu(1)))]);
     assert_eq!(rings(per_thread()), [(Some(Tid(7)), RingOwner::Thread(Tid(7)))]);
     assert_eq!(rings(of_cpus()), [(None, RingOwner::Cpu(Cpu(1)))]);
