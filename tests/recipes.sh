@@ -241,28 +241,27 @@ fleet() {
     expect "branch lists" "$(llvm_entries fleet.prof)" -eq $((5 * entries))
 }
 
+# Every tool can read the profile of a program that GNU ld linked.
+all_converters() {
+    llvm_profgen
+    create_llvm_prof_from_text
+    create_gcov_from_text
+    bolt
+    bolt_trace
+    inject
+    inject_for_gnu_ld
+}
+
 echo "A static program from GCC and GNU ld"
 choose sort /usr/bin/sort partition
 gcc_rebuild
 other_debug_information gcc -gdwarf-5 "-gdwarf-4 -gsplit-dwarf" "-gdwarf-5 -gsplit-dwarf"
-llvm_profgen
-create_llvm_prof_from_text
-create_gcov_from_text
-bolt
-bolt_trace
-inject
-inject_for_gnu_ld
+all_converters
 context_sensitive
 
 echo "A static program for x86-64, traced with Intel PT"
 choose calculator-x86 /usr/bin/calculator common_divisor
-llvm_profgen
-create_llvm_prof_from_text
-create_gcov_from_text
-bolt
-bolt_trace
-inject
-inject_for_gnu_ld
+all_converters
 
 echo "A PIE from clang and lld, whose function is called from the library"
 choose checksum /usr/bin/checksum count_vowel
