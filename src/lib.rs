@@ -92,7 +92,7 @@ mod output;
 #[cfg(feature = "files")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code, reason = "`record` uses more"))]
 mod perf_data;
-#[cfg(feature = "files")]
+#[cfg_attr(not(feature = "files"), path = "platform/processor.rs")]
 mod platform;
 mod process;
 mod queue;

@@ -129,7 +129,10 @@ impl<'p> Batcher<'p> {
         } else {
             let (start, room) = (slice.index(), BATCH_WEIGHT - open.weight);
             let step = queue.add_step(self.program, chunk, start, &mut open.batch);
-            let most_instructions = (room / weight(&sampling, 1, 0) + 1).saturating_mul(sparse_period);
+            // A merge by time makes short slices, for which a needless division costs more than the skimming.
+            let most_instructions = sampling
+                .period
+                .map_or(u64::MAX, |period| (room / weight(&sampling, 1, 0) + 1).saturating_mul(period.get()));
             let (mut ran, mut atoms) = (0, 0);
             loop {
                 let (instructions_left, atoms_left, deadline) =
@@ -150,7 +153,7 @@ impl<'p> Batcher<'p> {
                 }
             }
             step.packets.end = slice.index() as u32;
-            open.weight += weight(&sampling, ran / sparse_period, atoms);
+            open.weight += weight(&sampling, sampling.period.map_or(0, |period| ran / period), atoms);
         }
         if slice.index() == chunk.packets.len() {
             queue.catch_up_history(self.program, &chunk.packets);

@@ -89,6 +89,18 @@ fn every_instruction_of_a_long_block_has_its_sample() {
 }
 
 #[test]
+fn lines_with_long_names_are_whole_even_past_the_room_for_prepared_lines() {
+    // The lines of one round take more than 16 MiB.
+    let name = "f".repeat(20_000);
+    let (app, mut story) = (spinner(APP, &name, 900), Story::default());
+    let steps = app.start(&name).blocks(2);
+    story.launch(1, "app", &app).cpu(0).thread(1).run(&steps);
+    let outcome = story.record().script("--itrace=i1i -F ip,sym -j1").clean();
+    let shown = outcome.stdout.lines().map(|line| line.trim_start().strip_suffix(&name).map(str::trim_end));
+    assert!(shown.eq(ips(&steps).iter().map(|ip| Some(ip.as_str()))));
+}
+
+#[test]
 fn the_last_samples_before_unreadable_code_of_another_thread_stay_with_their_own() {
     let (app, mut story) = (spinner(APP, "main", 2), with_kernel(Unit::default()));
     let round = app.start("main").blocks(1);

@@ -6,6 +6,7 @@ use super::location_cache::{LocationEntries, USUAL_ENTRY};
 use crate::frontend::{BranchFlags, BranchKind, LocalBranch, TraceEdge};
 use crate::output::OutBuf;
 use crate::output::fields::{Field, Fields, columns};
+use crate::platform::with_newer_instructions;
 
 const USUAL_PREFIX: usize = 96;
 const FLAGS_WIDTH: usize = 24;
@@ -32,7 +33,7 @@ impl Default for FlagsColumns {
 fn lines<'i, T>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    mut items: &'i [T],
+    items: &'i [T],
     mut rest: impl FnMut(&mut [u8], &T) -> Option<usize>,
 ) -> &'i [T] {
     let (Some(padded), prefix_len @ ..=USUAL_PREFIX) =
@@ -41,49 +42,66 @@ fn lines<'i, T>(
         return items;
     };
     out.reserve(items.len() * LINE_ROOM);
-    let (room, mut used) = (out.room(), 0);
-    while let [item, later @ ..] = items
-        && let Some(line) = room.get_mut(used..used + LINE_ROOM)
-    {
-        line[..USUAL_PREFIX].copy_from_slice(padded);
-        let Some(len) = rest(&mut line[prefix_len..][..LINE_ROOM - USUAL_PREFIX], item) else { break };
-        (used, items) = (used + prefix_len + len, later);
-    }
-    out.advance(used);
-    items
+    with_newer_instructions(
+        #[inline(always)]
+        move || {
+            let (room, padded, mut used, mut items) = (out.room(), *padded, 0, items);
+            while let [item, later @ ..] = items
+                && let Some(line) = room.get_mut(used..used + LINE_ROOM)
+            {
+                line[..USUAL_PREFIX].copy_from_slice(&padded);
+                let Some(len) = rest(&mut line[prefix_len..][..LINE_ROOM - USUAL_PREFIX], item) else { break };
+                (used, items) = (used + prefix_len + len, later);
+            }
+            out.advance(used);
+            items
+        },
+    )
 }
 
 #[inline(always)]
 pub fn instructions<'i>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    entries: &LocationEntries<'_>,
+    entries: LocationEntries<'_>,
     offsets: &'i [u32],
 ) -> &'i [u32] {
-    lines(out, prefix, offsets, |room, &offset| entries.write(room.first_chunk_mut()?, offset))
+    lines(
+        out,
+        prefix,
+        offsets,
+        #[inline(always)]
+        move |room, &offset| entries.write(room.first_chunk_mut()?, offset),
+    )
 }
 
 #[inline(always)]
 pub fn branches<'i>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    entries: &LocationEntries<'_>,
+    entries: LocationEntries<'_>,
     (fields, flags): (Fields, &FlagsColumns),
     branches: &'i [LocalBranch],
 ) -> &'i [LocalBranch] {
     let (has_flags, has_target) = (fields.has(Field::Flags), fields.has(Field::Addr));
-    lines(out, prefix, branches, |room, branch| {
-        let mut len = 0;
-        if has_flags {
-            room[..FLAGS_WIDTH].copy_from_slice(&flags.0[branch.kind as usize]);
-            len = FLAGS_WIDTH;
-        }
-        len += entries.write(room[len..].first_chunk_mut()?, branch.from)?;
-        if has_target {
-            room[len - 1..][..ARROW.len()].copy_from_slice(&ARROW);
-            len += ARROW.len() - 1;
-            len += entries.write(room[len..].first_chunk_mut()?, branch.to)?;
-        }
-        Some(len)
-    })
+    lines(
+        out,
+        prefix,
+        branches,
+        #[inline(always)]
+        move |room, branch| {
+            let mut len = 0;
+            if has_flags {
+                room[..FLAGS_WIDTH].copy_from_slice(&flags.0[branch.kind as usize]);
+                len = FLAGS_WIDTH;
+            }
+            len += entries.write(room[len..].first_chunk_mut()?, branch.from)?;
+            if has_target {
+                room[len - 1..][..ARROW.len()].copy_from_slice(&ARROW);
+                len += ARROW.len() - 1;
+                len += entries.write(room[len..].first_chunk_mut()?, branch.to)?;
+            }
+            Some(len)
+        },
+    )
 }

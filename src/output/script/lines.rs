@@ -139,7 +139,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
     fn bulk_instructions(&mut self, view: &'p CodeView, mut offsets: &[u32]) {
         let prefix = &self.prefixes[self.context.cpu.0 as usize % PREFIXES].instructions;
         loop {
-            offsets = bulk::instructions(&mut self.text, prefix, &self.locations.entries(view), offsets);
+            offsets = bulk::instructions(&mut self.text, prefix, self.locations.entries(view), offsets);
             let Some(&offset) = offsets.split_off_first() else { return };
             self.text.push(prefix.bytes());
             self.locations.write(&mut self.text, self.layout.style.fields, view, offset);
@@ -153,7 +153,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
             (self.layout.style.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
         loop {
             branches =
-                bulk::branches(&mut self.text, prefix, &self.locations.entries(view), (fields, &self.flags), branches);
+                bulk::branches(&mut self.text, prefix, self.locations.entries(view), (fields, &self.flags), branches);
             let Some(&LocalBranch { from, to, kind }) = branches.split_off_first() else { return };
             self.text.push(prefix.bytes());
             if fields.has(Field::Flags) {

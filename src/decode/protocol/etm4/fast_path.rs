@@ -31,7 +31,7 @@ pub fn can_start(cursor: &PacketCursor) -> bool {
 
 /// Reads packets until one is of another kind or `groups` is full, and returns the part that it
 /// filled. `gathered` has the atoms that no group holds yet.
-#[inline(never)]
+#[inline(always)]
 pub fn read<'s, const IS_AARCH32: bool>(
     cursor: &mut PacketCursor,
     history: &mut CompressionState,

@@ -11,6 +11,7 @@ use crate::decode::element::{
 };
 use crate::decode::protocol::cursor::{PacketCursor, Stop};
 use crate::decode::protocol::engine;
+use crate::platform::with_newer_instructions;
 
 /// The return address of an M-profile exception that is chained to the tail of another.
 const TAIL_CHAIN: u64 = 0xffff_fffe;
@@ -76,9 +77,18 @@ impl engine::Interpreter for Etm4Interpreter {
         loop {
             let (before, history) = (cursor.left(), &mut parser.history);
             let every_timestamp = sink.needs_every_timestamp();
-            let read =
-                if state == ExecutionState::AArch32 { fast_path::read::<true> } else { fast_path::read::<false> };
-            let batch = read(cursor, history, &mut self.gathered, every_timestamp, &mut groups);
+            let (gathered, groups) = (&mut self.gathered, &mut groups);
+            let batch = with_newer_instructions(
+                #[inline(always)]
+                || match state {
+                    ExecutionState::AArch32 => {
+                        fast_path::read::<true>(cursor, history, gathered, every_timestamp, groups)
+                    }
+                    ExecutionState::AArch64 => {
+                        fast_path::read::<false>(cursor, history, gathered, every_timestamp, groups)
+                    }
+                },
+            );
             let last_address = batch.iter().rposition(|group| group.end == AtomGroupEnd::Address);
             self.unused_address = last_address.map(|_| history.addresses[0]).or(self.unused_address);
             let since = &batch[last_address.map_or(0, |at| at + 1)..];
