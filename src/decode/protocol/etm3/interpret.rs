@@ -1,5 +1,6 @@
 //! What ETMv3 and PTM packets mean.
 
+use super::joined::JoiningSink;
 use super::packet::{Etm3Address, Etm3Packet, Etm3Privilege, ExceptionInfo, InstructionSync, SyncReason};
 use super::{Etm3Config, Etm3Parser};
 use crate::decode::element::{
@@ -29,6 +30,14 @@ struct Last {
 /// Turns ETMv3 or PTM packets into elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Etm3Interpreter {
+    state: Etm3State,
+    /// The atoms that are final, but not yet passed on.
+    gathered: Atoms,
+}
+
+/// What the packets so far have said.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Etm3State {
     config: Etm3Config,
     flow: Flow,
     last: Option<Last>,
@@ -37,15 +46,48 @@ pub struct Etm3Interpreter {
 impl engine::Interpreter for Etm3Interpreter {
     type Parser = Etm3Parser;
 
+    #[inline]
     fn interpret(&mut self, packet: Etm3Packet, sink: &mut dyn ElementSink) -> Result<(), Stop> {
+        let (state, mut sink) = self.joining(sink);
+        state.take(packet, &mut sink);
+        Ok(())
+    }
+
+    fn flush(&mut self, sink: &mut dyn ElementSink) {
+        self.joining(sink).1.flush();
+    }
+
+    fn finish(&mut self, sink: &mut dyn ElementSink) {
+        let (state, mut sink) = self.joining(sink);
+        state.release_last(&mut sink);
+        state.flow = Flow::Unsynced;
+        sink.flush();
+    }
+}
+
+impl Etm3Interpreter {
+    pub fn new(config: Etm3Config) -> Self {
+        Self { state: Etm3State { config, flow: Flow::Unsynced, last: None }, gathered: Atoms::default() }
+    }
+
+    #[inline(always)]
+    fn joining<'a>(&'a mut self, sink: &'a mut dyn ElementSink) -> (&'a mut Etm3State, JoiningSink<'a>) {
+        let sink = JoiningSink { gathered: &mut self.gathered, is_ptm: self.state.config.is_ptm, sink };
+        (&mut self.state, sink)
+    }
+}
+
+impl Etm3State {
+    #[inline]
+    fn take(&mut self, packet: Etm3Packet, sink: &mut impl ElementSink) {
         match (packet, &mut self.last) {
             (Etm3Packet::ExceptionExit, Some(last)) => {
                 last.exits_exception = true;
-                return Ok(());
+                return;
             }
             (Etm3Packet::Atoms { atoms: Atoms { count: 0, .. }, cycles }, Some(last)) => {
                 last.cycles = last.cycles.map(|earlier| earlier.saturating_add(cycles.unwrap_or(0)));
-                return Ok(());
+                return;
             }
             (Etm3Packet::Branch { exception: Some(ExceptionInfo { number: 1.., cancels_last: true, .. }), .. }, _)
             | (Etm3Packet::Data(_) | Etm3Packet::Ignore, _) => {}
@@ -76,21 +118,9 @@ impl engine::Interpreter for Etm3Interpreter {
             Etm3Packet::ExceptionExit => sink.push(Element::ExceptionReturn),
             Etm3Packet::ExceptionEntry | Etm3Packet::Trigger | Etm3Packet::Ignore | Etm3Packet::Data(_) => {}
         }
-        Ok(())
     }
 
-    fn finish(&mut self, sink: &mut dyn ElementSink) {
-        self.release_last(sink);
-        self.flow = Flow::Unsynced;
-    }
-}
-
-impl Etm3Interpreter {
-    pub fn new(config: Etm3Config) -> Self {
-        Self { config, flow: Flow::Unsynced, last: None }
-    }
-
-    fn sync(&mut self, sync: InstructionSync, sink: &mut dyn ElementSink) {
+    fn sync(&mut self, sync: InstructionSync, sink: &mut impl ElementSink) {
         match sync.reason {
             SyncReason::Periodic => {}
             SyncReason::Overflow => sink.push(Element::Gap(Gap::Overflow)),
@@ -103,7 +133,8 @@ impl Etm3Interpreter {
         sink.push(Element::ReturnStackFlush);
     }
 
-    fn atoms(&mut self, atoms: Atoms, cycles: Option<u32>, sink: &mut dyn ElementSink) {
+    #[inline(always)]
+    fn atoms(&mut self, atoms: Atoms, cycles: Option<u32>, sink: &mut impl ElementSink) {
         if self.flow != Flow::Followed || atoms.count == 0 {
             count(cycles, sink);
         } else if self.config.is_ptm {
@@ -119,7 +150,8 @@ impl Etm3Interpreter {
         }
     }
 
-    fn release_last(&mut self, sink: &mut dyn ElementSink) {
+    #[inline(always)]
+    fn release_last(&mut self, sink: &mut impl ElementSink) {
         let Some(last) = self.last.take() else { return };
         sink.push(Element::InstructionAtoms(last.atom));
         count(last.cycles, sink);
@@ -128,7 +160,7 @@ impl Etm3Interpreter {
         }
     }
 
-    fn branch(&mut self, place: Etm3Address, exception: Option<ExceptionInfo>, sink: &mut dyn ElementSink) {
+    fn branch(&mut self, place: Etm3Address, exception: Option<ExceptionInfo>, sink: &mut impl ElementSink) {
         match exception {
             Some(ExceptionInfo { number: number @ 1.., cancels_last, .. }) => {
                 let cancelled = self.last.take();
@@ -149,7 +181,7 @@ impl Etm3Interpreter {
         self.go_to(place.target(), sink);
     }
 
-    fn go_to(&mut self, target: Option<Target>, sink: &mut dyn ElementSink) {
+    fn go_to(&mut self, target: Option<Target>, sink: &mut impl ElementSink) {
         match (target, self.flow) {
             (Some(target), _) => sink.push(Element::Address(target)),
             (None, Flow::Unsupported) => {}
@@ -173,7 +205,7 @@ fn context(mode: Etm3Privilege) -> TracedContext {
     TracedContext { level, security: Some(mode.security), ..TracedContext::default() }
 }
 
-fn count(cycles: Option<u32>, sink: &mut dyn ElementSink) {
+fn count(cycles: Option<u32>, sink: &mut impl ElementSink) {
     if let Some(cycles @ 1..) = cycles {
         sink.push(Element::Cycles(cycles));
     }

@@ -10,6 +10,7 @@ mod branch;
 mod config;
 mod describe;
 mod interpret;
+mod joined;
 mod packet;
 mod parse;
 

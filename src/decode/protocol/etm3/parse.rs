@@ -23,6 +23,7 @@ impl engine::Parser for Etm3Parser {
     type Packet = Etm3Packet;
     const SYNC: SyncPattern = SyncPattern::SHORT;
 
+    #[inline]
     fn parse(&mut self, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         let header = cursor.byte()?;
         let is_ptm = self.config.is_ptm;
@@ -82,6 +83,7 @@ impl Etm3Parser {
         }))
     }
 
+    #[inline]
     fn ptm_atoms(&self, header: u8, cursor: &mut PacketCursor) -> Result<Etm3Packet, Stop> {
         if self.config.is_cycle_accurate() {
             let cycles = Some(ptm_cycle_count(header, cursor)?);
@@ -92,6 +94,7 @@ impl Etm3Parser {
         Ok(Etm3Packet::Atoms { atoms: inverted_atoms(header >> 1, count as u8), cycles: None })
     }
 
+    #[inline]
     fn p_header(&self, header: u8) -> Result<Etm3Packet, Stop> {
         let last = header >> 6 & 1;
         let run = |executed: u8| Atoms { bits: low_bits(executed.into()) as u32, count: executed + last };

@@ -21,11 +21,8 @@ fn ptm(cr: u32, packets: &[&str]) -> String {
 
 #[test]
 fn p_headers_have_an_atom_for_each_instruction() {
-    assert_eq!(etm3(0, &["8c", "c8", "8a"]), "ee, e, ee, n, n, e");
-    assert_eq!(
-        etm3(CYCLE_ACCURATE, &["c8", "86", "a4", "e4", "96"]),
-        "ee, n, Cycles(3), e, n, Cycles(3), e, Cycles(2), n"
-    );
+    assert_eq!(etm3(0, &["8c", "c8", "8a"]), "eeeeenne");
+    assert_eq!(etm3(CYCLE_ACCURATE, &["c8", "86", "a4", "e4", "96"]), "een, Cycles(3), en, Cycles(3), e, Cycles(2), n");
 }
 
 #[test]
@@ -85,7 +82,12 @@ fn timestamps_may_be_in_gray_code() {
 
 #[test]
 fn ptm_has_up_to_five_atoms_in_a_byte() {
-    assert_eq!(ptm(0, &["80", "82", "8a", "98", "a2", "e0"]), "E, N, EN, NEE, EEEN, NEEEE");
+    assert_eq!(ptm(0, &["80", "82", "8a", "98", "a2", "e0"]), "ENENNEEEEENNEEEE");
+}
+
+#[test]
+fn atoms_are_joined_for_as_long_as_they_fit() {
+    assert_eq!(etm3(0, &["bc", "bc", "c8"]), format!("{}, een", "e".repeat(30)));
 }
 
 #[test]
