@@ -17,6 +17,11 @@ pub trait ElementSink {
         groups.iter().for_each(|group| group.push_into(self, isa));
     }
 
+    /// Takes Intel PT's commonest elements in bulk. It may change the groups as it uses them up.
+    fn push_tip_groups(&mut self, groups: &mut [TipGroup], isa: Isa) {
+        groups.iter().for_each(|group| self.push(Element::Tnt(group.in_isa(isa))));
+    }
+
     /// Whether every timestamp matters. If not, one may be left out when only atom groups lie between it and the next.
     fn needs_every_timestamp(&self) -> bool {
         true
@@ -201,6 +206,21 @@ pub struct TntGroup {
 
 impl TntGroup {
     pub const EMPTY: Self = Self { bits: TntBits::EMPTY, last_packet_bits: 0, target: None };
+}
+
+/// A [`TntGroup`] that has a target. Nearly all of Intel PT's trace consists of these.
+#[derive(Clone, Copy, Debug)]
+pub struct TipGroup {
+    pub bits: TntBits,
+    pub target: Address,
+    pub last_packet_bits: u8,
+}
+
+impl TipGroup {
+    pub fn in_isa(&self, isa: Isa) -> TntGroup {
+        let target = Some(Target { address: self.target, isa });
+        TntGroup { bits: self.bits, last_packet_bits: self.last_packet_bits, target }
+    }
 }
 
 /// Something that Intel PT says between its TNT bits.

@@ -55,6 +55,22 @@ impl TraceClock {
     pub fn dates_records(self) -> bool {
         matches!(self, Self::Kernel { dates_records: true, .. })
     }
+
+    /// The time that a timestamp is queued with, if any.
+    #[inline(always)]
+    pub(super) fn time(self, counter: u64) -> Option<u64> {
+        match self {
+            Self::None => None,
+            Self::Kernel { conversion: Some(conversion), .. } => Some(conversion.nanoseconds(counter)),
+            Self::Kernel { conversion: None, .. } | Self::Counter => Some(counter),
+        }
+    }
+
+    /// The same, if the threads and the mappings at that time are still those of an interval.
+    #[inline(always)]
+    pub(super) fn time_within(self, counter: u64, interval: Interval) -> Option<u64> {
+        self.time(counter).filter(|&time| !self.dates_records() || interval.contains(RecordTime(time)))
+    }
 }
 
 /// Which timestamps are queued.

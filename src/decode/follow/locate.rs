@@ -1,7 +1,7 @@
 //! Works out which thread runs, and which code it sees at an address.
 
 use super::views::ViewCache;
-use super::{CodeSource, FollowerConfig, MemoryContext, Position, ThreadSource, TraceClock, Walker};
+use super::{CodeSource, FollowerConfig, FollowerState, MemoryContext, Position, ThreadSource, TraceClock, Walker};
 use crate::base::{Address, ExceptionLevel, MappingKind, RecordTime, Tid};
 use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Security, TracedContext};
@@ -90,6 +90,24 @@ impl PeContext {
     }
 }
 
+impl FollowerState {
+    /// Queues a time if it is later than the last, and tells whether it is.
+    ///
+    /// The caller must check that the views still hold at that time.
+    #[inline(always)]
+    pub(super) fn advance_time(&mut self, time: u64, clock: TraceClock, packets: &mut Vec<Packet>) -> bool {
+        let is_later = self.time < Some(time);
+        if is_later {
+            self.time = Some(time);
+            packets.push(Packet::Timestamp(time));
+            if clock.dates_records() {
+                self.pe_context.time = RecordTime(time);
+            }
+        }
+        is_later
+    }
+}
+
 impl<'p> Walker<'_, 'p> {
     pub(super) fn change_context(&mut self, context: TracedContext) {
         let (old, new) = (self.state.pe_context, self.state.pe_context.with(context, self.config));
@@ -115,17 +133,11 @@ impl<'p> Walker<'_, 'p> {
 
     #[inline(always)]
     pub(super) fn set_time(&mut self, counter: u64) {
-        let time = match self.config.clock {
-            TraceClock::None => return,
-            TraceClock::Kernel { conversion: Some(conversion), .. } => conversion.nanoseconds(counter),
-            TraceClock::Kernel { conversion: None, .. } | TraceClock::Counter => counter,
-        };
-        if self.state.time < Some(time) {
-            self.state.time = Some(time);
-            self.output.packets.push(Packet::Timestamp(time));
-            if self.config.clock.dates_records() {
-                self.set_record_time(RecordTime(time));
-            }
+        if let Some(time) = self.config.clock.time(counter)
+            && self.state.advance_time(time, self.config.clock, &mut self.output.packets)
+            && self.config.clock.dates_records()
+        {
+            self.set_record_time(RecordTime(time));
         }
     }
 
@@ -160,7 +172,9 @@ impl<'p> Walker<'_, 'p> {
         let level = self.state.pe_context.level.unwrap_or_else(|| {
             let kind = mapping.map(|mapping| &self.config.program.history.mapping(mapping).kind);
             let is_kernel = matches!(kind, Some(MappingKind::Kernel | MappingKind::Module | MappingKind::Generated));
-            if is_kernel { ExceptionLevel::El1 } else { ExceptionLevel::El0 }
+            let level = if is_kernel { ExceptionLevel::El1 } else { ExceptionLevel::El0 };
+            self.views.assume_level(level);
+            level
         });
         let context = Context { thread: self.thread(), cpu: self.config.cpu, level };
         if self.state.announced.replace(context) != Some(context) {
@@ -203,9 +217,10 @@ impl<'p> Walker<'_, 'p> {
         let (view, block) = found.map_err(|(cause, mapping)| self.lose(cause, mapping, Some(target.address))).ok()?;
         // Where the trace has no level, the mapping gives it.
         let keeps_level = |left: &CodeView| left.mapping == view.mapping || self.state.pe_context.level.is_some();
-        if !self.views.enter(view).is_some_and(keeps_level) {
+        if !self.views.current().is_some_and(keeps_level) {
             self.announce(Some(view.mapping));
         }
+        self.views.enter(view);
         self.state.position = Position::In { view: view.id, block, done: 0 };
         Some((view, block))
     }

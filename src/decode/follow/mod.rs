@@ -30,7 +30,7 @@ use self::stretch::OpenStretch;
 use self::switch_order::SwitchOrder;
 use self::tnt::TntState;
 use self::views::ViewCache;
-use super::element::{AtomGroup, Element, ElementSink, Gap};
+use super::element::{AtomGroup, Element, ElementSink, Gap, TipGroup};
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::isa::{Isa, Target};
@@ -178,6 +178,10 @@ impl ElementSink for Walker<'_, '_> {
 
     fn push_atom_groups(&mut self, groups: &[AtomGroup], isa: Isa) {
         self.take_atom_groups(groups, isa);
+    }
+
+    fn push_tip_groups(&mut self, groups: &mut [TipGroup], isa: Isa) {
+        self.take_tip_groups(groups, isa);
     }
 
     fn needs_every_timestamp(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Remembers where recent strings of atoms led, so that a hot path costs one look-up.
 
 use super::calling_paths::CallingPathCache;
+use super::tnt::TntPathCache;
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::queue::{AtomString, BlockPath};
@@ -58,20 +59,42 @@ impl CachedPath {
 
     #[inline(always)]
     pub fn next(&self) -> Option<Address> {
-        (self.distance != INDIRECT).then(|| self.start.plus(i64::from(self.distance).cast_unsigned()))
+        (!self.is_indirect()).then(|| self.next_if_direct())
+    }
+
+    #[inline(always)]
+    pub fn is_indirect(&self) -> bool {
+        self.distance == INDIRECT
+    }
+
+    /// Like [`Self::next`], but it takes no branch, and means nothing after an indirect branch.
+    #[inline(always)]
+    pub fn next_if_direct(&self) -> Address {
+        self.start.plus(i64::from(self.distance).cast_unsigned())
     }
 }
 
-/// Tables of recent paths. Each decoding thread has its own, which serve one program.
+/// Tables of recent paths. Each decoding thread has its own, which serve one program. Each is made when it is needed.
+#[derive(Default)]
 pub struct PathCache {
-    plain: Box<[CachedPath; 1 << INDEX_BITS]>,
+    pub(super) plain: Option<PlainPathCache>,
     /// Those of trace units that have a return stack.
     pub(super) calling: CallingPathCache,
+    pub(super) tnt: Option<TntPathCache>,
 }
 
-impl Default for PathCache {
+impl PathCache {
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
+/// A table of recent paths, each of which has all the atoms that it is found by.
+pub(super) struct PlainPathCache(Box<[CachedPath; 1 << INDEX_BITS]>);
+
+impl Default for PlainPathCache {
     fn default() -> Self {
-        Self { plain: crate::base::boxed_array(CachedPath::UNUSED), calling: CallingPathCache::default() }
+        Self(crate::base::boxed_array(CachedPath::UNUSED))
     }
 }
 
@@ -81,19 +104,14 @@ pub(super) fn index(start: Address, atoms: AtomString, bits: u32) -> usize {
     ((start.0 ^ u64::from(atoms.0) << 26).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }
 
-impl PathCache {
-    pub fn clear(&mut self) {
-        self.plain.fill(CachedPath::UNUSED);
-        self.calling = CallingPathCache::default();
-    }
-
+impl PlainPathCache {
     #[inline(always)]
     pub fn get(&self, start: Address, atoms: AtomString) -> Option<&CachedPath> {
-        Some(&self.plain[index(start, atoms, INDEX_BITS)]).filter(|path| path.start == start && path.atoms == atoms)
+        Some(&self.0[index(start, atoms, INDEX_BITS)]).filter(|path| path.start == start && path.atoms == atoms)
     }
 
     #[inline]
     pub fn insert(&mut self, path: CachedPath) {
-        self.plain[index(path.start, path.atoms, INDEX_BITS)] = path;
+        self.0[index(path.start, path.atoms, INDEX_BITS)] = path;
     }
 }

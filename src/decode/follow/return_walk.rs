@@ -1,11 +1,11 @@
 //! The hot path for a trace unit that has a return stack: atoms, which also push and pop return addresses.
 
 use super::calling_paths::CallingPath;
+use super::walk::queue_path;
 use super::{Position, Walker};
 use crate::base::Address;
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
 use crate::isa::{Isa, Target};
-use crate::queue::Packet;
 
 /// Atom groups, of which the first may have been followed in part.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ impl Walker<'_, '_> {
                 instructions += u64::from(known.path.instructions);
                 atoms += u64::from(known.count);
                 cursor.atoms.0 >>= known.count;
-                self.output.packets.push(Packet::Path(known.path.block_path(known.count)));
+                queue_path(&mut self.output.packets, known.path.block_path(known.count));
 
                 let stack = &mut self.state.return_stack;
                 let has_address = (cursor.atoms == AtomString::EMPTY) & (cursor.group.end == AtomGroupEnd::Address);

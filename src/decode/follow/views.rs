@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::base::ExceptionLevel;
 use crate::code::{CodeView, Program, ViewId};
 use crate::isa::{Isa, Target};
 use crate::process::{Interval, Thread};
@@ -19,6 +20,8 @@ pub(super) struct ViewCache<'p> {
     recent: SmallVec<[&'p CodeView; RECENT]>,
     /// The stamps of views that were entered, or `u32::MAX`.
     entered: [u32; SLOTS],
+    /// Where the trace has no exception level, the one that those views were announced with.
+    level: Option<ExceptionLevel>,
     pub thread: Option<Thread>,
     pub interval: Interval,
 }
@@ -29,6 +32,7 @@ impl Default for ViewCache<'_> {
             current: None,
             recent: SmallVec::new(),
             entered: [u32::MAX; SLOTS],
+            level: None,
             thread: None,
             interval: Interval::ALWAYS,
         }
@@ -46,18 +50,24 @@ impl<'p> ViewCache<'p> {
         self.current
     }
 
-    /// Returns the view that was the current one.
-    pub fn enter(&mut self, view: &'p CodeView) -> Option<&'p CodeView> {
+    pub fn enter(&mut self, view: &'p CodeView) {
         let (slot, stamp) = slot_and_stamp(view.id, view.isa);
         self.entered[slot] = stamp;
-        self.current.replace(view)
+        self.current = Some(view);
+    }
+
+    /// Notes the level that a mapping gives. A view of another level must be entered again, to announce its own.
+    pub fn assume_level(&mut self, level: ExceptionLevel) {
+        if self.level.replace(level) != Some(level) {
+            self.entered.fill(u32::MAX);
+        }
     }
 
     pub fn leave(&mut self) {
         self.current = None;
     }
 
-    /// Whether a view is known to be the running thread's, and to be in this instruction set.
+    /// Whether a view is known to be the running thread's, to need no new context, and to be in this instruction set.
     #[inline(always)]
     pub fn has(&self, view: ViewId, isa: Isa) -> bool {
         let (slot, stamp) = slot_and_stamp(view, isa);

@@ -6,7 +6,16 @@ use crate::base::Address;
 use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms, Element};
 use crate::isa::{Isa, Kind, Target};
+use crate::platform::{prefetch, with_newer_instructions};
 use crate::queue::{BlockPath, LossCause, Packet};
+
+/// Appends a path in a hot loop. The buffer has left the core's cache since its last use, so it is fetched ahead.
+#[inline(always)]
+pub(super) fn queue_path(packets: &mut Vec<Packet>, path: BlockPath) {
+    const PACKETS_AHEAD: usize = 24;
+    prefetch(packets, packets.len() + PACKETS_AHEAD);
+    packets.push(Packet::Path(path));
+}
 
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
@@ -14,50 +23,80 @@ impl<'p> Walker<'_, 'p> {
         if self.config.has_return_stack {
             return self.take_groups_with_return_stack(groups, isa);
         }
-        loop {
-            if self.state.lookahead.is_off() {
-                groups = match isa {
-                    Isa::A64 => self.take_known_paths::<true>(groups),
-                    _ => self.take_known_paths::<false>(groups),
-                };
-            }
-            let Some(group) = groups.split_off_first() else { return };
-            group.push_into(self, isa);
-        }
+        with_newer_instructions(
+            #[inline(always)]
+            || {
+                loop {
+                    if self.state.lookahead.is_off() {
+                        groups = match isa {
+                            Isa::A64 => self.take_known_paths::<true>(groups),
+                            _ => self.take_known_paths::<false>(groups),
+                        };
+                    }
+                    let Some(group) = groups.split_off_first() else { return };
+                    self.take_group(group, isa);
+                }
+            },
+        );
+    }
+
+    /// The slow way. It is kept out of line, so that it is not compiled again for newer instructions.
+    #[inline(never)]
+    fn take_group(&mut self, group: &AtomGroup, isa: Isa) {
+        group.push_into(self, isa);
     }
 
     /// Takes atom groups for as long as their paths are remembered, and returns the rest.
-    #[inline(never)]
+    #[inline(always)]
     fn take_known_paths<'s, const IS_A64: bool>(&mut self, groups: &'s [AtomGroup]) -> &'s [AtomGroup] {
-        let (Position::At(mut place), Some(view)) = (self.state.position, self.views.current()) else { return groups };
+        let (Position::At(mut place), Some(view), Some(table)) =
+            (self.state.position, self.views.current(), &self.paths.plain)
+        else {
+            return groups;
+        };
         if IS_A64 != (place.isa == Isa::A64) {
             return groups;
         }
         let (mut view, mut instructions, mut atoms, mut rest) = (view.id, 0, 0, groups);
+        let packets = &mut self.output.packets;
+        // How many packets there were at the last address. It is 0 if none has come.
+        let mut confirmed = 0;
         while let [group, later @ ..] = rest {
             let isa = if IS_A64 { Isa::A64 } else { place.isa };
-            match self.paths.get(place.address, group.atoms) {
+            let time = match group.end {
+                AtomGroupEnd::Timestamp => match self.config.clock.time_within(group.value, self.views.interval) {
+                    None => break,
+                    time => time,
+                },
+                _ => None,
+            };
+            match table.get(place.address, group.atoms) {
                 Some(path) if self.views.has(path.view, isa) => {
-                    place = match (group.end == AtomGroupEnd::Address, path.next()) {
-                        (true, None) => Target::interworking(Address(group.value), isa),
-                        (false, Some(address)) => Target { address, isa },
-                        _ => break,
-                    };
+                    let has_address = group.end == AtomGroupEnd::Address;
+                    if has_address != path.is_indirect() {
+                        break;
+                    }
                     view = path.view;
                     instructions += u64::from(path.instructions);
                     atoms += u64::from(group.count);
-                    self.output.packets.push(Packet::Path(path.block_path(group.count)));
-                    if group.end == AtomGroupEnd::Address {
-                        self.confirm_stretch();
+                    queue_path(packets, path.block_path(group.count));
+                    if has_address {
+                        place = Target::interworking(Address(group.value), isa);
+                        confirmed = packets.len();
+                    } else {
+                        place = Target { address: path.next_if_direct(), isa };
                     }
                 }
-                _ if group.count == 0 && group.end == AtomGroupEnd::Timestamp => {}
+                _ if group.count == 0 && time.is_some() => {}
                 _ => break,
             }
-            if group.end == AtomGroupEnd::Timestamp {
-                self.set_time(group.value);
+            if let Some(time) = time {
+                self.state.advance_time(time, self.config.clock, packets);
             }
             rest = later;
+        }
+        if confirmed > 0 {
+            self.state.stretch.restart(confirmed);
         }
         self.output.totals.instructions += instructions;
         self.output.totals.atoms += atoms;
@@ -71,7 +110,7 @@ impl<'p> Walker<'_, 'p> {
         if self.config.has_return_stack {
             self.walk_with_return_stack(atoms);
         } else if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
-            && let Some(&path) = self.paths.get(target.address, atoms.into())
+            && let Some(&path) = self.paths.plain.get_or_insert_default().get(target.address, atoms.into())
             && (path.view, target.isa) == (view.id, view.isa)
         {
             self.take_path(view, &path, atoms.count);
@@ -102,7 +141,8 @@ impl<'p> Walker<'_, 'p> {
         while count > 0 {
             let Some((view, first)) = self.block_for_atom() else { return self.skip_atoms(AtomString(string).into()) };
             let (blocks, start) = (view.table.blocks(), view.address(view.table.block(first).offset()));
-            if let Some(&path) = self.paths.get(start, AtomString(string)).filter(|path| path.view == view.id) {
+            let known = self.paths.plain.get_or_insert_default().get(start, AtomString(string));
+            if let Some(&path) = known.filter(|path| path.view == view.id) {
                 return self.take_path(view, &path, count);
             }
             let (links, mut last, mut rest) = (view.table.links(), first, string);
@@ -127,7 +167,7 @@ impl<'p> Walker<'_, 'p> {
             if next.is_none() && !(executed && blocks[last.index()].ending().kind.is_indirect()) {
                 self.leave_block_directly(view, last, executed);
             } else if used == count {
-                self.paths.insert(path);
+                self.paths.plain.get_or_insert_default().insert(path);
             }
             string = rest;
             count -= used;

@@ -11,10 +11,13 @@
 //! Nothing is walked until a later packet proves that it ran.
 
 mod events;
+mod known_paths;
+mod paths;
 mod returns;
 mod time;
 mod walk;
 
+pub(super) use self::paths::TntPathCache;
 use self::returns::ReturnAddresses;
 use super::{Position, Walker};
 use crate::base::{Address, Tid};

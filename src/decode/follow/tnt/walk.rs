@@ -1,4 +1,4 @@
-//! The hot path: TNT bits, and the target that follows them.
+//! Walks from block to block by TNT bits, and by the target that follows them.
 
 use super::MOST_UNPROVEN_BLOCKS;
 use crate::base::{ExceptionClass, intel_pt_exception_number};
@@ -12,26 +12,34 @@ use crate::queue::{BlockPath, Exception, LossCause, Packet};
 const MOST_DIRECT: u32 = AtomString::MOST as u32 - 1;
 
 /// A path that is being walked. Its atoms lack their stop bit.
-struct OpenPath {
+#[derive(Clone, Copy)]
+pub(super) struct OpenPath {
     first: BlockId,
     last: BlockId,
     instructions: u32,
     atoms: u32,
-    count: u32,
+    pub count: u32,
 }
 
 impl OpenPath {
     #[inline(always)]
-    fn at(first: BlockId) -> Self {
+    pub fn at(first: BlockId) -> Self {
         Self { first, last: first, instructions: 0, atoms: 0, count: 0 }
     }
 
     #[inline(always)]
-    fn add(&mut self, id: BlockId, block: &Block, is_taken: bool) {
+    pub fn add(&mut self, id: BlockId, block: &Block, is_taken: bool) {
         self.last = id;
         self.instructions += block.instructions();
         self.atoms |= u32::from(is_taken) << self.count;
         self.count += 1;
+    }
+
+    #[inline(always)]
+    pub fn closed(self, view: &CodeView) -> BlockPath {
+        let Self { first, last, instructions, atoms, count } = self;
+        let atoms = AtomString(atoms | 1 << count);
+        BlockPath { view: view.id, first, last, instructions, atoms, count: count as u8 }
     }
 }
 
@@ -74,7 +82,7 @@ impl<'p> Walker<'_, 'p> {
                     unproven = 0;
                 }
                 WalkEnd::After { is_taken, next } => {
-                    self.close_path(view, &path);
+                    self.push_path(path.closed(view));
                     self.state.position = Position::At(match next {
                         Some(next) => view.target(view.table.block(next).offset()),
                         None => link_successor(view, path.last, is_taken),
@@ -136,7 +144,7 @@ impl<'p> Walker<'_, 'p> {
             }
             group.bits = group.bits.without_oldest();
             path.add(id, block, true);
-            self.close_path(view, &path);
+            self.push_path(path.closed(view));
             match self.state.tnt.returns.pop() {
                 Some(address) => self.state.position = Position::At(Target { address, isa: view.isa }),
                 None => self.lose_flow(LossCause::UnknownReturn, view, block.last_offset()),
@@ -151,7 +159,7 @@ impl<'p> Walker<'_, 'p> {
             return self.stop_short(view, &path, id, Some(std::mem::take(&mut group.bits)));
         };
         path.add(id, block, true);
-        self.close_path(view, &path);
+        self.push_path(path.closed(view));
         self.state.tnt.returns.push_if(pushes_return_address(ending), view.address(block.end_offset()));
         if is_near_return {
             self.state.tnt.returns.pop();
@@ -166,7 +174,7 @@ impl<'p> Walker<'_, 'p> {
     #[cold]
     fn stop_short(&mut self, view: &'p CodeView, path: &OpenPath, id: BlockId, waiting: Option<TntBits>) {
         if path.count > 0 {
-            self.close_path(view, path);
+            self.push_path(path.closed(view));
         }
         let block = view.table.block(id);
         self.state.position = Position::At(view.target(block.offset()));
@@ -174,12 +182,6 @@ impl<'p> Walker<'_, 'p> {
             Some(bits) => self.state.tnt.waiting = bits,
             None => self.lose_flow(LossCause::Mismatch, view, block.last_offset()),
         }
-    }
-
-    #[inline(always)]
-    fn close_path(&mut self, view: &CodeView, &OpenPath { first, last, instructions, atoms, count }: &OpenPath) {
-        let atoms = AtomString(atoms | 1 << count);
-        self.push_path(BlockPath { view: view.id, first, last, instructions, atoms, count: count as u8 });
     }
 
     /// Queues the exception that follows a block which ends in `syscall` or its like.

@@ -213,10 +213,16 @@ impl PtClock {
         self.held.take().into_iter().flatten().for_each(|(element, _)| sink.push(element));
     }
 
+    /// Whether the next element needs no reading before it, and is not held.
+    #[inline(always)]
+    pub fn passes_on_at_once(&self) -> bool {
+        self.unreported.is_none() && self.held.is_none()
+    }
+
     /// Passes an element on, in due course.
     #[inline(always)]
     pub fn emit(&mut self, element: Element, sink: &mut (impl ElementSink + ?Sized)) {
-        if self.unreported.is_none() && self.held.is_none() {
+        if self.passes_on_at_once() {
             sink.push(element);
         } else {
             self.emit_timed(element, sink);

@@ -3,13 +3,15 @@
 use std::mem;
 
 use super::clock::PtClock;
+use super::fast_path;
 use super::packet::{PtPacket, TransactionState};
-use super::parse::{CommonPacket, PtParser};
+use super::parse::PtParser;
 use crate::base::{Address, ExceptionClass, IntelPtConfig};
-use crate::decode::element::{Element, ElementSink, FlowEvent, Gap, TntBits, TntGroup};
+use crate::decode::element::{Element, ElementSink, FlowEvent, Gap, TipGroup, TntBits, TntGroup};
 use crate::decode::protocol::cursor::{PacketCursor, Stop};
 use crate::decode::protocol::engine::Interpreter;
 use crate::isa::{Isa, Target};
+use crate::platform::with_newer_instructions;
 
 /// Turns Intel PT's packets into elements.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +94,28 @@ impl PtInterpreter {
     fn emit_with_target(&mut self, target: Target, sink: &mut (impl ElementSink + ?Sized)) {
         let group = TntGroup { target: Some(target), ..mem::replace(&mut self.gathered, TntGroup::EMPTY) };
         self.clock.emit(Element::Tnt(group), sink);
+    }
+
+    /// Reads TNT and TIP packets in bulk, for as long as nothing else comes.
+    #[inline(never)]
+    fn read_groups(&mut self, parser: &mut PtParser, cursor: &mut PacketCursor, isa: Isa, sink: &mut impl ElementSink) {
+        let none = TipGroup { bits: TntBits::EMPTY, target: Address(0), last_packet_bits: 0 };
+        let mut groups = [none; fast_path::BATCH];
+        loop {
+            let mut rest = cursor.rest();
+            let len = with_newer_instructions(
+                #[inline(always)]
+                || fast_path::read(&mut rest, &mut parser.last_ip, &mut self.gathered, &mut groups),
+            );
+            if rest.len() < cursor.left() {
+                self.clock.pass_packet();
+                *cursor = PacketCursor::new(rest);
+            }
+            sink.push_tip_groups(&mut groups[..len], isa);
+            if len < groups.len() {
+                return;
+            }
+        }
     }
 
     fn emit(&mut self, event: FlowEvent, sink: &mut dyn ElementSink) {
@@ -218,20 +242,16 @@ impl Interpreter for PtInterpreter {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline]
     fn fast_path(&mut self, parser: &mut PtParser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
         let is_plain = self.phase == PtPhase::Tracing && self.next_fup == FupMeaning::Interrupt;
-        let (Ok(isa), true) = (self.followed_isa(), is_plain && parser.is_outside_block()) else { return };
-        let mut rest = cursor.rest();
-        while let Some(packet) = parser.parse_common(&mut rest) {
-            match packet {
-                CommonPacket::Tnt(bits) => self.gather(bits, sink),
-                CommonPacket::Tip(address) => self.emit_with_target(Target { address, isa }, sink),
-            }
-        }
-        if rest.len() < cursor.left() {
-            self.clock.pass_packet();
-            *cursor = PacketCursor::new(rest);
+        if fast_path::can_start(cursor.rest())
+            && is_plain
+            && parser.is_outside_block()
+            && self.clock.passes_on_at_once()
+            && let Ok(isa) = self.followed_isa()
+        {
+            self.read_groups(parser, cursor, isa, sink);
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod clock;
 mod describe;
+mod fast_path;
 mod interpret;
 mod packet;
 mod parse;

@@ -13,7 +13,7 @@ const EXTENDED: u8 = 0x02;
 const PSB: u8 = 0x82;
 
 /// The low five bits of a packet with an address. The top three give its form.
-const TIP: u8 = 0x0d;
+pub(super) const TIP: u8 = 0x0d;
 const TIP_PGE: u8 = 0x11;
 const TIP_PGD: u8 = 0x01;
 const FUP: u8 = 0x1d;
@@ -21,15 +21,9 @@ const FUP: u8 = 0x1d;
 /// Reads Intel PT's packets, and makes their addresses whole.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PtParser {
-    last_ip: u64,
+    pub(super) last_ip: u64,
     /// Within a block of PEBS data, the size of each item. An item's header is otherwise a TNT packet.
     block_item_size: Option<u8>,
-}
-
-/// The two kinds of packet that nearly all trace consists of.
-pub enum CommonPacket {
-    Tnt(TntBits),
-    Tip(Address),
 }
 
 impl Parser for PtParser {
@@ -55,7 +49,7 @@ impl Parser for PtParser {
                 let flags = cursor.byte()?;
                 other("TRIG", if has_bit(flags, 6) { 3 } else { 1 }, has_bit(flags, 7), cursor)?
             }
-            _ if header & 1 == 0 => PtPacket::Tnt(SHORT_TNT[usize::from(header >> 1)]),
+            _ if header & 1 == 0 => PtPacket::Tnt(tnt((header >> 1).into())),
             _ if header & 3 == 3 => PtPacket::Timing(TimingPacket::Cyc(cycles(header, cursor)?)),
             _ => match header & 0x1f {
                 TIP => PtPacket::Tip(self.address(header, cursor)?.ok_or(Stop::Malformed)?),
@@ -77,23 +71,9 @@ impl Parser for PtParser {
 }
 
 impl PtParser {
-    /// Whether [`Self::parse_common`] may be used.
+    /// Whether the fast path may be used.
     pub fn is_outside_block(&self) -> bool {
         self.block_item_size.is_none()
-    }
-
-    /// Reads a short TNT or a TIP packet, if one is next and the slice does not end soon after.
-    #[inline(always)]
-    pub fn parse_common(&mut self, rest: &mut &[u8]) -> Option<CommonPacket> {
-        let &[header, ref payload @ ..] = rest.first_chunk::<9>()?;
-        if header & 1 == 0 && header > EXTENDED {
-            *rest = &rest[1..];
-            return Some(CommonPacket::Tnt(SHORT_TNT[usize::from(header >> 1)]));
-        }
-        let form = IP_FORMS[usize::from(header >> 5)].filter(|_| header & 0x1f == TIP)?;
-        *rest = rest.get(1 + usize::from(form.size)..)?;
-        self.last_ip = form.apply(u64::from_le_bytes(*payload), self.last_ip);
-        Some(CommonPacket::Tip(Address(self.last_ip)))
     }
 
     /// `None` if the packet leaves its address out.
@@ -203,26 +183,16 @@ fn cycles(header: u8, cursor: &mut PacketCursor) -> Result<u64, Stop> {
 }
 
 /// A packet has its oldest bit just below a stop bit, and its newest in bit 0.
-const fn tnt(payload: u64) -> TntBits {
+pub(super) const fn tnt(payload: u64) -> TntBits {
     let count = payload.ilog2();
     TntBits(payload.reverse_bits() >> 1 >> (63 - count) | 1 << count)
 }
 
-/// The bits of each short TNT packet, by its header without bit 0.
-static SHORT_TNT: [TntBits; 128] = {
-    let (mut table, mut payload) = ([TntBits::EMPTY; 128], 1);
-    while payload < 128 {
-        table[payload] = tnt(payload as u64);
-        payload += 1;
-    }
-    table
-};
-
 /// How a packet's payload combines with the last address.
 #[derive(Clone, Copy)]
-struct IpForm {
+pub(super) struct IpForm {
     /// The payload's size in bytes.
-    size: u8,
+    pub size: u8,
     /// The bits that it gives.
     given: u64,
     /// The bits that stay. Those in neither mask repeat bit 47.
@@ -230,7 +200,7 @@ struct IpForm {
 }
 
 /// By the top three bits of the header. Form 0 has no address, and forms 5 and 7 are reserved.
-static IP_FORMS: [Option<IpForm>; 8] = {
+pub(super) static IP_FORMS: [Option<IpForm>; 8] = {
     const fn update(size: u8) -> IpForm {
         let given = u64::MAX >> (64 - 8 * size);
         IpForm { size, given, kept: !given }
@@ -241,7 +211,7 @@ static IP_FORMS: [Option<IpForm>; 8] = {
 
 impl IpForm {
     #[inline(always)]
-    fn apply(self, payload: u64, last_ip: u64) -> u64 {
+    pub fn apply(self, payload: u64, last_ip: u64) -> u64 {
         let sign = ((payload << 16).cast_signed() >> 63).cast_unsigned();
         payload & self.given | last_ip & self.kept | sign & !(self.given | self.kept)
     }
