@@ -131,16 +131,15 @@ impl Info {
             let id = unit.trace_id.map_or("-".into(), |id| format!("{id:#x}"));
             vec![unit.cpu.to_string(), unit.protocol.into(), id, unit.instructions.to_string(), unit.options.join(",")]
         });
+        let lacks_ids = !self.units.is_empty() && self.units.iter().all(|unit| unit.trace_id.is_none());
+        let sources = self.sources.iter().map(|source| source_row(source, lacks_ids));
         let binaries = self.binaries.iter().map(|binary| self.binary_row(binary));
         let binary_headings = &[">share", ">branches", ">lost", ">instructions", ">samples", "name", "file"];
         let losses = self.losses.iter().map(|loss| self.loss_row(loss));
         [
             ("Events", Table::new(MARGIN, &[">samples", "name"], events)),
             ("Trace units", Table::new(MARGIN, &[">cpu", "protocol", ">id", ">instructions", "options"], units)),
-            (
-                "Bytes by trace ID",
-                Table::new(MARGIN, &[">sink", ">id", ">bytes", "source"], self.sources.iter().map(source_row)),
-            ),
+            ("Bytes by trace ID", Table::new(MARGIN, &[">sink", ">id", ">bytes", "source"], sources)),
             ("Binaries", Table::new(MARGIN, binary_headings, binaries)),
             ("Losses", Table::new(MARGIN, &[">share", ">branches", ">places", "cause", "what"], losses)),
         ]
@@ -177,11 +176,12 @@ impl Info {
     }
 }
 
-fn source_row(source: &SourceInfo) -> Vec<String> {
+fn source_row(source: &SourceInfo, lacks_ids: bool) -> Vec<String> {
     let whose = match (source.cpu, &source.name) {
         (Some(cpu), _) => format!("CPU {cpu}"),
         (_, Some(name)) => format!("{name}, which is not decoded"),
         _ => source.kind.into(),
     };
-    vec![source.sink.to_string(), format!("{:#x}", source.trace_id), source.bytes.to_string(), whose]
+    let id = if lacks_ids && source.trace_id == 0 { "-".into() } else { format!("{:#x}", source.trace_id) };
+    vec![source.sink.to_string(), id, source.bytes.to_string(), whose]
 }

@@ -53,6 +53,29 @@ fn a_crash_is_shown_at_the_instruction_that_did_not_run() {
 }
 
 #[test]
+fn info_shows_no_trace_id() {
+    let program = small();
+    let (mut story, _) = on_a_kernel(&program, false);
+    let lines = story.run_out(&program.path(&[0, 1])).record().run("info --symfs sysroot").exits(0).lines();
+    let source = lines.iter().skip_while(|line| *line != "sink id bytes source").nth(1);
+    assert!(source.is_some_and(|source| source.starts_with("0 - ")), "{lines:?}");
+}
+
+#[test]
+fn a_hot_loop_through_the_kernel_has_each_instruction_at_its_own_level() {
+    let program = X86Program::new(BASE, &[("main", &[NOP, Syscall, Jmp(0)])]);
+    let (mut story, kernel) = on_a_kernel(&program, true);
+    let mut entry = program.path(&[0, 1, 2]);
+    let mut handler = kernel.path(&[0, 1, 2]);
+    (entry[1].next, handler[1].next) = (KERNEL, program.path(&[2, 0])[0].at);
+    let round = [entry, handler, program.path(&[2, 0])].concat();
+    let steps = round.repeat(200);
+    let samples = story.run_out(&steps).record().script("-k sysroot/vmlinux --itrace=i1i -F misc,ip").clean().lines();
+    let expected = steps.iter().map(|step| format!("{} {:x}", if step.at < KERNEL { "U" } else { "K" }, step.at));
+    assert_eq!(samples, expected.collect::<Vec<_>>());
+}
+
+#[test]
 fn a_call_of_a_null_pointer_is_a_fault_even_without_an_exit() {
     let program = small();
     let ending = on_a_kernel(&program, false).0.run_out(&[program.step(2, 0)]).ending();
