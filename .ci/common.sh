@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 
 step() {
-    printf '\n== %s\n' "$*"
+    printf '\n== %(%T)T %s\n' -1 "$*"
     "$@"
 }
 
