@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{iter, mem, thread};
+use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -164,11 +164,8 @@ impl<T> PerWorker<T> {
         self.0[worker.0].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn take_all(&self) -> impl Iterator<Item = T>
-    where
-        T: Default,
-    {
-        (0..self.0.len()).map(|index| mem::take(&mut *self.get(WorkerId(index))))
+    pub fn each(&self) -> impl Iterator<Item = MutexGuard<'_, T>> {
+        (0..self.0.len()).map(|index| self.get(WorkerId(index)))
     }
 }
 

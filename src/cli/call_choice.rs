@@ -10,10 +10,10 @@ use super::input::SessionArgs;
 use super::outcome::{Usage, conclude, require_trace};
 use super::search::SearchArgs;
 use super::values::{count, quantity};
-use crate::analysis::calls::{CallChoice, CallSelector, CallSink};
+use crate::analysis::calls::{CallChoice, CallSelector, CallSink, CallSummary};
 use crate::analysis::function_name::FunctionName;
 use crate::analysis::timeline::{TimeAxis, TimelineNames};
-use crate::session::Session;
+use crate::session::{FollowedCalls, Session};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing calls")]
@@ -98,23 +98,39 @@ impl CallRun<'_> {
     /// Decodes the trace into a sink, has `finish` write what is left, and reports the losses.
     pub fn follow<'s, S: CallSink<'s>, W>(
         &'s self,
-        mut sink: S,
+        sink: S,
         out: &mut W,
         mut between: impl FnMut(&mut S, &TimelineNames<'s>, &mut W) -> io::Result<()>,
         finish: impl FnOnce(S, &TimelineNames<'s>, &mut W) -> io::Result<()>,
     ) -> Result<()> {
-        let mut selector = CallSelector::new(CallChoice {
+        let between = |sink: &mut S, names: &TimelineNames<'s>| between(sink, names, out);
+        let followed = self.session.follow_calls(self.shows_inlining, self.selector(), sink, between)?;
+        self.conclude(followed, |sink, names| finish(sink, names, out))
+    }
+
+    /// Like [`Self::follow`], for each function's statistics.
+    pub fn summarize(&self, write: impl FnOnce(CallSummary, &TimelineNames<'_>) -> io::Result<()>) -> Result<()> {
+        let summary = CallSummary::new(self.axis);
+        self.conclude(self.session.summarize_calls(self.shows_inlining, self.selector(), summary), write)
+    }
+
+    fn selector<'s>(&self) -> CallSelector<'s> {
+        CallSelector::new(CallChoice {
             functions: self.args.function.clone(),
             depth: self.args.depth.map_or(usize::MAX, NonZeroUsize::get),
             shortest: self.shortest,
             axis: self.axis,
-        });
-        let (names, outcome) =
-            self.session
-                .follow_calls(self.shows_inlining, &mut selector, &mut sink, |sink, names| between(sink, names, out))?;
+        })
+    }
+
+    fn conclude<'s, S>(
+        &self,
+        FollowedCalls { selector, sink, names, outcome }: FollowedCalls<'s, S>,
+        finish: impl FnOnce(S, &TimelineNames<'s>) -> io::Result<()>,
+    ) -> Result<()> {
         let unmatched: Vec<_> = selector.unmatched(&names).collect();
         if outcome.totals.instructions > 0 && (unmatched.is_empty() || unmatched.len() < self.args.function.len()) {
-            finish(sink, &names, out)?;
+            finish(sink, &names)?;
         }
         conclude(&outcome, self.strict)?;
         if let Some(name) = unmatched.first() {

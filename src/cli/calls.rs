@@ -9,7 +9,7 @@ use super::call_choice::CallChoiceArgs;
 use super::input::SessionArgs;
 use super::search::SearchArgs;
 use super::values::count;
-use crate::analysis::calls::{CallListing, CallSummary, SlowestCalls};
+use crate::analysis::calls::{CallListing, SlowestCalls};
 use crate::output::Destination;
 use crate::output::calls::CallWriter;
 
@@ -47,16 +47,10 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     let run = args.choice.open(&args.session, search, args.inline)?;
     let writer = &mut CallWriter::new(Destination::stdout()?, &run.session, run.axis, args.json);
     if args.summary {
-        let summary = CallSummary::new(run.axis);
-        run.follow(
-            summary,
-            writer,
-            |_, _, _| Ok(()),
-            |summary, names, writer| {
-                writer.write_summary(&summary.into_rows(), names)?;
-                writer.out.flush()
-            },
-        )
+        run.summarize(|summary, names| {
+            writer.write_summary(&summary.into_rows(), names)?;
+            writer.out.flush()
+        })
     } else if let Some(count) = args.slowest {
         let slowest = SlowestCalls::new(run.axis, count);
         run.follow(

@@ -40,6 +40,14 @@ pub struct Recycle<P> {
     pub progress: Option<(u64, Arc<AtomicU64>)>,
 }
 
+impl<P> Chunk<P> {
+    /// A chunk from the same slice of trace that holds something else.
+    pub fn with_packets<Q>(&self, packets: Vec<Q>) -> Chunk<Q> {
+        let Self { queue, ring, recorded, trace_id, .. } = *self;
+        Chunk { queue, ring, recorded, trace_id, packets, recycle: None }
+    }
+}
+
 impl<P> Drop for Chunk<P> {
     fn drop(&mut self) {
         let Some(recycle) = &self.recycle else { return };

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod chunk;
+mod condensed;
 mod loss;
 mod merger;
 mod packet;
@@ -11,6 +12,7 @@ mod tests;
 
 pub use arrival::{Arrival, ArrivalCode, Route};
 pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
+pub use condensed::{CondensedChunks, Condenser};
 pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
 pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};
 pub use packet::{Context, Exception, Packet, ThreadKey};

@@ -56,7 +56,7 @@ pub struct Range<'p> {
 
 impl<'p> Range<'p> {
     #[inline]
-    fn whole(view: &'p CodeView, id: BlockId, executed: bool) -> Self {
+    pub fn whole(view: &'p CodeView, id: BlockId, executed: bool) -> Self {
         let block = view.table.block(id);
         Self { view, id, block, instructions: block.instructions(), executed }
     }

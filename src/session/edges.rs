@@ -6,11 +6,11 @@ use super::exclusions::{ExcludedProcesses, ProcessTest};
 use super::range_filter::{QueueFilter, judge_code};
 use super::{Outcome, Session};
 use crate::analysis::edges::{
-    BinaryCounts, EdgeCounts, EdgeJoiner, OriginDetail, ParallelCounter, SimpleperfCounter, by_binary,
+    BinaryCounts, ChunkCounter, EdgeCounts, EdgeJoiner, OriginDetail, SimpleperfCounter, by_binary,
 };
 use crate::analysis::executions::Executions;
 use crate::analysis::profile::{BranchListCollector, BranchLists};
-use crate::queue::{Chunk, ChunkSet, ChunkSource, Merger, Order, Packet};
+use crate::queue::{Chunk, ChunkSet, ChunkSource, CondensedChunks, Merger, Order, Packet};
 
 impl Session {
     /// How often each range and each taken branch that passes the filter ran, in each binary.
@@ -41,11 +41,12 @@ impl Session {
         excludes: Option<ProcessTest<'_>>,
     ) -> (Vec<EdgeCounts<'_>>, Outcome<'_>) {
         let Ok(counted) = self.run::<_, Infallible>(self.order, |workers, chunks| {
-            let counter = ParallelCounter::new(self.program(), workers, self.filter_chunks(chunks, excludes), detail);
-            let mut merger = Merger::new(counter, self.order);
+            let new_counter = || ChunkCounter::new(self.program(), detail);
+            let boundaries = CondensedChunks::new(workers, self.filter_chunks(chunks, excludes), new_counter);
+            let mut merger = Merger::new(boundaries, self.order);
             let mut joiner = EdgeJoiner::new(self.program(), detail);
             while merger.next_slice(|slice| joiner.take_slice(slice)).is_some() {}
-            Ok(vec![merger.into_source().finish(), joiner.finish()])
+            Ok(vec![ChunkCounter::sum(workers, merger.into_source().condensers()), joiner.finish()])
         });
         counted
     }

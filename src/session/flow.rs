@@ -6,10 +6,10 @@ use std::convert::Infallible;
 
 use self::filtered::FilteredFlow;
 use super::{Outcome, Session};
-use crate::analysis::call_tree::{Piece, PlaceDetail, Stretch, StretchSource, Symbolizer, with_packets};
+use crate::analysis::call_tree::{Piece, PlaceDetail, Stretch, Summarizer, Symbolizer};
 use crate::analysis::report::{ReportCounter, ReportRequest};
 use crate::analysis::stacks::{FlowObserver, Foresight, StackReplay, WithForesight};
-use crate::queue::{MergeSlice, Merger};
+use crate::queue::{CondensedChunks, MergeSlice, Merger};
 
 impl Session {
     /// Shows an observer all that passes the filter. Its stacks are those of the whole execution, with the callers
@@ -66,7 +66,7 @@ impl Session {
         (counter, outcome)
     }
 
-    fn foresight(&self) -> Foresight<'_> {
+    pub(super) fn foresight(&self) -> Foresight<'_> {
         let mut foresight = Foresight::default();
         self.replay_stretches(&Symbolizer::new(self.program(), PlaceDetail::NONE), &mut foresight, |_, _| {});
         foresight
@@ -82,7 +82,7 @@ impl Session {
         let mut replay = StackReplay::new(self.program());
         let mut take_slice = |slice: &mut MergeSlice<'_, Piece<'s>>| {
             let queue = slice.chunk.queue;
-            replay.turn_to(&with_packets(slice.chunk, Vec::new()), observer);
+            replay.turn_to(&slice.chunk.with_packets(Vec::new()), observer);
             for piece in slice {
                 match piece {
                     Piece::Packet(packet) => replay.take_packet(queue, packet, observer),
@@ -91,7 +91,9 @@ impl Session {
             }
         };
         let Ok(((), outcome)) = self.run::<_, Infallible>(self.order, |workers, chunks| {
-            let mut merger = Merger::new(StretchSource::new(self.program(), symbolizer, workers, chunks), self.order);
+            let stretches =
+                CondensedChunks::new(workers, chunks, || Summarizer::new(self.program(), symbolizer.fork()));
+            let mut merger = Merger::new(stretches, self.order);
             while merger.next_slice(&mut take_slice).is_some() {}
             Ok(())
         });

@@ -24,6 +24,7 @@ mod serial_samples;
 
 use std::num::NonZeroUsize;
 
+pub use calls::FollowedCalls;
 pub use exclusions::ProcessTest;
 pub use filter::{Criteria, Filter};
 pub use live::{LiveEvent, follow_pipe};

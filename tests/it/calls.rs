@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::cast::{APP, KERNEL, caller, going_to, handler_after, kernel_time, two_cpus, with_kernel};
+use crate::cast::{
+    APP, KERNEL, assert_same_lines, caller, going_to, handler_after, kernel_time, two_cpus, with_kernel,
+};
 use crate::command::Recorded;
 use crate::support::opcodes::Operation;
 use crate::support::path::Step;
 use crate::support::program::Program;
 use crate::support::story::{Setup, Story};
 use crate::support::trace::Unit;
+use crate::support::workload::Workload;
 use crate::truth::{FIXTURES, true_counts};
 
 fn lines(recorded: &Recorded, options: &str) -> Vec<String> {
@@ -67,6 +70,29 @@ fn a_call_lasts_until_its_tail_call_returns_and_endless_ones_do_not_nest() {
         Program::at(APP).function("main").call("ping").function("ping").jump("pong").function("pong").jump("ping");
     let calls = objects(&run_alone(&app, "", 101), "");
     assert_eq!((calls.len(), calls.iter().map(|call| number(call, "depth")).max()), (101, Some(9)));
+}
+
+#[test]
+fn runs_give_the_calls_that_ranges_do_however_the_trace_is_cut() {
+    let unit = Unit { return_stack: true, ..kernel_time() };
+    let setup = Setup { unit, cpus: vec![0, 1], sync_period: 300, ..Setup::default() };
+    let workload = Workload { seed: 5, is_32_bit: false, processes: 2, functions: 40, turns: 20, longest_turn: 9000 };
+    let recorded = workload.record(setup, |_, _| ()).record();
+    for view in ["", "--summary", "--summary --function f30 --depth 2"] {
+        // There is no inlined code, but the option makes the timeline go range by range.
+        let expected = lines(&recorded, &format!("{view} --inline"));
+        assert!(!expected.is_empty(), "{view}");
+        for cut in ["-j1", "-j3 --piece-size 200"] {
+            assert_same_lines(&lines(&recorded, &format!("{view} {cut}")), &expected, &format!("{view} {cut}"));
+        }
+    }
+}
+
+#[test]
+fn a_block_that_runs_on_into_the_next_function_goes_there_as_if_by_a_jump() {
+    let app = Program::at(APP).function("main").call("head").jump("main");
+    let app = app.function("head").nops(2).function("tail").nops(2).ret();
+    assert_eq!(lines(&run_alone(&app, "", 3), ""), ["7 main (start and end not seen)", "5 head", "3 tail by a jump"]);
 }
 
 #[test]

@@ -10,6 +10,6 @@ mod tree;
 pub use counts::{FlowCounts, RunCounts};
 pub use owners::{OwnerId, Owners};
 pub use place::{Place, PlaceDetail, PlaceId};
-pub use stretches::{Piece, PlaceCounts, Stretch, StretchSource, with_packets};
+pub use stretches::{Piece, PlaceCounts, RunCutter, RunPiece, Stretch, Summarizer};
 pub use symbolizer::{BlockSpan, RangeSymbols, Symbolizer};
 pub use tree::{CallTree, Visit};

@@ -47,12 +47,14 @@ pub struct PlacedMark<'p> {
 }
 
 /// Takes the wanted calls. On each track they nest, and come in order.
-pub trait CallSink<'p> {
-    fn begin(&mut self, call: &Call<'p>, names: &TimelineNames<'p>);
+///
+/// One that needs no names takes any `Names`, and so can run on another thread than the timeline.
+pub trait CallSink<'p, Names = TimelineNames<'p>> {
+    fn begin(&mut self, call: &Call<'p>, names: &Names);
 
     fn end(&mut self, call: &Call<'p>, end: CallEnd);
 
-    fn mark(&mut self, _mark: &PlacedMark<'p>, _names: &TimelineNames<'p>) {}
+    fn mark(&mut self, _mark: &PlacedMark<'p>, _names: &Names) {}
 }
 
 /// A track's own value in a list that has one for each.

@@ -3,7 +3,7 @@
 use super::{Call, CallEnd, CallSink, PlacedMark, of_track};
 use crate::analysis::call_tree::PlaceId;
 use crate::analysis::function_name::FunctionName;
-use crate::analysis::timeline::{Mark, Reading, TimeAxis, TimelineEntry, TimelineNames, TrackChange};
+use crate::analysis::timeline::{CallStart, Mark, Reading, TimeAxis, TimelineEntry, TimelineNames, TrackChange};
 
 /// Which calls are wanted.
 pub struct CallChoice {
@@ -43,10 +43,28 @@ impl<'p> CallSelector<'p> {
         Self { choice, tracks: Vec::new(), is_named: Vec::new() }
     }
 
+    /// Finds out which functions of some entries the choice names. It must come before they are taken.
+    pub fn learn_names(&mut self, entries: &[TimelineEntry<'p>], names: &TimelineNames<'p>) {
+        let wanted = &self.choice.functions;
+        for entry in entries.iter().take_while(|_| !wanted.is_empty()) {
+            if let TrackChange::Begin(CallStart { function, .. }) = entry.change {
+                self.is_named.resize(self.is_named.len().max(function.index() + 1), None);
+                let matches = || wanted.iter().any(|wanted| wanted.matches_with_clones(&names.function(function).name));
+                self.is_named[function.index()].get_or_insert_with(matches);
+            }
+        }
+    }
+
+    /// Takes all the entries out of a list. The names are only passed on.
+    pub fn take<N>(&mut self, entries: &mut Vec<TimelineEntry<'p>>, names: &N, sink: &mut impl CallSink<'p, N>) {
+        entries.iter().for_each(|entry| self.take_entry(entry, names, sink));
+        entries.clear();
+    }
+
     #[inline]
-    pub fn take(&mut self, entry: &TimelineEntry<'p>, names: &TimelineNames<'p>, sink: &mut impl CallSink<'p>) {
+    fn take_entry<N>(&mut self, entry: &TimelineEntry<'p>, names: &N, sink: &mut impl CallSink<'p, N>) {
         let &TimelineEntry { track, reading, ref change } = entry;
-        let is_named = matches!(change, TrackChange::Begin(start) if self.is_named(start.function, names));
+        let is_named = matches!(change, TrackChange::Begin(start) if self.is_named(start.function));
         let (calls, choice) = (of_track(&mut self.tracks, track), &self.choice);
         match *change {
             TrackChange::Begin(_) if calls.open.is_empty() && !is_named => calls.outside += 1,
@@ -85,27 +103,15 @@ impl<'p> CallSelector<'p> {
 
     /// Whether the choice names this function, or names none.
     #[inline]
-    fn is_named(&mut self, function: PlaceId, names: &TimelineNames<'p>) -> bool {
-        let wanted = &self.choice.functions;
-        if wanted.is_empty() {
-            return true;
-        }
-        self.is_named.resize(self.is_named.len().max(function.index() + 1), None);
-        let matches = || wanted.iter().any(|wanted| wanted.matches_with_clones(&names.function(function).name));
-        *self.is_named[function.index()].get_or_insert_with(matches)
+    fn is_named(&self, function: PlaceId) -> bool {
+        self.choice.functions.is_empty() || self.is_named[function.index()] == Some(true)
     }
 }
 
 impl<'p> TrackCalls<'p> {
     /// Tells the sink of the open calls that have by now lasted long enough to be wanted.
     #[inline]
-    fn tell_long_calls(
-        &mut self,
-        now: &Reading,
-        choice: &CallChoice,
-        names: &TimelineNames<'p>,
-        sink: &mut impl CallSink<'p>,
-    ) {
+    fn tell_long_calls<N>(&mut self, now: &Reading, choice: &CallChoice, names: &N, sink: &mut impl CallSink<'p, N>) {
         let is_long = |call: &&Call<'p>| now.on(choice.axis) - call.reading.on(choice.axis) >= choice.shortest;
         while let Some(call) = self.open.get(self.told).filter(is_long) {
             sink.begin(call, names);

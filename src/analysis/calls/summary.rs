@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::distribution::Distribution;
 use super::{Call, CallEnd, CallSink, of_track};
 use crate::analysis::call_tree::PlaceId;
-use crate::analysis::timeline::{Reading, TimeAxis, TimelineNames};
+use crate::analysis::timeline::{Reading, TimeAxis};
 
 /// The calls of one function. The lengths are on the summary's axis, and of whole calls only.
 pub struct FunctionSummary {
@@ -69,9 +69,9 @@ impl FunctionCalls {
     }
 }
 
-impl<'p> CallSink<'p> for CallSummary {
+impl<'p, Names> CallSink<'p, Names> for CallSummary {
     #[inline]
-    fn begin(&mut self, call: &Call<'p>, _: &TimelineNames<'p>) {
+    fn begin(&mut self, call: &Call<'p>, _: &Names) {
         *of_track(&mut self.open, call.track).entry(call.start.function).or_default() += 1;
     }
 

@@ -22,4 +22,4 @@ pub use counts::{BinaryCounts, BranchEnds, EdgeCounts, by_binary};
 pub use joiner::EdgeJoiner;
 pub use like_simpleperf::SimpleperfCounter;
 pub use origin::{EnteredRange, Origin, OriginDetail};
-pub use parallel::ParallelCounter;
+pub use parallel::ChunkCounter;

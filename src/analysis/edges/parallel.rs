@@ -1,7 +1,5 @@
 //! Has the workers count the inside of each chunk, and passes on what is left of it.
 
-use std::sync::Arc;
-
 use super::counters::OpenRange;
 use super::counts::EdgeCounts;
 use super::inner::{CountedPaths, InnerCounter};
@@ -10,8 +8,8 @@ use super::totals::WorkerCounts;
 use super::traces::{TraceCounter, ViewBlock};
 use crate::code::Program;
 use crate::isa::Kind;
-use crate::queue::{BlockPath, Chunk, ChunkSet, ChunkSource, Packet, Timed};
-use crate::workers::{JobWindow, Pending, PerWorker, Priority, Workers};
+use crate::queue::{BlockPath, Condenser, Packet, Timed};
+use crate::workers::{Pending, PerWorker, Workers};
 
 /// What is left of a chunk once its inside is counted.
 pub enum Boundary {
@@ -32,43 +30,29 @@ impl Timed for Boundary {
     }
 }
 
-/// What one worker counts with.
-struct ChunkCounter<'p> {
+/// Counts the inside of chunks, so that they hold only boundaries. Each worker has one.
+pub struct ChunkCounter<'p> {
+    program: &'p Program,
+    detail: OriginDetail,
+    /// They are made by the worker, and only if that gets a job.
+    counters: Option<Counters<'p>>,
+}
+
+struct Counters<'p> {
     ranges: InnerCounter<'p>,
     traces: Option<TraceCounter<'p>>,
 }
 
 impl<'p> ChunkCounter<'p> {
-    fn new(program: &'p Program, detail: OriginDetail) -> Self {
-        let traces = (detail == OriginDetail::Branches).then(|| TraceCounter::new(program));
-        Self { ranges: InnerCounter::new(program, detail), traces }
-    }
-}
-
-/// A source of chunks that hold only boundaries, since the workers have counted the rest.
-pub struct ParallelCounter<'w, 'p, S> {
-    program: &'p Program,
-    workers: &'w Workers<'p>,
-    source: S,
-    detail: OriginDetail,
-    counters: Arc<PerWorker<Option<ChunkCounter<'p>>>>,
-    /// For each sink group.
-    windows: Vec<JobWindow<'p, Vec<ChunkSet<Boundary>>>>,
-}
-
-impl<'w, 'p, S: ChunkSource> ParallelCounter<'w, 'p, S> {
-    pub fn new(program: &'p Program, workers: &'w Workers<'p>, source: S, detail: OriginDetail) -> Self {
-        let counters = Arc::new(PerWorker::new(workers.count(), || None));
-        let groups = source.sink_groups().len();
-        let windows = (0..groups).map(|_| JobWindow::new(workers.backlog().div_ceil(groups))).collect();
-        Self { program, workers, source, detail, counters, windows }
+    pub fn new(program: &'p Program, detail: OriginDetail) -> Self {
+        Self { program, detail, counters: None }
     }
 
     /// What the workers counted, once all chunks have been pulled.
-    pub fn finish(self) -> EdgeCounts<'p> {
+    pub fn sum(workers: &Workers<'p>, all: &PerWorker<Self>) -> EdgeCounts<'p> {
         let (mut jobs, mut all_traces) = (Vec::new(), Vec::new());
-        for ChunkCounter { ranges, traces } in self.counters.take_all().flatten() {
-            jobs.push(self.workers.start(|_| ranges.into_totals()));
+        for Counters { ranges, traces } in all.each().filter_map(|mut counter| counter.counters.take()) {
+            jobs.push(workers.start(|_| ranges.into_totals()));
             all_traces.extend(traces);
         }
         let sum = jobs.into_iter().map(Pending::wait).reduce(WorkerCounts::plus);
@@ -78,30 +62,20 @@ impl<'w, 'p, S: ChunkSource> ParallelCounter<'w, 'p, S> {
     }
 }
 
-impl<S: ChunkSource> ChunkSource<Boundary> for ParallelCounter<'_, '_, S> {
-    fn sink_groups(&self) -> Vec<usize> {
-        self.source.sink_groups()
-    }
+impl Condenser for ChunkCounter<'_> {
+    type Piece = Boundary;
 
-    fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet<Boundary>>> {
-        self.windows[group].next(|| {
-            let sets = self.source.pull(group)?;
-            let (program, detail, counters) = (self.program, self.detail, Arc::clone(&self.counters));
-            Some(self.workers.start_as(Priority::FollowUp, move |worker| {
-                let mut counter = counters.get(worker);
-                let counter = counter.get_or_insert_with(|| ChunkCounter::new(program, detail));
-                let count_set = |ChunkSet { chunks, end, window_end }| {
-                    let chunks = chunks.into_iter().map(|(unit, chunk)| (unit, count_inside(program, &chunk, counter)));
-                    ChunkSet { chunks: chunks.collect(), end, window_end }
-                };
-                sets.into_iter().map(count_set).collect()
-            }))
-        })
+    fn condense(&mut self, packets: &[Packet], boundaries: &mut Vec<Boundary>) {
+        let Self { program, detail, .. } = *self;
+        let counters = self.counters.get_or_insert_with(|| Counters {
+            ranges: InnerCounter::new(program, detail),
+            traces: (detail == OriginDetail::Branches).then(|| TraceCounter::new(program)),
+        });
+        count_inside(program, packets, counters, boundaries);
     }
 }
 
-fn count_inside(program: &Program, chunk: &Chunk, counter: &mut ChunkCounter<'_>) -> Chunk<Boundary> {
-    let (mut boundaries, mut packets) = (Vec::new(), &chunk.packets[..]);
+fn count_inside(program: &Program, mut packets: &[Packet], counter: &mut Counters<'_>, boundaries: &mut Vec<Boundary>) {
     // The path before, if it ended in a taken branch.
     let mut previous = None;
     while let Some((packet, later)) = packets.split_first() {
@@ -126,13 +100,5 @@ fn count_inside(program: &Program, chunk: &Chunk, counter: &mut ChunkCounter<'_>
         }
         boundaries.push(Boundary::Packet(*packet));
         packets = later;
-    }
-    Chunk {
-        queue: chunk.queue,
-        ring: chunk.ring,
-        recorded: chunk.recorded,
-        trace_id: chunk.trace_id,
-        packets: boundaries,
-        recycle: None,
     }
 }

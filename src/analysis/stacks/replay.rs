@@ -87,6 +87,7 @@ impl<'p> StackReplay<'p> {
     }
 
     /// Takes ranges without showing them. `between` is called where the observer would have seen them all.
+    #[inline]
     pub fn leap<O: FlowObserver<'p>>(
         &mut self,
         queue: QueueId,

@@ -19,7 +19,7 @@ use self::clocks::TrackClocks;
 use self::open_calls::OpenCalls;
 use self::row::{Activity, FrameMatch, ThreadRow};
 use crate::analysis::call_tree::{BlockSpan, PlaceDetail, PlaceId, Symbolizer};
-use crate::analysis::stacks::SuspensionId;
+use crate::analysis::stacks::{BranchTarget, SuspensionId};
 use crate::code::{InstructionRef, Location, Program};
 use crate::input::Recording;
 use crate::queue::{Context, Range};
@@ -76,15 +76,23 @@ impl<'p> Timeline<'p> {
         Self { symbolizer: self.symbolizer.with_inlining(shows_inlining), shows_inlining, ..self }
     }
 
-    /// Gives out the entries that are ready, with their names. None is until something has run.
-    pub fn take_entries(&mut self) -> (impl Iterator<Item = TimelineEntry<'p>>, &TimelineNames<'p>) {
-        let entries = self.clocks.entries();
-        let count = if self.names.functions.is_empty() { 0 } else { entries.len() };
-        (entries.drain(..count), &self.names)
+    /// The entries that are ready to be taken out, and their names. None is until something has run.
+    pub fn entries(&mut self) -> (Option<&mut Vec<TimelineEntry<'p>>>, &TimelineNames<'p>) {
+        (Some(self.clocks.entries()).filter(|_| !self.names.functions.is_empty()), &self.names)
     }
 
     pub fn into_names(self) -> TimelineNames<'p> {
         self.names
+    }
+
+    /// Takes instructions that ran in the function of the first, in the place of their ranges.
+    #[inline]
+    pub fn take_run(&mut self, first: InstructionRef<'p>, instructions: u64) {
+        let function = self.symbolizer.of_target(&BranchTarget::Ran(first));
+        if self.running != Some(function) {
+            self.run_in(function, first);
+        }
+        self.uncounted += instructions;
     }
 
     /// Ends the calls that are still open at their thread's last instruction, which makes all entries ready.

@@ -4,7 +4,8 @@ use super::packed::PackedCounts;
 use crate::analysis::call_tree::{PlaceId, RangeSymbols, RunCounts, Symbolizer};
 use crate::analysis::stacks::{BranchTarget, FunctionPosition, FunctionRole, Functions, Transfer};
 use crate::code::{BlockId, Program, ViewId};
-use crate::queue::{AtomString, BlockPath, Range};
+use crate::platform::prefetch;
+use crate::queue::{AtomString, BlockPath, Packet, Range};
 
 /// The binary logarithm of the number of steps that are remembered. They fit in a core's own cache, so only those
 /// that recur within some thousands of branches are found again.
@@ -16,6 +17,20 @@ pub(super) struct StepKey {
     pub view: ViewId,
     pub first: BlockId,
     pub atoms: AtomString,
+}
+
+impl StepKey {
+    #[inline(always)]
+    pub fn of(path: &BlockPath) -> Self {
+        Self { view: path.view, first: path.first, atoms: path.atoms }
+    }
+
+    /// What is left after its first step, if anything.
+    #[inline(always)]
+    pub fn after(self, step: &Step) -> Option<Self> {
+        let atoms = AtomString(self.atoms.0 >> step.blocks);
+        (atoms != AtomString::EMPTY).then_some(Self { first: step.next, atoms, ..self })
+    }
 }
 
 /// The first blocks of a path, as far as they lie in one place and leave the stack alone.
@@ -78,15 +93,7 @@ impl StepEnd {
     };
 
     pub fn range<'p>(&self, program: &'p Program) -> Range<'p> {
-        let view = program.view(self.view);
-        let block = view.table.block(self.block);
-        Range {
-            view,
-            id: self.block,
-            block,
-            instructions: block.instructions(),
-            executed: self.transfer != Transfer::None,
-        }
+        Range::whole(program.view(self.view), self.block, self.transfer != Transfer::None)
     }
 }
 
@@ -97,7 +104,11 @@ pub(super) struct StepFinder<'p> {
     pub functions: Functions<'p>,
 }
 
-impl StepFinder<'_> {
+impl<'p> StepFinder<'p> {
+    pub fn new(program: &'p Program, symbolizer: Symbolizer<'p>) -> Self {
+        Self { program, symbolizer, functions: Functions::new(program) }
+    }
+
     #[inline(never)]
     pub fn find(&mut self, key: StepKey) -> Step {
         let count = key.atoms.0.ilog2() as u8;
@@ -170,7 +181,21 @@ impl StepCache {
     /// The only place where a key's step may be.
     #[inline(always)]
     pub fn slot(&mut self, key: StepKey) -> &mut Step {
-        let mixed = key.first.index() as u64 ^ u64::from(key.view.number()) << 20 ^ u64::from(key.atoms.0) << 30;
-        &mut self.0[(mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_BITS)) as usize]
+        &mut self.0[index(key)]
     }
+
+    /// Starts to fetch the first step of a packet that comes a little after the one at `place`.
+    #[inline(always)]
+    pub fn prefetch_after(&self, packets: &[Packet], place: usize) {
+        const PACKETS_AHEAD: usize = 3;
+        if let Some(Packet::Path(path)) = packets.get(place + PACKETS_AHEAD) {
+            prefetch(&self.0[..], index(StepKey::of(path)));
+        }
+    }
+}
+
+#[inline(always)]
+fn index(key: StepKey) -> usize {
+    let mixed = key.first.index() as u64 ^ u64::from(key.view.number()) << 20 ^ u64::from(key.atoms.0) << 30;
+    (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_BITS)) as usize
 }

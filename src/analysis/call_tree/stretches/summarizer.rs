@@ -4,12 +4,12 @@ use super::packed::PackedCounts;
 use super::steps::{Step, StepCache, StepEnd, StepFinder, StepKey};
 use super::{Piece, PlaceCounts, Stretch};
 use crate::analysis::call_tree::{FlowCounts, PlaceId, RangeSymbols, RunCounts, Symbolizer};
-use crate::analysis::stacks::{BranchTarget, Functions, Leap, Transfer};
+use crate::analysis::stacks::{BranchTarget, Leap, Transfer};
 use crate::code::{InstructionRef, Program};
-use crate::queue::{AtomString, BlockPath, Packet};
+use crate::queue::{BlockPath, Condenser, Packet};
 
 /// All that one worker needs to sum up chunks.
-pub(super) struct Summarizer<'p> {
+pub struct Summarizer<'p> {
     /// It is made by the worker, and only if that gets a job.
     steps: Option<StepCache>,
     open: OpenStretch<'p>,
@@ -52,9 +52,10 @@ impl From<PlaceRow> for PlaceCounts {
 }
 
 impl<'p> Summarizer<'p> {
+    /// Places get the numbers that they have in `symbolizer`, which must not show inlining.
     pub fn new(program: &'p Program, symbolizer: Symbolizer<'p>) -> Self {
         let open = OpenStretch {
-            finder: StepFinder { program, symbolizer, functions: Functions::new(program) },
+            finder: StepFinder::new(program, symbolizer),
             pieces: Vec::new(),
             time: None,
             first: None,
@@ -66,10 +67,15 @@ impl<'p> Summarizer<'p> {
         };
         Self { steps: None, open }
     }
+}
 
-    pub fn summarize(&mut self, packets: &[Packet]) -> Vec<Piece<'p>> {
+impl<'p> Condenser for Summarizer<'p> {
+    type Piece = Piece<'p>;
+
+    fn condense(&mut self, packets: &[Packet], pieces: &mut Vec<Piece<'p>>) {
         let (steps, open) = (self.steps.get_or_insert_default(), &mut self.open);
-        for packet in packets {
+        for (place, packet) in packets.iter().enumerate() {
+            steps.prefetch_after(packets, place);
             match packet {
                 Packet::Path(path) => open.take_path(path, steps),
                 Packet::Timestamp(time) => open.time = Some(*time),
@@ -81,25 +87,22 @@ impl<'p> Summarizer<'p> {
             }
         }
         open.close();
-        std::mem::take(&mut open.pieces)
+        std::mem::swap(pieces, &mut open.pieces);
     }
 }
 
 impl OpenStretch<'_> {
     #[inline(always)]
     fn take_path(&mut self, path: &BlockPath, steps: &mut StepCache) {
-        let mut key = StepKey { view: path.view, first: path.first, atoms: path.atoms };
-        loop {
+        let mut rest = Some(StepKey::of(path));
+        while let Some(key) = rest {
             let step = steps.slot(key);
             if step.key != key {
                 *step = self.finder.find(key);
                 self.make_rows();
             }
             self.take_step(step);
-            key = StepKey { first: step.next, atoms: AtomString(key.atoms.0 >> step.blocks), ..key };
-            if key.atoms == AtomString::EMPTY {
-                return;
-            }
+            rest = key.after(step);
         }
     }
 
