@@ -12,6 +12,9 @@ use crate::platform::with_newer_instructions;
 impl Walker<'_, '_> {
     #[inline(never)]
     pub(in crate::decode::follow) fn take_tip_groups(&mut self, groups: &mut [TipGroup], isa: Isa) {
+        // Each group's first path starts at the target of the one before.
+        let table = self.paths.tnt.get_or_insert_default();
+        groups.windows(2).for_each(|pair| table.prefetch(pair[0].target, pair[1].bits));
         let mut next = 0;
         while next < groups.len() {
             if self.can_take_known_tnt_paths(isa) {

@@ -8,9 +8,11 @@ use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomString, TntBits};
 use crate::decode::follow::paths::{self, CachedPath};
 use crate::isa::Kind;
+use crate::platform::prefetch;
 
-/// The binary logarithm of the number of entries, which fit in a core's own cache.
-const INDEX_BITS: u32 = 12;
+/// The binary logarithm of the number of entries. They take 1 MiB, since even one that has to be fetched from a shared
+/// cache costs less than walking its blocks.
+const INDEX_BITS: u32 = 14;
 /// How many bits choose the entry. With more, a short path takes up more entries; with fewer, more long paths share one.
 const INDEX_TNT_BITS: u32 = 10;
 /// A path ends before a further call.
@@ -153,6 +155,11 @@ impl TntPathCache {
     #[inline(always)]
     pub(super) fn get(&self, start: Address, bits: TntBits) -> Option<&TntPath> {
         Some(&self.0[index(start, bits)]).filter(|known| known.path.start == start && known.fits(bits))
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, start: Address, bits: TntBits) {
+        prefetch(&self.0[..], index(start, bits));
     }
 
     /// Remembers the path that some bits begin with.

@@ -5,7 +5,7 @@ use crate::base::Address;
 use crate::decode::element::{TipGroup, TntBits, TntGroup};
 
 /// How many groups are read before they are handed on.
-pub const BATCH: usize = 64;
+pub const BATCH: usize = 32;
 
 /// How many TNT packets are read at a time.
 const JOINED: usize = 3;
