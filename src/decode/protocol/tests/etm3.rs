@@ -21,6 +21,7 @@ fn ptm(cr: u32, packets: &[&str]) -> String {
 
 #[test]
 fn p_headers_have_an_atom_for_each_instruction() {
+    assert_eq!(["8c", "c8", "8a"].map(|packet| etm3(0, &[packet])), ["eee", "een", "ne"]);
     assert_eq!(etm3(0, &["8c", "c8", "8a"]), "eeeeenne");
     assert_eq!(etm3(CYCLE_ACCURATE, &["c8", "86", "a4", "e4", "96"]), "een, Cycles(3), en, Cycles(3), e, Cycles(2), n");
 }
@@ -82,6 +83,8 @@ fn timestamps_may_be_in_gray_code() {
 
 #[test]
 fn ptm_has_up_to_five_atoms_in_a_byte() {
+    let each = ["80", "82", "8a", "98", "a2", "e0"].map(|packet| ptm(0, &[packet]));
+    assert_eq!(each, ["E", "N", "EN", "NEE", "EEEN", "NEEEE"]);
     assert_eq!(ptm(0, &["80", "82", "8a", "98", "a2", "e0"]), "ENENNEEEEENNEEEE");
 }
 
