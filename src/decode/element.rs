@@ -113,6 +113,16 @@ pub struct Atoms {
 impl Atoms {
     pub const MOST: u8 = AtomString::MOST;
 
+    /// Appends newer atoms. If they do not fit, `pass_on` first gets the oldest.
+    #[inline(always)]
+    pub fn append(&mut self, newer: Self, pass_on: impl FnOnce(Self)) {
+        if self.count + newer.count > Self::MOST {
+            pass_on(self.make_room(newer.count));
+        }
+        self.bits |= newer.bits << self.count;
+        self.count += newer.count;
+    }
+
     /// Takes out the oldest atoms, so that `more` fit. If it can, it stops after an E atom, because such strings recur
     /// more often and leave no range of a profile open.
     #[inline]

@@ -10,6 +10,7 @@ pub trait Condenser: Send {
     /// What stands for some packets.
     type Piece: Timed + Send;
 
+    /// `pieces` is empty when it is called.
     fn condense(&mut self, packets: &[Packet], pieces: &mut Vec<Self::Piece>);
 }
 

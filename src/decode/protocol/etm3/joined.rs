@@ -15,14 +15,13 @@ impl JoiningSink<'_> {
     #[inline]
     pub fn flush(&mut self) {
         if self.gathered.count > 0 {
-            let atoms = mem::take(self.gathered);
-            self.pass_on(atoms);
+            self.sink.push(element_of(mem::take(self.gathered), self.is_ptm));
         }
     }
+}
 
-    fn pass_on(&mut self, atoms: Atoms) {
-        self.sink.push(if self.is_ptm { Element::Atoms(atoms) } else { Element::InstructionAtoms(atoms) });
-    }
+fn element_of(atoms: Atoms, is_ptm: bool) -> Element {
+    if is_ptm { Element::Atoms(atoms) } else { Element::InstructionAtoms(atoms) }
 }
 
 impl ElementSink for JoiningSink<'_> {
@@ -32,11 +31,6 @@ impl ElementSink for JoiningSink<'_> {
             self.flush();
             return self.sink.push(element);
         };
-        if self.gathered.count + atoms.count > Atoms::MOST {
-            let oldest = self.gathered.make_room(atoms.count);
-            self.pass_on(oldest);
-        }
-        self.gathered.bits |= atoms.bits << self.gathered.count;
-        self.gathered.count += atoms.count;
+        self.gathered.append(atoms, |oldest| self.sink.push(element_of(oldest, self.is_ptm)));
     }
 }

@@ -115,11 +115,7 @@ impl engine::Interpreter for Etm4Interpreter {
 
 #[inline(always)]
 fn gather(gathered: &mut Atoms, atoms: Atoms, sink: &mut (impl ElementSink + ?Sized)) {
-    if gathered.count + atoms.count > Atoms::MOST {
-        sink.push(Element::Atoms(gathered.make_room(atoms.count)));
-    }
-    gathered.bits |= atoms.bits << gathered.count;
-    gathered.count += atoms.count;
+    gathered.append(atoms, |oldest| sink.push(Element::Atoms(oldest)));
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Reads the commonest packets in one tight loop: short TNT packets, and the TIP packet after them.
 
-use super::parse::{IP_FORMS, TIP, tnt};
+use super::parse::{EXTENDED, IP_FORMS, TIP, tnt};
 use crate::base::Address;
 use crate::decode::element::{TipGroup, TntBits, TntGroup};
 
@@ -17,7 +17,7 @@ const WINDOW: usize = JOINED + 1 + 8;
 /// Two other bytes have bit 0 clear as these do. PAD gets no bits, and the start of a longer packet more than can fit.
 static SHORT_TNT: [(u32, u32); 256] = {
     let (mut table, mut header) = ([(0, 0); 256], 4);
-    table[2] = (0, u64::BITS);
+    table[EXTENDED as usize] = (0, u64::BITS);
     while header < 256 {
         let bits = tnt(header as u64 >> 1);
         table[header] = ((bits.0 - TntBits::EMPTY.0) as u32, bits.0.ilog2());
@@ -51,7 +51,9 @@ fn join(bytes: u64, len: usize) -> BitRun {
 /// Whether the next packet is one of those that are read here.
 #[inline]
 pub fn can_start(bytes: &[u8]) -> bool {
-    bytes.first_chunk::<WINDOW>().is_some_and(|&[header, ..]| header & 1 == 0 && header > 2 || header & 0x1f == TIP)
+    bytes
+        .first_chunk::<WINDOW>()
+        .is_some_and(|&[header, ..]| header & 1 == 0 && header > EXTENDED || header & 0x1f == TIP)
 }
 
 /// Reads packets until one is of another kind or `groups` is full, and tells how many groups it filled. `gathered` has

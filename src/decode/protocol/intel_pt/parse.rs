@@ -9,7 +9,7 @@ use crate::decode::protocol::stream::SyncPattern;
 
 const PAD: u8 = 0x00;
 /// The first byte of every packet whose second byte says what it is.
-const EXTENDED: u8 = 0x02;
+pub(super) const EXTENDED: u8 = 0x02;
 const PSB: u8 = 0x82;
 
 /// The low five bits of a packet with an address. The top three give its form.
