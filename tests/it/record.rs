@@ -168,3 +168,14 @@ fn a_wrong_command_line_is_refused_before_anything_runs() {
     folder.run("record -e no_such_pmu// -- touch ran").exits(1).mentions("no_such_pmu is not recorded");
     assert_eq!(std::fs::read_dir(folder.folder()).unwrap().count(), 0);
 }
+
+#[test]
+fn a_command_that_is_never_released_ends_without_a_word() {
+    let folder = empty_folder();
+    // The command would outlive the recorder only now and then.
+    for _ in 0..20 {
+        let outcome = folder.run("record -e no_such_system:no_such_event -- touch ran").exits(1);
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
+    }
+    assert_eq!(folder.folder().read_dir().unwrap().count(), 0);
+}

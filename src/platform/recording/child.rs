@@ -26,7 +26,12 @@ impl HeldCommand {
             // SAFETY: this is the child's own copy of the descriptor, which nothing in the child uses.
             unsafe { libc::close(parents_end) };
             pid_writer.write_all(&std::process::id().to_ne_bytes())?;
-            release_reader.read_exact(&mut [0])
+            if release_reader.read_exact(&mut [0]).is_err() {
+                // The recorder has given up. An error would go to it through a pipe, and abort loudly if it has exited.
+                // SAFETY: `_exit` is a system call, which is allowed between `fork` and `exec`.
+                unsafe { libc::_exit(libc::EXIT_FAILURE) };
+            }
+            Ok(())
         };
         // SAFETY: between `fork` and `exec`, the closure only makes system calls. It neither allocates nor locks.
         unsafe { command.pre_exec(wait) };
