@@ -2,6 +2,7 @@
 
 mod compiled;
 mod declarations;
+mod units;
 
 use std::cell::OnceCell;
 use std::convert::Infallible;
@@ -15,6 +16,7 @@ use object::elf;
 #[cfg(test)]
 pub use {compiled::LineSpan, declarations::Declaration};
 
+use self::units::UnitIndex;
 use super::elf::{Elf, ElfSection};
 use super::search::DwarfFiles;
 use crate::base::SharedBytes;
@@ -47,22 +49,19 @@ struct LoadedSections {
     sections: boxcar::Vec<SharedBytes>,
 }
 
-/// A binary's DWARF, ready to be searched by address.
+/// A binary's DWARF, with what has been read of it.
 struct Lookup<'a> {
     dwarf: Arc<Dwarf<Reader<'a>>>,
-    context: addr2line::Context<Reader<'a>>,
+    units: UnitIndex<'a>,
     /// The binary's `.dwp` file, once it has been looked for.
     package: OnceCell<Option<DwarfPackage<Reader<'a>>>>,
 }
-
-/// `None` if the DWARF is too damaged to be searched.
-type LookupIfReadable<'a> = Option<Lookup<'a>>;
 
 self_cell::self_cell!(
     struct Parsed {
         owner: LoadedSections,
         #[not_covariant]
-        dependent: LookupIfReadable,
+        dependent: Lookup,
     }
 );
 
@@ -87,15 +86,14 @@ impl LineTable {
                 dwarf.set_sup(sections.dwarf(&shared, |id| Some(id.name())));
             }
             let dwarf = Arc::new(dwarf);
-            let context = addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()?;
-            Some(Lookup { dwarf, context, package: OnceCell::new() })
+            Lookup { units: UnitIndex::new(Arc::clone(&dwarf)), dwarf, package: OnceCell::new() }
         });
         Self { parsed: Mutex::new(parsed), files }
     }
 
     pub fn line(&self, address: u64) -> Option<SourceLine> {
         let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
-        parsed.with_dependent(|_, lookup| source_line(&lookup.as_ref()?.context.find_location(address).ok()??))
+        parsed.with_dependent(|_, lookup| source_line(&lookup.units.for_lines(address)?.find_location(address).ok()??))
     }
 
     pub fn frames(&self, address: u64, demangling: Demangling) -> Vec<SourceFrame> {
@@ -111,22 +109,22 @@ impl LineTable {
         frames.unwrap_or_default()
     }
 
-    /// Lends the DWARF of the binary itself, if it can be read.
+    /// Lends the DWARF of the binary itself.
     pub(super) fn with_dwarf(&self, read: impl FnOnce(&Dwarf<Reader<'_>>)) {
         let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
-        parsed.with_dependent(|_, lookup| lookup.as_ref().map(|lookup| read(&lookup.dwarf)));
+        parsed.with_dependent(|_, lookup| read(&lookup.dwarf));
     }
 
     /// Lends the DWARF, with the split units that cover an address loaded.
     fn with_units_at<T>(&self, address: u64, read: impl FnOnce(&addr2line::Context<Reader<'_>>) -> T) -> Option<T> {
         let parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
         parsed.with_dependent(|sections, lookup| {
-            let lookup = lookup.as_ref()?;
-            for (wanted, supply) in lookup.context.preload_units(address) {
+            let context = lookup.units.for_functions(address)?;
+            for (wanted, supply) in context.preload_units(address) {
                 // A damaged unit is left without functions, like one that is missing.
                 let _ = supply(lookup.split_unit(&wanted, sections, &self.files).map(Arc::new));
             }
-            Some(read(&lookup.context))
+            Some(read(context))
         })
     }
 }

@@ -69,7 +69,6 @@ impl Image {
         let mut reader = FunctionReader { is_wanted, has_address_0: self.is_relocatable(), functions: Vec::new() };
         let parsed = table.parsed.lock().unwrap_or_else(PoisonError::into_inner);
         parsed.with_dependent(|sections, lookup| {
-            let Some(lookup) = lookup else { return };
             let dwarf = &*lookup.dwarf;
             let (mut headers, mut declarations) = (dwarf.units(), DeclarationReader::new(dwarf));
             while let Ok(Some(header)) = headers.next() {
