@@ -128,11 +128,10 @@ impl Info {
     fn tables(&self) -> [(&'static str, Table); 5] {
         let events = self.events.iter().map(|event| vec![event.samples.to_string(), event.name.clone()]);
         let units = self.units.iter().map(|unit| {
-            let id = unit.trace_id.map_or("-".into(), |id| format!("{id:#x}"));
+            let id = id_cell(unit.trace_id);
             vec![unit.cpu.to_string(), unit.protocol.into(), id, unit.instructions.to_string(), unit.options.join(",")]
         });
-        let lacks_ids = !self.units.is_empty() && self.units.iter().all(|unit| unit.trace_id.is_none());
-        let sources = self.sources.iter().map(|source| source_row(source, lacks_ids));
+        let sources = self.sources.iter().map(source_row);
         let binaries = self.binaries.iter().map(|binary| self.binary_row(binary));
         let binary_headings = &[">share", ">branches", ">lost", ">instructions", ">samples", "name", "file"];
         let losses = self.losses.iter().map(|loss| self.loss_row(loss));
@@ -176,12 +175,15 @@ impl Info {
     }
 }
 
-fn source_row(source: &SourceInfo, lacks_ids: bool) -> Vec<String> {
+fn id_cell(trace_id: Option<u8>) -> String {
+    trace_id.map_or("-".into(), |id| format!("{id:#x}"))
+}
+
+fn source_row(source: &SourceInfo) -> Vec<String> {
     let whose = match (source.cpu, &source.name) {
         (Some(cpu), _) => format!("CPU {cpu}"),
         (_, Some(name)) => format!("{name}, which is not decoded"),
         _ => source.kind.into(),
     };
-    let id = if lacks_ids && source.trace_id == 0 { "-".into() } else { format!("{:#x}", source.trace_id) };
-    vec![source.sink.to_string(), id, source.bytes.to_string(), whose]
+    vec![source.sink.to_string(), id_cell(source.trace_id), source.bytes.to_string(), whose]
 }

@@ -86,7 +86,8 @@ pub struct UnitInfo {
 #[derive(Serialize)]
 pub struct SourceInfo {
     pub sink: u32,
-    pub trace_id: u8,
+    /// `None` for a trace unit that has no ID, as in Intel PT.
+    pub trace_id: Option<u8>,
     pub bytes: u64,
     /// `cpu`, `other` for a known source that is not decoded, `padding` or `undeclared`.
     pub kind: &'static str,
@@ -214,5 +215,6 @@ fn source(recording: &Recording, sink: SinkId, id: TraceId, bytes: u64) -> Sourc
         _ => "padding",
     };
     let name = other.map(|(_, name)| Escaped(name.as_bytes()).to_string());
-    SourceInfo { sink: sink.0, trace_id: id.0, bytes, kind, cpu: cpu.map(|unit| unit.cpu.0), name }
+    let trace_id = cpu.map_or(Some(id), |unit| unit.trace_id).map(|id| id.0);
+    SourceInfo { sink: sink.0, trace_id, bytes, kind, cpu: cpu.map(|unit| unit.cpu.0), name }
 }
