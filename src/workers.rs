@@ -24,21 +24,25 @@ type Job<'job, T = ()> = Box<dyn FnOnce(WorkerId) -> T + Send + 'job>;
 /// A pool of threads that runs jobs.
 pub struct Workers<'job> {
     /// `None` if the calling thread does all the work.
-    queues: Option<([Sender<Job<'job>>; 2], Waiting<'job>)>,
+    queues: Option<([Sender<Job<'job>>; PRIORITIES], Waiting<'job>)>,
     count: usize,
 }
 
 /// Which of the jobs that wait is run first.
 #[derive(Clone, Copy)]
 pub enum Priority {
+    /// It takes work off the starting thread, which all others wait for.
+    Relief,
     /// It takes up what another job made. That is then still in a cache, and its memory is soon free.
     FollowUp,
     Fresh,
 }
 
+const PRIORITIES: usize = 3;
+
 /// The jobs that have not started, by their urgency.
 #[derive(Clone)]
-pub struct Waiting<'job>([Receiver<Job<'job>>; 2]);
+pub struct Waiting<'job>([Receiver<Job<'job>>; PRIORITIES]);
 
 impl<'job> Waiting<'job> {
     fn try_next(&self) -> Option<Job<'job>> {
@@ -50,6 +54,7 @@ impl<'job> Waiting<'job> {
         crossbeam_channel::select_biased! {
             recv(self.0[0]) -> job => job.ok(),
             recv(self.0[1]) -> job => job.ok(),
+            recv(self.0[2]) -> job => job.ok(),
         }
     }
 }
@@ -67,8 +72,9 @@ impl<'job> Workers<'job> {
 
     /// Runs `body` with `jobs` threads in all. Jobs that have not started when it returns are dropped.
     pub fn scoped<T>(jobs: NonZeroUsize, body: impl FnOnce(&Self) -> T) -> T {
-        let [(follow_ups, first), (fresh, second)] = [(); 2].map(|()| crossbeam_channel::unbounded());
-        let (queues, waiting) = ([follow_ups, fresh], Waiting([first, second]));
+        let channels = [(); PRIORITIES].map(|()| crossbeam_channel::unbounded());
+        let waiting = Waiting(channels.each_ref().map(|(_, receiver)| receiver.clone()));
+        let queues = channels.map(|(sender, _)| sender);
         thread::scope(|scope| {
             // Where the system refuses a thread, the others do its share.
             let start = |&index: &usize| {

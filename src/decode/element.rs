@@ -22,7 +22,8 @@ pub trait ElementSink {
         groups.iter().for_each(|group| self.push(Element::Tnt(group.in_isa(isa))));
     }
 
-    /// Whether every timestamp matters. If not, one may be left out when only atom groups lie between it and the next.
+    /// Whether every timestamp matters. If not, one may be left out when only atom groups lie between it and the next,
+    /// and one of Intel PT may come before the TNT bits that precede it.
     fn needs_every_timestamp(&self) -> bool {
         true
     }
@@ -48,6 +49,18 @@ pub enum AtomGroupEnd {
 }
 
 impl AtomGroup {
+    /// The place that it gives, if it ends in an address.
+    #[inline(always)]
+    pub fn target(&self, isa: Isa) -> Target {
+        Target::interworking(Address(self.value), isa)
+    }
+
+    /// Whether it has an address and no atoms.
+    #[inline(always)]
+    pub fn is_bare_address(&self) -> bool {
+        self.count == 0 && self.end == AtomGroupEnd::Address
+    }
+
     #[inline(always)]
     pub fn push_into(&self, sink: &mut (impl ElementSink + ?Sized), isa: Isa) {
         if self.count > 0 {
@@ -55,7 +68,7 @@ impl AtomGroup {
         }
         match self.end {
             AtomGroupEnd::Nothing => {}
-            AtomGroupEnd::Address => sink.push(Element::Address(Target::interworking(Address(self.value), isa))),
+            AtomGroupEnd::Address => sink.push(Element::Address(self.target(isa))),
             AtomGroupEnd::Timestamp => sink.push(Element::Timestamp(self.value)),
         }
     }

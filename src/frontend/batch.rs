@@ -14,7 +14,9 @@ use crate::input::RingId;
 use crate::queue::{Chunk, ChunkSource, MergeSlice, Merger, Packet};
 
 /// About how many lines of text a batch makes: few enough to stay in a core's own cache.
-const BATCH_WEIGHT: u64 = 4000;
+const BATCH_LINES: u64 = 4000;
+/// About how many atoms make a line of a branch, or as much work.
+const ATOMS_PER_LINE: u64 = 2;
 /// How many chunks, and packets in them, a batch keeps alive before it goes out with fewer lines.
 const MOST_CHUNKS: usize = 32;
 const MOST_PACKETS: usize = 1 << 14;
@@ -66,6 +68,8 @@ impl<'p> SampleBatch<'p> {
 pub struct Batcher<'p> {
     program: &'p Program,
     sampling: Sampling,
+    /// The period, if most packets make no sample.
+    sparse_period: Option<u64>,
     queues: Vec<BatchedQueue<'p>>,
     counts: ParkedCounts,
     has_ended: bool,
@@ -83,7 +87,9 @@ struct BatchedQueue<'p> {
 
 impl<'p> Batcher<'p> {
     pub fn new(program: &'p Program, sampling: Sampling) -> Self {
-        Self { program, sampling, queues: Vec::new(), counts: ParkedCounts::default(), has_ended: false }
+        let period = sampling.period.map_or(u64::MAX, u64::from);
+        let sparse_period = (period >= SPARSE_PERIOD && sampling.branches.is_none()).then_some(period);
+        Self { program, sampling, sparse_period, queues: Vec::new(), counts: ParkedCounts::default(), has_ended: false }
     }
 
     /// The next batch, which may be empty.
@@ -95,7 +101,7 @@ impl<'p> Batcher<'p> {
             queue.batch_sampler = None;
             queue.batch_chunk = None;
         }
-        let mut open = OpenBatch { batch: SampleBatch::default(), weight: 0, chunk_count: 0, packet_count: 0 };
+        let mut open = OpenBatch::new(&self.sampling);
         while !self.has_ended && open.has_room() {
             self.has_ended = merger.next_slice(|slice| self.take_slice(slice, &mut open)).is_none();
         }
@@ -105,55 +111,18 @@ impl<'p> Batcher<'p> {
         Some(open.batch)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_slice(&mut self, slice: &mut MergeSlice<'_>, open: &mut OpenBatch<'p>) {
-        let (chunk, sampling) = (slice.chunk, self.sampling);
+        let chunk = slice.chunk;
         if slice.index() == 0 {
             self.open(chunk);
             open.chunk_count += 1;
             open.packet_count += chunk.packets.len();
         }
         let queue = &mut self.queues[chunk.queue.index()];
-        let sparse_period = sampling.period.map_or(u64::MAX, u64::from);
-        if sparse_period >= SPARSE_PERIOD && sampling.branches.is_none() {
-            // Samples are few, so each packet that makes any is a step of its own.
-            while open.weight < BATCH_WEIGHT {
-                queue.pass_quiet_packets(slice, sparse_period, sampling.losses);
-                let at = slice.index();
-                let Some(packet) = slice.next() else { break };
-                queue.batch_sampler = None;
-                queue.add_step(self.program, chunk, at, &mut open.batch).packets.end += 1;
-                open.weight += weight(&sampling, 1 + instructions(packet) / sparse_period, 0);
-                queue.skim(packet, at);
-            }
-        } else {
-            let (start, room) = (slice.index(), BATCH_WEIGHT - open.weight);
-            let step = queue.add_step(self.program, chunk, start, &mut open.batch);
-            // A merge by time makes short slices, for which a needless division costs more than the skimming.
-            let most_instructions = sampling
-                .period
-                .map_or(u64::MAX, |period| (room / weight(&sampling, 1, 0) + 1).saturating_mul(period.get()));
-            let (mut ran, mut atoms) = (0, 0);
-            loop {
-                let (instructions_left, atoms_left, deadline) =
-                    (most_instructions - ran, 2 * room - atoms, slice.deadline());
-                let skimmed = queue.sampler.skim_paths(slice.rest(), |so_far, _| {
-                    so_far.instructions < instructions_left && so_far.atoms < atoms_left && so_far.time <= deadline
-                });
-                slice.pass(skimmed.packets, skimmed.time);
-                ran += skimmed.instructions;
-                atoms += skimmed.atoms;
-                let has_room = |ran, atoms| ran < most_instructions && atoms < 2 * room;
-                let Some(packet) = has_room(ran, atoms).then(|| slice.next()).flatten() else { break };
-                queue.skim(packet, slice.index() - 1);
-                ran += instructions(packet);
-                atoms += 1;
-                if !has_room(ran, atoms) {
-                    break;
-                }
-            }
-            step.packets.end = slice.index() as u32;
-            open.weight += weight(&sampling, sampling.period.map_or(0, |period| ran / period), atoms);
+        match self.sparse_period {
+            Some(period) => queue.add_sparse_steps(self.program, slice, period, &self.sampling, open),
+            None => queue.add_dense_step(self.program, slice, open),
         }
         if slice.index() == chunk.packets.len() {
             queue.catch_up_history(self.program, &chunk.packets);
@@ -185,14 +154,39 @@ impl<'p> Batcher<'p> {
 /// The batch that is being filled.
 struct OpenBatch<'p> {
     batch: SampleBatch<'p>,
-    weight: u64,
+    /// How many more instructions and atoms it takes.
+    instructions_left: u64,
+    atoms_left: u64,
     chunk_count: usize,
     packet_count: usize,
 }
 
 impl OpenBatch<'_> {
+    fn new(sampling: &Sampling) -> Self {
+        let samples = BATCH_LINES.div_ceil(lines_per_sample(sampling));
+        Self {
+            batch: SampleBatch::default(),
+            instructions_left: sampling.period.map_or(u64::MAX, |period| samples.saturating_mul(period.get())),
+            atoms_left: BATCH_LINES * ATOMS_PER_LINE,
+            chunk_count: 0,
+            packet_count: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn use_up(&mut self, instructions: u64, atoms: u64) {
+        self.instructions_left = self.instructions_left.saturating_sub(instructions);
+        self.atoms_left = self.atoms_left.saturating_sub(atoms);
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.instructions_left == 0 || self.atoms_left == 0
+    }
+
+    #[inline(always)]
     fn has_room(&self) -> bool {
-        self.weight < BATCH_WEIGHT && self.chunk_count < MOST_CHUNKS && self.packet_count < MOST_PACKETS
+        !self.is_full() && self.chunk_count < MOST_CHUNKS && self.packet_count < MOST_PACKETS
     }
 }
 
@@ -205,36 +199,78 @@ fn instructions(packet: &Packet) -> u64 {
     }
 }
 
-/// About how many lines' worth of output or of work there is in some samples and atoms.
-#[inline]
-fn weight(sampling: &Sampling, instruction_samples: u64, atoms: u64) -> u64 {
-    let per_sample = 1 + sampling.history.map_or(0, |depth| depth.get() as u64 / 2);
-    instruction_samples * per_sample + atoms.div_ceil(2)
+/// About how many lines' worth of output there is in an instruction sample.
+fn lines_per_sample(sampling: &Sampling) -> u64 {
+    1 + sampling.history.map_or(0, |depth| depth.get() as u64 / 2)
 }
 
 impl<'p> BatchedQueue<'p> {
-    /// Starts an empty step at a packet.
-    #[inline]
-    fn add_step<'b>(
+    /// Makes one step of the slice, or of as much of it as the batch has room for.
+    #[inline(always)]
+    fn add_dense_step(&mut self, program: &'p Program, slice: &mut MergeSlice<'_>, open: &mut OpenBatch<'p>) {
+        let mut step = self.empty_step(program, slice.chunk, slice.index(), &mut open.batch);
+        loop {
+            let (instructions_left, atoms_left, deadline) = (open.instructions_left, open.atoms_left, slice.deadline());
+            let skimmed = self.sampler.skim_paths(slice.rest(), |so_far, _| {
+                so_far.time <= deadline && so_far.instructions < instructions_left && so_far.atoms < atoms_left
+            });
+            slice.pass(skimmed.packets, skimmed.time);
+            open.use_up(skimmed.instructions, skimmed.atoms);
+            let Some(packet) = (!open.is_full()).then(|| slice.next()).flatten() else { break };
+            self.skim(packet, slice.index() - 1);
+            open.use_up(instructions(packet), 1);
+        }
+        step.packets.end = slice.index() as u32;
+        open.batch.steps.push(step);
+    }
+
+    /// Samples are few, so each packet that makes any is a step of its own.
+    #[inline(never)]
+    fn add_sparse_steps(
+        &mut self,
+        program: &'p Program,
+        slice: &mut MergeSlice<'_>,
+        period: u64,
+        sampling: &Sampling,
+        open: &mut OpenBatch<'p>,
+    ) {
+        while !open.is_full() {
+            self.pass_quiet_packets(slice, period, sampling.losses);
+            let at = slice.index();
+            let Some(packet) = slice.next() else { break };
+            self.batch_sampler = None;
+            let mut step = self.empty_step(program, slice.chunk, at, &mut open.batch);
+            step.packets.end += 1;
+            open.batch.steps.push(step);
+            let samples = 1 + instructions(packet) / period;
+            open.use_up(0, samples * lines_per_sample(sampling) * ATOMS_PER_LINE);
+            self.skim(packet, at);
+        }
+    }
+
+    /// A step that starts at a packet. The batch gets its sampler and its chunk, if it lacks them.
+    #[inline(always)]
+    fn empty_step(
         &mut self,
         program: &'p Program,
         chunk: &Arc<Chunk>,
         at: usize,
-        batch: &'b mut SampleBatch<'p>,
-    ) -> &'b mut BatchStep {
-        let sampler = self.batch_sampler.unwrap_or_else(|| {
-            self.catch_up_history(program, &chunk.packets[..at]);
-            batch.samplers.push(self.sampler.clone());
-            batch.samplers.len() as u32 - 1
-        });
-        self.batch_sampler = Some(sampler);
+        batch: &mut SampleBatch<'p>,
+    ) -> BatchStep {
+        let sampler = self.batch_sampler.unwrap_or_else(|| self.add_sampler(program, &chunk.packets[..at], batch));
         let chunk = *self.batch_chunk.get_or_insert_with(|| {
             batch.chunks.push(Arc::clone(chunk));
             batch.chunks.len() as u32 - 1
         });
-        let index = batch.steps.len();
-        batch.steps.push(BatchStep { sampler, chunk, packets: at as u32..at as u32 });
-        &mut batch.steps[index]
+        BatchStep { sampler, chunk, packets: at as u32..at as u32 }
+    }
+
+    /// Gives the batch the sampler as it is after the chunk's `earlier` packets, and returns its place there.
+    #[inline(never)]
+    fn add_sampler(&mut self, program: &'p Program, earlier: &[Packet], batch: &mut SampleBatch<'p>) -> u32 {
+        self.catch_up_history(program, earlier);
+        batch.samplers.push(self.sampler.clone());
+        *self.batch_sampler.insert(batch.samplers.len() as u32 - 1)
     }
 
     #[inline]

@@ -15,7 +15,7 @@ mod time;
 
 pub use batch::{Batcher, SampleBatch};
 pub use branch_history::BranchHistory;
-pub use bulk::{BulkSampler, LocalBranch};
+pub use bulk::{BulkBranch, BulkSampler, CodePlace};
 pub use flags::{BranchFlags, BranchKind, TraceEdge};
 pub use ipc::Ipc;
 pub use memo::{InstructionMemo, KeyedMemo, Memo};

@@ -2,7 +2,7 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use super::{BranchFlags, BranchHistory, BranchKind, Ipc, LocalBranch, TraceEdge};
+use super::{BranchFlags, BranchHistory, BranchKind, BulkBranch, Ipc, TraceEdge};
 use crate::analysis::stacks::Frame;
 use crate::base::RecordTime;
 use crate::code::{CodeView, InstructionRef, Location};
@@ -146,8 +146,8 @@ pub trait SampleConsumer<'p> {
     /// Takes instruction samples without a branch history, by their offsets in a view.
     fn bulk_instructions(&mut self, _view: &'p CodeView, _offsets: &[u32]) {}
 
-    /// Takes samples of branches within a view.
-    fn bulk_branches(&mut self, _view: &'p CodeView, _branches: &[LocalBranch]) {}
+    /// Takes samples of plain branches.
+    fn bulk_branches(&mut self, _branches: &[BulkBranch]) {}
 }
 
 /// A sample of trace of any kind, or a loss.

@@ -9,7 +9,7 @@ use super::{
 use crate::base::Architecture;
 use crate::code::{InstructionRef, Location, Program};
 use crate::input::RingId;
-use crate::queue::{Arrival, BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range, Route};
+use crate::queue::{Arrival, BlockPath, Chunk, Context, Packet, PartialBlock, QueueId, Range, Route, fetch_ahead};
 
 /// Makes the samples of one queue, a packet at a time.
 ///
@@ -162,6 +162,7 @@ impl<'p> Sampler<'p> {
     pub(super) fn skim_paths(&mut self, packets: &[Packet], goes_on: impl Fn(&Skimmed, u64) -> bool) -> Skimmed {
         let (mut skimmed, mut last) = (Skimmed { packets: 0, instructions: 0, atoms: 0, time: self.time }, None);
         for packet in packets {
+            fetch_ahead(packets, skimmed.packets);
             match packet {
                 Packet::Path(path) if goes_on(&skimmed, path.instructions.into()) => {
                     skimmed.instructions += u64::from(path.instructions);

@@ -5,6 +5,7 @@ mod bus_error;
 mod fatal;
 mod inputs;
 mod map;
+mod pages;
 mod paths;
 mod processor;
 #[cfg(feature = "cli")]
@@ -17,6 +18,7 @@ mod vdso;
 pub use fatal::{Allocator, own_the_process};
 pub use inputs::{is_input, note_input};
 pub use map::map_file;
+pub use pages::populate;
 pub use paths::recorded_path;
 pub use processor::{prefetch, with_newer_instructions};
 pub use stdio::{inherited_file, raw_stdin, raw_stdout};

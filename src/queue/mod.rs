@@ -15,5 +15,5 @@ pub use chunk::{Chunk, PacketPool, QueueId, Recycle};
 pub use condensed::{CondensedChunks, Condenser};
 pub use loss::{DecodeTotals, Loss, LossAmount, LossCause, LossKey};
 pub use merger::{ChunkSet, ChunkSource, LOOKAHEAD, MergeSlice, Merger, Order, Timed};
-pub use packet::{Context, Exception, Packet, ThreadKey};
+pub use packet::{Context, Exception, Packet, ThreadKey, fetch_ahead};
 pub use range::{AtomString, BlockPath, PartialBlock, Range};

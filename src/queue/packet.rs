@@ -2,6 +2,7 @@
 
 use super::{Arrival, BlockPath, Loss, PartialBlock};
 use crate::base::{Address, Cpu, ExceptionClass, ExceptionLevel, Tid};
+use crate::platform::prefetch;
 use crate::process::Thread;
 
 /// One step of a queue's execution.
@@ -26,6 +27,15 @@ pub enum Packet {
 }
 
 const _: () = assert!(size_of::<Packet>() <= 32, "packets are most of the memory that a run touches");
+
+/// Starts to fetch the packet that a loop will come to a little after the one at `place`.
+///
+/// Buffers of packets are too large for a core's own cache, and are often read on another core than the one that wrote them.
+#[inline(always)]
+pub fn fetch_ahead(packets: &[Packet], place: usize) {
+    const PACKETS_AHEAD: usize = 24;
+    prefetch(packets, place + PACKETS_AHEAD);
+}
 
 /// A thread on a CPU, at an exception level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

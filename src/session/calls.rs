@@ -18,7 +18,7 @@ const PIECES_AT_A_TIME: usize = 512;
 /// How many entries are worth a job.
 const LEAST_ENTRIES: usize = 1 << 11;
 /// With so many entries ready, the timeline waits for the job that is under way.
-const MOST_ENTRIES: usize = 1 << 16;
+const MOST_ENTRIES: usize = 1 << 17;
 
 /// What came of following the calls.
 pub struct FollowedCalls<'s, S> {
@@ -42,10 +42,33 @@ impl<'s> Summing<'s> {
             self.selector.learn_names(entries, names);
             mem::swap(entries, &mut self.entries);
         }
-        workers.start_as(Priority::FollowUp, move |_| {
+        workers.start_as(Priority::Relief, move |_| {
             self.selector.take(&mut self.entries, &(), &mut self.summary);
             self
         })
+    }
+}
+
+/// Has the workers sum up a timeline's entries as they come, one job at a time.
+struct SummingJobs<'w, 's> {
+    workers: &'w Workers<'s>,
+    /// It is `None` only while it is being replaced.
+    job: Option<Pending<'s, Summing<'s>>>,
+}
+
+impl<'s> SummingJobs<'_, 's> {
+    /// Starts the next job if the entries that are ready are worth one, or if they are too many to keep.
+    fn keep_up_with(&mut self, timeline: &mut Timeline<'s>) {
+        let ready = timeline.entries().0.map_or(0, |entries| entries.len());
+        if let Some(job) = self.job.take_if(|job| ready >= LEAST_ENTRIES && job.is_ready() || ready >= MOST_ENTRIES) {
+            self.job = Some(job.wait().take_over(timeline, self.workers));
+        }
+    }
+
+    fn finish(self, timeline: &mut Timeline<'s>) -> Summing<'s> {
+        timeline.finish();
+        let summing = self.job.expect("each job that is taken is replaced").wait();
+        summing.take_over(timeline, self.workers).wait()
     }
 }
 
@@ -100,22 +123,15 @@ impl Session {
             return followed;
         }
         let (mut timeline, foresight) = (self.timeline(false), self.foresight());
-        let Ok((Summing { selector, summary, .. }, outcome)) =
-            self.run::<_, Infallible>(self.order, |workers, chunks| {
-                let mut job =
-                    Some(Summing { selector, summary, entries: Vec::new() }.take_over(&mut timeline, workers));
-                self.replay_runs(workers, chunks, foresight, &mut timeline, &mut |timeline| {
-                    let ready = timeline.entries().0.map_or(0, |entries| entries.len());
-                    if let Some(done) =
-                        job.take_if(|job| ready >= LEAST_ENTRIES && job.is_ready() || ready >= MOST_ENTRIES)
-                    {
-                        job = Some(done.wait().take_over(timeline, workers));
-                    }
-                    Ok::<_, Infallible>(())
-                })?;
-                timeline.finish();
-                Ok(job.expect("each job that is taken is replaced").wait().take_over(&mut timeline, workers).wait())
-            });
+        let summing = Summing { selector, summary, entries: Vec::new() };
+        let Ok((Summing { selector, summary, .. }, outcome)) = self.run(self.order, |workers, chunks| {
+            let mut jobs = SummingJobs { workers, job: Some(summing.take_over(&mut timeline, workers)) };
+            self.replay_runs::<Infallible>(workers, chunks, foresight, &mut timeline, &mut |timeline| {
+                jobs.keep_up_with(timeline);
+                Ok(())
+            })
+            .map(|()| jobs.finish(&mut timeline))
+        });
         FollowedCalls { selector, sink: summary, names: timeline.into_names(), outcome }
     }
 

@@ -96,7 +96,8 @@ impl Session {
     {
         let new_worker = || {
             let consumer = new_consumer();
-            SampleWorker { bulk: BulkSampler::new(&sampling).filter(|_| consumer.takes_bulk()), consumer }
+            let bulk = BulkSampler::new(&sampling, self.program().architecture).filter(|_| consumer.takes_bulk());
+            SampleWorker { bulk, consumer }
         };
         let ((), outcome) = self.run(self.order, |workers, chunks| {
             let mut merger = Merger::new(chunks, self.order);

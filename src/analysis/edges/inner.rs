@@ -10,7 +10,7 @@ use super::totals::WorkerCounts;
 use crate::base::boxed_array;
 use crate::code::{BlockId, CodeView, Program, ViewId};
 use crate::isa::Kind;
-use crate::queue::{AtomString, BlockPath, Packet};
+use crate::queue::{AtomString, BlockPath, Packet, fetch_ahead};
 
 /// The binary logarithm of the number of paths in the table, which fits in a core's own cache.
 const INDEX_BITS: u32 = 13;
@@ -133,6 +133,7 @@ impl<'p> InnerCounter<'p> {
         let (mut rest, mut time) = (packets, None);
         loop {
             let (key, slot) = (PathKey { incoming, view: path.view, first: path.first }, index(incoming, path));
+            fetch_ahead(rest, 0);
             let recent = &mut self.recent[slot];
             let leaves = match recent.repeats.checked_add(1) {
                 Some(repeats) if recent.key == key && recent.atoms == path.atoms => {

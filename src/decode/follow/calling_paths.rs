@@ -17,11 +17,47 @@ use crate::isa::Kind;
 use crate::queue::{AtomString, BlockPath};
 
 /// The binary logarithm of the number of entries, which fit in a core's own cache.
-const INDEX_BITS: u32 = 12;
+const INDEX_BITS: u32 = 13;
 /// How many atoms choose the entry. With more, a short path takes up more entries; with fewer, more long paths share one.
-const INDEX_ATOMS: u32 = 12;
+const INDEX_ATOMS: u32 = 10;
 /// A path ends with its third call.
-const MOST_CALLS: usize = 3;
+pub const MOST_CALLS: usize = 3;
+
+/// Up to 63 atoms, in the form of an [`AtomString`].
+#[derive(Clone, Copy)]
+pub struct AtomWindow(u64);
+
+impl From<AtomString> for AtomWindow {
+    #[inline(always)]
+    fn from(atoms: AtomString) -> Self {
+        Self(atoms.0.into())
+    }
+}
+
+impl AtomWindow {
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == u64::from(AtomString::EMPTY.0)
+    }
+
+    #[inline(always)]
+    pub fn without(self, oldest: u8) -> Self {
+        Self(self.0 >> oldest)
+    }
+
+    /// `None` if it has more atoms than any path already.
+    #[inline(always)]
+    pub fn followed_by(self, later: AtomString) -> Option<Self> {
+        let count = u32::try_from(self.0).ok()?.checked_ilog2()?;
+        Some(Self(self.0 + (u64::from(later.0 - AtomString::EMPTY.0) << count)))
+    }
+
+    /// As many as a string holds.
+    #[inline(always)]
+    pub fn oldest(self) -> AtomString {
+        AtomString(self.0 as u32 | u32::from(self.0 >> u32::BITS != 0) << AtomString::MOST)
+    }
+}
 
 /// A path, and what it does to the return stack.
 #[derive(Clone, Copy)]
@@ -71,38 +107,42 @@ impl CallingPath {
     }
 }
 
-/// A table of recent paths. It takes no memory until it has one.
-#[derive(Default)]
-pub struct CallingPathCache(Option<Box<[CallingPath; 1 << INDEX_BITS]>>);
+/// A table of recent paths.
+pub struct CallingPathCache(Box<[CallingPath; 1 << INDEX_BITS]>);
+
+impl Default for CallingPathCache {
+    fn default() -> Self {
+        Self(boxed_array(UNUSED))
+    }
+}
 
 /// No string of atoms is 0, so this entry matches nothing.
 const UNUSED: CallingPath = CallingPath {
     path: CachedPath::UNUSED,
     returns: [Address(0); MOST_CALLS],
-    mask: u32::MAX,
+    mask: 0,
     count: 0,
     linked_calls: 0,
     calls: 0,
 };
 
 #[inline(always)]
-fn index(start: Address, atoms: AtomString) -> usize {
-    paths::index(start, AtomString(atoms.0 % (1 << INDEX_ATOMS)), INDEX_BITS)
+fn index(start: Address, atoms: AtomWindow) -> usize {
+    paths::index(start, AtomString(atoms.0 as u32 % (1 << INDEX_ATOMS)), INDEX_BITS)
 }
 
 impl CallingPathCache {
     /// A path from `start` that these atoms begin with.
     #[inline(always)]
-    pub fn get(&self, start: Address, atoms: AtomString) -> Option<&CallingPath> {
-        let known = &self.0.as_ref()?[index(start, atoms)];
-        let fits = (known.path.atoms.0 ^ atoms.0) & known.mask == 0 && atoms.0 > known.mask;
+    pub fn get(&self, start: Address, atoms: AtomWindow) -> Option<&CallingPath> {
+        let known = &self.0[index(start, atoms)];
+        let fits = (atoms.0 as u32 & known.mask) + known.mask + 1 == known.path.atoms.0 && atoms.0 > known.mask.into();
         (known.path.start == start && fits).then_some(known)
     }
 
     /// Remembers the path that some atoms begin with.
     #[inline]
-    pub fn insert(&mut self, atoms: AtomString, known: CallingPath) {
-        let table = self.0.get_or_insert_with(|| boxed_array(UNUSED));
-        table[index(known.path.start, atoms)] = known;
+    pub fn insert(&mut self, atoms: AtomWindow, known: CallingPath) {
+        self.0[index(known.path.start, atoms)] = known;
     }
 }

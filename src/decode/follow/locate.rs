@@ -137,17 +137,22 @@ impl<'p> Walker<'_, 'p> {
             && self.state.advance_time(time, self.config.clock, &mut self.output.packets)
             && self.config.clock.dates_records()
         {
-            self.set_record_time(RecordTime(time));
+            self.forget_stale_views();
         }
     }
 
-    #[inline]
     pub(super) fn set_record_time(&mut self, time: RecordTime) {
-        if !self.views.interval.contains(time) {
+        self.state.pe_context.time = time;
+        self.forget_stale_views();
+    }
+
+    /// Forgets the thread and the views if the time has left the interval in which they hold.
+    #[inline]
+    fn forget_stale_views(&mut self) {
+        if !self.views.interval.contains(self.state.pe_context.time) {
             self.step_out_of_block();
             *self.views = ViewCache::default();
         }
-        self.state.pe_context.time = time;
     }
 
     /// Keeps only the address of the position, so that its code is looked up afresh.

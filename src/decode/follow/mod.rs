@@ -2,6 +2,7 @@
 
 mod calling_paths;
 mod config;
+mod known_run;
 mod locate;
 mod lookahead;
 mod partial;
@@ -185,7 +186,9 @@ impl ElementSink for Walker<'_, '_> {
     }
 
     fn needs_every_timestamp(&self) -> bool {
-        self.config.timing == Timing::Exact || !self.state.lookahead.is_off()
+        self.config.timing == Timing::Exact
+            || !self.state.lookahead.is_off()
+            || self.config.protocol.traces_thread_switches()
     }
 }
 

@@ -79,7 +79,7 @@ impl CachedPath {
 pub struct PathCache {
     pub(super) plain: Option<PlainPathCache>,
     /// Those of trace units that have a return stack.
-    pub(super) calling: CallingPathCache,
+    pub(super) calling: Option<CallingPathCache>,
     pub(super) tnt: Option<TntPathCache>,
 }
 

@@ -1,5 +1,6 @@
 //! Our copy of the stack that lets a trace unit leave out the targets of returns.
 
+use super::calling_paths::MOST_CALLS;
 use crate::base::Address;
 use crate::isa::{Isa, Target};
 
@@ -48,6 +49,12 @@ impl ReturnStack {
         self.push_first(1, &[target.address], target.isa);
     }
 
+    /// Whether the calls of any one path can be pushed without moving the entries.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.top <= SLOTS - MOST_CALLS
+    }
+
     /// Pushes the first `count` addresses. That number is hard to predict, so all are written.
     #[inline(always)]
     pub fn push_first<const N: usize>(&mut self, count: u8, addresses: &[Address; N], isa: Isa) {
@@ -88,6 +95,12 @@ impl ReturnStack {
     /// have just predicted a return, which only the atoms that follow will show.
     pub fn start_flush(&mut self) {
         self.flushed = self.top;
+    }
+
+    /// Whether it has entries from before the last sync point.
+    #[inline(always)]
+    pub fn is_flushing(&self) -> bool {
+        self.flushed > self.bottom
     }
 
     /// Drops what is from before the last sync point.

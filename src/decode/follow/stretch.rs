@@ -17,7 +17,7 @@ use std::mem;
 use super::locate::PeContext;
 use super::retry::{MOST_RETRIED_ATOMS, is_in_a64_kernel};
 use super::return_stack::ReturnStack;
-use super::{Position, Timing, Walker};
+use super::{FollowerState, Position, Timing, Walker};
 use crate::base::Address;
 use crate::decode::element::{Atoms, Element};
 use crate::isa::Target;
@@ -114,6 +114,18 @@ fn counts(packets: &[Packet]) -> (u64, u64) {
     })
 }
 
+impl FollowerState {
+    /// Notes the return stack of a stretch that is about to begin at `start`, if that is in the kernel.
+    #[inline(always)]
+    pub(super) fn keep_return_stack_for_retry(&mut self, start: Option<Target>) {
+        if start.is_some_and(|start| is_in_a64_kernel(start.address)) {
+            self.stretch.return_stack.clone_from(&self.return_stack);
+        } else {
+            self.stretch.return_stack.clear();
+        }
+    }
+}
+
 impl Walker<'_, '_> {
     /// Makes all packets so far final.
     #[inline(always)]
@@ -129,17 +141,7 @@ impl Walker<'_, '_> {
         self.confirm_stretch();
         if self.config.has_return_stack {
             let start = if let Position::At(target) = self.state.position { Some(target) } else { None };
-            self.keep_return_stack_for_retry(start);
-        }
-    }
-
-    /// Notes the return stack of a stretch that is about to begin at `start`, if that is in the kernel.
-    #[inline(always)]
-    pub(super) fn keep_return_stack_for_retry(&mut self, start: Option<Target>) {
-        if start.is_some_and(|start| is_in_a64_kernel(start.address)) {
-            self.state.stretch.return_stack.clone_from(&self.state.return_stack);
-        } else {
-            self.state.stretch.return_stack.clear();
+            self.state.keep_return_stack_for_retry(start);
         }
     }
 

@@ -1,21 +1,13 @@
 //! The hot path: atoms, which lead from block to block, and the addresses between them.
 
+use super::known_run::KnownRun;
 use super::paths::CachedPath;
 use super::{Position, Walker};
-use crate::base::Address;
 use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms, Element};
 use crate::isa::{Isa, Kind, Target};
-use crate::platform::{prefetch, with_newer_instructions};
+use crate::platform::with_newer_instructions;
 use crate::queue::{BlockPath, LossCause, Packet};
-
-/// Appends a path in a hot loop. The buffer has left the core's cache since its last use, so it is fetched ahead.
-#[inline(always)]
-pub(super) fn queue_path(packets: &mut Vec<Packet>, path: BlockPath) {
-    const PACKETS_AHEAD: usize = 24;
-    prefetch(packets, packets.len() + PACKETS_AHEAD);
-    packets.push(Packet::Path(path));
-}
 
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
@@ -57,12 +49,20 @@ impl<'p> Walker<'_, 'p> {
         if IS_A64 != (place.isa == Isa::A64) {
             return groups;
         }
-        let (mut view, mut instructions, mut atoms, mut rest) = (view.id, 0, 0, groups);
+        let (mut run, mut rest) = (KnownRun::starting_in(view.id), groups);
         let packets = &mut self.output.packets;
-        // How many packets there were at the last address. It is 0 if none has come.
-        let mut confirmed = 0;
-        while let [group, later @ ..] = rest {
+        while let [group, later @ ..] = rest
+            && KnownRun::has_room(packets)
+        {
             let isa = if IS_A64 { Isa::A64 } else { place.isa };
+            let known = table.get(place.address, group.atoms).filter(|path| self.views.has(path.view, isa));
+            if group.end == AtomGroupEnd::Address {
+                let Some(path) = known.filter(|path| path.is_indirect()) else { break };
+                run.queue(packets, path.block_path(group.count));
+                run.confirmed = packets.len();
+                (place, rest) = (group.target(isa), later);
+                continue;
+            }
             let time = match group.end {
                 AtomGroupEnd::Timestamp => match self.config.clock.time_within(group.value, self.views.interval) {
                     None => break,
@@ -70,38 +70,30 @@ impl<'p> Walker<'_, 'p> {
                 },
                 _ => None,
             };
-            match table.get(place.address, group.atoms) {
-                Some(path) if self.views.has(path.view, isa) => {
-                    let has_address = group.end == AtomGroupEnd::Address;
-                    if has_address != path.is_indirect() {
-                        break;
-                    }
-                    view = path.view;
-                    instructions += u64::from(path.instructions);
-                    atoms += u64::from(group.count);
-                    queue_path(packets, path.block_path(group.count));
-                    if has_address {
-                        place = Target::interworking(Address(group.value), isa);
-                        confirmed = packets.len();
-                    } else {
-                        place = Target { address: path.next_if_direct(), isa };
-                    }
+            // A timestamp may come between an indirect branch and its target.
+            let mut stated = None;
+            match (known, later) {
+                (Some(path), _) if !path.is_indirect() => {
+                    run.queue(packets, path.block_path(group.count));
+                    place = Target { address: path.next_if_direct(), isa };
                 }
-                _ if group.count == 0 && time.is_some() => {}
+                (Some(path), [next, ..]) if next.is_bare_address() => {
+                    run.queue(packets, path.block_path(group.count));
+                    stated = Some(next.target(isa));
+                }
+                _ if group.count == 0 => {}
                 _ => break,
             }
             if let Some(time) = time {
                 self.state.advance_time(time, self.config.clock, packets);
             }
             rest = later;
+            if let Some(target) = stated {
+                run.confirmed = packets.len();
+                (place, rest) = (target, &later[1..]);
+            }
         }
-        if confirmed > 0 {
-            self.state.stretch.restart(confirmed);
-        }
-        self.output.totals.instructions += instructions;
-        self.output.totals.atoms += atoms;
-        self.state.position = Position::At(place);
-        self.views.move_to(self.config.program, view);
+        self.end_run(run, Position::At(place));
         rest
     }
 

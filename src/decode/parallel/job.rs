@@ -23,6 +23,8 @@ use crate::decode::input::DecodeInput;
 use crate::decode::protocol::find_sync;
 use crate::decode::source::SourceDecoder;
 use crate::input::{Framing, UnitId};
+use crate::platform::populate;
+use crate::queue::Packet;
 
 /// How many bytes after a sync point are enough for the trace to restate its address, context and time.
 const WARM_UP: usize = 768;
@@ -173,6 +175,16 @@ fn decode_sections<'t>(
     sections
 }
 
+/// A buffer for the packets of so many bytes of trace. It has room for dense trace, and pages for the usual kind.
+fn new_buffer(trace_bytes: usize) -> Vec<Packet> {
+    if trace_bytes < WORTH_A_SPARE_BUFFER {
+        return Vec::with_capacity(trace_bytes / 4);
+    }
+    let mut packets = Vec::with_capacity(trace_bytes / 2);
+    populate(&mut packets.spare_capacity_mut()[..trace_bytes / 5]);
+    packets
+}
+
 fn decode_source<'t>(
     input: &'t DecodeInput,
     slice: &Slice<'t>,
@@ -185,7 +197,7 @@ fn decode_source<'t>(
     let new_output = || {
         let has_spare_buffer = bytes.len() >= WORTH_A_SPARE_BUFFER;
         let spare = has_spare_buffer.then(|| input.spares.take()).flatten();
-        let packets = spare.unwrap_or_else(|| Vec::with_capacity(bytes.len() / 4));
+        let packets = spare.unwrap_or_else(|| new_buffer(bytes.len()));
         (FollowerOutput { packets, ..FollowerOutput::default() }, has_spare_buffer)
     };
     if start != SectionStart::Continuation {

@@ -12,10 +12,10 @@ use crate::decode::input::DecodeInput;
 use crate::queue::{ChunkSet, ChunkSource, DecodeTotals, Order};
 use crate::workers::{Pending, PerWorker, WorkerId, Workers};
 
-/// The bytes of a job, for each source in it. Its packets then fit in a core's own cache.
-const JOB_BYTES_PER_SOURCE: usize = 128 << 10;
+/// The bytes of a job, for each source in it. With fewer, more trace is read twice; with more, packets take more memory.
+const JOB_BYTES_PER_SOURCE: usize = 64 << 10;
 /// A sink's sources are seldom all busy, so jobs grow for this many only.
-const MOST_BUSY_SOURCES: usize = 8;
+const MOST_BUSY_SOURCES: usize = 16;
 /// How much trace all groups have in jobs at once, roughly, unless that would leave workers idle.
 const TRACE_IN_FLIGHT: usize = 8 << 20;
 const SMALLEST_JOB: usize = 16 << 10;
@@ -47,7 +47,7 @@ impl<'w, 't> Scheduler<'w, 't> {
         // A thread is on one CPU at a time.
         let shared = recording.fragments.iter().filter(|fragment| !fragment.per_thread);
         let sources = shared.map(|fragment| recording.sinks[fragment.sink.0 as usize].units.len()).max().unwrap_or(1);
-        let usual = JOB_BYTES_PER_SOURCE * sources.div_ceil(2).clamp(1, MOST_BUSY_SOURCES);
+        let usual = JOB_BYTES_PER_SOURCE * sources.clamp(1, MOST_BUSY_SOURCES);
         let affordable = (TRACE_IN_FLIGHT / (2 * groups.len().max(1))).max(SMALLEST_JOB);
         let job_size = input.options.piece_size.map_or(usual.min(affordable), usize::from);
         let group = |SinkGroup { units, fragments }| ScheduledGroup {
@@ -57,7 +57,9 @@ impl<'w, 't> Scheduler<'w, 't> {
             decoders: OpenDecoders::default(),
         };
         let scratch = Arc::new(PerWorker::new(workers.count(), || None));
-        let jobs = workers.backlog().min((TRACE_IN_FLIGHT / job_size).max(workers.count() + 2));
+        // The starting thread runs jobs too, and meanwhile the others must not run out of small ones.
+        let backlog = workers.backlog() * if sources == 1 && workers.count() > 1 { 2 } else { 1 };
+        let jobs = backlog.min((TRACE_IN_FLIGHT / job_size).max(workers.count() + 2));
         let depth = jobs.div_ceil(groups.len().max(1));
         let groups = groups.into_iter().map(group).collect();
         let mut scheduler = Self {

@@ -2,8 +2,9 @@
 //!
 //! Each function stops at the first line that it cannot write so, and returns what is left.
 
-use super::location_cache::{LocationEntries, USUAL_ENTRY};
-use crate::frontend::{BranchFlags, BranchKind, LocalBranch, TraceEdge};
+use super::location_cache::{LocationCache, LocationEntries, USUAL_ENTRY};
+use crate::code::ViewId;
+use crate::frontend::{BranchFlags, BranchKind, BulkBranch, CodePlace, TraceEdge};
 use crate::output::OutBuf;
 use crate::output::fields::{Field, Fields, columns};
 use crate::platform::with_newer_instructions;
@@ -25,6 +26,28 @@ impl Default for FlagsColumns {
             columns::flags(&mut text, Some(BranchFlags { kind, edge: TraceEdge::None }));
             text.bytes().try_into().unwrap_or([b' '; FLAGS_WIDTH])
         }))
+    }
+}
+
+/// The entries of the view that was last asked for. The next place is mostly in the same.
+struct LatestEntries<'c> {
+    locations: &'c LocationCache,
+    view: ViewId,
+    entries: LocationEntries<'c>,
+}
+
+impl<'c> LatestEntries<'c> {
+    #[inline(always)]
+    fn new(locations: &'c LocationCache, view: ViewId) -> Option<Self> {
+        Some(Self { locations, view, entries: locations.entries(view)? })
+    }
+
+    #[inline(always)]
+    fn of(&mut self, place: CodePlace) -> Option<&LocationEntries<'c>> {
+        if place.view() != self.view {
+            *self = Self::new(self.locations, place.view())?;
+        }
+        Some(&self.entries)
     }
 }
 
@@ -63,9 +86,11 @@ fn lines<'i, T>(
 pub fn instructions<'i>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    entries: LocationEntries<'_>,
+    locations: &LocationCache,
+    view: ViewId,
     offsets: &'i [u32],
 ) -> &'i [u32] {
+    let Some(entries) = locations.entries(view) else { return offsets };
     lines(
         out,
         prefix,
@@ -79,11 +104,14 @@ pub fn instructions<'i>(
 pub fn branches<'i>(
     out: &mut OutBuf,
     prefix: &OutBuf,
-    entries: LocationEntries<'_>,
+    locations: &LocationCache,
     (fields, flags): (Fields, &FlagsColumns),
-    branches: &'i [LocalBranch],
-) -> &'i [LocalBranch] {
+    branches: &'i [BulkBranch],
+) -> &'i [BulkBranch] {
     let (has_flags, has_target) = (fields.has(Field::Flags), fields.has(Field::Addr));
+    let Some(mut entries) = branches.first().and_then(|first| LatestEntries::new(locations, first.from.view())) else {
+        return branches;
+    };
     lines(
         out,
         prefix,
@@ -95,11 +123,11 @@ pub fn branches<'i>(
                 room[..FLAGS_WIDTH].copy_from_slice(&flags.0[branch.kind as usize]);
                 len = FLAGS_WIDTH;
             }
-            len += entries.write(room[len..].first_chunk_mut()?, branch.from)?;
+            len += entries.of(branch.from)?.write(room[len..].first_chunk_mut()?, branch.from.offset())?;
             if has_target {
                 room[len - 1..][..ARROW.len()].copy_from_slice(&ARROW);
                 len += ARROW.len() - 1;
-                len += entries.write(room[len..].first_chunk_mut()?, branch.to)?;
+                len += entries.of(branch.to)?.write(room[len..].first_chunk_mut()?, branch.to.offset())?;
             }
             Some(len)
         },

@@ -6,7 +6,7 @@ use super::location_cache::LocationCache;
 use super::prefix::LinePrefix;
 use crate::code::Location;
 use crate::code::{CodeView, InstructionRef, Program};
-use crate::frontend::{BranchFlags, BranchSample, InstructionSample, LocalBranch, SampleConsumer, TraceEdge};
+use crate::frontend::{BranchFlags, BranchSample, BulkBranch, InstructionSample, SampleConsumer, TraceEdge};
 use crate::output::OutBuf;
 use crate::output::fields::{Field, Fields, columns};
 use crate::queue::{Context, Loss};
@@ -55,6 +55,21 @@ impl<'p> Lines<'p> {
         self.text.push(" ");
         self.text.push_hex_column(location.address.0);
         columns::description(&mut self.text, self.layout.style.fields, location);
+    }
+
+    #[inline(never)]
+    fn branch_alone(&mut self, &BulkBranch { from, to, kind }: &BulkBranch) {
+        let fields = self.layout.style.fields;
+        self.text.push(self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches.bytes());
+        if fields.has(Field::Flags) {
+            columns::flags(&mut self.text, Some(BranchFlags { kind, edge: TraceEdge::None }));
+        }
+        self.locations.write(&mut self.text, fields, self.program.view(from.view()), from.offset());
+        if fields.has(Field::Addr) {
+            self.text.push(" =>");
+            self.locations.write(&mut self.text, fields, self.program.view(to.view()), to.offset());
+        }
+        self.text.push("\n");
     }
 
     #[inline(never)]
@@ -139,7 +154,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
     fn bulk_instructions(&mut self, view: &'p CodeView, mut offsets: &[u32]) {
         let prefix = &self.prefixes[self.context.cpu.0 as usize % PREFIXES].instructions;
         loop {
-            offsets = bulk::instructions(&mut self.text, prefix, self.locations.entries(view), offsets);
+            offsets = bulk::instructions(&mut self.text, prefix, &self.locations, view.id, offsets);
             let Some(&offset) = offsets.split_off_first() else { return };
             self.text.push(prefix.bytes());
             self.locations.write(&mut self.text, self.layout.style.fields, view, offset);
@@ -148,23 +163,13 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
     }
 
     #[inline]
-    fn bulk_branches(&mut self, view: &'p CodeView, mut branches: &[LocalBranch]) {
-        let (fields, prefix) =
-            (self.layout.style.fields, &self.prefixes[self.context.cpu.0 as usize % PREFIXES].branches);
+    fn bulk_branches(&mut self, mut branches: &[BulkBranch]) {
+        let cpu = self.context.cpu.0 as usize % PREFIXES;
         loop {
-            branches =
-                bulk::branches(&mut self.text, prefix, self.locations.entries(view), (fields, &self.flags), branches);
-            let Some(&LocalBranch { from, to, kind }) = branches.split_off_first() else { return };
-            self.text.push(prefix.bytes());
-            if fields.has(Field::Flags) {
-                columns::flags(&mut self.text, Some(BranchFlags { kind, edge: TraceEdge::None }));
-            }
-            self.locations.write(&mut self.text, fields, view, from);
-            if fields.has(Field::Addr) {
-                self.text.push(" =>");
-                self.locations.write(&mut self.text, fields, view, to);
-            }
-            self.text.push("\n");
+            let (fields, prefix) = (self.layout.style.fields, &self.prefixes[cpu].branches);
+            branches = bulk::branches(&mut self.text, prefix, &self.locations, (fields, &self.flags), branches);
+            let Some(branch) = branches.split_off_first() else { return };
+            self.branch_alone(branch);
         }
     }
 }

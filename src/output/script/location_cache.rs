@@ -6,8 +6,7 @@
 use std::ops::Range;
 
 use crate::base::Address;
-use crate::code::CodeView;
-use crate::code::Location;
+use crate::code::{CodeId, CodeView, Location, ViewId};
 use crate::output::fields::{Fields, columns};
 use crate::output::{OutBuf, hex_column};
 
@@ -20,27 +19,63 @@ pub const USUAL_ENTRY: usize = 96;
 /// Where an entry has its address.
 const ADDRESS: Range<usize> = 1..17;
 
-/// For each of some consecutive places that an instruction can start at, the start and length of
-/// its entry, or zeros.
-type EntryPage = [[u32; 2]; PAGE_SLOTS];
+/// Where an entry starts in the text, and in the low byte its length. It is 0 for none.
+#[derive(Clone, Copy)]
+struct EntrySpan(u32);
+
+impl EntrySpan {
+    const NONE: Self = Self(0);
+
+    /// A longer entry gets this length, and ends with its line feed.
+    const LONG: usize = u8::MAX as usize;
+
+    fn new(start: usize, len: usize) -> Self {
+        const { assert!(MOST_BYTES <= 1 << 24) };
+        Self((start << 8 | len.min(Self::LONG)) as u32)
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        self.0 as usize >> 8
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        usize::from(self.0 as u8)
+    }
+}
+
+/// The entries of some consecutive places that an instruction can start at.
+type EntryPage = [EntrySpan; PAGE_SLOTS];
 const PAGE_SLOTS: usize = 32;
 
 /// The fast path's text for each instruction. It is indexed by offset, so a lookup takes no hashing.
 #[derive(Default)]
 pub struct LocationCache {
+    /// By their IDs, the views that have been written from.
+    views: Vec<Option<ViewForm>>,
     /// For each piece of code, however many views it has.
-    codes: Vec<Option<CodePages>>,
+    codes: Vec<CodePages>,
     /// The first is that of all code that has no entries yet.
     pages: Vec<EntryPage>,
-    /// LocationEntries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
+    /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
     text: OutBuf,
 }
 
+#[derive(Default)]
 struct CodePages {
     /// The address of the code in the entries.
     start: Address,
-    /// For each stretch of the code, the index of its page.
+    /// For each stretch of the code, the index of its page. It is empty until the code has an entry.
     page_numbers: Vec<u32>,
+}
+
+/// How the entries of a view are found and written.
+#[derive(Clone, Copy)]
+struct ViewForm {
+    code: CodeId,
+    shift: u32,
+    address: AddressRewrite,
 }
 
 /// The entries of one view.
@@ -48,8 +83,7 @@ pub struct LocationEntries<'c> {
     page_numbers: &'c [u32],
     pages: &'c [EntryPage],
     text: &'c [u8],
-    shift: u32,
-    address: AddressRewrite,
+    form: &'c ViewForm,
 }
 
 /// What must be written over the address in an entry.
@@ -79,7 +113,6 @@ static HEX_PAIRS: [[u8; 2]; 256] = {
 
 impl AddressRewrite {
     /// For a view that is not at the address in the entries.
-    #[inline(always)]
     fn of_moved(start: Address, len: u32) -> Self {
         if start.0 >> 28 == 0 || (start.0 as u32).checked_add(len).is_none() {
             return Self::Whole { start };
@@ -89,8 +122,8 @@ impl AddressRewrite {
     }
 
     #[inline(always)]
-    fn apply(self, column: &mut [u8], offset: u32) {
-        match self {
+    fn apply(&self, column: &mut [u8], offset: u32) {
+        match *self {
             Self::Nothing => {}
             Self::LowHalf { high_half, start } => {
                 let (high, low) = column.split_at_mut(high_half.len());
@@ -108,38 +141,30 @@ impl LocationEntries<'_> {
     /// Writes the entry for an offset, if it is rendered and is no longer than usual, and gives its length.
     #[inline(always)]
     pub fn write(&self, out: &mut [u8; USUAL_ENTRY], offset: u32) -> Option<usize> {
-        let slot = (offset >> self.shift) as usize;
-        let page = self.pages.get(*self.page_numbers.get(slot / PAGE_SLOTS)? as usize)?;
-        let [start, len] = page[slot % PAGE_SLOTS].map(|number| number as usize);
-        if !(1..=USUAL_ENTRY).contains(&len) {
+        let slot = (offset >> self.form.shift) as usize;
+        let span = self.pages.get(*self.page_numbers.get(slot / PAGE_SLOTS)? as usize)?[slot % PAGE_SLOTS];
+        if !(1..=USUAL_ENTRY).contains(&span.len()) {
             return None;
         }
-        out.copy_from_slice(self.text.get(start..start + USUAL_ENTRY)?);
-        self.address.apply(&mut out[ADDRESS], offset);
-        Some(len)
+        out.copy_from_slice(self.text.get(span.start()..span.start() + USUAL_ENTRY)?);
+        self.form.address.apply(&mut out[ADDRESS], offset);
+        Some(span.len())
     }
 }
 
 impl LocationCache {
+    /// `None` until an entry of the view has been [written](Self::write).
     #[inline(always)]
-    pub fn entries(&self, view: &CodeView) -> LocationEntries<'_> {
-        let code = self.codes.get(view.code_id.index()).and_then(Option::as_ref);
-        LocationEntries {
-            page_numbers: code.map_or(&[], |code| &code.page_numbers),
-            pages: &self.pages,
-            text: self.text.bytes_and_room(),
-            shift: view.isa.alignment_shift(),
-            address: match code {
-                Some(code) if code.start != view.start => AddressRewrite::of_moved(view.start, view.len),
-                _ => AddressRewrite::Nothing,
-            },
-        }
+    pub fn entries(&self, view: ViewId) -> Option<LocationEntries<'_>> {
+        let form = self.views.get(view.number() as usize)?.as_ref()?;
+        let page_numbers = &self.codes.get(form.code.index())?.page_numbers;
+        Some(LocationEntries { page_numbers, pages: &self.pages, text: self.text.bytes_and_room(), form })
     }
 
     /// Appends an entry without its line feed. `fields` must be the same in every call.
     #[inline]
     pub fn write(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
-        match out.room().first_chunk_mut().and_then(|room| self.entries(view).write(room, offset)) {
+        match out.room().first_chunk_mut().and_then(|room| self.entries(view.id)?.write(room, offset)) {
             Some(len) => out.advance(len - 1),
             None => self.write_unusual(out, fields, view, offset),
         }
@@ -147,35 +172,51 @@ impl LocationCache {
 
     #[inline(never)]
     fn write_unusual(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
-        if self.text.len() + size_of_val(&self.pages[..]) > MOST_BYTES {
+        if self.text.len() + size_of_val(&self.pages[..]) >= MOST_BYTES {
+            self.views.clear();
             self.codes.clear();
             self.pages.clear();
             self.text.clear();
         }
-        self.codes.resize_with(self.codes.len().max(view.code_id.index() + 1), || None);
-        let shift = view.isa.alignment_shift();
-        let (slot, slots) = ((offset >> shift) as usize, view.len as usize >> shift);
-        let code = self.codes[view.code_id.index()]
-            .get_or_insert_with(|| CodePages { start: view.start, page_numbers: vec![0; slots / PAGE_SLOTS + 1] });
+        if self.entries(view.id).is_none() {
+            self.add_view(view);
+        }
+        let slot = (offset >> view.isa.alignment_shift()) as usize;
+        let code = &mut self.codes[view.code_id.index()];
         let number = &mut code.page_numbers[slot / PAGE_SLOTS];
         if *number == 0 {
             *number = self.pages.len().max(1) as u32;
-            self.pages.resize(*number as usize + 1, [[0; 2]; PAGE_SLOTS]);
+            self.pages.resize(*number as usize + 1, [EntrySpan::NONE; PAGE_SLOTS]);
         }
         let (span, address) = (&mut self.pages[*number as usize][slot % PAGE_SLOTS], view.address(offset));
-        if span[1] == 0 {
+        if span.len() == 0 {
             let start = self.text.len();
             self.text.push(" ");
             self.text.push_hex_column(code.start.plus(offset.into()).0);
             columns::description(&mut self.text, fields, Location { address, loaded_image: Some(&view.loaded_image) });
             self.text.push("\n");
             self.text.reserve(USUAL_ENTRY);
-            *span = [start as u32, (self.text.len() - start) as u32];
+            *span = EntrySpan::new(start, self.text.len() - start);
         }
-        let [start, len] = span.map(|number| number as usize);
+        let entry = &self.text.bytes()[span.start()..];
+        let end = span.len() - 1 + memchr::memchr(b'\n', &entry[span.len() - 1..]).unwrap_or(0);
         out.push(" ");
         out.push_hex_column(address.0);
-        out.push(&self.text.bytes()[start + ADDRESS.end..start + len - 1]);
+        out.push(&entry[ADDRESS.end..end]);
+    }
+
+    fn add_view(&mut self, view: &CodeView) {
+        let (index, shift) = (view.id.number() as usize, view.isa.alignment_shift());
+        self.views.resize(self.views.len().max(index + 1), None);
+        self.codes.resize_with(self.codes.len().max(view.code_id.index() + 1), CodePages::default);
+        let code = &mut self.codes[view.code_id.index()];
+        if code.page_numbers.is_empty() {
+            *code =
+                CodePages { start: view.start, page_numbers: vec![0; (view.len as usize >> shift) / PAGE_SLOTS + 1] };
+        }
+        let is_moved = code.start != view.start;
+        let address = if is_moved { AddressRewrite::of_moved(view.start, view.len) } else { AddressRewrite::Nothing };
+        self.views[index] = Some(ViewForm { code: view.code_id, shift, address });
     }
 }
 

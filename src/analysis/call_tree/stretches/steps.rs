@@ -5,7 +5,7 @@ use crate::analysis::call_tree::{PlaceId, RangeSymbols, RunCounts, Symbolizer};
 use crate::analysis::stacks::{BranchTarget, FunctionPosition, FunctionRole, Functions, Transfer};
 use crate::code::{BlockId, Program, ViewId};
 use crate::platform::prefetch;
-use crate::queue::{AtomString, BlockPath, Packet, Range};
+use crate::queue::{AtomString, BlockPath, Packet, Range, fetch_ahead};
 
 /// The binary logarithm of the number of steps that are remembered. They fit in a core's own cache, so only those
 /// that recur within some thousands of branches are found again.
@@ -188,6 +188,7 @@ impl StepCache {
     #[inline(always)]
     pub fn prefetch_after(&self, packets: &[Packet], place: usize) {
         const PACKETS_AHEAD: usize = 3;
+        fetch_ahead(packets, place);
         if let Some(Packet::Path(path)) = packets.get(place + PACKETS_AHEAD) {
             prefetch(&self.0[..], index(StepKey::of(path)));
         }

@@ -121,6 +121,20 @@ impl PtClock {
         self.follows_cyc = matches!(packet, TimingPacket::Cyc(_));
     }
 
+    /// Whether no cycles have been counted since the last TSC packet, and no reading waits.
+    #[inline]
+    pub fn counts_only_mtcs(&self) -> bool {
+        self.passes_on_at_once() && self.cycle_base.is_none() && !self.follows_cyc
+    }
+
+    /// Passes an MTC packet's time on without waiting for the next element.
+    pub fn take_mtc_at_once(&mut self, payload: u8, sink: &mut dyn ElementSink) {
+        self.take_mtc(payload, sink);
+        if let Some(tsc) = self.unreported.take().and_then(|reading| reading.tsc) {
+            sink.push(Element::Timestamp(tsc));
+        }
+    }
+
     /// The value with these low 56 bits that is nearest to the recording's own reading.
     fn whole_tsc(&self, low_bits: u64) -> u64 {
         let recent = self.config.recent_tsc;

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::clock::PtClock;
 use super::fast_path;
-use super::packet::{PtPacket, TransactionState};
+use super::packet::{PtPacket, TimingPacket, TransactionState};
 use super::parse::PtParser;
 use crate::base::{Address, ExceptionClass, IntelPtConfig};
 use crate::decode::element::{Element, ElementSink, FlowEvent, Gap, TipGroup, TntBits, TntGroup};
@@ -184,6 +184,13 @@ impl Interpreter for PtInterpreter {
     fn interpret(&mut self, packet: PtPacket, sink: &mut dyn ElementSink) -> Result<(), Stop> {
         match packet {
             PtPacket::Pad => return Ok(()),
+            // The bits on both sides then make one path, which is likely to be remembered.
+            PtPacket::Timing(TimingPacket::Mtc(payload))
+                if self.phase == PtPhase::Tracing && self.clock.counts_only_mtcs() && !sink.needs_every_timestamp() =>
+            {
+                self.clock.take_mtc_at_once(payload, sink);
+                return Ok(());
+            }
             PtPacket::Timing(timing) => {
                 self.emit_gathered(sink);
                 self.clock.take(timing, self.phase != PtPhase::Disabled, sink);
