@@ -125,6 +125,16 @@ pub struct Atoms {
 
 impl Atoms {
     pub const MOST: u8 = AtomString::MOST;
+    pub const NONE: Self = Self { bits: 0, count: 0 };
+    /// One E atom.
+    pub const EXECUTED: Self = Self { bits: 1, count: 1 };
+
+    /// The earlier atoms, and the newest. There must be one.
+    #[inline(always)]
+    pub fn split_newest(self) -> (Self, Self) {
+        let count = self.count - 1;
+        (Self { bits: self.bits & !(1 << count), count }, Self { bits: self.bits >> count, count: 1 })
+    }
 
     /// Appends newer atoms. If they do not fit, `pass_on` first gets the oldest.
     #[inline(always)]

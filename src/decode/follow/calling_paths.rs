@@ -16,7 +16,7 @@ use crate::code::{BlockId, CodeView};
 use crate::isa::Kind;
 use crate::queue::{AtomString, BlockPath};
 
-/// The binary logarithm of the number of entries, which fit in a core's own cache.
+/// The binary logarithm of the number of entries, which take 512 KiB.
 const INDEX_BITS: u32 = 13;
 /// How many atoms choose the entry. With more, a short path takes up more entries; with fewer, more long paths share one.
 const INDEX_ATOMS: u32 = 10;

@@ -2,9 +2,11 @@
 
 mod calling_paths;
 mod config;
+mod instruction_atoms;
 mod known_run;
 mod locate;
 mod lookahead;
+mod open_path;
 mod partial;
 mod paths;
 mod reader;

@@ -1,11 +1,11 @@
-//! The elements that stop inside a block: exceptions, single instructions and stated addresses.
+//! The elements that stop inside a block: exceptions and stated addresses.
 
 use super::{Position, Walker};
 use crate::base::{Address, CoreProfile, Protocol};
 use crate::code::{BlockId, CodeView, LONGEST_BLOCK};
 use crate::decode::element::{Atoms, ExceptionPlace, TracedException};
 use crate::isa::{Kind, Target};
-use crate::queue::{BlockPath, Exception, LossCause, Packet, PartialBlock};
+use crate::queue::{Exception, LossCause, Packet, PartialBlock};
 
 impl<'p> Walker<'_, 'p> {
     /// Runs the first instructions of a block, short of its waypoint.
@@ -22,38 +22,6 @@ impl<'p> Walker<'_, 'p> {
     pub(super) fn push_done_instructions(&mut self) {
         if let Position::In { view, block, done: done @ 1.. } = self.state.position {
             self.run_partial_block(self.config.program.view(view), block, done);
-        }
-    }
-
-    /// Follows ETMv3's atoms, which count instructions.
-    #[inline(never)]
-    pub(super) fn step(&mut self, Atoms { mut bits, mut count }: Atoms) {
-        while count > 0 {
-            let (view, id, done) = match (self.state.position, self.views.current()) {
-                (Position::In { block, done, .. }, Some(view)) => (view, block, done),
-                _ => match self.enter_block() {
-                    Some((view, block)) => (view, block, 0),
-                    None => return self.drop_atoms(count),
-                },
-            };
-            let block = view.table.block(id);
-            let left = block.instructions() - done;
-            if u32::from(count) < left {
-                self.state.position = Position::In { view: view.id, block: id, done: done + u32::from(count) };
-                return;
-            }
-            let executed = bits >> (left - 1) & 1 == 1;
-            if let Some(next) = view.table.links()[id.index()].get(executed).block() {
-                self.push_path(BlockPath::of_block(view.id, id, block.instructions(), executed));
-                self.state.position = Position::In { view: view.id, block: next, done: 0 };
-            } else if block.takes_an_atom() {
-                self.state.position = Position::In { view: view.id, block: id, done: 0 };
-                self.walk(Atoms { bits: executed.into(), count: 1 });
-            } else {
-                self.run_partial_block(view, id, block.instructions());
-            }
-            bits >>= left;
-            count -= left as u8;
         }
     }
 

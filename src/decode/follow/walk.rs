@@ -184,20 +184,21 @@ impl<'p> Walker<'_, 'p> {
     /// The block whose waypoint the next atom is for.
     #[inline]
     pub(super) fn block_for_atom(&mut self) -> Option<(&'p CodeView, BlockId)> {
-        if let Some(view) = self.views.current() {
-            match self.state.position {
-                Position::In { block, .. } if view.table.block(block).takes_an_atom() => return Some((view, block)),
-                Position::At(target) if target.isa == view.isa => {
-                    if let Some(block) = view.offset_of(target.address).and_then(|offset| view.table.block_at(offset))
-                        && view.table.block(block).takes_an_atom()
-                    {
-                        return Some((view, block));
-                    }
-                }
-                _ => {}
-            }
+        if let (Position::In { block, .. }, Some(view)) = (self.state.position, self.views.current())
+            && view.table.block(block).takes_an_atom()
+        {
+            return Some((view, block));
         }
-        self.find_block_for_atom()
+        self.block_in_current_view().or_else(|| self.find_block_for_atom())
+    }
+
+    /// The block that starts at the position, if it is in the current view and ends in a waypoint.
+    #[inline(always)]
+    pub(super) fn block_in_current_view(&self) -> Option<(&'p CodeView, BlockId)> {
+        let (Position::At(target), Some(view)) = (self.state.position, self.views.current()) else { return None };
+        let offset = view.offset_of(target.address).filter(|_| target.isa == view.isa)?;
+        let block = view.table.block_at(offset).filter(|&block| view.table.block(block).takes_an_atom())?;
+        Some((view, block))
     }
 
     /// Looks further than the current view, and runs through code that ends before a waypoint.

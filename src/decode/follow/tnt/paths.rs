@@ -2,10 +2,11 @@
 //!
 //! A path is found by its start and the next few bits. It fits if the bits begin with those that it uses.
 
-use super::walk::{OpenPath, is_direct, pushes_return_address};
+use super::walk::{is_direct, pushes_return_address};
 use crate::base::{Address, boxed_array};
 use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomString, TntBits};
+use crate::decode::follow::open_path::OpenPath;
 use crate::decode::follow::paths::{self, CachedPath};
 use crate::isa::Kind;
 use crate::platform::prefetch;

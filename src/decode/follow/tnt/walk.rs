@@ -4,44 +4,13 @@ use super::MOST_UNPROVEN_BLOCKS;
 use crate::base::{ExceptionClass, intel_pt_exception_number};
 use crate::code::{Block, BlockId, CodeView, Ending};
 use crate::decode::element::{AtomString, TntBits, TntGroup};
+use crate::decode::follow::open_path::OpenPath;
 use crate::decode::follow::{Position, Walker};
 use crate::isa::{Kind, Target};
-use crate::queue::{BlockPath, Exception, LossCause, Packet};
+use crate::queue::{Exception, LossCause, Packet};
 
 /// The most direct branches in a path, which leaves room for one of another kind.
 const MOST_DIRECT: u32 = AtomString::MOST as u32 - 1;
-
-/// A path that is being walked. Its atoms lack their stop bit.
-#[derive(Clone, Copy)]
-pub(super) struct OpenPath {
-    first: BlockId,
-    last: BlockId,
-    instructions: u32,
-    atoms: u32,
-    pub count: u32,
-}
-
-impl OpenPath {
-    #[inline(always)]
-    pub fn at(first: BlockId) -> Self {
-        Self { first, last: first, instructions: 0, atoms: 0, count: 0 }
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, id: BlockId, block: &Block, is_taken: bool) {
-        self.last = id;
-        self.instructions += block.instructions();
-        self.atoms |= u32::from(is_taken) << self.count;
-        self.count += 1;
-    }
-
-    #[inline(always)]
-    pub fn closed(self, view: &CodeView) -> BlockPath {
-        let Self { first, last, instructions, atoms, count } = self;
-        let atoms = AtomString(atoms | 1 << count);
-        BlockPath { view: view.id, first, last, instructions, atoms, count: count as u8 }
-    }
-}
 
 /// Why a walk along the links stopped.
 enum WalkEnd {
@@ -236,15 +205,8 @@ impl<'p> Walker<'_, 'p> {
     /// The block whose branch is next.
     #[inline(always)]
     fn next_traced_block(&mut self) -> Option<(&'p CodeView, BlockId)> {
-        if let (Position::At(target), Some(view)) = (self.state.position, self.views.current())
-            && target.isa == view.isa
-            && !self.state.tnt.awaits_switch
-            && let Some(block) = view.offset_of(target.address).and_then(|offset| view.table.block_at(offset))
-            && view.table.block(block).takes_an_atom()
-        {
-            return Some((view, block));
-        }
-        self.find_traced_block()
+        let nearby = if self.state.tnt.awaits_switch { None } else { self.block_in_current_view() };
+        nearby.or_else(|| self.find_traced_block())
     }
 
     /// Looks further than the current view, and runs through code that ends before a branch.

@@ -16,6 +16,7 @@ pub enum AddressSuffix {
 }
 
 /// Reads the address that starts with the byte `first`, whose missing bits are those of `previous`.
+#[inline(always)]
 pub fn address(
     first: u8,
     previous: Etm3Address,
@@ -52,6 +53,7 @@ pub fn address(
 }
 
 /// `previous` with `known` bits replaced, counted from the lowest that its instruction set uses.
+#[inline(always)]
 fn merge(previous: Etm3Address, value: u64, known: u32) -> Etm3Address {
     let alignment = match previous.set {
         InstructionSet::Arm => 2,

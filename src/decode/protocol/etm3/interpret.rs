@@ -1,14 +1,16 @@
 //! What ETMv3 and PTM packets mean.
 
+use super::fast_path::{self, OpenAtoms};
 use super::joined::JoiningSink;
 use super::packet::{Etm3Address, Etm3Packet, Etm3Privilege, ExceptionInfo, InstructionSync, SyncReason};
 use super::{Etm3Config, Etm3Parser};
 use crate::decode::element::{
-    Atoms, Element, ElementSink, ExceptionClass, ExceptionLevel, ExceptionPlace, Gap, TracedContext, TracedException,
+    AtomGroup, AtomGroupEnd, Atoms, Element, ElementSink, ExceptionClass, ExceptionLevel, ExceptionPlace, Gap,
+    TracedContext, TracedException,
 };
-use crate::decode::protocol::cursor::Stop;
+use crate::decode::protocol::cursor::{PacketCursor, Stop};
 use crate::decode::protocol::engine;
-use crate::isa::Target;
+use crate::isa::{Isa, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Flow {
@@ -53,6 +55,15 @@ impl engine::Interpreter for Etm3Interpreter {
         Ok(())
     }
 
+    #[inline]
+    fn fast_path(&mut self, parser: &mut Etm3Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
+        let Etm3State { config, flow, last } = &self.state;
+        let is_plain = *flow == Flow::Followed && !last.is_some_and(|last| last.exits_exception);
+        if is_plain && !config.is_cycle_accurate() && fast_path::can_start(cursor) {
+            self.read_groups(parser, cursor, sink);
+        }
+    }
+
     fn flush(&mut self, sink: &mut dyn ElementSink) {
         self.joining(sink).1.flush();
     }
@@ -68,6 +79,27 @@ impl engine::Interpreter for Etm3Interpreter {
 impl Etm3Interpreter {
     pub fn new(config: Etm3Config) -> Self {
         Self { state: Etm3State { config, flow: Flow::Unsynced, last: None }, gathered: Atoms::default() }
+    }
+
+    /// Reads atoms and plain branches in bulk, for as long as nothing else comes.
+    #[inline(never)]
+    fn read_groups(&mut self, parser: &mut Etm3Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
+        let mut groups = [AtomGroup::default(); fast_path::BATCH];
+        let mut open =
+            OpenAtoms { gathered: self.gathered, last: self.state.last.map_or(Atoms::NONE, |last| last.atom) };
+        let mut before = usize::MAX;
+        while cursor.left() < before {
+            before = cursor.left();
+            if self.state.config.is_ptm {
+                sink.push_atom_groups(fast_path::read::<true>(cursor, parser, &mut open, &mut groups), Isa::A32);
+            } else {
+                let batch = fast_path::read::<false>(cursor, parser, &mut open, &mut groups);
+                batch.iter().for_each(|group| push_instruction_group(group, sink));
+            }
+        }
+        self.gathered = open.gathered;
+        self.state.last =
+            (open.last.count > 0).then_some(Last { atom: open.last, cycles: None, exits_exception: false });
     }
 
     #[inline(always)]
@@ -141,12 +173,11 @@ impl Etm3State {
             sink.push(Element::Atoms(atoms));
             count(cycles, sink);
         } else {
-            let earlier = atoms.count - 1;
-            if earlier > 0 {
-                sink.push(Element::InstructionAtoms(Atoms { bits: atoms.bits & !(1 << earlier), count: earlier }));
+            let (earlier, atom) = atoms.split_newest();
+            if earlier.count > 0 {
+                sink.push(Element::InstructionAtoms(earlier));
             }
-            self.last =
-                Some(Last { atom: Atoms { bits: atoms.bits >> earlier, count: 1 }, cycles, exits_exception: false });
+            self.last = Some(Last { atom, cycles, exits_exception: false });
         }
     }
 
@@ -172,7 +203,7 @@ impl Etm3State {
                 };
                 sink.push(Element::Exception(TracedException { class: self.class(number), number, place }));
             }
-            _ if self.config.is_ptm => self.atoms(Atoms { bits: 1, count: 1 }, None, sink),
+            _ if self.config.is_ptm => self.atoms(Atoms::EXECUTED, None, sink),
             _ => {}
         }
         if let Some(mode) = exception.and_then(|exception| exception.mode) {
@@ -197,6 +228,17 @@ impl Etm3State {
             (false, 5 | 9 | 11..=13) | (true, 9 | 13 | 19 | 21) => ExceptionClass::Fault,
             _ => ExceptionClass::Interrupt,
         }
+    }
+}
+
+/// Passes on a group whose atoms each stand for an instruction.
+#[inline(always)]
+fn push_instruction_group(group: &AtomGroup, sink: &mut impl ElementSink) {
+    if group.count > 0 {
+        sink.push(Element::InstructionAtoms(group.atoms.into()));
+    }
+    if group.end == AtomGroupEnd::Address {
+        sink.push(Element::Address(group.target(Isa::A32)));
     }
 }
 

@@ -9,6 +9,7 @@
 mod branch;
 mod config;
 mod describe;
+mod fast_path;
 mod interpret;
 mod joined;
 mod packet;

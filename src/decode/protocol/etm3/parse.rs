@@ -14,7 +14,7 @@ use crate::decode::protocol::stream::SyncPattern;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Etm3Parser {
     pub(super) config: Etm3Config,
-    place: Etm3Address,
+    pub(super) place: Etm3Address,
     /// The last timestamp, which may be in Gray code.
     counter: u64,
 }
@@ -89,27 +89,18 @@ impl Etm3Parser {
             let cycles = Some(ptm_cycle_count(header, cursor)?);
             return Ok(Etm3Packet::Atoms { atoms: inverted_atoms(header >> 1, 1), cycles });
         }
-        // A one stands above the atoms.
-        let count = (header >> 1 & 0x3f | 2).ilog2();
-        Ok(Etm3Packet::Atoms { atoms: inverted_atoms(header >> 1, count as u8), cycles: None })
+        Ok(Etm3Packet::Atoms { atoms: ptm_header_atoms(header), cycles: None })
     }
 
     #[inline]
     fn p_header(&self, header: u8) -> Result<Etm3Packet, Stop> {
-        let last = header >> 6 & 1;
-        let run = |executed: u8| Atoms { bits: low_bits(executed.into()) as u32, count: executed + last };
         if !self.config.is_cycle_accurate() {
-            let atoms = match header & 0x72 {
-                _ if !has_bit(header, 1) => run(header >> 2 & 0xf),
-                0x02 => inverted_atoms(header >> 2, 2),
-                _ => return Err(Stop::Malformed),
-            };
-            return Ok(Etm3Packet::Atoms { atoms, cycles: None });
+            return Ok(Etm3Packet::Atoms { atoms: p_header_atoms(header).ok_or(Stop::Malformed)?, cycles: None });
         }
-        let length = header >> 2 & 7;
+        let (last, length) = (header >> 6 & 1, header >> 2 & 7);
         let (atoms, cycles) = match (header & 0x22, header) {
             (_, 0x80) if self.config.is_etm3_0() => (Atoms::default(), 1),
-            (0x00, 0x81..) => (run(length), length + last),
+            (0x00, 0x81..) => (atom_run(length, last), length + last),
             (0x20, _) => (Atoms { bits: last.into(), count: last }, length + 1),
             (_, 0x82..=0x8e) => (inverted_atoms(header >> 2, 2), 1),
             (_, 0x92 | 0x96) => (inverted_atoms(header >> 2, 1), 0),
@@ -195,9 +186,28 @@ impl Etm3Parser {
     }
 }
 
+/// The atoms of a PTM packet that has no cycle count. A one stands above them.
+pub const fn ptm_header_atoms(header: u8) -> Atoms {
+    inverted_atoms(header >> 1, (header >> 1 & 0x3f | 2).ilog2() as u8)
+}
+
+/// The atoms of an ETMv3 P-header that counts no cycles, unless its form is reserved.
+pub const fn p_header_atoms(header: u8) -> Option<Atoms> {
+    match header & 0x72 {
+        _ if !has_bit(header, 1) => Some(atom_run(header >> 2 & 0xf, header >> 6 & 1)),
+        0x02 => Some(inverted_atoms(header >> 2, 2)),
+        _ => None,
+    }
+}
+
+/// Some E atoms, and then some N atoms.
+const fn atom_run(executed: u8, failed: u8) -> Atoms {
+    Atoms { bits: low_bits(executed as u32) as u32, count: executed + failed }
+}
+
 /// Atoms from the low `count` bits, which have the newest lowest and a zero for E.
-fn inverted_atoms(bits: u8, count: u8) -> Atoms {
-    Atoms { bits: ((!bits).reverse_bits() >> (8 - count)).into(), count }
+const fn inverted_atoms(bits: u8, count: u8) -> Atoms {
+    Atoms { bits: ((!bits).reverse_bits() >> (8 - count)) as u32, count }
 }
 
 fn ptm_cycle_count(first: u8, cursor: &mut PacketCursor) -> Result<u32, Stop> {
