@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::code::{BlockId, InstructionRef, ViewId};
+use crate::base::Address;
+use crate::code::{BlockId, CodeId, InstructionRef, ViewId};
 
 // Past either of these, a memo starts afresh.
 const MOST_KEYS: usize = 400_000;
@@ -38,10 +39,12 @@ impl<K: Eq + Hash, V: Copy> Memo<K, V> for KeyedMemo<K, V> {
 }
 
 /// A memo for instructions. Those of a block lie side by side, so only the first of them costs a search.
+///
+/// Processes that have the same code at the same address share its values.
 #[derive(Default)]
 pub struct InstructionMemo<V> {
     /// The place in `values` of each block's first instruction.
-    blocks: KeyedMemo<(ViewId, BlockId), u32>,
+    blocks: KeyedMemo<(CodeId, Address, BlockId), u32>,
     latest: Option<((ViewId, BlockId), u32)>,
     values: Vec<Option<V>>,
 }
@@ -56,7 +59,7 @@ impl<V: Copy + Default> Memo<&InstructionRef<'_>, V> for InstructionMemo<V> {
                 if self.values.len() > MOST_INSTRUCTIONS {
                     *self = Self::default();
                 }
-                let first = self.blocks.get(block, || {
+                let first = self.blocks.get((site.view.code_id, site.view.start, site.block), || {
                     let first = self.values.len();
                     self.values.resize(first + site.view.table.block(site.block).instructions() as usize, None);
                     first as u32

@@ -3,6 +3,7 @@
 use crate::cast::{APP, assert_same_lines, going_to, ips, kernel, kernel_time, spinner, with_kernel};
 use crate::command::Recorded;
 use crate::support::choices::Choices;
+use crate::support::elf::CODE_OFFSET;
 use crate::support::path::{Isa, Step};
 use crate::support::random_program::random_program;
 use crate::support::story::{Setup, Story};
@@ -98,6 +99,38 @@ fn lines_with_long_names_are_whole_even_past_the_room_for_prepared_lines() {
     let outcome = story.record().script("--itrace=i1i -F ip,sym -j1").clean();
     let shown = outcome.stdout.lines().map(|line| line.trim_start().strip_suffix(&name).map(str::trim_end));
     assert!(shown.eq(ips(&steps).iter().map(|ip| Some(ip.as_str()))));
+}
+
+#[test]
+fn names_of_any_length_are_whole_on_lines_that_are_written_again() {
+    for len in [77, 78, 79, 205, 206, 207, 235, 236, 237, 238] {
+        let name = "f".repeat(len);
+        let (app, mut story) = (spinner(APP, &name, 2), Story::default());
+        let steps = app.start(&name).blocks(3);
+        story.launch(1, "app", &app).cpu(0).thread(1).run(&steps);
+        let recorded = story.record();
+        let expected: Vec<_> = ips(&steps).iter().map(|ip| format!("{ip} {name}")).collect();
+        assert_same_lines(&recorded.script("--itrace=i1i -F ip,sym").clean().lines(), &expected, "the samples");
+        let branches = recorded.script("--itrace=b -F ip,sym,addr").clean().lines();
+        assert_eq!(branches[1..3], [0; 2].map(|_| format!("400004 {name} => 400000 {name}")));
+    }
+}
+
+#[test]
+fn one_binary_at_two_addresses_has_the_branch_targets_of_each() {
+    let ([app, moved], mut story) = ([APP, 0x7000_0000].map(|base| spinner(base, "main", 2)), Story::default());
+    let origin = story.launch(1, "app", &app).exec(2, "app").origin(2, 0);
+    story.data.mmap(origin, moved.base, 0x1000, CODE_OFFSET, "/bin/app");
+    for (pid, program) in [(1, &app), (2, &moved)] {
+        story.cpu(0).thread(pid).run(&program.start("main").blocks(2)).leave();
+    }
+    let recorded = story.record();
+    let expected = ["400004 b #0x400000", "400004 b #0x400000", "70000004 b #0x70000000", "70000004 b #0x70000000"];
+    assert_eq!(recorded.script("--itrace=i2i -F ip,disasm -j1").clean().lines(), expected);
+    let objects = recorded.script("--itrace=i2i -F ip,disasm -j1 --json").clean().objects();
+    let text =
+        |object: &serde_json::Value, key: &str| object[key].as_str().unwrap().trim_start_matches("0x").to_owned();
+    assert!(objects.iter().map(|object| format!("{} {}", text(object, "ip"), text(object, "disasm"))).eq(expected));
 }
 
 #[test]

@@ -203,6 +203,17 @@ proptest! {
         user_code_decodes_to_its_path(machine);
     }
 
+    /// With `misc`, the table of fields writes each line. Without it, most are copies of earlier ones.
+    #[test]
+    fn copied_lines_are_those_that_the_table_writes((setup, workload) in any_machine()) {
+        let recorded = workload.record(setup, |_, _| ()).record();
+        for fields in ["ip,sym,insn,insnlen", "ip,dso,disasm", "ip,insn,disasm"] {
+            let lines = |more: &str| recorded.script(&format!("--itrace=i1i -F {fields}{more}")).clean().lines();
+            let from_table: Vec<_> = lines(",misc").iter().map(|line| line.trim_start_matches("U ").to_owned()).collect();
+            assert_same_lines(&lines(""), &from_table, fields);
+        }
+    }
+
     #[test]
     fn etm3(machine in machines(&[Protocol::Etm3, Protocol::Etm3Alternative], true)) {
         user_code_decodes_to_its_path(machine);

@@ -148,6 +148,12 @@ pub fn opcode(text: &mut OutBuf, fields: Fields, bytes: &[u8]) {
     }
 }
 
+/// The column `disasm`.
+pub fn assembly(text: &mut OutBuf, assembly: &str) {
+    text.push("\t\t");
+    text.push(assembly);
+}
+
 /// A whole line, in the layout of perf's own for errors in trace.
 pub fn loss(text: &mut OutBuf, program: &Program, context: &Context, time: Option<u64>, loss: &Loss) {
     text.push(" instruction trace error type 1");

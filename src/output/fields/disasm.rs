@@ -18,7 +18,7 @@ thread_local! {
     static T32: CsResult<Capstone> = Capstone::new().arm().mode(arm::ArchMode::Thumb).build();
 }
 
-/// The instruction at a sample's `ip`. One that the disassembler does not know is shown as its bytes.
+/// The instruction at a sample's `ip`.
 pub fn of(view: &SampleView<'_>) -> Option<String> {
     match view.ordinary() {
         Some(sample) => Some(disassemble_a64(&sample.opcode()?, sample.location().address)),
@@ -40,7 +40,8 @@ pub fn with_named_target(site: &InstructionRef<'_>) -> String {
     }
 }
 
-fn disassemble(site: &InstructionRef<'_>) -> String {
+/// An instruction that the disassembler does not know is shown as its bytes.
+pub fn disassemble(site: &InstructionRef<'_>) -> String {
     let text = match site.view.table.isa() {
         Isa::A64 => A64.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),
         Isa::A32 => A32.with(|engine| last_of(engine.as_ref().ok()?, site, site.offset)),

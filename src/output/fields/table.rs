@@ -20,7 +20,7 @@ pub struct FieldSpec {
 pub enum Needs {
     /// The fast path for text has the field too, or samples of trace lack it.
     FastPath,
-    /// Only the table can write it.
+    /// The table writes it, though the fast path has `disasm` where that ends every line.
     Table,
     /// It depends on earlier samples, so one thread writes all lines.
     Sequence,

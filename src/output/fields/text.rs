@@ -150,7 +150,7 @@ pub fn opcode(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
 
 pub fn disasm(out: &mut OutBuf, view: &SampleView<'_>, _: &mut ColumnState) {
     if let Some(assembly) = disasm::of(view) {
-        write!(out, "\t\t{assembly}");
+        columns::assembly(out, &assembly);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Each function stops at the first line that it cannot write so, and returns what is left.
 
-use super::location_cache::{LocationCache, LocationEntries, USUAL_ENTRY};
+use super::location_cache::{LONG_ENTRY, LocationCache, LocationEntries};
 use crate::code::ViewId;
 use crate::frontend::{BranchFlags, BranchKind, BulkBranch, CodePlace, TraceEdge};
 use crate::output::OutBuf;
@@ -14,7 +14,7 @@ const FLAGS_WIDTH: usize = 24;
 const ARROW: [u8; 3] = *b" =>";
 
 /// The most that writing one line touches.
-const LINE_ROOM: usize = USUAL_PREFIX + FLAGS_WIDTH + ARROW.len() + 2 * USUAL_ENTRY;
+const LINE_ROOM: usize = USUAL_PREFIX + FLAGS_WIDTH + ARROW.len() + 2 * LONG_ENTRY;
 
 /// The `flags` column of each kind of branch.
 pub struct FlagsColumns([[u8; FLAGS_WIDTH]; BranchKind::ALL.len()]);

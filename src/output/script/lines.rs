@@ -1,20 +1,27 @@
-//! The fast path: lines of text whose fields all need no more than [`Needs::FastPath`](crate::output::fields::Needs).
+//! The fast path: lines of text with the commonest fields.
 
 use super::ScriptLayout;
 use super::bulk::{self, FlagsColumns};
-use super::location_cache::LocationCache;
+use super::location_cache::{INSTRUCTION_COLUMNS, LocationCache};
 use super::prefix::LinePrefix;
 use crate::code::Location;
 use crate::code::{CodeView, InstructionRef, Program};
 use crate::frontend::{BranchFlags, BranchSample, BulkBranch, InstructionSample, SampleConsumer, TraceEdge};
 use crate::output::OutBuf;
-use crate::output::fields::{Field, Fields, columns};
+use crate::output::fields::{Field, Fields, Needs, columns};
 use crate::queue::{Context, Loss};
 
 /// CPUs whose numbers are this far apart share a prefix.
 const PREFIXES: usize = 256;
 
-const OPCODES: Fields = Fields::of(&[Field::Insn, Field::Insnlen]);
+/// The fields that a [`LocationCache`] has for a layout. The instruction itself is among them if every line ends with it,
+/// straight after its `ip`.
+fn cached_fields(layout: &ScriptLayout) -> Fields {
+    let fields = layout.style.fields;
+    let follows_ip =
+        layout.sampling.branches.is_none() && fields.has(Field::Ip) && !fields.has_any(Fields::BRANCH_STACKS);
+    if follows_ip { fields } else { fields.without(INSTRUCTION_COLUMNS) }
+}
 
 /// Writes each sample's line by copying text that it has rendered before.
 pub struct Lines<'p> {
@@ -22,6 +29,8 @@ pub struct Lines<'p> {
     layout: ScriptLayout,
     text: OutBuf,
     locations: LocationCache,
+    /// Those of the instruction's own columns that are not in its entry among the locations.
+    uncached: Fields,
     prefixes: Box<[LinePrefix; PREFIXES]>,
     flags: FlagsColumns,
     context: Context,
@@ -29,13 +38,23 @@ pub struct Lines<'p> {
 }
 
 impl<'p> Lines<'p> {
+    /// Whether it has all that a layout asks for.
+    pub fn can_write(layout: &ScriptLayout) -> bool {
+        let style = &layout.style;
+        let cached = if cached_fields(layout).has(Field::Disasm) { INSTRUCTION_COLUMNS } else { Fields::of(&[]) };
+        style.fields.without(cached).needs() == Needs::FastPath
+            && !(style.is_json || style.has_call_chain || style.time_origin.is_some())
+    }
+
     pub fn new(program: &'p Program, layout: ScriptLayout) -> Self {
+        let cached = cached_fields(&layout);
         Self {
             flags: FlagsColumns::default(),
+            uncached: layout.style.fields.without(cached),
             program,
             layout,
             text: OutBuf::default(),
-            locations: LocationCache::default(),
+            locations: LocationCache::new(cached),
             prefixes: Box::new(std::array::from_fn(|_| LinePrefix::default())),
             context: Context::UNKNOWN,
             time: 0,
@@ -45,7 +64,7 @@ impl<'p> Lines<'p> {
     #[inline(always)]
     fn location(&mut self, site: Option<&InstructionRef<'p>>, unread: Option<Location<'p>>) {
         match site {
-            Some(site) => self.locations.write(&mut self.text, self.layout.style.fields, site.view, site.offset),
+            Some(site) => self.locations.write(&mut self.text, site.view, site.offset, Some(site)),
             None => self.without_code(unread.unwrap_or(Location::NOWHERE)),
         }
     }
@@ -64,10 +83,10 @@ impl<'p> Lines<'p> {
         if fields.has(Field::Flags) {
             columns::flags(&mut self.text, Some(BranchFlags { kind, edge: TraceEdge::None }));
         }
-        self.locations.write(&mut self.text, fields, self.program.view(from.view()), from.offset());
+        self.locations.write(&mut self.text, self.program.view(from.view()), from.offset(), None);
         if fields.has(Field::Addr) {
             self.text.push(" =>");
-            self.locations.write(&mut self.text, fields, self.program.view(to.view()), to.offset());
+            self.locations.write(&mut self.text, self.program.view(to.view()), to.offset(), None);
         }
         self.text.push("\n");
     }
@@ -78,7 +97,7 @@ impl<'p> Lines<'p> {
         if fields.has_any(Fields::BRANCH_STACKS) {
             columns::branch_history(&mut self.text, fields, sample.history);
         }
-        columns::opcode(&mut self.text, fields, sample.site.bytes());
+        columns::opcode(&mut self.text, self.uncached, sample.site.bytes());
     }
 }
 
@@ -112,7 +131,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
         if fields.has(Field::Ip) {
             self.location(Some(&sample.site), None);
         }
-        if fields.has_any(Fields::BRANCH_STACKS.with(OPCODES)) {
+        if fields.has_any(Fields::BRANCH_STACKS) || self.uncached.has_any(INSTRUCTION_COLUMNS) {
             self.rare_columns(sample);
         }
         self.text.push("\n");
@@ -133,7 +152,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
             self.text.push(" =>");
             self.location(sample.to.as_ref(), sample.unread_to);
         }
-        if fields.has_any(OPCODES) {
+        if fields.has_any(INSTRUCTION_COLUMNS) {
             columns::opcode(&mut self.text, fields, sample.from.map_or(&[], |from| from.bytes()));
         }
         self.text.push("\n");
@@ -146,7 +165,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
     fn takes_bulk(&self) -> bool {
         let fields = self.layout.style.fields;
         let flags_need_more = fields.has(Field::Flags) && self.layout.sampling.period.is_some();
-        fields.has(Field::Ip) && !fields.has_any(OPCODES) && !flags_need_more
+        fields.has(Field::Ip) && !self.uncached.has_any(INSTRUCTION_COLUMNS) && !flags_need_more
     }
 
     /// A line that cannot be written in bulk is written alone, which readies its text for the next time.
@@ -157,7 +176,7 @@ impl<'p> SampleConsumer<'p> for Lines<'p> {
             offsets = bulk::instructions(&mut self.text, prefix, &self.locations, view.id, offsets);
             let Some(&offset) = offsets.split_off_first() else { return };
             self.text.push(prefix.bytes());
-            self.locations.write(&mut self.text, self.layout.style.fields, view, offset);
+            self.locations.write(&mut self.text, view, offset, None);
             self.text.push("\n");
         }
     }

@@ -1,20 +1,29 @@
-//! Each instruction's ` ip sym+off (dso)`, rendered once.
+//! Each instruction's ` ip sym+off (dso)`, and perhaps its bytes and its disassembly, rendered once.
 //!
 //! The text is shared by every process that maps the code. Where one has it at another address
-//! than the first, the address is written over.
+//! than the first, the address is written over. Disassembly has further addresses, so it is shared only at one address.
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::base::Address;
-use crate::code::{CodeId, CodeView, Location, ViewId};
-use crate::output::fields::{Fields, columns};
+use crate::code::{CodeId, CodeView, InstructionRef, Location, ViewId};
+use crate::output::fields::{Field, Fields, columns, disasm};
 use crate::output::{OutBuf, hex_column};
 
 /// Past this many bytes the cache starts afresh.
 const MOST_BYTES: usize = 16 << 20;
+/// With disassembly, each address of some code has a table of its own. The cache starts afresh past this many.
+const MOST_TABLES: usize = 512;
 
 /// How many bytes are copied for an entry, however few of them it has.
-pub const USUAL_ENTRY: usize = 96;
+const USUAL_ENTRY: usize = 96;
+/// The same for an entry that is longer than that. Still longer ones are copied the slow way.
+pub const LONG_ENTRY: usize = 224;
+
+/// The fields that show the instruction itself.
+pub const INSTRUCTION_COLUMNS: Fields = Fields::of(&[Field::Insn, Field::Insnlen, Field::Disasm]);
 
 /// Where an entry has its address.
 const ADDRESS: Range<usize> = 1..17;
@@ -50,30 +59,33 @@ type EntryPage = [EntrySpan; PAGE_SLOTS];
 const PAGE_SLOTS: usize = 32;
 
 /// The fast path's text for each instruction. It is indexed by offset, so a lookup takes no hashing.
-#[derive(Default)]
 pub struct LocationCache {
+    /// Those that an entry has.
+    fields: Fields,
     /// By their IDs, the views that have been written from.
     views: Vec<Option<ViewForm>>,
     /// For each piece of code, however many views it has.
     codes: Vec<CodePages>,
+    /// The places in `codes`. The address is that of the code, if its entries hold for no other.
+    code_places: FxHashMap<(CodeId, Option<Address>), u32>,
     /// The first is that of all code that has no entries yet.
     pages: Vec<EntryPage>,
-    /// Entries end with a line feed. There is room for [`USUAL_ENTRY`] bytes after the last.
+    /// Entries end with a line feed. There is room for [`LONG_ENTRY`] bytes after the last.
     text: OutBuf,
 }
 
-#[derive(Default)]
 struct CodePages {
     /// The address of the code in the entries.
     start: Address,
-    /// For each stretch of the code, the index of its page. It is empty until the code has an entry.
+    /// For each stretch of the code, the index of its page.
     page_numbers: Vec<u32>,
 }
 
 /// How the entries of a view are found and written.
 #[derive(Clone, Copy)]
 struct ViewForm {
-    code: CodeId,
+    /// A place in [`LocationCache::codes`].
+    code: u32,
     shift: u32,
     address: AddressRewrite,
 }
@@ -138,51 +150,61 @@ impl AddressRewrite {
 }
 
 impl LocationEntries<'_> {
-    /// Writes the entry for an offset, if it is rendered and is no longer than usual, and gives its length.
+    /// Writes the entry for an offset, if it is rendered and fits, and gives its length.
     #[inline(always)]
-    pub fn write(&self, out: &mut [u8; USUAL_ENTRY], offset: u32) -> Option<usize> {
+    pub fn write(&self, out: &mut [u8; LONG_ENTRY], offset: u32) -> Option<usize> {
         let slot = (offset >> self.form.shift) as usize;
         let span = self.pages.get(*self.page_numbers.get(slot / PAGE_SLOTS)? as usize)?[slot % PAGE_SLOTS];
+        let entry = self.text.get(span.start()..span.start() + LONG_ENTRY)?;
+        out[..USUAL_ENTRY].copy_from_slice(&entry[..USUAL_ENTRY]);
         if !(1..=USUAL_ENTRY).contains(&span.len()) {
-            return None;
+            if !(1..=LONG_ENTRY).contains(&span.len()) {
+                return None;
+            }
+            out[USUAL_ENTRY..].copy_from_slice(&entry[USUAL_ENTRY..]);
         }
-        out.copy_from_slice(self.text.get(span.start()..span.start() + USUAL_ENTRY)?);
         self.form.address.apply(&mut out[ADDRESS], offset);
         Some(span.len())
     }
 }
 
 impl LocationCache {
+    /// Entries get the columns of these fields from `ip` to `disasm`, which must have no others between them.
+    pub fn new(fields: Fields) -> Self {
+        let (views, codes, code_places, pages, text) = Default::default();
+        Self { fields, views, codes, code_places, pages, text }
+    }
+
     /// `None` until an entry of the view has been [written](Self::write).
     #[inline(always)]
     pub fn entries(&self, view: ViewId) -> Option<LocationEntries<'_>> {
         let form = self.views.get(view.number() as usize)?.as_ref()?;
-        let page_numbers = &self.codes.get(form.code.index())?.page_numbers;
+        let page_numbers = &self.codes.get(form.code as usize)?.page_numbers;
         Some(LocationEntries { page_numbers, pages: &self.pages, text: self.text.bytes_and_room(), form })
     }
 
-    /// Appends an entry without its line feed. `fields` must be the same in every call.
+    /// Appends an entry without its line feed. `site` is the instruction within its block, if that is known.
     #[inline]
-    pub fn write(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
+    pub fn write(&mut self, out: &mut OutBuf, view: &CodeView, offset: u32, site: Option<&InstructionRef<'_>>) {
         match out.room().first_chunk_mut().and_then(|room| self.entries(view.id)?.write(room, offset)) {
             Some(len) => out.advance(len - 1),
-            None => self.write_unusual(out, fields, view, offset),
+            None => self.write_unusual(out, view, offset, site),
         }
     }
 
     #[inline(never)]
-    fn write_unusual(&mut self, out: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32) {
-        if self.text.len() + size_of_val(&self.pages[..]) >= MOST_BYTES {
+    fn write_unusual(&mut self, out: &mut OutBuf, view: &CodeView, offset: u32, site: Option<&InstructionRef<'_>>) {
+        let has_too_many_tables = self.fields.has(Field::Disasm) && self.codes.len() > MOST_TABLES;
+        if self.text.len() + size_of_val(&self.pages[..]) >= MOST_BYTES || has_too_many_tables {
             self.views.clear();
             self.codes.clear();
+            self.code_places.clear();
             self.pages.clear();
             self.text.clear();
         }
-        if self.entries(view.id).is_none() {
-            self.add_view(view);
-        }
+        let form = self.views.get(view.id.number() as usize).copied().flatten().unwrap_or_else(|| self.add_view(view));
         let slot = (offset >> view.isa.alignment_shift()) as usize;
-        let code = &mut self.codes[view.code_id.index()];
+        let code = &mut self.codes[form.code as usize];
         let number = &mut code.page_numbers[slot / PAGE_SLOTS];
         if *number == 0 {
             *number = self.pages.len().max(1) as u32;
@@ -193,9 +215,9 @@ impl LocationCache {
             let start = self.text.len();
             self.text.push(" ");
             self.text.push_hex_column(code.start.plus(offset.into()).0);
-            columns::description(&mut self.text, fields, Location { address, loaded_image: Some(&view.loaded_image) });
+            describe(&mut self.text, self.fields, view, offset, site);
             self.text.push("\n");
-            self.text.reserve(USUAL_ENTRY);
+            self.text.reserve(LONG_ENTRY);
             *span = EntrySpan::new(start, self.text.len() - start);
         }
         let entry = &self.text.bytes()[span.start()..];
@@ -205,18 +227,34 @@ impl LocationCache {
         out.push(&entry[ADDRESS.end..end]);
     }
 
-    fn add_view(&mut self, view: &CodeView) {
+    fn add_view(&mut self, view: &CodeView) -> ViewForm {
         let (index, shift) = (view.id.number() as usize, view.isa.alignment_shift());
-        self.views.resize(self.views.len().max(index + 1), None);
-        self.codes.resize_with(self.codes.len().max(view.code_id.index() + 1), CodePages::default);
-        let code = &mut self.codes[view.code_id.index()];
-        if code.page_numbers.is_empty() {
-            *code =
-                CodePages { start: view.start, page_numbers: vec![0; (view.len as usize >> shift) / PAGE_SLOTS + 1] };
-        }
-        let is_moved = code.start != view.start;
+        let key = (view.code_id, self.fields.has(Field::Disasm).then_some(view.start));
+        let code = *self.code_places.entry(key).or_insert_with(|| {
+            let page_numbers = vec![0; (view.len as usize >> shift) / PAGE_SLOTS + 1];
+            self.codes.push(CodePages { start: view.start, page_numbers });
+            self.codes.len() as u32 - 1
+        });
+        let is_moved = self.codes[code as usize].start != view.start;
         let address = if is_moved { AddressRewrite::of_moved(view.start, view.len) } else { AddressRewrite::Nothing };
-        self.views[index] = Some(ViewForm { code: view.code_id, shift, address });
+        self.views.resize(self.views.len().max(index + 1), None);
+        *self.views[index].insert(ViewForm { code, shift, address })
+    }
+}
+
+/// Renders what follows the address in an entry.
+fn describe(text: &mut OutBuf, fields: Fields, view: &CodeView, offset: u32, site: Option<&InstructionRef<'_>>) {
+    let location = Location { address: view.address(offset), loaded_image: Some(&view.loaded_image) };
+    columns::description(text, fields, location);
+    if !fields.has_any(INSTRUCTION_COLUMNS) {
+        return;
+    }
+    // Only T32 depends on the instructions before, and its samples always come with their block.
+    let as_first = || Some(InstructionRef::first_of(view, view.table.block_at(offset)?));
+    let Some(site) = site.copied().or_else(as_first) else { return };
+    columns::opcode(text, fields, site.bytes());
+    if fields.has(Field::Disasm) {
+        columns::assembly(text, &disasm::disassemble(&site));
     }
 }
 

@@ -31,7 +31,7 @@ pub fn print_samples<'s>(
         needs_sequence: needs >= Needs::Sequence,
         ..selection
     };
-    if needs == Needs::FastPath && !layout.style.is_json && !layout.style.has_call_chain {
+    if Lines::can_write(layout) {
         print_with(session, request, || Lines::new(program, layout.clone()), events, out)
     } else {
         print_with(session, request, || TableLines::new(program, layout), events, out)
