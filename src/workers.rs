@@ -150,6 +150,10 @@ impl<'job, T> JobWindow<'job, T> {
         Self { under_way: VecDeque::new(), size }
     }
 
+    pub fn widen(&mut self, more: usize) {
+        self.size += more;
+    }
+
     /// Fills the window with the jobs that `start` starts, and waits for the oldest. `None` once all are done.
     pub fn next(&mut self, start: impl FnMut() -> Option<Pending<'job, T>>) -> Option<T> {
         let room = self.size - self.under_way.len();

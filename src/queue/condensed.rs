@@ -34,6 +34,14 @@ impl<'w, 'job, S: ChunkSource, C: Condenser> CondensedChunks<'w, 'job, S, C> {
         Self { workers, source, condensers, spares: Arc::default(), windows }
     }
 
+    /// Keeps some more jobs under way in all, if there are threads to run them.
+    #[must_use]
+    pub fn further_ahead(mut self, jobs: usize) -> Self {
+        let more = if self.workers.count() > 1 { jobs / self.windows.len().max(1) } else { 0 };
+        self.windows.iter_mut().for_each(|window| window.widen(more));
+        self
+    }
+
     pub fn condensers(&self) -> &PerWorker<C> {
         &self.condensers
     }

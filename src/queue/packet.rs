@@ -32,7 +32,7 @@ const _: () = assert!(size_of::<Packet>() <= 32, "packets are most of the memory
 ///
 /// Buffers of packets are too large for a core's own cache, and are often read on another core than the one that wrote them.
 #[inline(always)]
-pub fn fetch_ahead(packets: &[Packet], place: usize) {
+pub fn fetch_ahead<P>(packets: &[P], place: usize) {
     const PACKETS_AHEAD: usize = 24;
     prefetch(packets, place + PACKETS_AHEAD);
 }

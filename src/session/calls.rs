@@ -10,11 +10,13 @@ use crate::analysis::calls::{CallSelector, CallSink, CallSummary};
 use crate::analysis::stacks::{Foresight, StackReplay, WithForesight};
 use crate::analysis::timeline::{Timeline, TimelineEntry, TimelineNames, TraceClocks};
 use crate::code::Program;
-use crate::queue::{CondensedChunks, MergeSlice, Merger};
+use crate::queue::{CondensedChunks, MergeSlice, Merger, fetch_ahead};
 use crate::workers::{Pending, Priority, Workers};
 
 /// How many pieces a timeline takes before its entries are looked at, so that those are still in the cache.
 const PIECES_AT_A_TIME: usize = 512;
+/// The merger may ask for megabytes of trace at once. The workers prepare so many more jobs while the timeline is busy.
+const JOBS_AHEAD: usize = 8;
 /// How many entries are worth a job.
 const LEAST_ENTRIES: usize = 1 << 11;
 /// With so many entries ready, the timeline waits for the job that is under way.
@@ -155,7 +157,8 @@ impl Session {
         between: &mut dyn FnMut(&mut Timeline<'s>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (program, symbolizer) = (self.program(), Symbolizer::new(self.program(), PlaceDetail::Function));
-        let runs = CondensedChunks::new(workers, chunks, || RunCutter::new(program, symbolizer.fork()));
+        let runs = CondensedChunks::new(workers, chunks, || RunCutter::new(program, symbolizer.fork()))
+            .further_ahead(JOBS_AHEAD);
         let mut merger = Merger::new(runs, self.order);
         let (mut replay, mut foreseen) = (StackReplay::new(program), WithForesight::new(foresight, timeline));
         iter::from_fn(|| {
@@ -174,7 +177,9 @@ fn take_runs<'s>(
 ) {
     let queue = slice.chunk.queue;
     replay.turn_to(&slice.chunk.with_packets(Vec::new()), foreseen);
-    for piece in slice.take(PIECES_AT_A_TIME) {
+    let pieces = slice.rest();
+    for (place, piece) in slice.take(PIECES_AT_A_TIME).enumerate() {
+        fetch_ahead(pieces, place);
         match piece {
             RunPiece::Packet(packet) => replay.take_packet(queue, packet, foreseen),
             RunPiece::Run(run) => {

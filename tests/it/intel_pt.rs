@@ -141,6 +141,12 @@ proptest! {
 
         let all = |cuts: &str| recorded.script(&format!("--itrace=i13ibel8 --ns -F time,flags,ip,addr,brstack {cuts}")).exits(0).lines();
         assert_same_lines(&all("-j3 --piece-size 1100"), &all("-j1"), "the samples in pieces");
+
+        // These need no time for each range, so their paths go on past MTC packets.
+        let rows = recorded.run("report --symfs sysroot --sort tid --json").exits(0).objects();
+        prop_assert_eq!(rows.iter().map(|row| row["instructions"].as_u64().unwrap()).sum::<u64>(), proven.len() as u64);
+        let profile = |options: &str| recorded.run(&format!("profile --symfs sysroot --format autofdo {options}")).exits(0).lines();
+        assert_same_lines(&profile("-j3 --piece-size 1100"), &profile("-j1"), "the profile in pieces");
     }
 
     #[test]

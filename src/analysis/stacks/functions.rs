@@ -151,10 +151,12 @@ impl<'p> Functions<'p> {
     #[inline]
     pub fn extent(&mut self, target: &BranchTarget<'p>) -> FunctionExtent {
         let BranchTarget::Ran(site) = target else { return self.measure(target) };
-        if let Some(known) = *self.extents.entry(site.view, site.block) {
-            return known;
-        }
-        let extent = self.measure(target);
+        self.extents.entry(site.view, site.block).unwrap_or_else(|| self.learn_extent(site))
+    }
+
+    #[cold]
+    fn learn_extent(&mut self, site: &InstructionRef<'p>) -> FunctionExtent {
+        let extent = self.measure(&BranchTarget::Ran(*site));
         *self.extents.entry(site.view, site.block).insert(extent)
     }
 

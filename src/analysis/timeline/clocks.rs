@@ -3,7 +3,11 @@
 use super::interpolation::{Interpolator, QueueReading};
 use super::{Mark, PauseCause, Reading, TimelineEntry, TraceClocks, TrackChange, TrackId};
 use crate::base::RecordTime;
+use crate::platform::prefetch;
 use crate::queue::Chunk;
+
+/// How far ahead the room for further entries is fetched.
+const ENTRIES_AHEAD: usize = 16;
 
 /// What happens to a track, before its time is known.
 pub enum TrackStep<'p> {
@@ -79,6 +83,8 @@ impl<'p> SettledEntries<'p> {
                 TrackChange::Mark(Mark::Pause { cause, length: elapsed })
             }
         };
+        // The buffer may have been read on another core since it was last filled.
+        prefetch(&self.entries, self.entries.len() + ENTRIES_AHEAD);
         self.entries.push(TimelineEntry { track, reading: *reading, change });
     }
 }

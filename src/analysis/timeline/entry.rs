@@ -115,7 +115,10 @@ impl TracedFunction<'_> {
     /// Whether a place in it is its first instruction, in whichever process.
     pub(super) fn is_entered_at(&self, at: Location<'_>) -> bool {
         let offset = |location: Location<'_>| location.loaded_image.map(|image| image.dso_offset(location.address));
-        self.entry.is_some_and(|entry| offset(entry) == offset(at))
+        self.entry.is_some_and(|entry| match (entry.loaded_image, at.loaded_image) {
+            (Some(one), Some(other)) if std::ptr::eq(one, other) => entry.address == at.address,
+            _ => offset(entry) == offset(at),
+        })
     }
 }
 

@@ -83,7 +83,7 @@ impl OpenCalls {
 
     /// Goes from the running function to another, with no call or return.
     pub fn jump(&mut self, function: PlaceId, is_entry: bool, clocks: &mut TrackClocks<'_>) {
-        self.set_inlined(&[], clocks);
+        self.end_down_to(self.without_inlined(), true, clocks);
         let callers = self.callers();
         let is_open = self.calls[callers..].iter().rposition(|&(open, _)| open == function);
         match is_open {

@@ -56,7 +56,10 @@ fn a_crash_is_shown_at_the_instruction_that_did_not_run() {
 fn info_shows_no_trace_id() {
     let program = small();
     let (mut story, _) = on_a_kernel(&program, false);
-    let lines = story.run_out(&program.path(&[0, 1])).record().run("info --symfs sysroot").exits(0).lines();
+    let recorded = story.run_out(&program.path(&[0, 1])).record();
+    let info: Value = serde_json::from_str(&recorded.run("info --symfs sysroot --json").exits(0).stdout).unwrap();
+    assert_eq!(info["sources"][0].get("trace_id"), Some(&Value::Null));
+    let lines = recorded.run("info --symfs sysroot").exits(0).lines();
     let source = lines.iter().skip_while(|line| *line != "sink id bytes source").nth(1);
     assert!(source.is_some_and(|source| source.starts_with("0 - ")), "{lines:?}");
 }
