@@ -6,10 +6,14 @@ use serde_json::{Value, json};
 
 use crate::cast::{APP, assert_same_lines, caller};
 use crate::command::Recorded;
+use crate::support::elf::CODE_OFFSET;
 use crate::support::events::Event;
+use crate::support::opcodes::Operation;
+use crate::support::path::Isa;
 use crate::support::perf_data::Origin;
+use crate::support::program::Program;
 use crate::support::story::Story;
-use crate::support::trace::Unit;
+use crate::support::trace::{Protocol, Unit};
 use crate::truth::FIXTURES;
 
 const SOURCES: &str = "--source-dir ../programs";
@@ -126,6 +130,19 @@ fn every_instruction_set_is_disassembled() {
     assert_eq!([1, 2].map(|step| text(&samples[block + step])), ["udivlo r0, r0, r1", "addhs r0, #5"]);
     let is_raw = |text: String| text.split(' ').all(|word| word.len() == 2 && u8::from_str_radix(word, 16).is_ok());
     assert!(!samples.iter().map(text).any(is_raw));
+}
+
+#[test]
+fn a_thumb_instruction_has_its_condition_each_time_that_its_it_instruction_ran() {
+    let app = Program::at(APP).function_in(Isa::T32, "main").nops(1).label("add").then(Operation::Add(5)).jump("add");
+    let (mut elf, mut story) = (app.elf(), Story::with(Unit { protocol: Protocol::Ptm, ..Unit::default() }));
+    // The nop becomes `it eq`.
+    elf[CODE_OFFSET as usize] = 0x08;
+    story.launch(1, "app", &app).install("/bin/app", elf, &app.build_id());
+    story.cpu(0).thread(1).run(&app.start("main").blocks(3));
+    let lines = story.script("--itrace=i1i -F ip,disasm");
+    let adds = lines.iter().filter_map(|line| line.strip_prefix(&format!("{:x} ", app.address("add"))));
+    assert_eq!(adds.collect::<Vec<_>>(), ["addeq r0, #5", "adds r0, #5", "adds r0, #5"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
 
 use super::view::SampleView;
 use crate::base::Address;
-use crate::code::InstructionRef;
+use crate::code::{CodeView, InstructionRef};
 use crate::isa::{self, Isa, Kind, Waypoints};
 
 /// How far into a block an IT instruction is looked for, which bounds the work for each instruction.
@@ -86,6 +86,17 @@ fn last_in(engine: &Capstone, code: &[u8], start: Address, wanted: Address) -> O
     let instructions = engine.disasm_all(code, start.0).ok()?;
     let last = instructions.last().filter(|last| last.address() == wanted.0)?;
     Some(format!("{} {}", last.mnemonic()?, last.op_str()?))
+}
+
+/// Whether the text of the instruction at an offset can differ with where its block starts.
+pub fn may_depend_on_block(view: &CodeView, offset: u32) -> bool {
+    /// An IT instruction and three wide ones can come before the last that it governs.
+    const HALFWORDS: u32 = 7;
+    let is_it = |offset: u32| {
+        let code = view.table.code().get(offset as usize..)?;
+        Some(isa::classify(Isa::T32, code, view.address(offset), Waypoints::default())?.it_block_len > 0)
+    };
+    view.isa == Isa::T32 && (1..=HALFWORDS).any(|back| offset.checked_sub(2 * back).and_then(is_it) == Some(true))
 }
 
 /// The offset of the IT instruction that gives a T32 instruction its condition.

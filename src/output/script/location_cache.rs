@@ -14,8 +14,8 @@ use crate::output::{OutBuf, hex_column};
 
 /// Past this many bytes the cache starts afresh.
 const MOST_BYTES: usize = 16 << 20;
-/// With disassembly, each address of some code has a table of its own. The cache starts afresh past this many.
-const MOST_TABLES: usize = 512;
+/// With disassembly, each address of some code has page numbers of its own. The cache starts afresh past this many.
+const MOST_PAGE_NUMBERS: usize = 16 << 20;
 
 /// How many bytes are copied for an entry, however few of them it has.
 const USUAL_ENTRY: usize = 96;
@@ -68,6 +68,8 @@ pub struct LocationCache {
     codes: Vec<CodePages>,
     /// The places in `codes`. The address is that of the code, if its entries hold for no other.
     code_places: FxHashMap<(CodeId, Option<Address>), u32>,
+    /// How many page numbers all of `codes` have.
+    page_number_count: usize,
     /// The first is that of all code that has no entries yet.
     pages: Vec<EntryPage>,
     /// Entries end with a line feed. There is room for [`LONG_ENTRY`] bytes after the last.
@@ -172,7 +174,7 @@ impl LocationCache {
     /// Entries get the columns of these fields from `ip` to `disasm`, which must have no others between them.
     pub fn new(fields: Fields) -> Self {
         let (views, codes, code_places, pages, text) = Default::default();
-        Self { fields, views, codes, code_places, pages, text }
+        Self { fields, views, codes, code_places, page_number_count: 0, pages, text }
     }
 
     /// `None` until an entry of the view has been [written](Self::write).
@@ -194,8 +196,16 @@ impl LocationCache {
 
     #[inline(never)]
     fn write_unusual(&mut self, out: &mut OutBuf, view: &CodeView, offset: u32, site: Option<&InstructionRef<'_>>) {
-        let has_too_many_tables = self.fields.has(Field::Disasm) && self.codes.len() > MOST_TABLES;
-        if self.text.len() + size_of_val(&self.pages[..]) >= MOST_BYTES || has_too_many_tables {
+        let has_disasm = self.fields.has(Field::Disasm);
+        if has_disasm && disasm::may_depend_on_block(view, offset) {
+            out.push(" ");
+            out.push_hex_column(view.address(offset).0);
+            return describe(out, self.fields, view, offset, site);
+        }
+        if self.text.len() + size_of_val(&self.pages[..]) >= MOST_BYTES
+            || has_disasm && self.page_number_count > MOST_PAGE_NUMBERS
+        {
+            self.page_number_count = 0;
             self.views.clear();
             self.codes.clear();
             self.code_places.clear();
@@ -232,6 +242,7 @@ impl LocationCache {
         let key = (view.code_id, self.fields.has(Field::Disasm).then_some(view.start));
         let code = *self.code_places.entry(key).or_insert_with(|| {
             let page_numbers = vec![0; (view.len as usize >> shift) / PAGE_SLOTS + 1];
+            self.page_number_count += page_numbers.len();
             self.codes.push(CodePages { start: view.start, page_numbers });
             self.codes.len() as u32 - 1
         });
