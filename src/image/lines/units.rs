@@ -107,14 +107,22 @@ fn listed_ranges(
     let (mut ranges, mut sets) = (Vec::new(), dwarf.debug_aranges.headers());
     while let Some(set) = sets.next().ok()? {
         let unit = units.binary_search_by_key(&set.debug_info_offset().0, |unit| unit.header.offset().0).ok()?;
-        is_listed[unit] = true;
-        let mut entries = set.entries();
+        let (mut entries, earlier) = (set.entries(), ranges.len());
         while let Some(entry) = entries.next().ok()? {
             let addresses = entry.range().begin..entry.range().end;
             ranges.extend((!addresses.is_empty()).then_some(UnitRange { addresses, unit, earlier_end: 0 }));
         }
+        is_listed[unit] |= ranges.len() > earlier || has_code(dwarf, &units[unit].header) == Ok(false);
     }
     Some(ranges)
+}
+
+/// Whether a unit's own entry gives it any addresses. One that has only data has none.
+fn has_code(dwarf: &Dwarf<Reader<'_>>, header: &UnitHeader<Reader<'_>>) -> gimli::Result<bool> {
+    let abbreviations = dwarf.abbreviations(header)?;
+    let root = header.entries_raw(&abbreviations, None)?.read_abbreviation()?;
+    let mut attributes = root.into_iter().flat_map(gimli::Abbreviation::attributes);
+    Ok(attributes.any(|attribute| matches!(attribute.name(), gimli::DW_AT_high_pc | gimli::DW_AT_ranges)))
 }
 
 /// Whether any entry of a unit refers to another by its offset in the whole section, as after link-time optimisation.

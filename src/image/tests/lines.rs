@@ -115,7 +115,8 @@ fn with_three_units(listed: &[(usize, std::ops::Range<u64>)]) -> Vec<u8> {
 fn every_unit_is_found_whether_its_addresses_are_listed_or_not() {
     let whole = [(0, 0..8), (1, 8..16), (2, 16..24)];
     let overlapping = [(0, 0..8), (1, 8..16), (2, 2..6), (2, 16..24)];
-    for listed in [&whole[..], &whole[1..], &whole[..1], &[], &overlapping] {
+    let with_empty_set = [(0, 0..8), (1, 8..8), (2, 16..24)];
+    for listed in [&whole[..], &whole[1..], &whole[..1], &[], &overlapping, &with_empty_set] {
         let host = Host::new();
         let loaded_image = host.run(with_three_units(listed));
         let image = loaded_image.image().unwrap();
