@@ -88,6 +88,12 @@ fn readable_parts(mut start: Address, bytes: &[Option<u8>]) -> Arc<[Code]> {
 }
 
 impl Program {
+    /// Whether any code changes without an event in the trace, so that only the time tells which ran.
+    #[inline]
+    pub fn has_pokes(&self) -> bool {
+        !self.poked.pokes.is_empty()
+    }
+
     /// Whether TEXT_POKE records change a mapping's code, so that only [`Self::poked_code`] gives it as it ran.
     #[inline]
     pub fn is_poked(&self, mapping: MappingId) -> bool {

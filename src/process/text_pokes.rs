@@ -79,11 +79,14 @@ impl TextPokes {
         Self { spans }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
     /// Whether any record patches a mapping.
     #[inline]
     pub fn touch(&self, mapping: MappingId) -> bool {
-        !self.spans.is_empty()
-            && self.spans.range((mapping, Address(0))..=(mapping, Address(u64::MAX))).next().is_some()
+        !self.is_empty() && self.spans.range((mapping, Address(0))..=(mapping, Address(u64::MAX))).next().is_some()
     }
 
     pub fn find(&self, mapping: MappingId, address: Address) -> PokeLookup<'_> {

@@ -191,6 +191,7 @@ impl ElementSink for Walker<'_, '_> {
         self.config.timing == Timing::Exact
             || !self.state.lookahead.is_off()
             || self.config.protocol.traces_thread_switches()
+            || self.config.program.has_pokes()
     }
 }
 

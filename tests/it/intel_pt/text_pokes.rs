@@ -70,6 +70,21 @@ fn each_form_runs_in_its_time_whenever_kcore_was_saved() {
 }
 
 #[test]
+fn counts_follow_the_form_that_ran_although_no_address_comes_before_the_patch() {
+    let looping = |site| X86Program::new(KERNEL, &[("_text", &[Jcc(4), site, NOP, Jmp(0), JmpRegister])]);
+    let (old, new) = (looping(NOP5), looping(Jmp(3)));
+    let steps = [old.path(&[0, 1, 2, 3, 0, 1, 2, 3, 0, 4]), new.path(&[4, 0, 1, 3, 0, 4])];
+    let options = PtOptions { has_mtc: true, ..PtOptions::default() };
+    let mut story = booted(&old, PtSetup { options, has_task_switches: true, ..PtSetup::default() });
+    story.core.sync(None).run(&steps[0]);
+    story.patch(1, &old, &new).run_out(&steps[1]);
+    let recorded = story.with_kcore(&new);
+    assert_eq!(recorded.script(&format!("-i folder {INSTRUCTIONS}")).clean().lines(), ips(&steps.concat()));
+    let rows = recorded.run("report -i folder --sort tid --json").clean().objects();
+    assert_eq!(rows[0]["instructions"], steps.concat().len());
+}
+
+#[test]
 fn samples_and_annotations_have_the_bytes_that_ran() {
     let (mut story, forms, _) = three_forms(PtSetup::default());
     let recorded = story.with_kcore(&forms[2]);

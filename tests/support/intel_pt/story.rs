@@ -28,6 +28,8 @@ pub struct PtSetup {
     /// The thread that `--per-thread` follows. Records then have no time.
     pub per_thread: Option<i32>,
     pub traces_kernel: bool,
+    /// Whether switches are recorded only for the traced tasks, and not for whole CPUs.
+    pub has_task_switches: bool,
     pub is_snapshot: bool,
     pub choices: Choices,
 }
@@ -38,6 +40,7 @@ impl Default for PtSetup {
             options: PtOptions::default(),
             per_thread: None,
             traces_kernel: false,
+            has_task_switches: false,
             is_snapshot: false,
             choices: Choices::plain(),
         }
@@ -56,7 +59,9 @@ pub struct PtStory {
 }
 
 impl PtStory {
-    pub fn new(PtSetup { options, per_thread, traces_kernel, is_snapshot, choices }: PtSetup) -> Self {
+    pub fn new(
+        PtSetup { options, per_thread, traces_kernel, has_task_switches, is_snapshot, choices }: PtSetup,
+    ) -> Self {
         let layout = Layout { recorder: Recorder::Perf, is_64_bit: true, timed: per_thread.is_none(), traces_kernel };
         let mut data = PerfData::new(layout);
         let bit = |is_on: bool, mask: u64| if is_on { mask } else { 0 };
@@ -67,7 +72,8 @@ impl PtStory {
             | bit(!options.compresses_returns, NORETCOMP);
         let per_cpu = u64::from(per_thread.is_none());
         let time = [21, 1 << 21, Story::EPOCH, 1];
-        let rings = [TSC, NORETCOMP, 3 * per_cpu, is_snapshot.into(), per_cpu];
+        let switches = if has_task_switches { 2 } else { 3 };
+        let rings = [TSC, NORETCOMP, switches * per_cpu, is_snapshot.into(), per_cpu];
         let clocks = [MTC, 0xf << MTC_PERIOD_SHIFT, TSC_RATIO, 1, CYC, CORE_RATIO.into(), 0];
         data.time_conv(1, Story::EPOCH);
         data.intel_pt_info(config, &[&time[..], &rings, &clocks].concat());
