@@ -17,6 +17,8 @@ mod runs;
 mod steps;
 mod summarizer;
 
+use smallvec::SmallVec;
+
 pub use self::runs::{RunCutter, RunPiece};
 pub use self::summarizer::Summarizer;
 use super::{FlowCounts, PlaceId, RunCounts};
@@ -33,7 +35,7 @@ pub enum Piece<'p> {
 pub struct Stretch<'p> {
     pub leap: Leap<'p>,
     pub total: RunCounts,
-    pub places: Vec<(PlaceId, PlaceCounts)>,
+    pub places: SmallVec<[(PlaceId, PlaceCounts); 4]>,
 }
 
 /// The counts of one place.
