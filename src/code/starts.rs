@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::BlockId;
+use crate::platform::prefetch;
 
 /// A slot's value while a thread describes its block.
 const CLAIMED: u32 = u32::MAX;
@@ -29,6 +30,12 @@ impl BlockStarts {
         let is_written = self.is_written.get(slot / SLOTS_PER_PAGE)?.load(Relaxed);
         let id = self.slots.get(slot).filter(|_| is_written)?.load(Acquire);
         BlockId::at(id).filter(|_| id != CLAIMED)
+    }
+
+    /// Starts to fetch a slot. It keeps near the table, since a fetch from an address that is not mapped is slow.
+    #[inline(always)]
+    pub fn prefetch(&self, slot: usize) {
+        prefetch(&self.slots, slot.min(self.slots.len()));
     }
 
     /// Of all threads that ask for a slot, one calls `add`.

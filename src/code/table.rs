@@ -111,6 +111,12 @@ impl BlockTable {
         self.known_at(offset).or_else(|| self.discover(offset))
     }
 
+    /// Readies [`Self::block_at`] for an offset, which may be outside the code.
+    #[inline(always)]
+    pub fn prefetch_at(&self, offset: u64) {
+        self.starts.prefetch((offset >> self.slot_shift) as usize);
+    }
+
     #[inline]
     fn known_at(&self, offset: u32) -> Option<BlockId> {
         self.starts.get((offset >> self.slot_shift) as usize)

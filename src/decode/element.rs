@@ -3,6 +3,7 @@
 //! Elements are final: speculation is resolved before they are made, and addresses and
 //! timestamps are whole.
 
+use super::group_reader::GroupReader;
 use crate::base::Address;
 pub use crate::base::{ExceptionClass, ExceptionLevel};
 use crate::isa::{Isa, Target};
@@ -15,6 +16,14 @@ pub trait ElementSink {
     /// Takes the commonest elements in bulk. `isa` is A64, or A32 for both sets of AArch32.
     fn push_atom_groups(&mut self, groups: &[AtomGroup], isa: Isa) {
         groups.iter().for_each(|group| group.push_into(self, isa));
+    }
+
+    /// Takes all the groups that a reader has.
+    fn read_atom_groups(&mut self, reader: &mut impl GroupReader)
+    where
+        Self: Sized,
+    {
+        reader.push_in_batches(self);
     }
 
     /// Takes Intel PT's commonest elements in bulk. It may change the groups as it uses them up.
@@ -53,12 +62,6 @@ impl AtomGroup {
     #[inline(always)]
     pub fn target(&self, isa: Isa) -> Target {
         Target::interworking(Address(self.value), isa)
-    }
-
-    /// Whether it has an address and no atoms.
-    #[inline(always)]
-    pub fn is_bare_address(&self) -> bool {
-        self.count == 0 && self.end == AtomGroupEnd::Address
     }
 
     #[inline(always)]

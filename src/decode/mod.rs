@@ -5,6 +5,7 @@ mod ambiguous_threads;
 pub mod element;
 mod follow;
 #[cfg(feature = "files")]
+mod group_reader;
 mod input;
 #[cfg(feature = "files")]
 pub mod listing;

@@ -3,12 +3,12 @@
 mod calling_paths;
 mod config;
 mod instruction_atoms;
-mod known_run;
 mod locate;
 mod lookahead;
 mod open_path;
 mod partial;
 mod paths;
+mod queued_paths;
 mod reader;
 mod retry;
 mod return_stack;
@@ -34,6 +34,7 @@ use self::switch_order::SwitchOrder;
 use self::tnt::TntState;
 use self::views::ViewCache;
 use super::element::{AtomGroup, Element, ElementSink, Gap, TipGroup};
+use super::group_reader::{GroupBatch, GroupReader};
 use crate::base::Address;
 use crate::code::{BlockId, ViewId};
 use crate::isa::{Isa, Target};
@@ -180,7 +181,19 @@ impl ElementSink for Walker<'_, '_> {
     }
 
     fn push_atom_groups(&mut self, groups: &[AtomGroup], isa: Isa) {
-        self.take_atom_groups(groups, isa);
+        if self.config.has_return_stack {
+            self.take_groups_with_return_stack(groups, isa);
+        } else {
+            self.take_atom_groups(&mut GroupBatch { groups, isa });
+        }
+    }
+
+    fn read_atom_groups(&mut self, reader: &mut impl GroupReader) {
+        if self.config.has_return_stack {
+            reader.push_in_batches(self);
+        } else {
+            self.take_atom_groups(reader);
+        }
     }
 
     fn push_tip_groups(&mut self, groups: &mut [TipGroup], isa: Isa) {

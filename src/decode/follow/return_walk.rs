@@ -1,7 +1,7 @@
 //! The hot path for a trace unit that has a return stack: atoms, which also push and pop return addresses.
 
 use super::calling_paths::{AtomWindow, CallingPath};
-use super::known_run::KnownRun;
+use super::queued_paths::QueuedPaths;
 use super::{Position, Walker};
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
 use crate::isa::{Isa, Target};
@@ -78,7 +78,9 @@ impl Walker<'_, '_> {
         if IS_A64 != (place.isa == Isa::A64) || self.state.return_stack.is_flushing() {
             return cursor;
         }
-        let (mut run, packets, state) = (KnownRun::starting_in(view.id), &mut self.output.packets, &mut *self.state);
+        let (mut queued, packets, state) =
+            (QueuedPaths::starting_in(view.id), &mut self.output.packets, &mut *self.state);
+        // As a copy of its fields, it stays in registers.
         let mut cursor = GroupCursor { atoms: cursor.atoms, groups: cursor.groups };
         let position = loop {
             cursor.fill();
@@ -92,11 +94,13 @@ impl Walker<'_, '_> {
                 }
             } else {
                 let Some(known) = table.get(place.address, cursor.atoms).filter(|known| {
-                    self.views.has(known.path.view, isa) && state.return_stack.has_room() && KnownRun::has_room(packets)
+                    self.views.has(known.path.view, isa)
+                        && state.return_stack.has_room()
+                        && QueuedPaths::has_room(packets)
                 }) else {
                     break Position::At(place);
                 };
-                run.queue(packets, known.path.block_path(known.count));
+                queued.push(packets, known.path.block_path(known.count));
                 cursor.atoms = cursor.atoms.without(known.count);
                 let stack = &mut state.return_stack;
                 if let Some(address) = known.path.next() {
@@ -116,12 +120,12 @@ impl Walker<'_, '_> {
                 }
                 stack.push_first(known.calls, &known.returns, isa);
                 place = group.target(isa);
-                run.confirmed = packets.len();
+                queued.confirmed = packets.len();
                 state.keep_return_stack_for_retry(Some(place));
             }
             cursor = GroupCursor::at(later);
         };
-        self.end_run(run, position);
+        self.catch_up(queued, position);
         cursor
     }
 

@@ -1,32 +1,30 @@
 //! The hot path: atoms, which lead from block to block, and the addresses between them.
 
-use super::known_run::KnownRun;
 use super::paths::CachedPath;
+use super::queued_paths::QueuedPaths;
 use super::{Position, Walker};
+use crate::base::Address;
 use crate::code::{BlockId, CodeView};
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms, Element};
+use crate::decode::group_reader::GroupReader;
 use crate::isa::{Isa, Kind, Target};
 use crate::platform::with_newer_instructions;
 use crate::queue::{BlockPath, LossCause, Packet};
 
+/// Stands for the target of an indirect branch until the trace states it. No Arm instruction has an odd address.
+const AWAITED: Address = Address(u64::MAX);
+
 impl<'p> Walker<'_, 'p> {
     #[inline(never)]
-    pub(super) fn take_atom_groups(&mut self, mut groups: &[AtomGroup], isa: Isa) {
-        if self.config.has_return_stack {
-            return self.take_groups_with_return_stack(groups, isa);
-        }
+    pub(super) fn take_atom_groups(&mut self, reader: &mut impl GroupReader) {
         with_newer_instructions(
             #[inline(always)]
             || {
-                loop {
-                    if self.state.lookahead.is_off() {
-                        groups = match isa {
-                            Isa::A64 => self.take_known_paths::<true>(groups),
-                            _ => self.take_known_paths::<false>(groups),
-                        };
-                    }
-                    let Some(group) = groups.split_off_first() else { return };
-                    self.take_group(group, isa);
+                while let Some(group) = match reader.isa() {
+                    Isa::A64 => self.take_known_paths::<true>(reader),
+                    _ => self.take_known_paths::<false>(reader),
+                } {
+                    self.take_group(&group, reader.isa());
                 }
             },
         );
@@ -38,63 +36,62 @@ impl<'p> Walker<'_, 'p> {
         group.push_into(self, isa);
     }
 
-    /// Takes atom groups for as long as their paths are remembered, and returns the rest.
+    /// Takes atom groups for as long as their paths are remembered, and returns the first other.
     #[inline(always)]
-    fn take_known_paths<'s, const IS_A64: bool>(&mut self, groups: &'s [AtomGroup]) -> &'s [AtomGroup] {
+    fn take_known_paths<const IS_A64: bool>(&mut self, reader: &mut impl GroupReader) -> Option<AtomGroup> {
         let (Position::At(mut place), Some(view), Some(table)) =
             (self.state.position, self.views.current(), &self.paths.plain)
         else {
-            return groups;
+            return reader.offer(|_| false);
         };
-        if IS_A64 != (place.isa == Isa::A64) {
-            return groups;
+        if IS_A64 != (place.isa == Isa::A64) || !self.state.lookahead.is_off() {
+            return reader.offer(|_| false);
         }
-        let (mut run, mut rest) = (KnownRun::starting_in(view.id), groups);
-        let packets = &mut self.output.packets;
-        while let [group, later @ ..] = rest
-            && KnownRun::has_room(packets)
-        {
-            let isa = if IS_A64 { Isa::A64 } else { place.isa };
-            let known = table.get(place.address, group.atoms).filter(|path| self.views.has(path.view, isa));
-            if group.end == AtomGroupEnd::Address {
-                let Some(path) = known.filter(|path| path.is_indirect()) else { break };
-                run.queue(packets, path.block_path(group.count));
-                run.confirmed = packets.len();
-                (place, rest) = (group.target(isa), later);
-                continue;
-            }
-            let time = match group.end {
-                AtomGroupEnd::Timestamp => match self.config.clock.time_within(group.value, self.views.interval) {
-                    None => break,
-                    time => time,
-                },
-                _ => None,
-            };
-            // A timestamp may come between an indirect branch and its target.
-            let mut stated = None;
-            match (known, later) {
-                (Some(path), _) if !path.is_indirect() => {
-                    run.queue(packets, path.block_path(group.count));
-                    place = Target { address: path.next_if_direct(), isa };
+        let (mut queued, packets) = (QueuedPaths::starting_in(view.id), &mut self.output.packets);
+        // A timestamp may come between an indirect branch and its target. This is then the block of the branch.
+        let mut branch = BlockId::FIRST;
+        let refused = reader.offer(
+            #[inline(always)]
+            |group| {
+                let isa = if IS_A64 { Isa::A64 } else { place.isa };
+                let known = table
+                    .get(place.address, group.atoms)
+                    .filter(|path| self.views.has(path.view, isa) && QueuedPaths::has_room(packets));
+                if group.end == AtomGroupEnd::Address {
+                    match known {
+                        Some(path) if path.is_indirect() => queued.push(packets, path.block_path(group.count)),
+                        _ if group.count == 0 && place.address == AWAITED => {}
+                        _ => return false,
+                    }
+                    (place, queued.confirmed) = (group.target(isa), packets.len());
+                    // If the next path is not remembered, its first block is the longest wait.
+                    view.table.prefetch_at(place.address.offset_from(view.start));
+                    return true;
                 }
-                (Some(path), [next, ..]) if next.is_bare_address() => {
-                    run.queue(packets, path.block_path(group.count));
-                    stated = Some(next.target(isa));
+                let time = match group.end {
+                    AtomGroupEnd::Timestamp => match self.config.clock.time_within(group.value, self.views.interval) {
+                        None => return false,
+                        time => time,
+                    },
+                    _ => None,
+                };
+                match known {
+                    Some(path) => {
+                        queued.push(packets, path.block_path(group.count));
+                        (place.address, branch) = (path.next().unwrap_or(AWAITED), path.last);
+                    }
+                    None if group.count == 0 => {}
+                    None => return false,
                 }
-                _ if group.count == 0 => {}
-                _ => break,
-            }
-            if let Some(time) = time {
-                self.state.advance_time(time, self.config.clock, packets);
-            }
-            rest = later;
-            if let Some(target) = stated {
-                run.confirmed = packets.len();
-                (place, rest) = (target, &later[1..]);
-            }
-        }
-        self.end_run(run, Position::At(place));
-        rest
+                if let Some(time) = time {
+                    self.state.advance_time(time, self.config.clock, packets);
+                }
+                true
+            },
+        );
+        let after_branch = Position::AfterIndirect { view: queued.view, block: branch };
+        self.catch_up(queued, if place.address == AWAITED { after_branch } else { Position::At(place) });
+        refused
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use super::paths::TntPath;
 use crate::decode::element::{Element, ElementSink, TipGroup};
-use crate::decode::follow::known_run::KnownRun;
+use crate::decode::follow::queued_paths::QueuedPaths;
 use crate::decode::follow::{Position, Walker};
 use crate::isa::{Isa, Target};
 use crate::platform::with_newer_instructions;
@@ -72,16 +72,16 @@ impl Walker<'_, '_> {
         else {
             return next;
         };
-        let (mut run, packets) = (KnownRun::starting_in(view.id), &mut self.output.packets);
+        let (mut queued, packets) = (QueuedPaths::starting_in(view.id), &mut self.output.packets);
         let mut returns = self.state.tnt.returns.open();
         let mut bits = groups[next].bits;
         while let Some(group) = groups.get(next)
             && let Some(known) = table.get(place, bits)
             && self.views.has(known.path.view, isa)
             && returns.depth() + usize::from(known.calls) >= usize::from(known.end.pops())
-            && KnownRun::has_room(packets)
+            && QueuedPaths::has_room(packets)
         {
-            run.queue(packets, known.path.block_path(known.atom_count));
+            queued.push(packets, known.path.block_path(known.atom_count));
 
             returns.push_first(known.calls, &known.returns);
             let popped = returns.pop_if(known.end.pops());
@@ -90,14 +90,14 @@ impl Walker<'_, '_> {
             place = select_unpredictable(known.end.pops(), popped, known.path.next_if_direct());
             place = select_unpredictable(uses_tip, group.target, place);
             bits.0 = select_unpredictable(uses_tip, following.bits.0, bits.0 >> known.bit_count);
-            run.confirmed = select_unpredictable(uses_tip, packets.len(), run.confirmed);
+            queued.confirmed = select_unpredictable(uses_tip, packets.len(), queued.confirmed);
             next += usize::from(uses_tip);
         }
         returns.close();
         if let Some(group) = groups.get_mut(next) {
             group.bits = bits;
         }
-        self.end_run(run, Position::At(Target { address: place, isa }));
+        self.catch_up(queued, Position::At(Target { address: place, isa }));
         next
     }
 }

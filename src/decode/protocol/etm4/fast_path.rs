@@ -8,10 +8,12 @@ use std::num::{NonZeroU8, NonZeroU64};
 use super::packet::{self, CodeAddress, FIRST_ATOM_HEADER};
 use super::parse::CompressionState;
 use crate::decode::element::{AtomGroup, AtomGroupEnd, AtomString, Atoms};
+use crate::decode::group_reader::GroupReader;
 use crate::decode::protocol::cursor::PacketCursor;
+use crate::isa::Isa;
 
-/// How many atom groups are read before they are handed on.
-pub const BATCH: usize = 128;
+/// How many bytes one reader looks at. That bounds how late a timestamp comes if not every one matters.
+const FURTHEST: usize = 4096;
 
 /// The most headers in one group: one for each atom, and one more.
 const HEADERS: usize = Atoms::MOST as usize + 1;
@@ -29,69 +31,114 @@ pub fn can_start(cursor: &PacketCursor) -> bool {
     })
 }
 
-/// Reads packets until one is of another kind or `groups` is full, and returns the part that it
-/// filled. `gathered` has the atoms that no group holds yet.
-#[inline(always)]
-pub fn read<'s, const IS_AARCH32: bool>(
-    cursor: &mut PacketCursor,
-    history: &mut CompressionState,
-    gathered: &mut Atoms,
-    every_timestamp: bool,
-    groups: &'s mut [AtomGroup; BATCH],
-) -> &'s [AtomGroup] {
-    let width = if IS_AARCH32 { 0xffff_ffff } else { u64::MAX };
-    let (mut string, mut count) = (AtomString::from(*gathered).0, u32::from(gathered.count));
-    let (mut rest, mut len, earlier_time) = (cursor.rest(), 0, history.time);
-    while len < BATCH - 1
-        && let Some(window) = rest.first_chunk::<WINDOW>()
-    {
-        let mut at = 0;
-        while let (increment, more) = ATOM_PACKETS[usize::from(window[at])]
-            && count + more <= u32::from(Atoms::MOST)
-        {
-            (string, count, at) = (string + (increment << count), count + more, (at + 1) % HEADERS);
-        }
-        let (header, payload) =
-            (window[at], window[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word)));
-        let mut push = |end, value| {
-            groups[len] = AtomGroup { atoms: AtomString(string), count: count as u8, end, value };
-            (string, count, len) = (AtomString::EMPTY.0, 0, len + 1);
-        };
-        if let Some(format) = address_format(header, payload) {
-            push(AtomGroupEnd::Address, format.apply(payload, &mut history.addresses, width));
-            at += usize::from(format.size.get());
-        } else if header >= FIRST_ATOM_HEADER {
-            let (left, left_count) = end_full_group(AtomString(string), header, &mut groups[len]);
-            (string, count, len) = (left.0, left_count, len + 1);
-        } else if header == TIMESTAMP_HEADER
-            && let Some((time, size)) = timestamp(payload, history.time)
-        {
-            (history.time, at) = (time, at + 1 + size);
-            if every_timestamp {
-                push(AtomGroupEnd::Timestamp, time);
-            }
-        } else {
-            rest = &rest[at..];
-            break;
-        }
-        rest = &rest[at..];
-    }
-    if !every_timestamp && history.time != earlier_time {
-        groups[len] = AtomGroup { end: AtomGroupEnd::Timestamp, value: history.time, ..AtomGroup::default() };
-        len += 1;
-    }
-    *cursor = PacketCursor::new(rest);
-    *gathered = AtomString(string).into();
-    &groups[..len]
+/// What the groups that were read end with, timestamps aside.
+#[derive(Clone, Copy)]
+pub enum LastRead {
+    Nothing,
+    Atoms,
+    Address,
 }
 
-/// Makes room for the packet with this header. Returns the atoms that are left, and their count.
-#[inline(never)]
-fn end_full_group(string: AtomString, header: u8, group: &mut AtomGroup) -> (AtomString, u32) {
-    let mut left = Atoms::from(string);
-    let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
-    *group = AtomGroup { atoms: full.into(), count: full.count, ..AtomGroup::default() };
-    (left.into(), left.count.into())
+/// Reads groups until a packet is of another kind, or it has gone [`FURTHEST`] bytes.
+pub struct FastReader<'b, const IS_AARCH32: bool> {
+    rest: &'b [u8],
+    /// How many bytes there are after `rest`.
+    beyond: usize,
+    addresses: AddressRing,
+    time: u64,
+    /// The atoms that no group holds yet, and their count.
+    open: (AtomString, u32),
+    /// If not, a timestamp ends no group.
+    every_timestamp: bool,
+    last_read: LastRead,
+}
+
+impl<'b, const IS_AARCH32: bool> FastReader<'b, IS_AARCH32> {
+    #[inline]
+    pub fn new(cursor: &PacketCursor<'b>, history: &CompressionState, gathered: Atoms, every_timestamp: bool) -> Self {
+        let (rest, beyond) = cursor.rest().split_at(cursor.left().min(FURTHEST));
+        Self {
+            rest,
+            beyond: beyond.len(),
+            addresses: AddressRing::of(history.addresses),
+            time: history.time,
+            open: (gathered.into(), gathered.count.into()),
+            every_timestamp,
+            last_read: LastRead::Nothing,
+        }
+    }
+
+    /// Brings what it was made from up to where it has stopped.
+    #[inline]
+    pub fn finish(self, cursor: &mut PacketCursor, history: &mut CompressionState, gathered: &mut Atoms) -> LastRead {
+        *cursor = PacketCursor::new(&cursor.rest()[cursor.left() - self.beyond - self.rest.len()..]);
+        history.addresses = [0, 1, 2].map(|age| CodeAddress(self.addresses.get(age)));
+        history.time = self.time;
+        *gathered = self.open.0.into();
+        if gathered.count > 0 { LastRead::Atoms } else { self.last_read }
+    }
+}
+
+impl<const IS_AARCH32: bool> GroupReader for FastReader<'_, IS_AARCH32> {
+    #[inline(always)]
+    fn isa(&self) -> Isa {
+        if IS_AARCH32 { Isa::A32 } else { Isa::A64 }
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, mut take: impl FnMut(AtomGroup) -> bool) -> Option<AtomGroup> {
+        let width = if IS_AARCH32 { 0xffff_ffff } else { u64::MAX };
+        let (mut rest, (AtomString(mut string), mut count)) = (self.rest, self.open);
+        let refused = loop {
+            let Some(window) = rest.first_chunk::<WINDOW>() else { break None };
+            let mut at = 0;
+            while let (increment, more) = ATOM_PACKETS[usize::from(window[at])]
+                && count + more <= u32::from(Atoms::MOST)
+            {
+                (string, count, at) = (string + (increment << count), count + more, (at + 1) % HEADERS);
+            }
+            let (header, payload) =
+                (window[at], window[at + 1..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word)));
+            let mut close = |end, value| {
+                let group = AtomGroup { atoms: AtomString(string), count: count as u8, end, value };
+                (string, count) = (AtomString::EMPTY.0, 0);
+                group
+            };
+            // Each kind of group has its own call of `take`, which then need not look at the kind again.
+            if let Some(format) = address_format(header, payload) {
+                let group = close(AtomGroupEnd::Address, format.apply(payload, &mut self.addresses, width));
+                (rest, self.last_read) = (&rest[at + usize::from(format.size.get())..], LastRead::Address);
+                if !take(group) {
+                    break Some(group);
+                }
+            } else if header >= FIRST_ATOM_HEADER {
+                let mut left = Atoms::from(AtomString(string));
+                let full = left.make_room(ATOM_PACKETS[usize::from(header)].1 as u8);
+                let group = AtomGroup { atoms: full.into(), count: full.count, ..AtomGroup::default() };
+                (string, count) = (AtomString::from(left).0, left.count.into());
+                (rest, self.last_read) = (&rest[at..], LastRead::Atoms);
+                if !take(group) {
+                    break Some(group);
+                }
+            } else if header == TIMESTAMP_HEADER
+                && let Some((time, size)) = timestamp(payload, self.time)
+            {
+                (self.time, rest) = (time, &rest[at + 1 + size..]);
+                if self.every_timestamp {
+                    let group = close(AtomGroupEnd::Timestamp, time);
+                    self.last_read = if group.count > 0 { LastRead::Atoms } else { self.last_read };
+                    if !take(group) {
+                        break Some(group);
+                    }
+                }
+            } else {
+                rest = &rest[at..];
+                break None;
+            }
+        };
+        (self.rest, self.open) = (rest, (AtomString(string), count));
+        refused
+    }
 }
 
 /// For each header, what its atoms add to an empty string, and their count. Another kind of
@@ -167,14 +214,37 @@ fn address_format(header: u8, payload: u64) -> Option<&'static AddressFormat> {
     FORMATS.get(usize::from(header.wrapping_sub(0x90)) * 2 + (payload >> 7 & 1) as usize)?.as_ref()
 }
 
-impl AddressFormat {
-    /// `history` has the newest address first, and takes the new one. `width` has a bit for each
-    /// of an address's.
+/// The latest addresses. Moving them along for each new one would stall the processor on its own stores.
+struct AddressRing {
+    slots: [u64; 4],
+    newest: usize,
+}
+
+impl AddressRing {
     #[inline(always)]
-    fn apply(&self, payload: u64, history: &mut [CodeAddress; 3], width: u64) -> u64 {
+    fn of([newest, older, oldest]: [CodeAddress; 3]) -> Self {
+        Self { slots: [newest.0, older.0, oldest.0, 0], newest: 0 }
+    }
+
+    #[inline(always)]
+    fn get(&self, age: usize) -> u64 {
+        self.slots[self.newest.wrapping_add(age) % self.slots.len()]
+    }
+
+    #[inline(always)]
+    fn push(&mut self, address: u64) {
+        self.newest = self.newest.wrapping_sub(1);
+        self.slots[self.newest % self.slots.len()] = address;
+    }
+}
+
+impl AddressFormat {
+    /// `history` takes the new address. `width` has a bit for each of an address's.
+    #[inline(always)]
+    fn apply(&self, payload: u64, history: &mut AddressRing, width: u64) -> u64 {
         let given = (payload & self.masks[0]) << 2 | (payload & self.masks[1]) << 1 | payload & self.masks[2];
-        let address = history[self.earlier as usize].0 & self.kept & (width | self.wide) | given;
-        *history = [CodeAddress(address), history[0], history[1]];
+        let address = history.get(self.earlier as usize) & self.kept & (width | self.wide) | given;
+        history.push(address);
         address & width
     }
 }

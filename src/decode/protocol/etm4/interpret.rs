@@ -2,16 +2,13 @@
 
 use std::mem;
 
-use super::fast_path;
+use super::fast_path::{self, FastReader, LastRead};
 use super::packet::{CodeAddress, Etm4Context, Etm4Packet, Etm4TraceInfo, ExceptionAddress, ExecutionState};
 use super::speculation::{Speculation, SpeculativeElement};
 use super::{Etm4Config, Etm4Parser};
-use crate::decode::element::{
-    AtomGroup, AtomGroupEnd, Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException,
-};
+use crate::decode::element::{Atoms, Element, ElementSink, ExceptionClass, ExceptionPlace, Gap, TracedException};
 use crate::decode::protocol::cursor::{PacketCursor, Stop};
 use crate::decode::protocol::engine;
-use crate::platform::with_newer_instructions;
 
 /// The return address of an M-profile exception that is chained to the tail of another.
 const TAIL_CHAIN: u64 = 0xffff_fffe;
@@ -69,34 +66,13 @@ impl engine::Interpreter for Etm4Interpreter {
 
     fn fast_path(&mut self, parser: &mut Etm4Parser, cursor: &mut PacketCursor, sink: &mut impl ElementSink) {
         let (Expecting::Anything, Some(state), None) = (self.expecting, self.state, &self.speculation) else { return };
-        if !fast_path::can_start(cursor) {
-            return;
-        }
-        let isa = CodeAddress::default().target(state).isa;
-        let mut groups = [AtomGroup::default(); fast_path::BATCH];
-        loop {
-            let (before, history) = (cursor.left(), &mut parser.history);
-            let every_timestamp = sink.needs_every_timestamp();
-            let (gathered, groups) = (&mut self.gathered, &mut groups);
-            let batch = with_newer_instructions(
-                #[inline(always)]
-                || match state {
-                    ExecutionState::AArch32 => {
-                        fast_path::read::<true>(cursor, history, gathered, every_timestamp, groups)
-                    }
-                    ExecutionState::AArch64 => {
-                        fast_path::read::<false>(cursor, history, gathered, every_timestamp, groups)
-                    }
-                },
-            );
-            let last_address = batch.iter().rposition(|group| group.end == AtomGroupEnd::Address);
-            self.unused_address = last_address.map(|_| history.addresses[0]).or(self.unused_address);
-            let since = &batch[last_address.map_or(0, |at| at + 1)..];
-            if self.gathered.count > 0 || since.iter().any(|group| group.count > 0) {
-                self.unused_address = None;
+        while fast_path::can_start(cursor) {
+            let before = cursor.left();
+            match state {
+                ExecutionState::AArch32 => self.read_groups::<true>(parser, cursor, sink),
+                ExecutionState::AArch64 => self.read_groups::<false>(parser, cursor, sink),
             }
-            sink.push_atom_groups(batch, isa);
-            if cursor.left() == before || !fast_path::can_start(cursor) {
+            if cursor.left() == before {
                 return;
             }
         }
@@ -135,6 +111,25 @@ impl Etm4Interpreter {
             unused_address: None,
             gathered: Atoms::default(),
             speculation: (depth > 0).then(|| Speculation::new(depth)),
+        }
+    }
+
+    fn read_groups<const IS_AARCH32: bool>(
+        &mut self,
+        Etm4Parser { history, .. }: &mut Etm4Parser,
+        cursor: &mut PacketCursor,
+        sink: &mut impl ElementSink,
+    ) {
+        let (every_timestamp, earlier_time) = (sink.needs_every_timestamp(), history.time);
+        let mut reader = FastReader::<IS_AARCH32>::new(cursor, history, self.gathered, every_timestamp);
+        sink.read_atom_groups(&mut reader);
+        match reader.finish(cursor, history, &mut self.gathered) {
+            LastRead::Nothing => {}
+            LastRead::Atoms => self.unused_address = None,
+            LastRead::Address => self.unused_address = Some(history.addresses[0]),
+        }
+        if !every_timestamp && history.time != earlier_time {
+            sink.push(Element::Timestamp(history.time));
         }
     }
 

@@ -5,7 +5,7 @@ use crate::code::ViewId;
 use crate::queue::{BlockPath, Packet, fetch_ahead};
 
 /// The remembered paths that one loop has queued.
-pub(super) struct KnownRun {
+pub(super) struct QueuedPaths {
     /// The view of the last path.
     pub view: ViewId,
     instructions: u64,
@@ -14,7 +14,7 @@ pub(super) struct KnownRun {
     pub confirmed: usize,
 }
 
-impl KnownRun {
+impl QueuedPaths {
     #[inline(always)]
     pub fn starting_in(view: ViewId) -> Self {
         Self { view, instructions: 0, atoms: 0, confirmed: 0 }
@@ -27,7 +27,7 @@ impl KnownRun {
     }
 
     #[inline(always)]
-    pub fn queue(&mut self, packets: &mut Vec<Packet>, path: BlockPath) {
+    pub fn push(&mut self, packets: &mut Vec<Packet>, path: BlockPath) {
         packets.push(Packet::Path(path));
         fetch_ahead(packets, packets.len());
         self.view = path.view;
@@ -37,15 +37,15 @@ impl KnownRun {
 }
 
 impl Walker<'_, '_> {
-    /// Brings the follower to where a run has left off.
+    /// Brings the follower to where a loop has left off.
     #[inline(always)]
-    pub(super) fn end_run(&mut self, run: KnownRun, position: Position) {
-        if run.confirmed > 0 {
-            self.state.stretch.restart(run.confirmed);
+    pub(super) fn catch_up(&mut self, queued: QueuedPaths, position: Position) {
+        if queued.confirmed > 0 {
+            self.state.stretch.restart(queued.confirmed);
         }
-        self.output.totals.instructions += run.instructions;
-        self.output.totals.atoms += run.atoms;
+        self.output.totals.instructions += queued.instructions;
+        self.output.totals.atoms += queued.atoms;
         self.state.position = position;
-        self.views.move_to(self.config.program, run.view);
+        self.views.move_to(self.config.program, queued.view);
     }
 }
