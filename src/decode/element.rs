@@ -31,8 +31,8 @@ pub trait ElementSink {
         groups.iter().for_each(|group| self.push(Element::Tnt(group.in_isa(isa))));
     }
 
-    /// Whether every timestamp matters. If not, one may be left out when only atom groups lie between it and the next,
-    /// and one of Intel PT may come before the TNT bits that precede it.
+    /// Whether every timestamp matters. If not, those among a series of atoms and addresses may be moved within that
+    /// series, and all but the last may be left out.
     fn needs_every_timestamp(&self) -> bool {
         true
     }

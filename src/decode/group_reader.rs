@@ -9,8 +9,14 @@ pub trait GroupReader {
     /// A64, or A32 for both sets of AArch32.
     fn isa(&self) -> Isa;
 
-    /// Gives groups to `take` until that refuses one, and returns that one. It returns `None` at its end.
+    /// Gives groups to `take` for as long as that returns true. It returns the group that it stopped after, which it does
+    /// not give again, or `None` at its end.
     fn offer(&mut self, take: impl FnMut(AtomGroup) -> bool) -> Option<AtomGroup>;
+
+    #[inline(never)]
+    fn next_group(&mut self) -> Option<AtomGroup> {
+        self.offer(|_| false)
+    }
 
     /// Gives all its groups to a sink that needs to see several at once.
     fn push_in_batches(&mut self, sink: &mut impl ElementSink) {

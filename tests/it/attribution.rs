@@ -3,6 +3,7 @@
 use crate::cast::{
     APP, KERNEL, LIBRARY, assert_same_lines, going_to, ips, kernel, kernel_time, runs, spinner, two_cpus, with_kernel,
 };
+use crate::support::choices::Choices;
 use crate::support::opcodes::Operation;
 use crate::support::path::Isa;
 use crate::support::program::Program;
@@ -168,6 +169,39 @@ fn switch_records_give_the_thread_when_the_trace_does_not() {
     spin(story.switch(0, 1, 2), 0, 2, &two, "two");
     spin(story.switch(0, 2, 1), 0, 1, &one, "one");
     assert_eq!(runs(&story.script("--itrace=i1i -F tid,ip,sym"), 1), ["6 1 one", "10 2 two", "6 1 one"]);
+}
+
+/// A packet that means nothing, but ends a series that is read in bulk. The next series then starts with the time known.
+const EVENT: &[u8] = &[0x71];
+
+/// The instructions of each row of a report.
+fn reported(story: &mut Story, key: &str) -> Vec<String> {
+    let rows = story.record().run(&format!("report --symfs sysroot -k sysroot/vmlinux --json --sort {key}")).clean();
+    rows.objects().iter().map(|row| format!("{} {}", row["instructions"], row[key])).collect()
+}
+
+#[test]
+fn counts_go_to_the_next_thread_from_the_first_timestamp_after_a_switch_in_the_kernel() {
+    let (kernel, unit) = (spinner(KERNEL, "_text", 2), Unit { thread_in: ThreadIn::Nowhere, ..kernel_time() });
+    for choices in (0..30).map(Choices::seeded) {
+        let mut story = Story::new(Setup { unit, traces_kernel: true, choices, ..Setup::default() });
+        story.boot(&kernel).exec(1, "one").exec(2, "two").switch(0, 0, 1);
+        story.cpu(0).level(1).run(&kernel.start("_text").blocks(100)).timestamp().raw(EVENT);
+        story.switch(0, 1, 2).cpu(0).timestamp().run(&kernel.start("_text").blocks(2000));
+        assert_eq!(reported(&mut story, "tid"), ["4000 2", "200 1"]);
+    }
+}
+
+#[test]
+fn counts_go_to_new_code_from_the_first_timestamp_after_another_thread_has_mapped_it() {
+    let (old, new) = (spinner(LIBRARY, "old", 3), spinner(LIBRARY, "new", 5));
+    for choices in (0..30).map(Choices::seeded) {
+        let mut story = Story::new(Setup { unit: kernel_time(), choices, ..Setup::default() });
+        story.boot(&kernel()).launch(1, "app", &old);
+        story.cpu(0).thread(1).run(&old.start("old").blocks(100)).timestamp().raw(EVENT);
+        story.load(1, "/lib/new.so", &new).cpu(0).timestamp().run(&new.start("new").blocks(2000));
+        assert_eq!(reported(&mut story, "sym"), [r#"10000 "new""#, r#"300 "old""#]);
+    }
 }
 
 /// `perf record --per-thread` of thread 7, with no thread IDs in the trace.

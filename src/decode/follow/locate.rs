@@ -146,6 +146,18 @@ impl<'p> Walker<'_, 'p> {
         self.forget_stale_views();
     }
 
+    /// Whether, in the rest of the fragment, nothing but a timestamp may show that the thread or the code has changed.
+    pub(super) fn may_change_with_time(&self) -> bool {
+        let (FollowerConfig { program, protocol, clock, cpu, .. }, pe_context) = (self.config, &self.state.pe_context);
+        let rest = Interval { first: pe_context.time, last: self.config.end() };
+        let may_switch_unseen = pe_context.tid.is_none() && pe_context.level > Some(ExceptionLevel::El0);
+        clock.dates_records()
+            && (protocol.traces_thread_switches()
+                || program.has_pokes()
+                || program.history.has_changes(rest)
+                || may_switch_unseen && program.history.switched_in(*cpu, rest).next().is_some())
+    }
+
     /// Forgets the thread and the views if the time has left the interval in which they hold.
     #[inline]
     fn forget_stale_views(&mut self) {

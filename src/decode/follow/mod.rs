@@ -201,10 +201,7 @@ impl ElementSink for Walker<'_, '_> {
     }
 
     fn needs_every_timestamp(&self) -> bool {
-        self.config.timing == Timing::Exact
-            || !self.state.lookahead.is_off()
-            || self.config.protocol.traces_thread_switches()
-            || self.config.program.has_pokes()
+        self.config.timing == Timing::Exact || !self.state.lookahead.is_off() || self.may_change_with_time()
     }
 }
 

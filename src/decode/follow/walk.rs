@@ -42,10 +42,10 @@ impl<'p> Walker<'_, 'p> {
         let (Position::At(mut place), Some(view), Some(table)) =
             (self.state.position, self.views.current(), &self.paths.plain)
         else {
-            return reader.offer(|_| false);
+            return reader.next_group();
         };
         if IS_A64 != (place.isa == Isa::A64) || !self.state.lookahead.is_off() {
-            return reader.offer(|_| false);
+            return reader.next_group();
         }
         let (mut queued, packets) = (QueuedPaths::starting_in(view.id), &mut self.output.packets);
         // A timestamp may come between an indirect branch and its target. This is then the block of the branch.
@@ -64,7 +64,7 @@ impl<'p> Walker<'_, 'p> {
                         _ => return false,
                     }
                     (place, queued.confirmed) = (group.target(isa), packets.len());
-                    // If the next path is not remembered, its first block is the longest wait.
+                    // A path that is not remembered waits longest for its first block, which is mostly in this view.
                     view.table.prefetch_at(place.address.offset_from(view.start));
                     return true;
                 }

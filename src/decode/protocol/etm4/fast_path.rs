@@ -13,7 +13,7 @@ use crate::decode::protocol::cursor::PacketCursor;
 use crate::isa::Isa;
 
 /// How many bytes one reader looks at. That bounds how late a timestamp comes if not every one matters.
-const FURTHEST: usize = 4096;
+const FURTHEST: usize = 1024;
 
 /// The most headers in one group: one for each atom, and one more.
 const HEADERS: usize = Atoms::MOST as usize + 1;

@@ -27,6 +27,18 @@ fn noise() -> impl Strategy<Value = Vec<u8>> {
     vec(piece, 0..80).prop_map(|pieces| pieces.concat())
 }
 
+/// Thousands of bytes of only the packets that ETMv4's fast path reads, and then a change to AArch32.
+fn long_run() -> impl Strategy<Value = Vec<u8>> {
+    let packet = prop_oneof![
+        6 => vec(0xc0..=0xff_u8, 1..4),
+        3 => (0..0x80_u8).prop_map(|low| vec![0x95, low]),
+        1 => (0x90..=0x92_u8).prop_map(|header| vec![header]),
+        1 => (0..0x80_u8).prop_map(|low| vec![0x02, low]),
+    ];
+    let (start, end) = (hex(&[LONG_SYNC, ETM4_START].join(" ")), [&[0x81, 0x20][..], &[0xf7; 50]].concat());
+    vec(packet, 500..700).prop_map(move |packets| [&start[..], &packets.concat(), &end].concat())
+}
+
 fn sliced<'a>(mut bytes: &'a [u8], sizes: &'a [usize]) -> impl Iterator<Item = &'a [u8]> {
     let mut sizes = sizes.iter().cycle();
     std::iter::from_fn(move || bytes.split_off(..bytes.len().min(*sizes.next()?)).filter(|slice| !slice.is_empty()))
@@ -58,6 +70,12 @@ proptest! {
         let whole = decode(&protocol, [&bytes[..]]);
         prop_assert_eq!(&decode(&protocol, sliced(&bytes, &sizes)), &whole);
         prop_assert_eq!(&decode(&protocol, bytes.chunks(1)), &whole);
+    }
+
+    #[test]
+    fn a_long_run_is_read_in_bulk_as_it_is_packet_by_packet(bytes in long_run()) {
+        let protocol = Protocol::Etm4(etm4_registers());
+        prop_assert_eq!(decode(&protocol, [&bytes[..]]), decode(&protocol, bytes.chunks(1)));
     }
 
     #[test]
