@@ -150,14 +150,15 @@ impl<'job, T> JobWindow<'job, T> {
         Self { under_way: VecDeque::new(), size }
     }
 
-    pub fn widen(&mut self, more: usize) {
-        self.size += more;
+    /// Adds the jobs that `start` starts, until it has so many `more` than its size.
+    pub fn overfill(&mut self, more: usize, start: impl FnMut() -> Option<Pending<'job, T>>) {
+        let room = (self.size + more).saturating_sub(self.under_way.len());
+        self.under_way.extend(iter::from_fn(start).take(room));
     }
 
     /// Fills the window with the jobs that `start` starts, and waits for the oldest. `None` once all are done.
     pub fn next(&mut self, start: impl FnMut() -> Option<Pending<'job, T>>) -> Option<T> {
-        let room = self.size - self.under_way.len();
-        self.under_way.extend(iter::from_fn(start).take(room));
+        self.overfill(0, start);
         self.under_way.pop_front().map(Pending::wait)
     }
 }

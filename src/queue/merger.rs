@@ -66,6 +66,11 @@ pub trait ChunkSource<P = Packet> {
 
     /// The group's next chunks, or `None` at its end.
     fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet<P>>>;
+
+    /// Whether the group is known to have chunks that can be pulled without a wait.
+    fn is_ready(&self, _group: usize) -> bool {
+        false
+    }
 }
 
 /// The chunks that were decoded from one slice of a fragment.
@@ -198,6 +203,10 @@ impl<P: Timed, S: ChunkSource<P>> Merger<S, P> {
         let shared = groups.iter().filter(|group| group.queues > 1).count() as u64;
         let lookahead = (TOTAL_LOOKAHEAD / shared.max(1)).clamp(LEAST_LOOKAHEAD, LOOKAHEAD);
         Self { source, order, lookahead, groups, queues: Vec::new(), waiting: BinaryHeap::new(), needs_refill }
+    }
+
+    pub fn source_mut(&mut self) -> &mut S {
+        &mut self.source
     }
 
     pub fn into_source(self) -> S {

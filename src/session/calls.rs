@@ -16,7 +16,7 @@ use crate::workers::{Pending, Priority, Workers};
 /// How many pieces a timeline takes before its entries are looked at, so that those are still in the cache.
 const PIECES_AT_A_TIME: usize = 512;
 /// The merger may ask for megabytes of trace at once. The workers prepare so many more jobs while the timeline is busy.
-const JOBS_AHEAD: usize = 8;
+const JOBS_AHEAD: usize = 16;
 /// How many entries are worth a job.
 const LEAST_ENTRIES: usize = 1 << 11;
 /// With so many entries ready, the timeline waits for the job that is under way.
@@ -157,12 +157,12 @@ impl Session {
         between: &mut dyn FnMut(&mut Timeline<'s>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (program, symbolizer) = (self.program(), Symbolizer::new(self.program(), PlaceDetail::Function));
-        let runs = CondensedChunks::new(workers, chunks, || RunCutter::new(program, symbolizer.fork()))
-            .further_ahead(JOBS_AHEAD);
+        let runs = CondensedChunks::new(workers, chunks, || RunCutter::new(program, symbolizer.fork()));
         let mut merger = Merger::new(runs, self.order);
         let (mut replay, mut foreseen) = (StackReplay::new(program), WithForesight::new(foresight, timeline));
         iter::from_fn(|| {
             merger.next_slice(|slice| take_runs(program, slice, &mut replay, &mut foreseen))?;
+            merger.source_mut().work_ahead(JOBS_AHEAD);
             Some(between(foreseen.observer))
         })
         .collect()

@@ -42,6 +42,10 @@ impl ChunkSource for &mut DecodedChunks<'_, '_> {
         self.scheduler.sink_groups()
     }
 
+    fn is_ready(&self, group: usize) -> bool {
+        self.scheduler.is_ready(group)
+    }
+
     fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet>> {
         if let Some(progress) = &mut self.progress {
             progress(self.scheduler.bytes_done());

@@ -104,6 +104,10 @@ impl ChunkSource for Scheduler<'_, '_> {
         self.groups.iter().map(|group| group.units).collect()
     }
 
+    fn is_ready(&self, group: usize) -> bool {
+        self.groups[group].under_way.front().is_some_and(Pending::is_ready)
+    }
+
     fn pull(&mut self, group: usize) -> Option<Vec<ChunkSet>> {
         let job = self.groups[group].under_way.pop_front()?;
         self.start_jobs(group);
