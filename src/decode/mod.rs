@@ -4,8 +4,8 @@
 mod ambiguous_threads;
 pub mod element;
 mod follow;
-#[cfg(feature = "files")]
 mod group_reader;
+#[cfg(feature = "files")]
 mod input;
 #[cfg(feature = "files")]
 pub mod listing;
