@@ -37,6 +37,21 @@ fn a_null_dereference_is_shown_with_its_instruction_its_line_and_its_stack() {
 }
 
 #[test]
+fn what_happens_outside_the_filter_is_not_put_at_the_end_of_what_passes() {
+    for (fixture, filter) in
+        [("sort", "-S fill"), ("sort", "--time 0%-50%"), ("calculator-x86", "-S add"), ("crash", "-S main")]
+    {
+        let (recorded, command) = (Recorded::fixture(fixture), format!("postmortem --symfs sysroot {filter}"));
+        let ending = recorded.run(&format!("{command} --json")).exits(0).objects().remove(0);
+        assert_eq!((ending.get("fault"), ending["end"].get("exception")), (None, None), "{filter}");
+        assert!(recorded.run(&command).stdout.contains("The last instruction that passes the filter is at"));
+    }
+    let inside =
+        Recorded::fixture("crash").run("postmortem --symfs sysroot -S count_request --json").objects().remove(0);
+    assert_eq!(stack(&inside["fault"])[..2], ["count_request", "handle_request"]);
+}
+
+#[test]
 fn a_bad_target_is_shown_with_the_branch_that_led_to_it() {
     let app = Program::at(APP).function("main").call("dispatch").function("dispatch");
     let app = app.branch(Operation::IndirectCall, "leaf").function("leaf").ret();

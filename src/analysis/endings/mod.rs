@@ -138,14 +138,18 @@ impl<'p> Endings<'p> {
         if self.is_by_core() { ThreadKey::Unknown(self.context.cpu) } else { self.context.thread_key() }
     }
 
-    /// Brings the current thread up to date, before it runs again.
-    fn start_running(&mut self) -> usize {
-        // An earlier thread with the same ID keeps its ending if that is a fault.
+    /// The place of the current thread. An earlier thread with the same ID keeps its own if that has a fault.
+    fn own_thread(&self) -> Option<usize> {
         let is_of_another = |&place: &usize| {
             let old = &self.threads[place];
             !self.is_by_core() && old.fault.is_some() && old.context.thread.process != self.context.thread.process
         };
-        let place = self.thread.filter(|place| !is_of_another(place)).unwrap_or_else(|| self.add_thread());
+        self.thread.filter(|place| !is_of_another(place))
+    }
+
+    /// Brings the current thread up to date, before it runs again.
+    fn start_running(&mut self) -> usize {
+        let place = self.own_thread().unwrap_or_else(|| self.add_thread());
         let (stack, last_runner) = &mut self.stacks[self.stack.index()];
         if let Some(other) = last_runner.replace(place).filter(|&other| other != place)
             && self.threads[other].stack == self.stack
@@ -159,10 +163,7 @@ impl<'p> Endings<'p> {
         thread.left_callers = None;
         thread.timestamp = self.timestamps[self.queue];
         thread.recent.go_on();
-        thread.fault.take_if(|fault| fault.is_over(level, depth));
-        if let Some(fault) = &mut thread.fault {
-            fault.has_handler = true;
-        }
+        thread.go_on_at(level, depth);
         self.is_running = true;
         place
     }
@@ -210,6 +211,16 @@ impl<'p> Endings<'p> {
     }
 }
 
+impl ThreadState<'_> {
+    /// What runs after a fault either is back from it, or is its handler.
+    fn go_on_at(&mut self, level: ExceptionLevel, depth: usize) {
+        self.fault.take_if(|fault| fault.is_over(level, depth));
+        if let Some(fault) = &mut self.fault {
+            fault.has_handler = true;
+        }
+    }
+}
+
 impl OpenFault<'_> {
     fn is_over(&self, level: ExceptionLevel, depth: usize) -> bool {
         level < self.parts.level || level == self.parts.level && depth <= self.depth && !self.is_depth_lost
@@ -218,6 +229,7 @@ impl OpenFault<'_> {
 
 impl<'p> FlowObserver<'p> for Endings<'p> {
     const WATCHES_JUMPS: bool = true;
+    const WATCHES_ALL_FRAMES: bool = true;
 
     fn chunk(&mut self, chunk: &Chunk) {
         self.queue = chunk.queue.index();
@@ -239,6 +251,14 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
         self.threads[place].recent.run(range);
     }
 
+    fn filtered_range(&mut self, _: &Range<'p>) {
+        self.is_running = false;
+        let Some(place) = self.own_thread() else { return };
+        let thread = &mut self.threads[place];
+        thread.recent.leave_filter();
+        thread.go_on_at(self.context.level, self.stacks[self.stack.index()].0.depth());
+    }
+
     fn event(&mut self, packet: &Packet) {
         self.is_running = false;
         if let Packet::Timestamp(timestamp) = *packet {
@@ -247,7 +267,7 @@ impl<'p> FlowObserver<'p> for Endings<'p> {
         let Some(place) = self.thread else { return };
         let thread = &mut self.threads[place];
         match *packet {
-            Packet::Exception(exception) => self.take_exception(place, exception),
+            Packet::Exception(exception) if !thread.recent.has_left_filter => self.take_exception(place, exception),
             Packet::ExceptionReturn => _ = thread.fault.take_if(|fault| fault.is_depth_lost),
             Packet::Pause => thread.recent.has_paused = true,
             Packet::Loss(loss) if thread.context.cpu == self.context.cpu => {

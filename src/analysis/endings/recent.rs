@@ -31,20 +31,36 @@ pub struct RecentExecution<'p> {
     pub loss: Option<Loss>,
     /// Whether trace has paused since the last exception.
     pub has_paused: bool,
+    /// Whether the thread has since run what the filter leaves out.
+    pub has_left_filter: bool,
 }
 
 impl<'p> RecentExecution<'p> {
     pub fn new(count: usize) -> Self {
-        Self { count, ranges: VecDeque::new(), calls: VecDeque::new(), exception: None, loss: None, has_paused: false }
+        Self {
+            count,
+            ranges: VecDeque::new(),
+            calls: VecDeque::new(),
+            exception: None,
+            loss: None,
+            has_paused: false,
+            has_left_filter: false,
+        }
     }
 
     pub fn last_range(&self) -> Option<&Range<'p>> {
         self.ranges.back()
     }
 
+    pub fn leave_filter(&mut self) {
+        self.exception = None;
+        self.has_left_filter = true;
+    }
+
     /// Makes ready for a further range.
     pub fn go_on(&mut self) {
         self.exception = None;
+        self.has_left_filter = false;
         if self.loss.take().is_some() {
             self.ranges.clear();
             self.calls.clear();

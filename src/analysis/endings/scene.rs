@@ -41,6 +41,8 @@ pub struct Scene<'p> {
     pub exception: Option<TakenException<'p>>,
     pub fault_site: Option<FaultSite<'p>>,
     pub loss: Option<Loss>,
+    /// Whether the thread went on, with what the filter leaves out.
+    pub has_left_filter: bool,
     /// Innermost first.
     pub stack: Vec<StackEntry<'p>>,
     /// These three are oldest first. A line comes with its first instruction.
@@ -147,7 +149,8 @@ impl<'p> SceneParts<'p> {
             branch: range.ends_in_taken_branch().then(|| range.ending().kind),
             exception: recent.exception,
             fault_site,
-            loss: recent.loss,
+            loss: recent.loss.filter(|_| !recent.has_left_filter),
+            has_left_filter: recent.has_left_filter,
             stack,
             lines: last_lines(locations, count),
             instructions,

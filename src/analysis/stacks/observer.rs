@@ -35,6 +35,9 @@ pub trait FlowObserver<'p> {
     /// Whether to call [`Self::tail_call`], which costs a look at every jump.
     const WATCHES_JUMPS: bool = false;
 
+    /// Whether it is also told of the frames under which nothing passes the filter.
+    const WATCHES_ALL_FRAMES: bool = false;
+
     /// Says which chunk, and so which queue, the next packets are from. It may repeat what it said last.
     fn chunk(&mut self, _chunk: &Chunk) {}
 

@@ -109,6 +109,7 @@ impl PostmortemWriter<'_> {
             }
             (Some(exception), Some(site)) => format!("{exception} at {}", self.described(site.location)),
             (Some(exception), None) => format!("{exception} after {last}"),
+            (None, _) if scene.has_left_filter => format!("The last instruction that passes the filter is at {last}"),
             (None, _) if scene.loss.is_some() => format!("The last known instruction is at {last}"),
             (None, _) => format!("Trace ends at {last}"),
         };

@@ -49,6 +49,13 @@ impl<'a, 's, O: FlowObserver<'s>> FilteredFlow<'a, 's, O> {
         Some(self.observer)
     }
 
+    fn hold(&mut self, stack: StackId, frame: UntoldFrame<'s>) {
+        stack.entry(&mut self.untold).push(frame);
+        if O::WATCHES_ALL_FRAMES {
+            self.tell_frames(stack);
+        }
+    }
+
     fn tell_frames(&mut self, stack: StackId) {
         for UntoldFrame { frame, is_unseen } in stack.entry(&mut self.untold).drain(..) {
             if is_unseen { self.observer.push_unseen(stack, &frame) } else { self.observer.push(stack, &frame) }
@@ -126,11 +133,11 @@ impl<'s, O: FlowObserver<'s>> FlowObserver<'s> for FilteredFlow<'_, 's, O> {
     }
 
     fn push(&mut self, stack: StackId, frame: &Frame<'s>) {
-        stack.entry(&mut self.untold).push(UntoldFrame { frame: *frame, is_unseen: false });
+        self.hold(stack, UntoldFrame { frame: *frame, is_unseen: false });
     }
 
     fn push_unseen(&mut self, stack: StackId, frame: &Frame<'s>) {
-        stack.entry(&mut self.untold).push(UntoldFrame { frame: *frame, is_unseen: true });
+        self.hold(stack, UntoldFrame { frame: *frame, is_unseen: true });
     }
 
     fn pop(&mut self, stack: StackId) {
