@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::filters::FilterArgs;
 use super::input::{RunArgs, shown};
-use super::outcome::{Usage, announce, note, require_trace};
+use super::outcome::{Usage, announce, judge_losses, note, require_trace};
 use super::search::SearchArgs;
 use super::values::percent;
 use crate::analysis::diff::{CountDiff, FunctionProfile, GrowthLimit};
@@ -65,6 +65,13 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
     if args.first_divergence { args.compare_paths(search) } else { args.compare_counts(search) }
 }
 
+/// What came of one recording's decode, besides what is compared.
+struct Findings {
+    unmatched_filters: Vec<&'static str>,
+    /// An error if its losses fail the comparison.
+    verdict: Result<()>,
+}
+
 /// Prints the output. A reader that has closed the pipe must not turn a failed check into a success.
 fn print_before_verdict(text: &OutBuf, verdict: Result<()>) -> Result<()> {
     let printed = Destination::print(text);
@@ -88,42 +95,44 @@ impl Args {
         Ok(session.with_context(|| shown(path).to_string())?.without_sample_times())
     }
 
-    fn conclude(&self, path: &Path, outcome: &Outcome<'_>) -> Result<()> {
+    fn conclude(&self, path: &Path, outcome: &Outcome<'_>) -> Result<Findings> {
         let conclusion = Conclusion::of_decode(outcome);
         if conclusion.has_losses() {
             note(format_args!("{} has losses, so a difference may be only theirs, or be hidden by them:", shown(path)));
         }
-        announce(conclusion, self.run.strict).with_context(|| shown(path).to_string())
+        announce(conclusion, false).with_context(|| shown(path).to_string())?;
+        let verdict = judge_losses(outcome, self.run.strict).with_context(|| shown(path).to_string());
+        Ok(Findings { unmatched_filters: outcome.unmatched_filters.clone(), verdict })
     }
 
-    fn profile(&self, path: &Path, search: &SearchArgs) -> Result<(FunctionProfile, Vec<&'static str>)> {
+    fn profile(&self, path: &Path, search: &SearchArgs) -> Result<(FunctionProfile, Findings)> {
         let session = self.open(path, search)?;
         let (executions, outcome) = session.count_instructions();
-        self.conclude(path, &outcome)?;
-        Ok((FunctionProfile::new(&executions), outcome.unmatched_filters))
+        Ok((FunctionProfile::new(&executions), self.conclude(path, &outcome)?))
     }
 
     fn compare_counts(&self, search: &SearchArgs) -> Result<()> {
-        let (old, unmatched_in_old) = self.profile(&self.old, search)?;
-        let (new, unmatched_in_new) = self.profile(&self.new, search)?;
-        self.require_matches([&unmatched_in_old, &unmatched_in_new])?;
+        let (old, of_old) = self.profile(&self.old, search)?;
+        let (new, of_new) = self.profile(&self.new, search)?;
+        self.require_matches([&of_old.unmatched_filters, &of_new.unmatched_filters])?;
         let diff = CountDiff::new(old, new);
         let limit = self.fail_above.map(|percent| GrowthLimit { percent, floor: self.floor });
         let mut text = OutBuf::default();
         CountTable { diff: &diff, limit }.write(&mut text, self.format());
-        print_before_verdict(&text, limit.map_or(Ok(()), |limit| judge(&diff, limit)))
+        let verdict = limit.map_or(Ok(()), |limit| judge(&diff, limit));
+        print_before_verdict(&text, of_old.verdict.and(of_new.verdict).and(verdict))
     }
 
     fn compare_paths(&self, search: &SearchArgs) -> Result<()> {
         let (old, new) = (self.open(&self.old, search)?, self.open(&self.new, search)?);
         let (divergence, [of_old, of_new]) = old.first_divergence(&new);
-        self.conclude(&self.old, &of_old)?;
-        self.conclude(&self.new, &of_new)?;
+        let (of_old, of_new) = (self.conclude(&self.old, &of_old)?, self.conclude(&self.new, &of_new)?);
         self.require_matches([&of_old.unmatched_filters, &of_new.unmatched_filters])?;
         let mut text = OutBuf::default();
         DivergenceReport { divergence: divergence.as_ref(), sources: &Sources::default() }
             .write(&mut text, self.format());
-        print_before_verdict(&text, divergence.map_or(Ok(()), |_| bail!("the runs take different paths")))
+        let verdict = divergence.map_or(Ok(()), |_| bail!("the runs take different paths"));
+        print_before_verdict(&text, of_old.verdict.and(of_new.verdict).and(verdict))
     }
 
     /// A mistyped filter would leave nothing on either side, and the check would pass.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::capture::CaptureArgs;
 use super::clock::Frequency;
 use super::filters::FilterArgs;
-use super::outcome::{conclude, require_trace};
+use super::outcome::{conclude, judge_losses, require_trace};
 use super::progress;
 use super::search::SearchArgs;
 use super::values::count;
@@ -160,8 +160,9 @@ impl SessionArgs {
     ) -> Result<()> {
         let session = self.open(search)?.without_sample_times();
         let (executions, outcome) = session.count_instructions();
-        conclude(&outcome, self.strict())?;
-        answer(session.program(), &executions, &outcome)
+        conclude(&outcome, false)?;
+        let answered = answer(session.program(), &executions, &outcome);
+        judge_losses(&outcome, self.strict()).and(answered)
     }
 
     /// Fails if the recording has no trace.

@@ -65,6 +65,11 @@ pub fn conclude(outcome: &Outcome<'_>, strict: bool) -> Result<()> {
     announce(Conclusion::of_decode(outcome).with_unmatched_filters(&unmatched), strict)
 }
 
+/// Fails as [`conclude`] does, but reports nothing. It is for a command that reports losses before it prints.
+pub fn judge_losses(outcome: &Outcome<'_>, strict: bool) -> Result<()> {
+    Conclusion::of_decode(outcome).failure(strict).map_or(Ok(()), |reason| bail!(reason))
+}
+
 /// Reports what was wrong with a recording whose trace was not decoded.
 pub fn conclude_input(recording: &Recording, strict: bool) -> Result<()> {
     announce(Conclusion::of_input(recording), strict)

@@ -15,8 +15,10 @@ impl<'s> PathReplay<'s> for ReplayedSession<'s> {
         self.session.program()
     }
 
-    fn for_each_step(&mut self, compared: ComparedCode, take: impl FnMut(&Step<'_, 's>)) {
-        self.outcome = Some(self.session.replay(&mut StepObserver::new(compared, take)));
+    fn for_each_step(&mut self, compared: ComparedCode, take: impl FnMut(&Step<'_, 's>)) -> Vec<Option<u64>> {
+        let mut observer = StepObserver::new(compared, take);
+        self.outcome = Some(self.session.replay(&mut observer));
+        observer.cut_blocks()
     }
 }
 

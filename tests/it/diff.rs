@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::cast::{APP, LIBRARY, going_to, kernel, two_cpus, with_kernel};
+use crate::cast::{APP, LIBRARY, going_to, kernel, spinner, two_cpus, with_kernel};
 use crate::command::{Outcome, Recorded};
 use crate::support::path::Step;
 use crate::support::program::Program;
@@ -130,6 +130,40 @@ fn a_late_divergence_is_found_exactly_with_its_stack() {
     assert_eq!(found["instructions"], 3000 * 6 + 3);
     assert_eq!(place(&found["last_common"]), "work+4");
     assert_eq!([stack("old"), stack("new")], [["work+8", "main+0"], ["work+12", "main+0"]]);
+}
+
+#[test]
+fn a_run_that_ends_within_a_block_diverges_at_its_last_instruction() {
+    let program = spinner(APP, "main", 8);
+    let cut_after = |count| {
+        let mut story = Story::with(Unit::default());
+        story.launch(1, "app", &program).cpu(0).thread(1).run(&program.start("main").steps(count)).leave();
+        story
+    };
+    for (old, new) in [(11, 20), (20, 11), (11, 13), (13, 11), (16, 11)] {
+        let found = &diff(&mut cut_after(old), &mut cut_after(new), "--first-divergence --json").exits(1).objects()[0];
+        let (ended, going) = if old < new { ("old", "new") } else { ("new", "old") };
+        assert_eq!([&found["instructions"], &found["last_common"]["offset"]], [11, 8], "{old} {new}");
+        assert_eq!((&found[going]["stack"][0]["offset"], &found[ended]["stack"][0]), (&Value::from(12), &Value::Null));
+    }
+    diff(&mut cut_after(11), &mut cut_after(11), "--first-divergence").clean();
+}
+
+#[test]
+fn with_strict_a_loss_fails_the_comparison_after_it_is_printed() {
+    let program = spinner(APP, "main", 2);
+    let lossy = || {
+        let (mut story, steps) = (Story::with(Unit::default()), program.start("main").blocks(2));
+        story.launch(1, "app", &program).cpu(0).thread(1).run(&steps).overflow().run(&steps);
+        story
+    };
+    for (options, printed) in
+        [("--strict", "8 instructions became 8"), ("--strict --first-divergence", "the same path")]
+    {
+        assert!(diff(&mut lossy(), &mut lossy(), options).exits(1).mentions("--strict").stdout.contains(printed));
+    }
+    let annotated = lossy().record().run("annotate main --symfs sysroot --strict").exits(1).mentions("--strict");
+    assert!(annotated.stdout.contains("8 instructions"), "{}", annotated.stdout);
 }
 
 #[test]

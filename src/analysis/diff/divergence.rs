@@ -20,7 +20,9 @@ const WINDOW: u64 = 4096;
 /// A run whose steps can be gone through again and again.
 pub trait PathReplay<'p> {
     fn program(&self) -> &'p Program;
-    fn for_each_step(&mut self, compared: ComparedCode, take: impl FnMut(&Step<'_, 'p>));
+
+    /// Returns the [blocks that were cut short](super::StepObserver::cut_blocks) at the end.
+    fn for_each_step(&mut self, compared: ComparedCode, take: impl FnMut(&Step<'_, 'p>)) -> Vec<Option<u64>>;
 }
 
 /// One of the two runs.
@@ -87,6 +89,8 @@ struct PathDigest {
     steps: u64,
     hash: u64,
     checkpoints: Vec<u64>,
+    /// How many instructions of its last block ran, if it ends within that, as it does in a crash.
+    cut_block: Option<u64>,
 }
 
 /// Threads that stand for each other, and differ. One is `None` if its run has fewer threads.
@@ -103,6 +107,14 @@ struct DescribedStep {
     instructions: u64,
     from: Option<CodePosition>,
     stack: Vec<CodePosition>,
+}
+
+impl DescribedStep {
+    fn of(step: &Step<'_, '_>, serial: u64) -> Self {
+        let sites = std::iter::once(step.to).chain(step.frames.iter().rev().map(|frame| frame.site));
+        let (from, stack) = (step.from.map(CodePosition::of), sites.map(CodePosition::of).collect());
+        Self { serial, instructions: step.instructions, from, stack }
+    }
 }
 
 /// `None` if each thread of one run has a thread in the other that took the very same path.
@@ -132,6 +144,7 @@ pub fn first_divergence<'p>(runs: &mut [impl PathReplay<'p>; 2]) -> Option<Diver
     };
     let described = old.into_iter().zip(new).map(|(old, new)| [old, new]);
     let (pair, steps) = pairs.into_iter().zip(described).min_by_key(|(_, steps)| order(steps))?;
+    let steps = describe_within_block(runs, compared, &pair).unwrap_or(steps);
     let [old, new] = [0, 1].map(|side| {
         let thread = pair.threads[side].as_ref()?.thread;
         let stack = steps[side].as_ref().map(|step| step.stack.clone()).unwrap_or_default();
@@ -149,9 +162,9 @@ fn common_prefix(old: &[u64], new: &[u64]) -> u64 {
 fn digest<'p>(run: &mut impl PathReplay<'p>, compared: ComparedCode) -> Vec<PathDigest> {
     const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let mut digests: Vec<Option<PathDigest>> = Vec::new();
-    run.for_each_step(compared, |&Step { stack, context, place, .. }| {
+    let cut_blocks = run.for_each_step(compared, |&Step { stack, context, place, .. }| {
         let thread = context.thread;
-        let new = || PathDigest { stack, thread, steps: 0, hash: 0, checkpoints: Vec::new() };
+        let new = || PathDigest { stack, thread, steps: 0, hash: 0, checkpoints: Vec::new(), cut_block: None };
         let digest = stack.entry(&mut digests).get_or_insert_with(new);
         digest.thread = thread;
         digest.hash = (digest.hash ^ place).wrapping_mul(MULTIPLIER).rotate_left(29);
@@ -160,14 +173,15 @@ fn digest<'p>(run: &mut impl PathReplay<'p>, compared: ComparedCode) -> Vec<Path
             digest.checkpoints.push(digest.hash);
         }
     });
-    let mut digests: Vec<_> = digests.into_iter().flatten().collect();
+    let with_cut = |(digest, cut_block): (Option<PathDigest>, _)| Some(PathDigest { cut_block, ..digest? });
+    let mut digests: Vec<_> = digests.into_iter().zip(cut_blocks).filter_map(with_cut).collect();
     digests.sort_by_key(|digest| digest.thread.tid);
     digests
 }
 
 /// Sets aside the threads with equal paths. The others are paired by name, and then in order.
 fn pair_threads([old, new]: [Vec<PathDigest>; 2], programs: [&Program; 2]) -> Vec<ThreadPair> {
-    let (_, rest) = pair_by([old, new], |_, digest| (digest.steps, digest.hash));
+    let (_, rest) = pair_by([old, new], |_, digest| (digest.steps, digest.hash, digest.cut_block));
     let (named, [old, new]) = pair_by(rest, |side, digest| programs[side].history.name(&digest.thread));
     let (mut old, mut new) = (old.into_iter(), new.into_iter());
     let others = std::iter::from_fn(|| Some([old.next(), new.next()]).filter(|pair| pair.iter().any(Option::is_some)));
@@ -246,9 +260,24 @@ fn describe<'p>(
 ) -> Vec<Option<DescribedStep>> {
     let mut steps: Vec<_> = pairs.iter().map(|_| None).collect();
     for_each_step_of(run, compared, first_steps(pairs, side), 1, |pair, serial, step| {
-        let sites = std::iter::once(step.to).chain(step.frames.iter().rev().map(|frame| frame.site));
-        let (from, stack) = (step.from.map(CodePosition::of), sites.map(CodePosition::of).collect());
-        steps[pair] = Some(DescribedStep { serial, instructions: step.instructions, from, stack });
+        steps[pair] = Some(DescribedStep::of(step, serial));
     });
     steps
+}
+
+/// Where the runs part, if one of them ends within the last block that both have entered.
+fn describe_within_block<'p>(
+    runs: &mut [impl PathReplay<'p>; 2],
+    compared: ComparedCode,
+    pair: &ThreadPair,
+) -> Option<[Option<DescribedStep>; 2]> {
+    let cuts = pair.threads.each_ref().map(|digest| digest.as_ref().filter(|it| it.steps == pair.step)?.cut_block);
+    let common = cuts.into_iter().flatten().min()?;
+    let goes_on = usize::from(cuts[0] == Some(common));
+    let wanted = std::iter::once((Some(pair.threads[goes_on].as_ref()?.stack), pair.step - 1));
+    let mut steps = [None, None];
+    for_each_step_of(&mut runs[goes_on], compared, wanted, 1, |_, serial, step| {
+        steps[goes_on] = step.within_block(common).map(|step| DescribedStep::of(&step, serial));
+    });
+    steps[goes_on].is_some().then_some(steps)
 }

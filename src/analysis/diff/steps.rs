@@ -34,10 +34,22 @@ pub struct Step<'a, 'p> {
     pub frames: &'a [Frame<'p>],
 }
 
+impl Step<'_, '_> {
+    /// The arrival at the instruction `count` further on, if that is a later one of the same block.
+    pub fn within_block(&self, count: u64) -> Option<Self> {
+        let block = Range::whole(self.to.view, self.to.block, false);
+        let later = u32::try_from(count).ok().filter(|count| (1..block.instructions).contains(count))?;
+        let from = block.site_after(self.to, later - 1);
+        Some(Self { instructions: self.instructions + count, from: Some(from), to: block.site_after(from, 1), ..*self })
+    }
+}
+
 #[derive(Default)]
 struct ThreadProgress<'p> {
     steps: u64,
     instructions: u64,
+    /// How many of them came before its last step.
+    before_step: u64,
     waypoint: Option<InstructionRef<'p>>,
     /// Whether something cut its last range short, so that the next is no new step.
     is_within_block: bool,
@@ -59,6 +71,13 @@ impl<'p, F: FnMut(&Step<'_, 'p>)> StepObserver<'p, F> {
     pub fn new(compared: ComparedCode, take: F) -> Self {
         let (stack, context) = (StackId::default(), Context::UNKNOWN);
         Self { compared, take, stack, context, threads: Vec::new(), places: BlockMap::default() }
+    }
+
+    /// By stack, how many instructions of its last block each thread has run, if that is not all of them.
+    pub fn cut_blocks(&self) -> Vec<Option<u64>> {
+        let cut =
+            |thread: &ThreadProgress<'_>| thread.is_within_block.then_some(thread.instructions - thread.before_step);
+        self.threads.iter().map(cut).collect()
     }
 }
 
@@ -101,6 +120,7 @@ impl<'p, F: FnMut(&Step<'_, 'p>)> FlowObserver<'p> for StepObserver<'p, F> {
                 frames,
             });
             thread.steps += 1;
+            thread.before_step = thread.instructions;
         }
         thread.instructions += u64::from(range.instructions);
         thread.is_within_block = range.instructions < range.block.instructions();
