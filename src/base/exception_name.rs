@@ -18,7 +18,7 @@ pub fn exception_name(protocol: &Protocol, number: u16) -> Option<Cow<'static, s
         },
         Protocol::IntelPt(_) => {
             let names = [
-                (ExceptionClass::Call, "Call"),
+                (ExceptionClass::Call, "System call"),
                 (ExceptionClass::Interrupt, "Interrupt or fault"),
                 (ExceptionClass::TransactionAbort, "Transaction abort"),
             ];

@@ -1,6 +1,6 @@
 //! `csdecode annotate`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::input::SessionArgs;
 use super::search::SearchArgs;
@@ -34,7 +34,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
-    args.session.with_executions(search, |program, executions, _| annotate(args, program, executions))
+    args.session.with_executions(search, |program, executions, outcome| {
+        ensure!(outcome.unmatched_filters.is_empty(), "there is nothing to annotate, since a filter matched nothing");
+        annotate(args, program, executions)
+    })
 }
 
 fn annotate<'p>(args: &Args, program: &'p Program, executions: &Executions<'p>) -> Result<()> {

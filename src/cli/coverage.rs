@@ -47,6 +47,9 @@ pub fn export(args: &SessionArgs, more_inputs: &[PathBuf], output: &Path, search
         let more = if sum.without_lines.len() > MOST_NAMED { " and more" } else { "" };
         note(format_args!("left out for want of a line table: {}{more}", named.join(", ")));
     }
+    if sum.files.is_empty() && sum.without_lines.is_empty() {
+        bail!("there is no coverage: no instruction with a source line ran and passed the filters");
+    }
     if sum.files.is_empty() {
         bail!("there is no coverage: none of the code that ran has source lines; build with -g");
     }

@@ -42,12 +42,12 @@ fn answer(args: &Args, presence: FunctionPresence, outcome: &Outcome<'_>) -> Res
         FunctionPresence::Ran { instructions } => {
             Ok(Destination::print(format!("'{name}' ran {instructions} instructions\n"))?)
         }
+        // With a mistyped filter, nothing would ever have run, and no binary would be searched for the name.
+        _ if !outcome.unmatched_filters.is_empty() => {
+            bail!("cannot tell whether '{name}' ran, since a filter matched nothing")
+        }
         FunctionPresence::Unknown(nearest) => {
             bail!(Answer { status: NO_SUCH_NAME, text: format!("no function is named '{name}'{nearest}") })
-        }
-        // With a mistyped filter, nothing would ever have run.
-        FunctionPresence::NeverRan if !outcome.unmatched_filters.is_empty() => {
-            bail!("cannot tell whether '{name}' ran, since a filter matched nothing")
         }
         FunctionPresence::NeverRan if is_in_doubt => {
             bail!("cannot tell whether '{name}' ran where trace was lost; --despite-losses judges by the rest")

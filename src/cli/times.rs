@@ -21,7 +21,7 @@ impl FromStr for Times {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.contains('%') {
-            let shares = text.split(',').map(|item| share(item.trim())).collect::<Option<_>>();
+            let shares = text.split(',').flat_map(str::split_whitespace).map(share).collect::<Option<_>>();
             shares.map(Self::Shares).ok_or("a share is 10%, 10%/2 or 0%-10%, and ends by 100%")
         } else {
             let ranges: Option<Vec<_>> = text.split_whitespace().map(range).collect();
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn shares_divide_the_recording_without_overlap() {
-        assert_eq!(ranges("10%,10%/2,20%-100%"), [0..=1099, 1100..=1199, 1200..=u64::MAX]);
+        assert_eq!(ranges("10%,10%/2 20%-100%"), [0..=1099, 1100..=1199, 1200..=u64::MAX]);
     }
 
     #[test]

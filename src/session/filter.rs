@@ -153,7 +153,11 @@ impl Filter {
             (Test::Comm, "--comms", comms.len()),
             (Test::Cpu, "--cpu", cpus.len()),
             (Test::Dso, "--dsos", dsos.len()),
-            (Test::Symbol, "--symbols", symbols.len() + addresses.len()),
+            (
+                Test::Symbol,
+                if symbols.is_empty() { "--addr-range" } else { "--symbols" },
+                symbols.len() + addresses.len(),
+            ),
             (Test::Time, "--time", times.len()),
         ];
         all.into_iter().filter(|&(.., items)| items > 0).map(|(test, option, _)| (test, option))

@@ -81,6 +81,10 @@ fn ordinary_samples_are_filtered_before_they_are_counted() {
 fn a_filter_that_cannot_match_is_named() {
     let fixture = Recorded::fixture("pingpong");
     fixture.run("report --symfs sysroot --tid 1").exits(0).mentions("nothing matched --tid");
+    fixture.run("report --symfs sysroot --addr-range 1-2").exits(0).mentions("nothing matched --addr-range");
+    for command in ["ran main", "annotate main", "export --format lcov"] {
+        fixture.run(&format!("{command} --symfs sysroot --tid 1")).exits(1).mentions("filter");
+    }
     fixture
         .run("profile --symfs sysroot --format llvm --symbols absent")
         .exits(1)

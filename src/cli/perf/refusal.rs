@@ -164,7 +164,7 @@ const OPTIONS: &[(&str, &[Refused])] = &[
                 "`csdecode info` says what was found and what was lost",
             ),
             ("-q --quiet", "a run without losses is silent; leave it out"),
-            ("--tui --gtk --stdio-color", "the output is always plain text; leave it out"),
+            ("--tui --gtk --stdio --stdio-color", "the output is always plain text; leave it out"),
             ("-p --paginate", "there is no pager"),
             (
                 "--objdump --addr2line --addr2line-style --unwind-style -M --disassembler-style --exec-path",
