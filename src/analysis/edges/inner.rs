@@ -13,7 +13,7 @@ use crate::isa::Kind;
 use crate::queue::{AtomString, BlockPath, Packet, fetch_ahead};
 
 /// The binary logarithm of the number of paths in the table, which fits in a core's own cache.
-const INDEX_BITS: u32 = 13;
+const INDEX_BITS: u32 = 14;
 
 /// What leads into a path: a range that is open in the path's own view, or a taken branch.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,11 +11,11 @@ use crate::decode::follow::paths::{self, CachedPath};
 use crate::isa::Kind;
 use crate::platform::prefetch;
 
-/// The binary logarithm of the number of entries. They take 1 MiB, since even one that has to be fetched from a shared
+/// The binary logarithm of the number of entries. They take 2 MiB, since even one that has to be fetched from a shared
 /// cache costs less than walking its blocks.
-const INDEX_BITS: u32 = 14;
+const INDEX_BITS: u32 = 15;
 /// How many bits choose the entry. With more, a short path takes up more entries; with fewer, more long paths share one.
-const INDEX_TNT_BITS: u32 = 10;
+const INDEX_TNT_BITS: u32 = 12;
 /// A path ends before a further call.
 pub(super) const MOST_CALLS: usize = 3;
 
