@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::filters::FilterArgs;
 use super::input::{RunArgs, shown};
-use super::outcome::{Usage, announce, judge_losses, note, require_trace};
+use super::outcome::{Usage, announce, note, require_trace, verdict};
 use super::search::SearchArgs;
 use super::values::percent;
 use crate::analysis::diff::{CountDiff, FunctionProfile, GrowthLimit};
@@ -66,7 +66,7 @@ pub fn run(args: &Args, search: &SearchArgs) -> Result<()> {
 }
 
 /// What came of one recording's decode, besides what is compared.
-struct Findings {
+struct DecodeReport {
     unmatched_filters: Vec<&'static str>,
     /// An error if its losses fail the comparison.
     verdict: Result<()>,
@@ -95,17 +95,17 @@ impl Args {
         Ok(session.with_context(|| shown(path).to_string())?.without_sample_times())
     }
 
-    fn conclude(&self, path: &Path, outcome: &Outcome<'_>) -> Result<Findings> {
+    fn conclude(&self, path: &Path, outcome: &Outcome<'_>) -> Result<DecodeReport> {
         let conclusion = Conclusion::of_decode(outcome);
         if conclusion.has_losses() {
             note(format_args!("{} has losses, so a difference may be only theirs, or be hidden by them:", shown(path)));
         }
+        let verdict = verdict(&conclusion, self.run.strict).with_context(|| shown(path).to_string());
         announce(conclusion, false).with_context(|| shown(path).to_string())?;
-        let verdict = judge_losses(outcome, self.run.strict).with_context(|| shown(path).to_string());
-        Ok(Findings { unmatched_filters: outcome.unmatched_filters.clone(), verdict })
+        Ok(DecodeReport { unmatched_filters: outcome.unmatched_filters.clone(), verdict })
     }
 
-    fn profile(&self, path: &Path, search: &SearchArgs) -> Result<(FunctionProfile, Findings)> {
+    fn profile(&self, path: &Path, search: &SearchArgs) -> Result<(FunctionProfile, DecodeReport)> {
         let session = self.open(path, search)?;
         let (executions, outcome) = session.count_instructions();
         Ok((FunctionProfile::new(&executions), self.conclude(path, &outcome)?))

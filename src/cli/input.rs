@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::capture::CaptureArgs;
 use super::clock::Frequency;
 use super::filters::FilterArgs;
-use super::outcome::{conclude, judge_losses, require_trace};
+use super::outcome::{announce, conclusion_of, require_trace, verdict};
 use super::progress;
 use super::search::SearchArgs;
 use super::values::count;
@@ -160,9 +160,11 @@ impl SessionArgs {
     ) -> Result<()> {
         let session = self.open(search)?.without_sample_times();
         let (executions, outcome) = session.count_instructions();
-        conclude(&outcome, false)?;
+        let conclusion = conclusion_of(&outcome);
+        let of_losses = verdict(&conclusion, self.strict());
+        announce(conclusion, false)?;
         let answered = answer(session.program(), &executions, &outcome);
-        judge_losses(&outcome, self.strict()).and(answered)
+        of_losses.and(answered)
     }
 
     /// Fails if the recording has no trace.

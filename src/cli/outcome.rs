@@ -49,6 +49,11 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
 /// Prints a conclusion's notes, and fails if it says so.
 pub fn announce(conclusion: Conclusion, strict: bool) -> Result<()> {
     conclusion.notes().iter().for_each(note);
+    verdict(&conclusion, strict)
+}
+
+/// Fails if a conclusion says so, and prints nothing.
+pub fn verdict(conclusion: &Conclusion, strict: bool) -> Result<()> {
     match conclusion.failure(strict) {
         Some(reason) => bail!(reason),
         None => Ok(()),
@@ -57,17 +62,17 @@ pub fn announce(conclusion: Conclusion, strict: bool) -> Result<()> {
 
 /// Reports the losses of a finished decode, and the filters that nothing matched.
 pub fn conclude(outcome: &Outcome<'_>, strict: bool) -> Result<()> {
+    announce(conclusion_of(outcome), strict)
+}
+
+/// What [`conclude`] reports.
+pub fn conclusion_of(outcome: &Outcome<'_>) -> Conclusion {
     let advised = |&option: &&str| match option {
         "--symbols" => format!("{option}{}", outcome.nearest_symbols),
         _ => option.to_owned(),
     };
     let unmatched: Vec<_> = outcome.unmatched_filters.iter().map(advised).collect();
-    announce(Conclusion::of_decode(outcome).with_unmatched_filters(&unmatched), strict)
-}
-
-/// Fails as [`conclude`] does, but reports nothing. It is for a command that reports losses before it prints.
-pub fn judge_losses(outcome: &Outcome<'_>, strict: bool) -> Result<()> {
-    Conclusion::of_decode(outcome).failure(strict).map_or(Ok(()), |reason| bail!(reason))
+    Conclusion::of_decode(outcome).with_unmatched_filters(&unmatched)
 }
 
 /// Reports what was wrong with a recording whose trace was not decoded.

@@ -78,8 +78,10 @@ impl Conclusion {
     }
 
     /// Why the command fails, if it does. With `strict`, any loss is a reason.
-    pub fn failure(self, strict: bool) -> Option<String> {
-        self.failure.or(self.lost.filter(|_| strict).map(|lost| format!("{lost} was lost, and --strict was given")))
+    pub fn failure(&self, strict: bool) -> Option<String> {
+        self.failure
+            .clone()
+            .or(self.lost.filter(|_| strict).map(|lost| format!("{lost} was lost, and --strict was given")))
     }
 }
 
