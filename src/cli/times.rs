@@ -21,7 +21,9 @@ impl FromStr for Times {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.contains('%') {
+            let has_empty_item = text.split(',').any(|item| item.trim().is_empty());
             let shares = text.split(',').flat_map(str::split_whitespace).map(share).collect::<Option<_>>();
+            let shares = shares.filter(|_| !has_empty_item);
             shares.map(Self::Shares).ok_or("a share is 10%, 10%/2 or 0%-10%, and ends by 100%")
         } else {
             let ranges: Option<Vec<_>> = text.split_whitespace().map(range).collect();
@@ -102,12 +104,15 @@ mod tests {
 
     #[test]
     fn shares_divide_the_recording_without_overlap() {
-        assert_eq!(ranges("10%,10%/2 20%-100%"), [0..=1099, 1100..=1199, 1200..=u64::MAX]);
+        assert_eq!(ranges("10%,10%/2,20%-100%"), [0..=1099, 1100..=1199, 1200..=u64::MAX]);
+        assert_eq!(ranges("10% 10%/2, 20%-100%"), ranges("10%,10%/2,20%-100%"));
     }
 
     #[test]
     fn nonsense_is_refused() {
-        for text in ["", "2,1", "1.0000000001,", "x", "99999999999,", "10%/0", "10%/11", "20%-10%", "1,2%"] {
+        for text in
+            ["", "2,1", "1.0000000001,", "x", "99999999999,", "10%/0", "10%/11", "20%-10%", "1,2%", "10%,", "10%,,20%"]
+        {
             assert!(text.parse::<Times>().is_err(), "{text}");
         }
     }
