@@ -27,7 +27,7 @@ fn noise() -> impl Strategy<Value = Vec<u8>> {
     vec(piece, 0..80).prop_map(|pieces| pieces.concat())
 }
 
-/// Thousands of bytes of only the packets that ETMv4's fast path reads, and then a change to AArch32.
+/// About a kilobyte of only the packets that ETMv4's fast path reads, and then a change to AArch32.
 fn long_run() -> impl Strategy<Value = Vec<u8>> {
     let packet = prop_oneof![
         6 => vec(0xc0..=0xff_u8, 1..4),
